@@ -1,0 +1,79 @@
+//! Identifiers: checking the ones we are given, and deriving the ones we hand out.
+
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
+use hmac::{Hmac, KeyInit, Mac};
+use sha2::Sha256;
+use subtle::ConstantTimeEq;
+
+use super::text::one_line;
+
+pub const LONGEST_ORDER_ID: usize = 200;
+const PAGE_TAG_BYTES: usize = 18;
+/// Crockford's base 32, which has no letters that pass for digits.
+const KEY_ALPHABET: &[u8; 32] = b"0123456789ABCDEFGHJKMNPQRSTVWXYZ";
+
+pub fn hmac_sha256(key: &[u8], parts: &[&[u8]]) -> [u8; 32] {
+    let mut mac = Hmac::<Sha256>::new_from_slice(key).expect("HMAC takes keys of any length");
+    parts.iter().for_each(|part| mac.update(part));
+    mac.finalize().into_bytes().into()
+}
+
+/// Compares in constant time.
+pub fn same_secret(ours: &[u8], theirs: &[u8]) -> bool {
+    ours.ct_eq(theirs).into()
+}
+
+pub fn check_order_id(id: &str) -> Result<(), String> {
+    if id.is_empty() || id.chars().count() > LONGEST_ORDER_ID || id.trim() != id || one_line(id) != id {
+        return Err(format!("must be 1 to {LONGEST_ORDER_ID} characters on one line, with no space at either end"));
+    }
+    Ok(())
+}
+
+/// Whether a provider's id is safe to put in a URL path, a log line or a file name.
+pub fn is_plain_id(id: &str) -> bool {
+    (1..=255).contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
+}
+
+pub fn check_email(email: &str) -> Result<(), String> {
+    email.parse::<lettre::Address>().map(drop).map_err(|_| "is not an email address".to_owned())
+}
+
+/// The random secret made with the database. All that is derived from it survives a restore.
+#[derive(Clone)]
+pub struct Installation(pub [u8; 32]);
+
+impl Installation {
+    fn derive(&self, purpose: &str, parts: &[&str]) -> [u8; 32] {
+        // No part can hold a NUL and be followed by another, so the join is unambiguous.
+        hmac_sha256(&self.0, &[purpose.as_bytes(), b"\0", parts.join("\0").as_bytes()])
+    }
+
+    /// Tells installations apart without giving the secret away.
+    pub fn fingerprint(&self) -> String {
+        hex::encode(&self.derive("fingerprint", &[])[..8])
+    }
+
+    pub fn idempotency_key(&self, effect: &str, subject: &str) -> String {
+        format!("po_{}", hex::encode(&self.derive("intent", &[effect, subject])[..16]))
+    }
+
+    /// A signature followed by the order id, so that a page needs no stored token.
+    pub fn page_token(&self, order_id: &str) -> String {
+        let tag = self.derive("page", &[order_id]);
+        BASE64_URL_SAFE_NO_PAD.encode([&tag[..PAGE_TAG_BYTES], order_id.as_bytes()].concat())
+    }
+
+    pub fn order_of_token(&self, token: &str) -> Option<String> {
+        let bytes = BASE64_URL_SAFE_NO_PAD.decode(token).ok()?;
+        let order_id = str::from_utf8(bytes.get(PAGE_TAG_BYTES..)?).ok()?;
+        same_secret(self.page_token(order_id).as_bytes(), token.as_bytes()).then(|| order_id.to_owned())
+    }
+
+    /// Five groups of five characters: 125 bits.
+    pub fn licence_key(&self, order_id: &str, product: &str, unit: i64) -> String {
+        let bytes = self.derive("licence", &[order_id, product, &unit.to_string()]);
+        let group = |bytes: &[u8]| bytes.iter().map(|byte| char::from(KEY_ALPHABET[usize::from(byte % 32)])).collect();
+        bytes[..25].chunks(5).map(group).collect::<Vec<String>>().join("-")
+    }
+}

@@ -1,0 +1,78 @@
+//! An order: what was to be bought, and at what price.
+
+use serde::{Deserialize, Serialize};
+
+use super::{money::Money, states::OrderState, time::Millis};
+
+pub const MOST_LINES: usize = 100;
+/// Over all of an order's lines. Each unit may cost a licence key.
+pub const MOST_UNITS: i64 = 10_000;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Item {
+    pub product: String,
+    pub quantity: i64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Order {
+    pub seq: i64,
+    pub id: String,
+    /// Made by the shop, rather than by a payment from the catalogue.
+    pub registered: bool,
+    pub state: OrderState,
+    pub price: Money,
+    pub email: Option<String>,
+    pub items: Vec<Item>,
+    /// The shop's JSON object, as it was sent.
+    pub metadata: Option<String>,
+    /// The id of the payment that paid it.
+    pub paid_by: Option<String>,
+    /// When it was first paid, which is when its goods were set aside.
+    pub paid_at: Option<Millis>,
+    pub revocations: i64,
+    pub forgotten: bool,
+    pub created_at: Millis,
+}
+
+impl Order {
+    pub fn new(id: &str, registered: bool, price: Money, items: Vec<Item>, now: Millis) -> Self {
+        Self {
+            seq: 0,
+            id: id.to_owned(),
+            registered,
+            state: OrderState::Open,
+            price,
+            email: None,
+            items,
+            metadata: None,
+            paid_by: None,
+            paid_at: None,
+            revocations: 0,
+            forgotten: false,
+            created_at: now,
+        }
+    }
+
+    pub fn has_product(&self, product: &str) -> bool {
+        self.items.iter().any(|item| item.product == product)
+    }
+}
+
+/// One line per product, in a fixed order, within the limits.
+pub fn combine(mut items: Vec<Item>) -> Result<Vec<Item>, String> {
+    let units = items.iter().fold(0_i64, |sum, item| sum.saturating_add(item.quantity));
+    if items.iter().any(|item| item.quantity < 1) {
+        return Err("a quantity must be a whole number of 1 or more".to_owned());
+    }
+    if items.len() > MOST_LINES || units > MOST_UNITS {
+        return Err(format!("an order holds at most {MOST_LINES} lines and {MOST_UNITS} units"));
+    }
+    items.sort();
+    items.dedup_by(|later, kept| {
+        let is_same = later.product == kept.product;
+        kept.quantity += if is_same { later.quantity } else { 0 };
+        is_same
+    });
+    Ok(items)
+}

@@ -1,0 +1,184 @@
+//! Whether one payment may pay its order, and if not, why, in the owner's words.
+
+use std::collections::BTreeMap;
+
+use rust_decimal::Decimal;
+
+use super::{
+    catalogue::Catalogue,
+    facts::Status,
+    money::Money,
+    order::Order,
+    payment::{Match, Payment},
+    states::Review,
+    text::quoted,
+    time::{DAY, Millis, iso},
+};
+
+/// How long an unmatched payment waits for its order before the owner must confirm the match.
+pub const MATCH_WINDOW: Millis = 7 * DAY;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct SourcePolicy {
+    pub since: Millis,
+    pub allow_discounts: bool,
+    pub allow_zero_conf: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Restore {
+    pub at: Millis,
+    /// The owner has not yet resumed.
+    pub is_open: bool,
+}
+
+pub struct Rules<'a> {
+    pub catalogue: &'a Catalogue,
+    pub sources: &'a BTreeMap<String, SourcePolicy>,
+    pub review_delay: Millis,
+    pub restore: Option<Restore>,
+}
+
+impl Rules<'_> {
+    fn policy(&self, payment: &Payment) -> SourcePolicy {
+        self.sources.get(&payment.source).copied().unwrap_or_default()
+    }
+
+    pub fn is_before_start(&self, payment: &Payment, order: Option<&Order>) -> bool {
+        !order.is_some_and(|order| order.registered) && payment.created_before(self.policy(payment).since)
+    }
+
+    pub fn is_unconfirmed(&self, payment: &Payment) -> bool {
+        payment.facts.zero_conf && !self.policy(payment).allow_zero_conf
+    }
+
+    pub fn predates_restore(&self, payment: &Payment) -> bool {
+        self.restore.is_some_and(|restore| payment.created_before(restore.at))
+    }
+}
+
+pub type Objection = (Review, String);
+
+pub fn judge(payment: &Payment, order: Option<&Order>, rules: &Rules) -> Result<(), Objection> {
+    let facts = &payment.facts;
+    let policy = rules.policy(payment);
+    let object = |review, note: String| Err((review, note));
+
+    if rules.is_before_start(payment, order) {
+        let note = format!(
+            "It was made before this source's start ({}), so it was probably delivered by hand.",
+            iso(policy.since)
+        );
+        return object(Review::BeforeStart, note);
+    }
+    if facts.unit_unknown && facts.received.is_none() {
+        let currency = facts.currency.as_deref().unwrap_or_default();
+        let note = format!(
+            "Stripe's unit for {currency} is unclear. Compare one payment with Stripe's dashboard, \
+             then set currency_decimals = {{ {currency} = 0 }} (or 2) on the source."
+        );
+        return object(Review::CurrencyUnitUnknown, note);
+    }
+    if facts.unjoined {
+        let note = "It starts a subscription whose first payment cannot be found without the source's api_key, \
+                    so a refund would not revoke it.";
+        return object(Review::SubscriptionUnjoined, note.to_owned());
+    }
+    if facts.status() != Status::Settled {
+        return Err(ended_with_money(payment));
+    }
+    let Some(order) = order else {
+        return object(Review::Unmatched, why_unmatched(payment, rules.catalogue));
+    };
+    let is_buyers_claim = facts.claim.as_ref().is_some_and(|claim| !claim.by_merchant);
+    if payment.standing.matched == Some(Match::Claimed)
+        && is_buyers_claim
+        && let Some(goods) = rules.catalogue.foreign_goods(payment, order)
+    {
+        let note = format!("It names order {} but buys {goods}, which that order does not hold.", quoted(&order.id));
+        return object(Review::ClaimConflict, note);
+    }
+    check_price(payment, order, policy)?;
+    if rules.is_unconfirmed(payment) {
+        let note = "It was paid on-chain and settled without a confirmation. Accept it once BTCPay shows one.";
+        return object(Review::Unconfirmed, note.to_owned());
+    }
+    if payment.standing.settled_at.is_some_and(|settled| order.created_at - settled > MATCH_WINDOW) {
+        return object(Review::RegisteredLate, "Its order appeared more than 7 days after it was paid.".to_owned());
+    }
+    if rules.predates_restore(payment) {
+        let note = "It was made before the database was restored, so it may have been delivered since the backup.";
+        return object(Review::AfterRestore, note.to_owned());
+    }
+    Ok(())
+}
+
+fn ended_with_money(payment: &Payment) -> Objection {
+    let facts = &payment.facts;
+    let (asked, received) = (facts.money(facts.asked()), facts.money(facts.received()));
+    let gap = facts.money((received.amount - asked.amount).abs());
+    let amounts = format!("Expected {asked}, received {received}");
+    if received.amount < asked.amount {
+        return (Review::PaidPartial, format!("{amounts}: {gap} short, and the invoice has ended."));
+    }
+    let over = if gap.amount.is_zero() { String::new() } else { format!(", {gap} over") };
+    (Review::PaidLate, format!("{amounts}: late{over}. See that BTCPay shows it confirmed."))
+}
+
+fn why_unmatched(payment: &Payment, catalogue: &Catalogue) -> String {
+    let facts = &payment.facts;
+    let order = match &facts.claim {
+        Some(claim) => format!("order {} is not registered", quoted(&claim.order_id)),
+        None => "it names no order".to_owned(),
+    };
+    let goods = catalogue.order_for(payment, 0).err().unwrap_or_else(|| "its product was added later".to_owned());
+    format!("Received {}, but {order} and {goods}.", facts.money(facts.received()))
+}
+
+fn check_price(payment: &Payment, order: &Order, policy: SourcePolicy) -> Result<(), Objection> {
+    let (facts, price) = (&payment.facts, &order.price);
+    let total = facts.worth.clone().unwrap_or_else(|| facts.money(facts.received()));
+    // A partial capture takes less than the checkout's sums say.
+    let subtotal = facts.subtotal.clone().filter(|_| facts.received() >= facts.asked());
+    let offered = match subtotal {
+        Some(subtotal) if !order.registered => subtotal,
+        Some(subtotal) if policy.allow_discounts => subtotal.max(total),
+        _ => total,
+    };
+    let amounts = || format!("Expected {price}, received {offered}");
+    let Some(amount) = offered.amount_in(&price.currency) else {
+        return Err((Review::CurrencyMismatch, format!("{}.", amounts())));
+    };
+    if amount < price.amount {
+        let short = Money::new(price.amount - amount, &price.currency);
+        return Err((Review::AmountShort, format!("{}: {short} short.", amounts())));
+    }
+    if !order.registered && facts.lines.is_empty() && amount > price.amount {
+        let note = format!("{}: it may be for several. With an api_key the source reads quantities.", amounts());
+        return Err((Review::QuantityUnknown, note));
+    }
+    Ok(())
+}
+
+/// A refund made in the coin at the day's rate can be a full one and still look partial at the invoice's rate.
+pub fn unclear_refund(payment: &Payment) -> Option<Objection> {
+    let facts = &payment.facts;
+    let is_converted = facts.refunds.values().any(|refund| refund.converted && !refund.paid.is_zero());
+    // Returning an overpayment leaves the price covered, give or take rounding.
+    let cuts_into_price = || facts.received() - facts.refunded() < facts.asked() * Decimal::new(99, 2);
+    (is_converted && cuts_into_price()).then(|| {
+        let note = format!(
+            "A refund in the coin is worth {} of {} at the invoice's rate. Accept if it was meant as partial; \
+             dismiss if it was a full refund, which revokes the order.",
+            facts.money(facts.refunded()),
+            facts.money(facts.received())
+        );
+        (Review::RefundUnclear, note)
+    })
+}
+
+pub fn excess(payment: &Payment, order: &Order) -> Option<String> {
+    let received = payment.facts.money(payment.facts.received()).amount_in(&order.price.currency)?;
+    let over = Money::new(received - order.price.amount, &order.price.currency);
+    (over.amount > Decimal::ZERO).then(|| format!("Received {over} more than the price."))
+}

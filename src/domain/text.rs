@@ -1,0 +1,30 @@
+//! Keeping other people's text inert wherever it is shown.
+
+/// At most `limit` characters.
+pub fn clip(text: &str, limit: usize) -> String {
+    text.chars().take(limit).collect()
+}
+
+/// One line with no control or direction-changing characters: safe for a log, terminal or header.
+pub fn one_line(text: &str) -> String {
+    let is_active = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.chars().map(|c| if is_active(c) { ' ' } else { c }).collect()
+}
+
+/// A short, inert quotation for a message.
+pub fn quoted(text: &str) -> String {
+    format!("\"{}\"", one_line(&clip(text, 80)))
+}
+
+/// A CSV cell that a spreadsheet will not run as a formula.
+pub fn spreadsheet_cell(text: &str) -> String {
+    // A spreadsheet set to split on semicolons would start a new cell at one.
+    let text = one_line(text).replace(';', ",");
+    if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text }
+}
+
+/// `1 order`, `2 orders`.
+pub fn count(number: impl TryInto<i64>, noun: &str) -> String {
+    let number = number.try_into().unwrap_or(i64::MAX);
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}

@@ -1,0 +1,58 @@
+//! Instants and durations, both as whole milliseconds.
+
+use jiff::{Timestamp, civil::Date, tz::Offset};
+
+/// A duration, or an instant counted from the Unix epoch.
+pub type Millis = i64;
+
+pub const SECOND: Millis = 1000;
+pub const MINUTE: Millis = 60 * SECOND;
+pub const HOUR: Millis = 60 * MINUTE;
+pub const DAY: Millis = 24 * HOUR;
+
+const UNITS: [(&str, Millis); 5] = [("d", DAY), ("h", HOUR), ("m", MINUTE), ("s", SECOND), ("ms", 1)];
+const LONGEST: Millis = 36_500 * DAY;
+
+/// A provider's Unix time, clamped so that later arithmetic cannot overflow.
+pub fn from_seconds(seconds: i64) -> Millis {
+    seconds.clamp(0, 200_000_000_000) * SECOND
+}
+
+pub fn std_duration(duration: Millis) -> std::time::Duration {
+    std::time::Duration::from_millis(duration.max(0).unsigned_abs())
+}
+
+/// RFC 3339 in UTC, to the second.
+pub fn iso(at: Millis) -> String {
+    Timestamp::from_second(at.div_euclid(SECOND)).unwrap_or(Timestamp::MAX).to_string()
+}
+
+/// Reads `30s`, `5m`, `90d` and the like.
+pub fn parse_duration(text: &str) -> Result<Millis, String> {
+    let text = text.trim().to_ascii_lowercase();
+    let (digits, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+    let unit = UNITS.iter().find(|(name, _)| *name == unit.trim());
+    unit.and_then(|(_, size)| digits.parse::<Millis>().ok()?.checked_mul(*size))
+        .filter(|duration| *duration <= LONGEST)
+        .ok_or_else(|| "write a whole number and a unit (ms, s, m, h or d), such as \"30s\"".to_owned())
+}
+
+/// The duration in its largest whole unit, such as `7m`.
+pub fn rough_duration(duration: Millis) -> String {
+    let (name, size) = UNITS.into_iter().find(|(_, size)| duration >= *size).unwrap_or(("s", SECOND));
+    format!("{}{name}", duration.max(0) / size)
+}
+
+/// The first and last millisecond that a date (a UTC day) or an RFC 3339 time covers.
+pub fn parse_period(text: &str) -> Result<(Millis, Millis), String> {
+    let text = text.trim();
+    if let Ok(instant) = text.parse::<Timestamp>() {
+        return Ok((instant.as_millisecond(), instant.as_millisecond()));
+    }
+    let year_first = text.replace(['/', '.'], "-");
+    let date = Date::strptime("%Y-%m-%d", &year_first).ok().filter(|date| date.year() >= 1970);
+    date.and_then(|date| Offset::UTC.to_timestamp(date.into()).ok())
+        .map(|start| start.as_millisecond())
+        .map(|start| (start, start + DAY - 1))
+        .ok_or_else(|| "write the year first, as 2027-01-31 or 2027-01-31T09:00:00Z".to_owned())
+}

@@ -1,0 +1,4 @@
+pub mod config;
+mod crash;
+pub mod domain;
+pub mod store;

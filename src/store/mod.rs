@@ -1,0 +1,123 @@
+//! The database. This is the only code that names rusqlite.
+
+mod columns;
+mod connection;
+mod db;
+mod events;
+mod files;
+mod goods;
+mod installation;
+mod intents;
+mod ledger;
+mod marker;
+mod notices;
+mod orders;
+mod payments;
+mod retention;
+mod search;
+mod sources;
+mod writer;
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+pub use db::Db;
+pub use events::{Event, EventStatus, NewEvent};
+pub use files::{ServerLock, replace_database, verify_backup};
+pub use goods::{DownloadUse, LicenceKey};
+pub use intents::{Intent, IntentDetails, NewIntent, Step};
+pub use ledger::{DailyTotal, LedgerRow};
+pub use notices::Notice;
+use r2d2_sqlite::SqliteConnectionManager;
+pub use search::{Filter, Listing};
+pub use sources::{Cursor, SourceRow};
+pub use writer::{Bell, Bells, Pending};
+
+use self::{marker::Marker, writer::Writer};
+use crate::domain::ids::Installation;
+
+const READERS: u32 = 4;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    #[error("the database cannot be used just now: {0}")]
+    Unavailable(String),
+    #[error("{}: {reason}", path.display())]
+    File { path: PathBuf, reason: String },
+}
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Self {
+        Self::Unavailable(error.to_string())
+    }
+}
+
+impl Error {
+    fn file(path: &Path, reason: impl ToString) -> Self {
+        Self::File { path: path.to_owned(), reason: reason.to_string() }
+    }
+}
+
+pub struct Store {
+    pub installation: Installation,
+    pub bells: Arc<Bells>,
+    /// Set if the file was found behind its marker or without one: the progress that the marker held.
+    pub found_restored: Option<i64>,
+    readers: r2d2::Pool<SqliteConnectionManager>,
+    writer: Writer,
+}
+
+impl Store {
+    /// Creates or migrates the file. If it is `found_restored`, the first write must deal with that.
+    pub fn open(path: &Path) -> Result<Self> {
+        // The marker is read first: another process may be committing, and it writes the marker second.
+        let recorded = Marker::read(path)?;
+        let mut connection = connection::open_writer(path)?;
+        let is_new = connection::migrate(&mut connection, path)?;
+        let (installation, progress) = Db::new(&connection).identity()?;
+        let marker = Marker::open(path, &installation)?;
+        let found_restored = match recorded {
+            _ if is_new => marker.write_durably(progress).map(|()| None)?,
+            Some((fingerprint, seen)) => (fingerprint != installation.fingerprint() || seen > progress).then_some(seen),
+            None => (progress > 0).then_some(0),
+        };
+        let readers = r2d2::Pool::builder()
+            .max_size(READERS)
+            .min_idle(Some(0))
+            .test_on_check_out(false)
+            .connection_timeout(Duration::from_secs(5))
+            .build_unchecked(SqliteConnectionManager::file(path).with_init(connection::prepare_reader));
+        let bells = Arc::new(Bells::default());
+        let writer = Writer::start(connection, marker, Arc::clone(&bells)).map_err(|error| Error::file(path, error))?;
+        Ok(Self { installation, bells, found_restored, readers, writer })
+    }
+
+    /// Runs `query` on one consistent snapshot.
+    pub fn read<T, E: From<Error>>(&self, query: impl FnOnce(&Db) -> Result<T, E>) -> Result<T, E> {
+        let mut connection = self.reader()?;
+        let snapshot = connection.transaction().map_err(Error::from)?;
+        query(&Db::new(&snapshot))
+    }
+
+    /// Queues `job` for the writer. Its changes are all on disk when the result is `Ok`, and all gone when it is `Err`.
+    pub fn submit<T, E>(&self, job: impl FnOnce(&Db) -> Result<T, E> + Send + 'static) -> Pending<T, E>
+    where
+        T: Send + 'static,
+        E: From<Error> + Send + 'static,
+    {
+        self.writer.submit(job)
+    }
+
+    fn reader(&self) -> Result<r2d2::PooledConnection<SqliteConnectionManager>> {
+        self.readers.get().map_err(|error| Error::Unavailable(error.to_string()))
+    }
+}
+
+pub fn sqlite_version() -> i32 {
+    rusqlite::version_number()
+}

@@ -1,0 +1,181 @@
+//! The one thread that writes. Whatever is queued when it is free becomes one transaction and one sync.
+
+use std::{
+    sync::Arc,
+    thread::JoinHandle,
+    time::{Duration, Instant},
+};
+
+use crossbeam_channel::{Receiver, Sender};
+use parking_lot::{Condvar, Mutex};
+use rusqlite::Connection;
+use tokio::sync::oneshot;
+
+use super::{Db, Error, Result, marker::Marker};
+use crate::crash;
+
+const QUEUE: usize = 4096;
+const LARGEST_BATCH: usize = 512;
+
+/// Wakes the loops that wait for work. A ring is never lost: a waiter names the last ring it has heard.
+#[derive(Default)]
+pub struct Bell {
+    rings: Mutex<u64>,
+    rung: Condvar,
+}
+
+impl Bell {
+    pub fn ring(&self) {
+        *self.rings.lock() += 1;
+        self.rung.notify_all();
+    }
+
+    /// Returns the count of rings, once it differs from `heard` or `timeout` has passed.
+    pub fn wait(&self, heard: u64, timeout: Duration) -> u64 {
+        let mut rings = self.rings.lock();
+        self.rung.wait_while_until(&mut rings, |rings| *rings == heard, Instant::now() + timeout);
+        *rings
+    }
+}
+
+#[derive(Default)]
+pub struct Bells {
+    pub intents: Bell,
+    pub events: Bell,
+}
+
+/// The result of a queued job.
+pub struct Pending<T, E>(oneshot::Receiver<Result<T, E>>);
+
+impl<T, E: From<Error>> Pending<T, E> {
+    pub fn wait(self) -> Result<T, E> {
+        self.0.blocking_recv().unwrap_or_else(|_| Err(overloaded().into()))
+    }
+
+    pub async fn done(self) -> Result<T, E> {
+        self.0.await.unwrap_or_else(|_| Err(overloaded().into()))
+    }
+}
+
+fn overloaded() -> Error {
+    Error::Unavailable("too many writes are waiting".to_owned())
+}
+
+trait Job: Send {
+    /// False if its changes must be undone.
+    fn run(&mut self, db: &Db) -> bool;
+    fn answer(self: Box<Self>, commit: &Result<()>);
+}
+
+struct Closure<F, T, E> {
+    work: Option<F>,
+    result: Option<Result<T, E>>,
+    reply: oneshot::Sender<Result<T, E>>,
+}
+
+impl<F: FnOnce(&Db) -> Result<T, E> + Send, T: Send, E: From<Error> + Send> Job for Closure<F, T, E> {
+    fn run(&mut self, db: &Db) -> bool {
+        self.result = self.work.take().map(|work| work(db));
+        matches!(self.result, Some(Ok(_)))
+    }
+
+    fn answer(self: Box<Self>, commit: &Result<()>) {
+        let result = match (commit, self.result) {
+            (Err(error), _) => Err(error.clone().into()),
+            (Ok(()), result) => result.unwrap_or_else(|| Err(overloaded().into())),
+        };
+        // The caller may have gone away; what was committed stands.
+        let _ = self.reply.send(result);
+    }
+}
+
+pub struct Writer {
+    running: Option<(Sender<Box<dyn Job>>, JoinHandle<()>)>,
+}
+
+impl Writer {
+    pub fn start(connection: Connection, marker: Marker, bells: Arc<Bells>) -> std::io::Result<Self> {
+        let (queue, jobs) = crossbeam_channel::bounded(QUEUE);
+        let thread = std::thread::Builder::new()
+            .name("writer".into())
+            .spawn(move || run(&connection, &jobs, &marker, &bells))?;
+        Ok(Self { running: Some((queue, thread)) })
+    }
+
+    pub fn submit<T, E>(&self, work: impl FnOnce(&Db) -> Result<T, E> + Send + 'static) -> Pending<T, E>
+    where
+        T: Send + 'static,
+        E: From<Error> + Send + 'static,
+    {
+        let (reply, result) = oneshot::channel();
+        if let Some((queue, _)) = &self.running {
+            // A job that does not fit is dropped with its reply channel, which its caller reads as overload.
+            let _ = queue.try_send(Box::new(Closure { work: Some(work), result: None, reply }));
+        }
+        Pending(result)
+    }
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        if let Some((queue, thread)) = self.running.take() {
+            drop(queue);
+            let _ = thread.join();
+        }
+    }
+}
+
+fn run(connection: &Connection, jobs: &Receiver<Box<dyn Job>>, marker: &Marker, bells: &Bells) {
+    while let Ok(first) = jobs.recv() {
+        let mut batch = vec![first];
+        let db = Db::new(connection);
+        let commit = commit_batch(&db, &mut batch, jobs).map(|progress| {
+            if let Some(Err(error)) = progress.map(|progress| marker.write(progress)) {
+                log::warn!("{error}");
+            }
+        });
+        if commit.is_err() && !connection.is_autocommit() {
+            let _ = connection.execute_batch("ROLLBACK");
+        }
+        batch.into_iter().for_each(|job| job.answer(&commit));
+        if commit.is_ok() {
+            db.announce(bells);
+        }
+    }
+}
+
+/// Returns the database's new progress, if anything changed.
+fn commit_batch(db: &Db, batch: &mut Vec<Box<dyn Job>>, jobs: &Receiver<Box<dyn Job>>) -> Result<Option<i64>> {
+    if let Err(error) = db.execute("BEGIN IMMEDIATE", []) {
+        // Those who queued during the wait have waited too.
+        batch.extend(jobs.try_iter().take(QUEUE));
+        return Err(error);
+    }
+    let changes_before = db.connection.total_changes();
+    for next in 0..LARGEST_BATCH {
+        if next == batch.len() {
+            let Ok(job) = jobs.try_recv() else { break };
+            batch.push(job);
+        }
+        db.execute("SAVEPOINT job", [])?;
+        let mark = db.mark();
+        if !batch[next].run(db) {
+            if db.connection.is_autocommit() {
+                return Err(Error::Unavailable("the disk is full or failing".to_owned()));
+            }
+            db.execute("ROLLBACK TO job", [])?;
+            db.forget_since(mark);
+        }
+        db.execute("RELEASE job", [])?;
+    }
+    let progress = if db.connection.total_changes() == changes_before { None } else { Some(db.flush_totals()?) };
+    let has_delivery = db.has_delivery();
+    if has_delivery {
+        crash::point("before-commit");
+    }
+    db.execute("COMMIT", [])?;
+    if has_delivery {
+        crash::point("after-commit");
+    }
+    Ok(progress)
+}
