@@ -1,0 +1,103 @@
+//! Catching up from Greenfield's lists.
+
+use std::collections::BTreeMap;
+
+use super::{
+    Btcpay,
+    invoice::{Invoice, odd},
+    refund::{self, PullPayment},
+};
+use crate::{
+    domain::{
+        facts::{Observation, Status},
+        retry::Failure,
+        time::{Millis, SECOND, from_seconds},
+    },
+    providers::Catch,
+};
+
+const PAGE: usize = 250;
+
+pub fn poll(btcpay: &Btcpay, from: Millis, catch: &mut dyn Catch) -> Result<Option<Millis>, Failure> {
+    // Refunds come first, so that an invoice refunded while we were away is never delivered.
+    let pulls = pull_payments(btcpay)?;
+    let mut named = BTreeMap::<&str, Vec<&PullPayment>>::new();
+    for pull in &pulls {
+        pull.words().for_each(|word| named.entry(word).or_default().push(pull));
+    }
+    // One bad record must not keep the others back. The poll still fails, so its window is tried again.
+    let mut first_failure = refresh_refunds(btcpay, &pulls, catch).err();
+
+    let mut watch_from = None;
+    let (mut end, mut take) = (None, PAGE);
+    loop {
+        let fetched_at = catch.now();
+        let until = end.map(|end| format!("&endDate={end}")).unwrap_or_default();
+        let query = format!("/invoices?includeArchived=true&startDate={}{until}&take={take}", from / SECOND);
+        let page: Vec<Invoice> = btcpay.api.get(&btcpay.in_store(&query))?;
+        let mut observations = Vec::new();
+        for invoice in &page {
+            if invoice.monitoring_expiration.is_some_and(|until| from_seconds(until) >= fetched_at) {
+                watch_from = watch_from.into_iter().chain([from_seconds(invoice.created_time)]).min();
+            }
+            match news_of(btcpay, invoice, named.get(invoice.id.as_str()).map_or(&[], Vec::as_slice), catch) {
+                Ok(news) => observations.extend(news),
+                Err(failure) if failure.retry_after.is_some() => return Err(failure),
+                Err(failure) => first_failure = first_failure.or(Some(failure)),
+            }
+        }
+        catch.observations(observations, fetched_at)?;
+
+        let Some(oldest) = page.iter().map(|invoice| invoice.created_time).min().filter(|_| page.len() >= take) else {
+            return first_failure.map_or(Ok(watch_from), Err);
+        };
+        // The list has no tiebreak, so `skip` could step over an invoice. We page by time instead, read the last
+        // second again, and ask for more when one second fills a page.
+        let next_end = oldest.saturating_add(1);
+        match end {
+            Some(end) if oldest > end => return Err(odd("a list that ignores endDate")),
+            Some(end) if next_end >= end => take *= 4,
+            _ => (end, take) = (Some(next_end), PAGE),
+        }
+    }
+}
+
+/// A key that may not list them still learns of refunds from webhooks, and `doctor` says so.
+fn pull_payments(btcpay: &Btcpay) -> Result<Vec<PullPayment>, Failure> {
+    let reply = btcpay.api.get_reply(&btcpay.in_store(refund::LIST))?;
+    if matches!(reply.status, 403 | 404) { Ok(Vec::new()) } else { btcpay.api.read(&reply) }
+}
+
+fn refresh_refunds(btcpay: &Btcpay, pulls: &[PullPayment], catch: &mut dyn Catch) -> Result<(), Failure> {
+    for pull in pulls {
+        let Some(invoice) = pull.known_invoice(catch)? else { continue };
+        let known = catch.facts(&invoice)?;
+        if known
+            .and_then(|facts| facts.refunds.get(&pull.id).map(|refund| refund.paid < refund.offered))
+            .unwrap_or(true)
+        {
+            let fetched_at = catch.now();
+            let observation = btcpay.fetch_invoice(&invoice, [pull.id.clone()].into(), catch)?;
+            catch.observations(vec![observation], fetched_at)?;
+        }
+    }
+    Ok(())
+}
+
+fn news_of(
+    btcpay: &Btcpay,
+    invoice: &Invoice,
+    pulls: &[&PullPayment],
+    catch: &dyn Catch,
+) -> Result<Option<Observation>, Failure> {
+    let known = catch.facts(&invoice.id)?;
+    let unseen = pulls.iter().filter(|pull| known.as_ref().is_none_or(|known| !known.refunds.contains_key(&pull.id)));
+    let offers = unseen.map(|pull| btcpay.offer((*pull).clone())).collect::<Result<Vec<_>, _>>()?;
+    let observation = btcpay.observe(invoice, &offers, known.as_ref())?;
+    let facts = &observation.facts;
+    let is_news = match known {
+        Some(known) => known != *facts,
+        None => !facts.received().is_zero() || matches!(facts.status(), Status::Settled | Status::Processing),
+    };
+    Ok(is_news.then_some(observation))
+}

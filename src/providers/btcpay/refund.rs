@@ -1,0 +1,140 @@
+//! A BTCPay refund is a pull payment that the buyer must claim. It counts once a payout has completed.
+
+use rust_decimal::Decimal;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::{
+    Btcpay,
+    invoice::{Amount, PaymentMethod, odd, rounded},
+};
+use crate::{
+    domain::{
+        facts::{Facts, Observation, Refund},
+        ids::{INTENT_KEY_PREFIX, is_plain_id},
+        money::Money,
+        retry::Failure,
+    },
+    outbound::Method,
+    providers::{Meaning, Memory, RefundOrder},
+};
+
+pub const LIST: &str = "/pull-payments?includeArchived=true";
+
+#[derive(Clone, Deserialize)]
+pub struct PullPayment {
+    pub id: String,
+    name: Option<String>,
+    amount: Amount,
+    currency: String,
+    #[serde(default)]
+    archived: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Payout {
+    state: String,
+    original_amount: Option<Amount>,
+    /// BTCPay 1.x's name for the same.
+    amount: Option<Amount>,
+}
+
+/// A pull payment with its payouts summed, in its own currency.
+pub struct Offer {
+    pub id: String,
+    pub paid: Money,
+    offered: Money,
+    token: Option<String>,
+}
+
+impl PullPayment {
+    /// The name is `Refund <invoice id>` in the owner's language, so any word of it may be the id.
+    pub fn words(&self) -> impl Iterator<Item = &str> {
+        self.name.as_deref().unwrap_or_default().split_whitespace().filter(|word| is_plain_id(word)).take(10)
+    }
+
+    pub fn known_invoice(&self, memory: &dyn Memory) -> Result<Option<String>, Failure> {
+        if let Some(invoice) = memory.payment_of_refund(&self.id)? {
+            return Ok(Some(invoice));
+        }
+        for word in self.words() {
+            if memory.facts(word)?.is_some() {
+                return Ok(Some(word.to_owned()));
+            }
+        }
+        Ok(None)
+    }
+}
+
+impl Offer {
+    /// In the invoice's currency; a refund in the coin is converted at the invoice's own rate.
+    pub fn as_refund(&self, currency: &str, methods: &[PaymentMethod]) -> Result<Refund, Failure> {
+        let convert = |money: &Money| {
+            let at_rate = |method: &PaymentMethod| money.amount_in(method.coin())?.checked_mul(method.rate.0);
+            let amount =
+                money.amount_in(currency).or_else(|| Some(rounded(methods.iter().find_map(at_rate)?, currency)));
+            amount.ok_or_else(|| odd("a refund in a currency for which its invoice has no rate"))
+        };
+        Ok(Refund {
+            paid: convert(&self.paid)?,
+            offered: convert(&self.offered)?,
+            token: self.token.clone(),
+            converted: self.paid.amount_in(currency).is_none(),
+            ..Refund::default()
+        })
+    }
+}
+
+impl Btcpay {
+    pub(super) fn pull_payment(&self, id: &str) -> Result<PullPayment, Failure> {
+        self.api.get(&format!("/api/v1/pull-payments/{id}"))
+    }
+
+    pub(super) fn offer(&self, pull: PullPayment) -> Result<Offer, Failure> {
+        if !is_plain_id(&pull.id) {
+            return Err(odd("a pull payment with no usable id"));
+        }
+        let payouts: Vec<Payout> = self.api.get(&format!("/api/v1/pull-payments/{}/payouts", pull.id))?;
+        let total = |counts: fn(&str) -> bool| {
+            let counted = payouts.iter().filter(|payout| counts(&payout.state));
+            let sum = counted.map(|payout| Some(payout.original_amount.or(payout.amount)?.0)).sum::<Option<Decimal>>();
+            sum.ok_or_else(|| odd("a payout with no amount"))
+        };
+        let offered = if pull.archived { total(|state| state != "Cancelled")? } else { pull.amount.0 };
+        Ok(Offer {
+            paid: Money::new(total(|state| state == "Completed")?, &pull.currency),
+            offered: Money::new(offered, &pull.currency),
+            token: pull.words().find(|word| word.starts_with(INTENT_KEY_PREFIX)).map(str::to_owned),
+            id: pull.id.clone(),
+        })
+    }
+
+    pub(super) fn invoice_of_pull_payment(&self, id: &str, memory: &dyn Memory) -> Result<Meaning, Failure> {
+        Ok(match self.pull_payment(id)?.known_invoice(memory)? {
+            Some(invoice) => Meaning::Lookup(invoice),
+            None => Meaning::unused("The payout is not a refund of a known invoice."),
+        })
+    }
+}
+
+fn offered(pull: PullPayment, order: &RefundOrder) -> Observation {
+    let refund = Refund { offered: pull.amount.0, token: Some(order.token.to_owned()), ..Refund::default() };
+    let facts = Facts { refunds: [(pull.id, refund)].into(), ..Facts::default() };
+    Observation { payment_id: order.payment_id.to_owned(), facts, is_whole: false, occurred: None }
+}
+
+pub fn find(btcpay: &Btcpay, order: &RefundOrder) -> Result<Option<Observation>, Failure> {
+    let pulls: Vec<PullPayment> = btcpay.api.get(&btcpay.in_store(LIST))?;
+    Ok(pulls.into_iter().find(|pull| pull.words().any(|word| word == order.token)).map(|pull| offered(pull, order)))
+}
+
+pub fn make(btcpay: &Btcpay, order: &RefundOrder) -> Result<Observation, Failure> {
+    let body = json!({
+        "name": format!("Refund {} {}", order.payment_id, order.token),
+        "refundVariant": "Custom",
+        "customAmount": order.money.amount_text(),
+        "customCurrency": order.money.currency,
+    });
+    Ok(offered(btcpay.write(Method::POST, &format!("/invoices/{}/refund", order.payment_id), &body)?, order))
+}

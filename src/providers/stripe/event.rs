@@ -1,0 +1,140 @@
+//! A Stripe event's envelope: whose it is, and which object it carries.
+
+use serde::Deserialize;
+use serde_json::{Value, value::RawValue};
+
+use super::{
+    Stripe,
+    objects::{Moment, Object},
+};
+use crate::{
+    domain::{
+        ids::is_plain_id,
+        states::Category,
+        text::{clip, one_line, quoted},
+        time::from_seconds,
+    },
+    providers::{Meaning, Reading, api::from_json},
+};
+
+/// What `connect` subscribes to and polling asks for. Stripe takes up to 20.
+pub const USED_TYPES: &[&str] = &[
+    "checkout.session.completed",
+    "checkout.session.async_payment_succeeded",
+    "checkout.session.async_payment_failed",
+    "checkout.session.expired",
+    "payment_intent.succeeded",
+    "payment_intent.processing",
+    "payment_intent.amount_capturable_updated",
+    "payment_intent.payment_failed",
+    "payment_intent.canceled",
+    "charge.refunded",
+    "charge.refund.updated",
+    "refund.created",
+    "refund.updated",
+    "refund.failed",
+    "charge.dispute.created",
+    "charge.dispute.updated",
+    "charge.dispute.closed",
+];
+/// Understood when they come, though they tell nothing that the others do not.
+const ALSO_READ: &[&str] =
+    &["charge.succeeded", "charge.captured", "charge.dispute.funds_withdrawn", "charge.dispute.funds_reinstated"];
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Envelope<'a> {
+    id: Value,
+    r#type: Value,
+    object: Value,
+    created: Value,
+    livemode: Value,
+    account: Value,
+    api_version: Value,
+    #[serde(borrow)]
+    data: Option<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+struct Data {
+    object: Object,
+}
+
+impl Envelope<'_> {
+    pub fn snapshot(&self) -> Result<(Object, Moment<'_>), String> {
+        let data: Data = from_json(self.data.ok_or("it has no data")?.get().as_bytes())?;
+        let moment = Moment {
+            kind: self.r#type.as_str().unwrap_or_default(),
+            at: from_seconds(self.created.as_i64().ok_or("it has no `created` time")?),
+            refunds_uncaptured: self.api_version.as_str().is_some_and(|version| version < "2025-03-31"),
+        };
+        Ok((data.object, moment))
+    }
+}
+
+pub fn read(stripe: &Stripe, body: &[u8]) -> Result<Reading, String> {
+    let event: Envelope = from_json(body)?;
+    let event_id = event.id.as_str().filter(|id| is_plain_id(id)).ok_or("it has no event id")?;
+    let kind = event.r#type.as_str().filter(|kind| !kind.is_empty()).ok_or("it has no type")?;
+    let understood = match screen(stripe, &event, kind) {
+        Some(meaning) => Ok((meaning, None)),
+        None => understand(stripe, &event),
+    };
+    let (meaning, foreign) = understood.unwrap_or_else(|cause| (unusable(&cause), None));
+    Ok(Reading { event_id: event_id.to_owned(), kind: one_line(&clip(kind, 100)), meaning, foreign })
+}
+
+pub fn unusable(cause: &str) -> Meaning {
+    Meaning::Invalid(format!("Its content cannot be used: {cause}."))
+}
+
+/// Sets aside what is not for this source.
+fn screen(stripe: &Stripe, event: &Envelope, kind: &str) -> Option<Meaning> {
+    let settings = &stripe.settings;
+    let by_setting = |reason| Some(Meaning::Ignored(Category::Setting, reason));
+    if event.object == "v2.core.event" {
+        let reason =
+            "It is a thin event, with no snapshot. Give paidonce a destination whose payload style is Snapshot.";
+        return Some(Meaning::Invalid(reason.to_owned()));
+    }
+    if !USED_TYPES.contains(&kind) && !ALSO_READ.contains(&kind) {
+        return Some(Meaning::unused("paidonce does not use this type."));
+    }
+    match (event.livemode.as_bool(), event.account.as_str()) {
+        (None, _) => Some(unusable("it has no `livemode`")),
+        (Some(live), _) if live != settings.live => {
+            let mode = if live { "live" } else { "test" };
+            by_setting(format!("It is a {mode}-mode event, and the source has live = {}.", settings.live))
+        }
+        (_, account) if account != settings.account.as_deref() => by_setting(format!(
+            "It is for {}, which the source's `account` does not name.",
+            account.map_or_else(|| "the platform itself".to_owned(), |account| format!("account {}", quoted(account)))
+        )),
+        _ => None,
+    }
+}
+
+fn understand(stripe: &Stripe, event: &Envelope) -> Result<(Meaning, Option<String>), String> {
+    let (object, moment) = event.snapshot()?;
+    let is_ours = stripe.settings.only_metadata.iter().all(|(key, wanted)| object.metadata[key] == **wanted);
+    let foreign = (!is_ours).then(|| "Its payment's metadata does not match the source's only_metadata.".to_owned());
+    let meaning = match object.observe(&moment, &stripe.settings)? {
+        Meaning::Observed(observation) if stripe.wants_lines(&object, &moment) || stripe.wants_invoice(&object) => {
+            Meaning::Lookup(observation.payment_id)
+        }
+        meaning => meaning,
+    };
+    Ok((meaning, foreign))
+}
+
+impl Stripe {
+    pub(super) fn wants_lines(&self, object: &Object, moment: &Moment) -> bool {
+        let may_be_ours =
+            self.sells_by_price || object.link().is_some_and(|link| self.links.iter().any(|ours| ours == link));
+        self.api.has_key() && may_be_ours && moment.is_about_session() && !moment.ends_session()
+    }
+
+    pub(super) fn wants_invoice(&self, object: &Object) -> bool {
+        self.api.has_key() && object.subscription_invoice().is_some()
+    }
+}

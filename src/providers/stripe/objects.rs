@@ -1,0 +1,284 @@
+//! Stripe's objects as facts. The PaymentIntent's id joins them into one payment.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::currency::Unit;
+use crate::{
+    config::StripeSettings,
+    domain::{
+        facts::{Buyer, Claim, Dispute, Facts, Observation, Refund, Status, Told},
+        ids::is_plain_id,
+        money::Money,
+        states::DisputeState,
+        time::{Millis, from_seconds},
+    },
+    providers::{
+        Meaning,
+        api::{MOST_ANSWERS, text},
+    },
+};
+
+/// The metadata key under which a refund of ours carries its token.
+pub const TOKEN_KEY: &str = "paidonce_key";
+
+// The PaymentIntent knows the money best, and the Checkout Session the buyer.
+const LEAST: i64 = 1;
+const MIDDLE: i64 = 2;
+const MOST: i64 = 3;
+const SETTLED: Told<Status> = Told(i64::MAX, Status::Settled);
+const ENDED: Told<Status> = Told(i64::MAX - 1, Status::Failed);
+
+/// The event in which an object came.
+pub struct Moment<'a> {
+    pub kind: &'a str,
+    pub at: Millis,
+    /// Before API version 2025-03-31, the part of an authorisation that is let go shows as a refund.
+    pub refunds_uncaptured: bool,
+}
+
+impl Moment<'_> {
+    pub fn is_about_session(&self) -> bool {
+        self.kind.starts_with("checkout.session.")
+    }
+
+    pub fn ends_session(&self) -> bool {
+        matches!(self.kind, "checkout.session.expired" | "checkout.session.async_payment_failed")
+    }
+}
+
+/// The fields we read of a session, PaymentIntent, charge, refund or dispute.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Object {
+    pub id: Option<String>,
+    created: Option<i64>,
+    status: Option<String>,
+    currency: Option<String>,
+    pub metadata: Value,
+    pub payment_intent: Value,
+    amount: Option<u64>,
+    amount_received: Option<u64>,
+    amount_captured: Option<u64>,
+    amount_refunded: Option<u64>,
+    captured: Option<bool>,
+    receipt_email: Value,
+    billing_details: Value,
+    shipping: Value,
+    mode: Option<String>,
+    payment_status: Option<String>,
+    amount_total: Option<u64>,
+    amount_subtotal: Option<u64>,
+    currency_conversion: Option<Conversion>,
+    client_reference_id: Value,
+    payment_link: Value,
+    invoice: Value,
+    customer_details: Value,
+    customer_email: Value,
+    collected_information: Value,
+    shipping_details: Value,
+    custom_fields: Value,
+}
+
+/// Under Adaptive Pricing before 2025-03-31, the sums in the merchant's own currency.
+#[derive(Deserialize)]
+struct Conversion {
+    source_currency: String,
+    amount_total: u64,
+    amount_subtotal: u64,
+}
+
+/// A reference is an id, or the whole object when expanded.
+pub fn reference(value: &Value) -> Option<&str> {
+    value.as_str().or(value["id"].as_str()).filter(|id| is_plain_id(id))
+}
+
+fn required<T>(value: Option<T>, name: &str) -> Result<T, String> {
+    value.ok_or_else(|| format!("it has no usable `{name}`"))
+}
+
+impl Object {
+    pub fn link(&self) -> Option<&str> {
+        reference(&self.payment_link)
+    }
+
+    fn is_unjoined(&self) -> bool {
+        self.mode.as_deref() == Some("subscription")
+            && self.amount_total > Some(0)
+            && reference(&self.payment_intent).is_none()
+    }
+
+    pub fn subscription_invoice(&self) -> Option<&str> {
+        reference(&self.invoice).filter(|_| self.is_unjoined())
+    }
+
+    fn own_id(&self) -> Result<&str, String> {
+        required(self.id.as_deref().filter(|id| is_plain_id(id)), "id")
+    }
+
+    pub fn observe(&self, moment: &Moment, settings: &StripeSettings) -> Result<Meaning, String> {
+        let is_intent = moment.kind.starts_with("payment_intent.");
+        let payment_id = match reference(&self.payment_intent) {
+            _ if self.mode.as_deref() == Some("setup") => {
+                return Ok(Meaning::unused("The checkout only saves a payment method."));
+            }
+            Some(id) => id,
+            None if is_intent || moment.is_about_session() => self.own_id()?,
+            None => return Ok(Meaning::unused("It belongs to a charge that has no PaymentIntent.")),
+        };
+        let unit = Unit::of(required(self.currency.as_deref(), "currency")?, settings)?;
+        let mut facts = match moment.kind {
+            _ if is_intent => self.intent(moment, &unit)?,
+            _ if moment.is_about_session() => self.session(moment, &unit, settings)?,
+            kind if kind.starts_with("charge.dispute.") => self.dispute(&unit)?,
+            kind if kind.starts_with("refund.") || kind == "charge.refund.updated" => self.refund(moment, &unit)?,
+            _ => self.charge(moment, &unit)?,
+        };
+        facts.created = Some(self.created.map_or(moment.at, from_seconds));
+        facts.paid_at = (facts.status() == Status::Settled).then_some(moment.at);
+        facts.unit_unknown = unit.decimals.is_none();
+        facts.currency = Some(unit.currency);
+        let observation =
+            Observation { payment_id: payment_id.to_owned(), facts, is_whole: false, occurred: Some(moment.at) };
+        Ok(Meaning::Observed(Box::new(observation)))
+    }
+
+    fn merchants_claim(&self) -> Option<Claim> {
+        text(&self.metadata["order_id"]).map(|order_id| Claim { by_merchant: true, order_id })
+    }
+
+    fn intent(&self, moment: &Moment, unit: &Unit) -> Result<Facts, String> {
+        let progress = match required(self.status.as_deref(), "status")? {
+            "succeeded" => SETTLED,
+            "canceled" => ENDED,
+            "processing" | "requires_capture" => Told(moment.at, Status::Processing),
+            // Not final: the buyer may try another card.
+            _ if moment.kind == "payment_intent.payment_failed" => Told(moment.at, Status::Failed),
+            _ => Told(moment.at, Status::Pending),
+        };
+        let taken = (progress == SETTLED).then(|| required(self.amount_received, "amount_received")).transpose()?;
+        Ok(Facts {
+            claim: self.merchants_claim(),
+            email: text(&self.receipt_email).map(|email| Told(MIDDLE, email)),
+            buyer: buyer(&Value::Null, &self.shipping, &Value::Null).map(|buyer| Told(LEAST, buyer)),
+            progress,
+            ..self.sums(taken, MOST, moment, unit)
+        })
+    }
+
+    fn charge(&self, moment: &Moment, unit: &Unit) -> Result<Facts, String> {
+        let is_captured = self.status.as_deref() == Some("succeeded") && self.captured == Some(true);
+        let taken =
+            is_captured.then(|| required(self.amount_captured.or(self.amount), "amount_captured")).transpose()?;
+        let refunded =
+            self.amount_refunded.filter(|total| is_captured && *total > 0).and_then(|total| unit.major(total));
+        Ok(Facts {
+            progress: if is_captured { SETTLED } else { Told::default() },
+            claim: self.merchants_claim(),
+            email: text(&self.billing_details["email"])
+                .or_else(|| text(&self.receipt_email))
+                .map(|email| Told(LEAST, email)),
+            buyer: buyer(&self.billing_details, &self.shipping, &Value::Null).map(|buyer| Told(MIDDLE, buyer)),
+            refund_totals: refunded.map(|total| (moment.at, total)).into_iter().collect(),
+            ..self.sums(taken, MIDDLE, moment, unit)
+        })
+    }
+
+    fn sums(&self, taken: Option<u64>, weight: i64, moment: &Moment, unit: &Unit) -> Facts {
+        let let_go = self
+            .amount
+            .zip(taken)
+            .filter(|_| moment.refunds_uncaptured)
+            .map(|(asked, taken)| asked.saturating_sub(taken));
+        Facts {
+            asked: self.amount.and_then(|amount| Some(Told(weight, unit.major(amount)?))),
+            received: taken.and_then(|amount| Some(Told(weight, unit.major(amount)?))),
+            uncaptured: let_go.and_then(|amount| unit.major(amount)).unwrap_or_default(),
+            ..Facts::default()
+        }
+    }
+
+    fn session(&self, moment: &Moment, unit: &Unit, settings: &StripeSettings) -> Result<Facts, String> {
+        let total = required(self.amount_total, "amount_total")?;
+        let progress = match required(self.payment_status.as_deref(), "payment_status")? {
+            _ if moment.ends_session() => ENDED,
+            "paid" => SETTLED,
+            "no_payment_required" if total == 0 => SETTLED,
+            _ => Told(moment.at, Status::Processing),
+        };
+        let money = |minor, unit: &Unit| Some(Money::new(unit.major(minor)?, &unit.currency));
+        let (worth, subtotal) = match &self.currency_conversion {
+            Some(sums) => {
+                let ours = Unit::of(&sums.source_currency, settings)?;
+                (money(sums.amount_total, &ours), money(sums.amount_subtotal, &ours))
+            }
+            None => (None, self.amount_subtotal.and_then(|minor| money(minor, unit))),
+        };
+        // A buyer can put any reference on a Payment Link.
+        let order_id = text(&self.metadata["order_id"]).or_else(|| text(&self.client_reference_id));
+        let shipping = [&self.collected_information["shipping_details"], &self.shipping_details, &self.shipping];
+        let shipping = shipping.into_iter().find(|details| details.is_object()).unwrap_or(&Value::Null);
+        let total = unit.major(total).map(|total| Told(LEAST, total));
+        Ok(Facts {
+            received: total.clone().filter(|_| progress == SETTLED),
+            asked: total,
+            claim: order_id.map(|order_id| Claim { by_merchant: self.link().is_none(), order_id }),
+            checkout_id: Some(self.own_id()?.to_owned()),
+            link: self.link().map(str::to_owned),
+            email: text(&self.customer_details["email"])
+                .or_else(|| text(&self.customer_email))
+                .map(|email| Told(MOST, email)),
+            buyer: buyer(&self.customer_details, shipping, &self.custom_fields).map(|buyer| Told(MOST, buyer)),
+            unjoined: self.is_unjoined(),
+            progress,
+            worth,
+            subtotal,
+            ..Facts::default()
+        })
+    }
+
+    pub fn refund(&self, moment: &Moment, unit: &Unit) -> Result<Facts, String> {
+        let id = self.own_id()?.to_owned();
+        // A pending refund has already left the merchant's balance, and the charge's own total counts it.
+        let refund = unit.major(required(self.amount, "amount")?).map(|amount| Refund {
+            failed_at: matches!(self.status.as_deref(), Some("failed" | "canceled")).then_some(moment.at),
+            paid: amount,
+            offered: amount,
+            created: self.created.map_or(moment.at, from_seconds),
+            token: text(&self.metadata[TOKEN_KEY]),
+            converted: false,
+        });
+        Ok(Facts { refunds: refund.map(|refund| (id, refund)).into_iter().collect(), ..Facts::default() })
+    }
+
+    fn dispute(&self, unit: &Unit) -> Result<Facts, String> {
+        let state = match required(self.status.as_deref(), "status")? {
+            "warning_closed" => DisputeState::Closed,
+            status if status.starts_with("warning_") => DisputeState::Inquiry,
+            "won" => DisputeState::Won,
+            "lost" => DisputeState::Lost,
+            "prevented" => DisputeState::Prevented,
+            _ => DisputeState::Open,
+        };
+        let amount = unit.major(required(self.amount, "amount")?).unwrap_or_default();
+        Ok(Facts { disputes: [(self.own_id()?.to_owned(), Dispute { state, amount })].into(), ..Facts::default() })
+    }
+}
+
+/// Goods go to the shipping address where there is one.
+fn buyer(contact: &Value, shipping: &Value, custom_fields: &Value) -> Option<Buyer> {
+    let address = [shipping, contact].into_iter().find_map(|holder| holder["address"].as_object());
+    let answer = |field: &Value| Some((text(&field["key"])?, text(&field[field["type"].as_str()?]["value"])?));
+    let buyer = Buyer {
+        name: text(&shipping["name"]).or_else(|| text(&contact["name"])),
+        phone: text(&contact["phone"]).or_else(|| text(&shipping["phone"])),
+        address: address
+            .into_iter()
+            .flatten()
+            .filter_map(|(part, value)| Some((part.clone(), text(value)?)))
+            .take(MOST_ANSWERS)
+            .collect(),
+        answers: custom_fields.as_array().into_iter().flatten().filter_map(answer).take(MOST_ANSWERS).collect(),
+    };
+    (buyer != Buyer::default()).then_some(buyer)
+}
