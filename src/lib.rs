@@ -1,4 +1,11 @@
+//! paidonce receives payment webhooks and fulfils each paid order once. docs/architecture.md is the map.
+
 pub mod config;
-mod crash;
+pub mod crash;
 pub mod domain;
+pub mod effects;
+pub mod outbound;
+pub mod providers;
+pub mod service;
 pub mod store;
+pub mod worker;

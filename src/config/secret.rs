@@ -15,6 +15,13 @@ impl Secret {
         Self(text.trim_start_matches('\u{feff}').trim().into())
     }
 
+    /// 192 bits, in hex.
+    pub fn random() -> Self {
+        let mut bytes = [0_u8; 24];
+        getrandom::fill(&mut bytes).expect("the operating system gives random bytes");
+        Self::new(&hex::encode(bytes))
+    }
+
     pub fn expose(&self) -> &str {
         self.0.expose_secret()
     }

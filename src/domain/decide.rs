@@ -23,6 +23,12 @@ pub struct Fired {
     pub is_doubtful: bool,
 }
 
+impl Fired {
+    pub fn new(trigger: Trigger, subject: &str) -> Self {
+        Self { trigger, subject: subject.to_owned(), money: None, dispute: None, is_doubtful: false }
+    }
+}
+
 #[derive(Debug)]
 pub struct PaymentChanges {
     pub payment: Payment,
@@ -146,10 +152,6 @@ fn set_review(payment: &mut Payment, objection: Option<Objection>, order: Option
     };
 }
 
-fn fire(trigger: Trigger, subject: &str) -> Fired {
-    Fired { trigger, subject: subject.to_owned(), money: None, dispute: None, is_doubtful: false }
-}
-
 fn move_order(order: &mut Order, payments: &[Payment], now: Millis) -> Option<Fired> {
     let next = if payments.iter().any(Payment::is_good) {
         OrderState::Paid
@@ -165,11 +167,11 @@ fn move_order(order: &mut Order, payments: &[Payment], now: Millis) -> Option<Fi
     match (std::mem::replace(&mut order.state, next), next) {
         (OrderState::Paid, OrderState::Revoked) => {
             order.revocations += 1;
-            Some(fire(Trigger::OrderRevoked, &format!("{}#{}", order.id, order.revocations)))
+            Some(Fired::new(Trigger::OrderRevoked, &format!("{}#{}", order.id, order.revocations)))
         }
         (_, OrderState::Paid) if order.paid_at.is_none() => {
             order.paid_at = Some(now);
-            Some(fire(Trigger::OrderPaid, &order.id))
+            Some(Fired::new(Trigger::OrderPaid, &order.id))
         }
         _ => None,
     }
@@ -186,7 +188,7 @@ fn book_and_announce(mut payment: Payment, order: Option<&Order>, rules: &Rules,
         payment.standing.announced = true;
         fired.push(Fired {
             is_doubtful: rules.predates_restore(&payment),
-            ..fire(Trigger::PaymentSettled, &payment.id)
+            ..Fired::new(Trigger::PaymentSettled, &payment.id)
         });
     }
     for entry in entries.iter().filter(|entry| entry.kind == LedgerKind::Refund) {
@@ -194,10 +196,10 @@ fn book_and_announce(mut payment: Payment, order: Option<&Order>, rules: &Rules,
         let failures = payment.facts.refunds.values().filter(|refund| refund.failed_at.is_some()).count();
         let subject = format!("{}#{}#{failures}", payment.id, payment.standing.booked.refunded.normalize());
         let money = Some(payment.facts.money(-entry.money.amount));
-        fired.push(Fired { money, ..fire(Trigger::PaymentRefunded, &subject) });
+        fired.push(Fired { money, ..Fired::new(Trigger::PaymentRefunded, &subject) });
     }
     for dispute in payment.standing.booked.disputed.keys().filter(|id| !known_disputes.contains_key(*id)) {
-        fired.push(Fired { dispute: Some(dispute.clone()), ..fire(Trigger::PaymentDisputed, dispute) });
+        fired.push(Fired { dispute: Some(dispute.clone()), ..Fired::new(Trigger::PaymentDisputed, dispute) });
     }
     PaymentChanges { payment, entries, fired }
 }

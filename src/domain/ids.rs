@@ -8,6 +8,7 @@ use subtle::ConstantTimeEq;
 use super::text::one_line;
 
 pub const LONGEST_ORDER_ID: usize = 200;
+pub const INTENT_KEY_PREFIX: &str = "po_";
 const PAGE_TAG_BYTES: usize = 18;
 /// Crockford's base 32, which has no letters that pass for digits.
 const KEY_ALPHABET: &[u8; 32] = b"0123456789ABCDEFGHJKMNPQRSTVWXYZ";
@@ -55,7 +56,7 @@ impl Installation {
     }
 
     pub fn idempotency_key(&self, effect: &str, subject: &str) -> String {
-        format!("po_{}", hex::encode(&self.derive("intent", &[effect, subject])[..16]))
+        format!("{INTENT_KEY_PREFIX}{}", hex::encode(&self.derive("intent", &[effect, subject])[..16]))
     }
 
     /// A signature followed by the order id, so that a page needs no stored token.

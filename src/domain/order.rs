@@ -8,7 +8,7 @@ pub const MOST_LINES: usize = 100;
 /// Over all of an order's lines. Each unit may cost a licence key.
 pub const MOST_UNITS: i64 = 10_000;
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Item {
     pub product: String,
     pub quantity: i64,

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    facts::{Facts, Observation, Status},
+    facts::{Facts, Observation, Status, value},
     is_default,
     ledger::Booked,
     states::{PaymentState, ProviderKind, Review},
@@ -146,6 +146,14 @@ impl Payment {
 
     pub fn created_before(&self, instant: Millis) -> bool {
         self.facts.created.is_some_and(|created| created < instant)
+    }
+
+    pub fn email(&self) -> Option<&str> {
+        value(&self.facts.email).map(String::as_str)
+    }
+
+    pub fn unassign(&mut self) {
+        (self.order_seq, self.standing.matched, self.standing.passed) = (None, None, false);
     }
 
     /// Moves it to another order, where it must be judged afresh.

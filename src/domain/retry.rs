@@ -8,6 +8,8 @@ use super::{
 pub const EFFECT_SCHEDULE: [Millis; 7] = [5 * SECOND, MINUTE, 10 * MINUTE, HOUR, 6 * HOUR, DAY, 2 * DAY];
 pub const LOOKUP_SCHEDULE: [Millis; 8] =
     [SECOND, 2 * SECOND, 5 * SECOND, 15 * SECOND, 30 * SECOND, MINUTE, 5 * MINUTE, 10 * MINUTE];
+/// Per source.
+pub const LOOKUPS_AT_ONCE: usize = 16;
 /// How often an event that has used up its attempts still probes an unreachable provider.
 pub const OUTAGE_PROBE: Millis = 15 * MINUTE;
 

@@ -140,6 +140,7 @@ named_enum!(
         EffectRetrying = "effect_retrying",
         StuckEvents = "stuck_events",
         InvalidEvent = "invalid_event",
+ IgnoredEvents = "ignored_events",
         SourceFailing = "source_failing",
         Reinstated = "reinstated",
         BackupFailing = "backup_failing",

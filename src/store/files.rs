@@ -32,18 +32,19 @@ impl ServerLock {
 
 impl Store {
     /// Copies a snapshot while writes go on. `target` appears only once the copy is checked and on disk.
-    pub fn backup(&self, database: &Path, target: &Path) -> Result<()> {
+    pub fn backup(&self, target: &Path) -> Result<()> {
         if target.exists() {
             return Err(Error::file(target, "it exists already; choose another name"));
         }
-        let copy = checked_copy(database, target)?;
+        let copy = checked_copy(&self.path, target)?;
         copy.persist_noclobber(target).map_err(|error| Error::file(target, error.error))?;
         sync(folder_of(target))
     }
 
     /// Moves the write-ahead log into the database and empties it, if no reader is in the way.
-    pub fn empty_log(&self, database: &Path) -> Result<()> {
-        Ok(Connection::open(database)?.execute_batch("PRAGMA busy_timeout = 2000; PRAGMA wal_checkpoint(TRUNCATE)")?)
+    pub fn empty_log(&self) -> Result<()> {
+        Ok(Connection::open(&self.path)?
+            .execute_batch("PRAGMA busy_timeout = 2000; PRAGMA wal_checkpoint(TRUNCATE)")?)
     }
 }
 

@@ -94,13 +94,8 @@ impl Db<'_> {
         self.execute(sql, []).map(drop)
     }
 
-    pub fn set_pool_frozen(&self, product: &str, is_frozen: bool) -> Result<()> {
-        let sql = if is_frozen {
-            "INSERT OR IGNORE INTO frozen_pools VALUES (?)"
-        } else {
-            "DELETE FROM frozen_pools WHERE product = ?"
-        };
-        self.execute(sql, [product]).map(drop)
+    pub fn thaw_pool(&self, product: &str) -> Result<()> {
+        self.execute("DELETE FROM frozen_pools WHERE product = ?", [product]).map(drop)
     }
 
     pub fn is_pool_frozen(&self, product: &str) -> Result<bool> {

@@ -68,6 +68,7 @@ pub struct Store {
     pub bells: Arc<Bells>,
     /// Set if the file was found behind its marker or without one: the progress that the marker held.
     pub found_restored: Option<i64>,
+    path: PathBuf,
     readers: r2d2::Pool<SqliteConnectionManager>,
     writer: Writer,
 }
@@ -94,7 +95,7 @@ impl Store {
             .build_unchecked(SqliteConnectionManager::file(path).with_init(connection::prepare_reader));
         let bells = Arc::new(Bells::default());
         let writer = Writer::start(connection, marker, Arc::clone(&bells)).map_err(|error| Error::file(path, error))?;
-        Ok(Self { installation, bells, found_restored, readers, writer })
+        Ok(Self { installation, bells, found_restored, path: path.to_owned(), readers, writer })
     }
 
     /// Runs `query` on one consistent snapshot.

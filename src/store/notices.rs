@@ -35,7 +35,7 @@ fn read(row: &Row) -> rusqlite::Result<Notice> {
 
 impl Db<'_> {
     /// One that is open already only takes the new message, so it alerts once however long it lasts.
-    pub fn open_notice(&self, notice: &Notice, alert_at: Millis) -> Result<()> {
+    pub fn open_notice(&self, notice: &Notice, alert_at: Option<Millis>) -> Result<()> {
         let Notice { kind, subject, message, order_seq, opened_at, .. } = notice;
         self.execute(
             "INSERT INTO notices (kind, subject, message, order_seq, opened_at, alert_at) VALUES (?1, ?2, ?3, ?4, ?5, ?6)

@@ -8,6 +8,7 @@ use super::{
 };
 use crate::domain::{
     facts::value,
+    order::Order,
     payment::Payment,
     states::{ProviderKind, Review},
     time::Millis,
@@ -54,6 +55,14 @@ impl Db<'_> {
     /// By its own id or its Checkout Session's. A session can also be a payment of its own, which then gives way.
     pub fn payment_known_as(&self, id: &str) -> Result<Option<Payment>> {
         self.one(select!("WHERE id = ?1 OR checkout_id = ?1 ORDER BY spent DESC, id = ?1"), [id], read)
+    }
+
+    pub fn payer_of(&self, order: &Order) -> Result<Option<Payment>> {
+        self.one(
+            select!("INDEXED BY payments_by_order WHERE order_seq = ? AND id = ?"),
+            params![order.seq, order.paid_by],
+            read,
+        )
     }
 
     pub fn payments_of_order(&self, order_seq: i64) -> Result<Vec<Payment>> {

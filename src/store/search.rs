@@ -15,6 +15,18 @@ pub enum Listing {
     Ledger,
 }
 
+impl Listing {
+    pub fn table(self) -> &'static str {
+        match self {
+            Self::Orders => "orders",
+            Self::Payments => "payments",
+            Self::Events => "events",
+            Self::Intents => "intents",
+            Self::Ledger => "ledger",
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct Filter<'a> {
     /// A state; for payments also `review`; for the ledger a kind.
@@ -42,13 +54,7 @@ macro_rules! starting {
 impl Db<'_> {
     /// Row numbers, newest first.
     pub fn list(&self, listing: Listing, filter: &Filter) -> Result<Vec<i64>> {
-        let table = match listing {
-            Listing::Orders => "orders",
-            Listing::Payments => "payments",
-            Listing::Events => "events",
-            Listing::Intents => "intents",
-            Listing::Ledger => "ledger",
-        };
+        let table = listing.table();
         // The repeated terms let SQLite use the partial indexes, which leave out the common state.
         let (index, condition) = match (listing, filter.state) {
             (_, None) => ("", "?1 IS NULL"),

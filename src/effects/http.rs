@@ -1,0 +1,137 @@
+//! The `http` effect: one POST, signed as Standard Webhooks describes.
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use ureq::http::HeaderName;
+
+use super::{
+    Call, Outcome, Perform,
+    template::{Escape, Template, context},
+};
+use crate::{
+    config::{Config, Effect, HeaderValue, HttpAction, Secret},
+    domain::{ids::hmac_sha256, retry::Failure, states::Category, text::clip, time::SECOND},
+    outbound::{Client, Request},
+};
+
+const LONGEST_REPLY: u64 = 64 * 1024;
+const LONGEST_HEADER: usize = 1000;
+
+pub struct Http {
+    client: Client,
+    url: Secret,
+    signing_keys: Vec<Vec<u8>>,
+    fixed_headers: Vec<(HeaderName, Secret)>,
+    header_templates: Vec<(HeaderName, Template)>,
+    body: Option<(Template, Escape)>,
+    /// The parts of the address and headers that a reply might echo.
+    confidential: Vec<String>,
+}
+
+/// The value of `webhook-signature`: one signature per key.
+pub fn signature(keys: &[Vec<u8>], id: &str, timestamp: i64, body: &[u8]) -> String {
+    let prefix = format!("{id}.{timestamp}.");
+    let sign = |key: &Vec<u8>| format!("v1,{}", BASE64_STANDARD.encode(hmac_sha256(key, &[prefix.as_bytes(), body])));
+    keys.iter().map(sign).collect::<Vec<_>>().join(" ")
+}
+
+impl Http {
+    pub fn new(effect: &Effect, action: &HttpAction, config: &Config) -> Result<Self, Failure> {
+        let (mut fixed_headers, mut header_templates) = (Vec::new(), Vec::new());
+        for (name, value) in &action.headers {
+            match value {
+                HeaderValue::Fixed(value) => fixed_headers.push((name.clone(), value.clone())),
+                HeaderValue::Template(source) => {
+                    header_templates.push((name.clone(), Template::new(name.as_str(), source, Escape::Text, config)?));
+                }
+            }
+        }
+        let values = fixed_headers.iter().filter(|(name, _)| name != "content-type").map(|(_, value)| value.expose());
+        let parts =
+            values.chain([action.url.expose()]).flat_map(|text| text.split(['/', '?', '&', '=', ' ', '@', ':']));
+        let confidential = parts.filter(|part| part.len() >= 6).map(str::to_owned).collect();
+
+        let content_type = fixed_headers.iter().find(|(name, _)| name == "content-type");
+        let escape = match content_type.map(|(_, value)| value.expose().to_ascii_lowercase()) {
+            None => Escape::Json,
+            Some(kind) if kind.contains("json") => Escape::Json,
+            Some(kind) if kind.contains("html") || kind.contains("xml") => Escape::Html,
+            Some(kind) if kind.contains("urlencoded") => Escape::Form,
+            Some(_) => Escape::Text,
+        };
+        if content_type.is_none() {
+            fixed_headers.push((ureq::http::header::CONTENT_TYPE, Secret::new("application/json")));
+        }
+        // A stale connection looks like a lost reply, which only an idempotent effect can shrug off.
+        let idle_connections = if effect.idempotent { effect.concurrency } else { 0 };
+        let body = action.body.as_ref().map(|source| Template::new("body", source, escape, config)).transpose()?;
+        Ok(Self {
+            client: Client::new(&action.network, effect.timeout, idle_connections, LONGEST_REPLY),
+            url: action.url.clone(),
+            signing_keys: action.signing_keys.clone(),
+            body: body.map(|template| (template, escape)),
+            fixed_headers,
+            header_templates,
+            confidential,
+        })
+    }
+
+    /// The headers that come from templates, and the body.
+    fn render(&self, call: &Call) -> Result<(Vec<(&HeaderName, String)>, String), Failure> {
+        if self.body.is_none() && self.header_templates.is_empty() {
+            return Ok((Vec::new(), call.payload.to_owned()));
+        }
+        let context = context(call)?;
+        let mut headers = Vec::new();
+        for (name, template) in &self.header_templates {
+            headers.push((name, clip(&template.render(&context)?.replace(char::is_control, " "), LONGEST_HEADER)));
+        }
+        let Some((template, escape)) = &self.body else { return Ok((headers, call.payload.to_owned())) };
+        let body = template.render(&context)?;
+        let mend = match serde_json::from_str::<serde::de::IgnoredAny>(&body) {
+            _ if body.is_empty() => "the body comes out empty".to_owned(),
+            Err(error) if *escape == Escape::Json => {
+                format!("the body is not JSON ({error}); put values in quotes, or set a Content-Type header")
+            }
+            _ => return Ok((headers, body)),
+        };
+        Err(Failure::new(Category::Configuration, mend))
+    }
+}
+
+impl Perform for Http {
+    fn perform(&self, call: &Call) -> Outcome {
+        let (headers, body) = self.render(call)?;
+        let timestamp = call.now / SECOND;
+        let mut request = Request::post(self.url.expose())
+            .header("webhook-id", call.key)
+            .header("webhook-timestamp", timestamp)
+            .header("idempotency-key", call.key);
+        if !self.signing_keys.is_empty() {
+            request = request
+                .header("webhook-signature", signature(&self.signing_keys, call.key, timestamp, body.as_bytes()));
+        }
+        request =
+            self.fixed_headers.iter().fold(request, |request, (name, value)| request.header(name, value.expose()));
+        request = headers.into_iter().fold(request, |request, (name, value)| request.header(name, value));
+
+        let mut reply = self.client.send(request, Some(body.as_bytes()))?;
+        if reply.is_success() {
+            return Ok(format!("HTTP {}", reply.status));
+        }
+        let text = String::from_utf8_lossy(&reply.body).into_owned();
+        reply.body = self.confidential.iter().fold(text, |text, secret| text.replace(secret, "…")).into_bytes();
+        Err(reply.failure(format!("HTTP {} {}", reply.status, reply.excerpt()).trim_end().to_owned()))
+    }
+
+    fn preview(&self, call: &Call) -> Outcome {
+        let (headers, body) = self.render(call)?;
+        let host = url::Url::parse(self.url.expose()).map(|url| url.origin().ascii_serialization()).unwrap_or_default();
+        let headers: String = headers.iter().map(|(name, value)| format!("{name}: {value}\n")).collect();
+        Ok(format!("POST {host}/…\nidempotency-key: {}\n{headers}\n{body}", call.key))
+    }
+
+    fn needs_keys(&self) -> bool {
+        self.body.as_ref().is_none_or(|(template, _)| template.mentions_keys)
+            || self.header_templates.iter().any(|(_, template)| template.mentions_keys)
+    }
+}

@@ -1,0 +1,47 @@
+//! Doing things outside the database: a call goes in, an outcome comes out.
+
+mod command;
+mod email;
+mod http;
+pub mod refund;
+mod template;
+
+pub use http::signature;
+
+use crate::{
+    config::{Action, Config, Effect},
+    domain::{retry::Failure, time::Millis},
+};
+
+/// One attempt at one intent.
+pub struct Call<'a> {
+    /// The same for every attempt.
+    pub key: &'a str,
+    /// JSON, frozen at the first attempt.
+    pub payload: &'a str,
+    /// The buyer's address.
+    pub to: Option<&'a str>,
+    pub now: Millis,
+}
+
+/// On success, the other side's answer in a few words.
+pub type Outcome = Result<String, Failure>;
+
+pub trait Perform: Send + Sync {
+    fn perform(&self, call: &Call) -> Outcome;
+
+    /// What `perform` would send, less secrets.
+    fn preview(&self, call: &Call) -> Outcome;
+
+    /// Whether it passes licence keys on, and so must wait for them.
+    fn needs_keys(&self) -> bool;
+}
+
+/// Fails with the cause if a template is broken.
+pub fn build(effect: &Effect, config: &Config) -> Result<Box<dyn Perform>, Failure> {
+    Ok(match &effect.action {
+        Action::Http(action) => Box::new(http::Http::new(effect, action, config)?),
+        Action::Email(action) => Box::new(email::Email::new(effect, action, config)?),
+        Action::Command(action) => Box::new(command::Command { action: action.clone(), timeout: effect.timeout }),
+    })
+}
