@@ -8,4 +8,5 @@ pub mod outbound;
 pub mod providers;
 pub mod service;
 pub mod store;
+pub mod web;
 pub mod worker;

@@ -41,6 +41,7 @@ enum Stage {
 pub struct BuyerPage {
     stage: Stage,
     reference: String,
+    token: Option<String>,
     total: Option<String>,
     short_by: Option<String>,
     lines: Vec<Line>,
@@ -246,6 +247,13 @@ impl Tx<'_> {
                 }),
             });
         }
-        Ok(BuyerPage { stage, short_by, reference: order.id.clone(), total: Some(order.price.to_string()), lines })
+        Ok(BuyerPage {
+            stage,
+            short_by,
+            reference: order.id.clone(),
+            token: Some(self.shop.installation.page_token(&order.id)),
+            total: Some(order.price.to_string()),
+            lines,
+        })
     }
 }

@@ -23,6 +23,17 @@ pub struct KeysImported {
     pub keys_left: i64,
 }
 
+impl std::fmt::Display for KeysImported {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let (added, completed) = (count(self.added, "key"), count(self.orders_completed, "waiting order"));
+        write!(
+            out,
+            "Added {added} ({} known already) and completed {completed}. Left in the pool: {}.",
+            self.known, self.keys_left
+        )
+    }
+}
+
 impl Service {
     pub fn products(&self) -> Result<Vec<ProductView>> {
         self.read(|tx| tx.shop.config.catalogue.products().map(|product| tx.product_view(product)).collect())

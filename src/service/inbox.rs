@@ -62,6 +62,11 @@ impl Service {
         self.shop.sources.get(source).inspect(|live| live.note_refusal(source, cause, self.now()));
     }
 
+    /// Makes every event that waits for its provider due now.
+    pub fn retry_stuck_events(&self) -> Result<()> {
+        self.write(|tx| Ok(tx.shop.sources.keys().try_for_each(|source| tx.db.hasten_events(source, true, tx.now))?))
+    }
+
     /// Reads the event afresh under today's settings. One that is done stays as it is.
     pub fn retry_event(&self, id: &str) -> Result<EventView> {
         let id = id.to_owned();

@@ -95,22 +95,24 @@ impl Error {
     }
 }
 
-/// The system's time, or one that a simulation moves by hand.
+/// The system's time, unless a demo has shifted it or a simulation has stopped it.
 #[derive(Clone, Default)]
-pub struct Clock(Option<Arc<AtomicI64>>);
+pub struct Clock {
+    is_stopped: bool,
+    offset: Arc<AtomicI64>,
+}
 
 impl Clock {
     pub fn stopped_at(now: Millis) -> Self {
-        Self(Some(Arc::new(now.into())))
+        Self { is_stopped: true, offset: Arc::new(now.into()) }
     }
 
     pub fn now(&self) -> Millis {
-        self.0.as_ref().map_or_else(|| jiff::Timestamp::now().as_millisecond(), |now| now.load(Ordering::SeqCst))
+        self.offset.load(Ordering::SeqCst) + if self.is_stopped { 0 } else { jiff::Timestamp::now().as_millisecond() }
     }
 
-    /// Has no effect on the system's time.
     pub fn advance(&self, by: Millis) {
-        self.0.iter().for_each(|now| _ = now.fetch_add(by, Ordering::SeqCst));
+        self.offset.fetch_add(by, Ordering::SeqCst);
     }
 }
 

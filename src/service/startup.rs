@@ -61,9 +61,9 @@ impl Service {
                     tx.close_notice(notice.kind, &notice.subject)?;
                 }
             }
-            tx.shop.config.catalogue.products().try_for_each(|product| tx.serve_key_debts(product).map(drop))?;
-            Ok(tx.shop.sources.keys().try_for_each(|source| tx.db.hasten_events(source, true, tx.now))?)
+            tx.shop.config.catalogue.products().try_for_each(|product| tx.serve_key_debts(product).map(drop))
         })?;
+        self.retry_stuck_events()?;
         self.shop.sources.keys().try_for_each(|source| self.reconsider_if_settings_changed(source))
     }
 

@@ -18,7 +18,7 @@ use crate::{
 #[derive(Serialize, ToSchema)]
 pub struct Moment {
     pub at: String,
-    /// One of `order`, `event`, `decision`, `attempt` and `owner`.
+    /// One of `order`, `event`, `decision`, `attempt`, `trouble` and `owner`.
     pub kind: &'static str,
     pub title: String,
     pub detail: String,
@@ -93,8 +93,9 @@ impl Tx<'_> {
         let moments = self.db.attempts(intent.seq)?.into_iter().map(|step| {
             let (kind, what) = match step.what.parse() {
                 Ok(Category::Owner) => ("owner", "your action"),
-                Ok(Category::Uncertain) => ("attempt", "may have got through"),
-                Ok(Category::Unreachable | Category::Busy) => ("attempt", "did not get through"),
+                Ok(Category::Uncertain) => ("trouble", "may have got through"),
+                Ok(Category::Unreachable | Category::Busy) => ("trouble", "did not get through"),
+                Ok(_) => ("trouble", step.what.as_str()),
                 _ => ("attempt", step.what.as_str()),
             };
             moment(step.at, kind, format!("Effect {}: {what}", intent.effect), step.detail)

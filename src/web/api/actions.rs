@@ -1,0 +1,202 @@
+//! The API's calls that change something. Each is safe to send twice.
+
+use actix_web::{
+    HttpRequest, HttpResponse,
+    http::StatusCode,
+    web::{Data, Path, Payload},
+};
+use serde::Deserialize;
+use utoipa::ToSchema;
+
+use super::{Answer, ApiError, answer, read_json};
+use crate::{
+    service::{
+        AfterRestore, IntentAction, NewOrder, Page, Resend, Stats,
+        import::{LARGEST_FILE, OrdersImported, read_keys},
+        views::*,
+    },
+    web::{State, call},
+};
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Accept {
+    /// By default, the order that the payment matches.
+    #[serde(alias = "order_id")]
+    order: Option<String>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Refund {
+    /// By default, all that remains.
+    amount: Option<String>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Seen {
+    /// The intent's `attempts` as you saw it. If it has been tried since, nothing happens.
+    attempts: Option<i64>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Stock {
+    #[schema(minimum = 0)]
+    quantity: i64,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Resume {
+    /// Settles all that a restore left in doubt.
+    assume: Option<AfterRestore>,
+}
+
+fn request_key(request: &HttpRequest) -> String {
+    request.headers().get("idempotency-key").and_then(|key| key.to_str().ok()).unwrap_or_default().to_owned()
+}
+
+/// Register an order
+#[utoipa::path(put, path = "/api/orders/{id}", params(("id" = String, Path, max_length = 200)), request_body = NewOrder, responses(
+    (status = 201, description = "The order is new", body = OrderView),
+    (status = 200, description = "The same order was there", body = OrderView)
+))]
+pub async fn register_order(
+    state: Data<State>,
+    request: HttpRequest,
+    id: Path<String>,
+    payload: Payload,
+) -> Result<HttpResponse, ApiError> {
+    let (is_new, order) =
+        state.service.register_order(&id, read_json(&state, &request, payload).await?)?.done().await?;
+    Ok(HttpResponse::build(if is_new { StatusCode::CREATED } else { StatusCode::OK }).json(order))
+}
+
+/// Register all the orders of a CSV file, or none
+#[utoipa::path(post, path = "/api/orders", request_body(content = String, content_type = "text/csv"), responses((status = 200, description = "", body = OrdersImported)))]
+pub async fn import_orders(state: Data<State>, request: HttpRequest, payload: Payload) -> Answer<OrdersImported> {
+    let file = state.bodies.read(&request, payload, LARGEST_FILE).await?;
+    answer(&state, move |service| service.import_orders(file.as_ref())).await
+}
+
+/// Send a paid order again, as a new operation
+#[utoipa::path(post, path = "/api/orders/{id}/resend", params(("id" = String, Path), ("Idempotency-Key" = String, Header, min_length = 1, max_length = 255)),
+    request_body = Resend, responses((status = 200, description = "", body = Page<IntentView>)))]
+pub async fn resend(
+    state: Data<State>,
+    request: HttpRequest,
+    id: Path<String>,
+    payload: Payload,
+) -> Answer<Page<IntentView>> {
+    let (key, resend) = (request_key(&request), read_json(&state, &request, payload).await?);
+    answer(&state, move |service| service.resend_order(&id, &key, resend).map(Page::whole)).await
+}
+
+/// Give an order's downloads their full count and time again
+#[utoipa::path(post, path = "/api/orders/{id}/renew", params(("id" = String, Path)), responses((status = 200, description = "", body = OrderView)))]
+pub async fn renew(state: Data<State>, id: Path<String>) -> Answer<OrderView> {
+    answer(&state, move |service| service.renew_downloads(&id).and_then(|()| service.order(&id))).await
+}
+
+/// Erase the buyer's personal data
+#[utoipa::path(post, path = "/api/orders/{id}/forget", params(("id" = String, Path)), responses((status = 200, description = "", body = OrderView)))]
+pub async fn forget(state: Data<State>, id: Path<String>) -> Answer<OrderView> {
+    answer(&state, move |service| service.forget_order(&id).and_then(|()| service.order(&id))).await
+}
+
+/// Let a held payment pay an order
+#[utoipa::path(post, path = "/api/payments/{id}/accept", params(("id" = String, Path)), request_body = Accept, responses((status = 200, description = "", body = PaymentView)))]
+pub async fn accept(
+    state: Data<State>,
+    request: HttpRequest,
+    id: Path<String>,
+    payload: Payload,
+) -> Answer<PaymentView> {
+    let Accept { order } = read_json(&state, &request, payload).await?;
+    answer(&state, move |service| service.accept_payment(&id, order)).await
+}
+
+/// Take a held payment off the list, delivering nothing
+#[utoipa::path(post, path = "/api/payments/{id}/dismiss", params(("id" = String, Path)), responses((status = 200, description = "", body = PaymentView)))]
+pub async fn dismiss(state: Data<State>, id: Path<String>) -> Answer<PaymentView> {
+    answer(&state, move |service| service.dismiss_payment(&id)).await
+}
+
+/// Ask the provider for a refund
+#[utoipa::path(post, path = "/api/payments/{id}/refund", params(("id" = String, Path), ("Idempotency-Key" = String, Header, min_length = 1, max_length = 255)),
+    request_body = Refund, responses((status = 200, description = "The intent that makes the refund", body = IntentView)))]
+pub async fn refund(
+    state: Data<State>,
+    request: HttpRequest,
+    id: Path<String>,
+    payload: Payload,
+) -> Answer<IntentView> {
+    let (key, Refund { amount }) = (request_key(&request), read_json(&state, &request, payload).await?);
+    answer(&state, move |service| Ok(service.refund_payment(&id, &key, amount.as_deref())?.1)).await
+}
+
+/// Read an event afresh
+#[utoipa::path(post, path = "/api/events/{id}/retry", params(("id" = String, Path)), responses((status = 200, description = "", body = EventView)))]
+pub async fn retry_event(state: Data<State>, id: Path<String>) -> Answer<EventView> {
+    answer(&state, move |service| service.retry_event(&id)).await
+}
+
+/// Retry an intent with the same key, mark it done, or cancel it
+#[utoipa::path(post, path = "/api/intents/{id}/{action}", params(("id" = String, Path), ("action" = IntentAction, Path)),
+    request_body = Seen, responses((status = 200, description = "", body = IntentView)))]
+pub async fn act_on_intent(
+    state: Data<State>,
+    request: HttpRequest,
+    path: Path<(String, IntentAction)>,
+    payload: Payload,
+) -> Answer<IntentView> {
+    let Seen { attempts } = read_json(&state, &request, payload).await?;
+    answer(&state, move |service| service.act_on_intent(&path.0, path.1, attempts)).await
+}
+
+/// Close a notice
+#[utoipa::path(post, path = "/api/notices/{id}/dismiss", params(("id" = String, Path)), responses((status = 204, description = "It is closed")))]
+pub async fn dismiss_notice(state: Data<State>, id: Path<String>) -> Result<HttpResponse, ApiError> {
+    call(&state, move |service| service.dismiss_notice(&id)).await?;
+    Ok(HttpResponse::NoContent().finish())
+}
+
+/// Add keys to a product's pool, one a line
+#[utoipa::path(post, path = "/api/products/{id}/keys", params(("id" = String, Path)), request_body(content = String, content_type = "text/plain"),
+    responses((status = 200, description = "", body = KeysImported)))]
+pub async fn import_keys(
+    state: Data<State>,
+    request: HttpRequest,
+    id: Path<String>,
+    payload: Payload,
+) -> Answer<KeysImported> {
+    let file = state.bodies.read(&request, payload, LARGEST_FILE).await?;
+    answer(&state, move |service| service.import_keys(&id, read_keys(file.as_ref())?)).await
+}
+
+/// Set a product's stock
+#[utoipa::path(put, path = "/api/products/{id}/stock", params(("id" = String, Path)), request_body = Stock, responses((status = 200, description = "", body = ProductView)))]
+pub async fn set_stock(
+    state: Data<State>,
+    request: HttpRequest,
+    id: Path<String>,
+    payload: Payload,
+) -> Answer<ProductView> {
+    let Stock { quantity } = read_json(&state, &request, payload).await?;
+    answer(&state, move |service| service.set_stock(&id, quantity)).await
+}
+
+/// Stop running effects; webhooks are still taken
+#[utoipa::path(post, path = "/api/pause", responses((status = 200, description = "", body = Stats)))]
+pub async fn pause(state: Data<State>) -> Answer<Stats> {
+    answer(&state, |service| service.pause().and_then(|()| service.stats())).await
+}
+
+/// Run effects again
+#[utoipa::path(post, path = "/api/resume", request_body = Resume, responses((status = 200, description = "", body = Stats)))]
+pub async fn resume(state: Data<State>, request: HttpRequest, payload: Payload) -> Answer<Stats> {
+    let Resume { assume } = read_json(&state, &request, payload).await?;
+    answer(&state, move |service| service.resume(assume).and_then(|_| service.stats())).await
+}

@@ -1,0 +1,139 @@
+//! The JSON API, and the OpenAPI document that is made from it.
+
+mod actions;
+mod error;
+mod reads;
+
+use actix_web::{
+    HttpRequest, HttpResponse,
+    http::StatusCode,
+    web::{self, Data, Json, Payload},
+};
+pub use error::{ApiError, error_response};
+pub use reads::ledger_csv;
+use serde::de::DeserializeOwned;
+use utoipa::{
+    OpenApi,
+    openapi::{
+        Content, Ref, ResponseBuilder,
+        security::{Http, HttpAuthScheme, SecurityScheme},
+    },
+};
+
+use super::{State, body::LARGEST_BODY, call};
+use crate::service::{Error, Result, Service};
+
+type Answer<T> = Result<Json<T>, ApiError>;
+
+async fn answer<T: Send + 'static>(
+    state: &Data<State>,
+    work: impl FnOnce(&Service) -> Result<T> + Send + 'static,
+) -> Answer<T> {
+    Ok(Json(call(state, work).await?))
+}
+
+/// Names each route once, for both the router and the document.
+macro_rules! api {
+    ($($path:literal => $($method:ident $module:ident::$handler:ident),+;)+) => {
+        #[derive(OpenApi)]
+        #[openapi(
+            info(title = "paidonce", description = "The admin API. Amounts are decimal strings in major units; times are RFC 3339."),
+            paths($($($module::$handler),+),+),
+            components(schemas(error::ErrorBody, crate::service::IntentAction)),
+            security(("admin_token" = []))
+        )]
+        struct Document;
+
+        pub fn routes(config: &mut web::ServiceConfig) {
+            $(config.service(
+                web::resource($path)
+                    $(.$method($module::$handler))+
+                    .default_service(web::to(|| wrong_method(&[$(stringify!($method)),+])))
+            );)+
+            config
+                .route("/api/{rest:.*}", web::to(|| async { error_response(StatusCode::NOT_FOUND, "there is no such call") }))
+                .app_data(web::QueryConfig::default().error_handler(|error, _| ApiError::from(Error::invalid("query", error.to_string())).into()))
+                .app_data(web::PathConfig::default().error_handler(|_, _| ApiError::from(Error::NotFound("there is no such call".into())).into()));
+        }
+    };
+}
+
+api! {
+    "/api/stats" => get reads::stats;
+    "/api/attention" => get reads::attention;
+    "/api/orders" => get reads::orders, post actions::import_orders;
+    "/api/orders/{id}" => get reads::order, put actions::register_order;
+    "/api/orders/{id}/timeline" => get reads::timeline;
+    "/api/orders/{id}/resend" => post actions::resend;
+    "/api/orders/{id}/renew" => post actions::renew;
+    "/api/orders/{id}/forget" => post actions::forget;
+    "/api/payments" => get reads::payments;
+    "/api/payments/{id}" => get reads::payment;
+    "/api/payments/{id}/accept" => post actions::accept;
+    "/api/payments/{id}/dismiss" => post actions::dismiss;
+    "/api/payments/{id}/refund" => post actions::refund;
+    "/api/events" => get reads::events;
+    "/api/events/{id}" => get reads::event;
+    "/api/events/{id}/retry" => post actions::retry_event;
+    "/api/intents" => get reads::intents;
+    "/api/intents/{id}" => get reads::intent;
+    "/api/intents/{id}/{action}" => post actions::act_on_intent;
+    "/api/notices/{id}/dismiss" => post actions::dismiss_notice;
+    "/api/ledger" => get reads::ledger;
+    "/api/ledger.csv" => get reads::ledger_csv;
+    "/api/products" => get reads::products;
+    "/api/products/{id}/keys" => post actions::import_keys;
+    "/api/products/{id}/stock" => put actions::set_stock;
+    "/api/sources" => get reads::sources;
+    "/api/pause" => post actions::pause;
+    "/api/resume" => post actions::resume;
+    "/api/openapi.json" => get reads::openapi;
+    "/metrics" => get reads::metrics;
+}
+
+async fn wrong_method(allowed: &[&str]) -> HttpResponse {
+    let allowed = allowed.join(", ").to_uppercase();
+    let mut response = error_response(StatusCode::METHOD_NOT_ALLOWED, &format!("this call takes {allowed}"));
+    allowed
+        .parse()
+        .into_iter()
+        .for_each(|allowed| _ = response.headers_mut().insert(actix_web::http::header::ALLOW, allowed));
+    response
+}
+
+fn document() -> utoipa::openapi::OpenApi {
+    let mut document = Document::openapi();
+    document
+        .components
+        .get_or_insert_default()
+        .add_security_scheme("admin_token", SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)));
+    let operations = document.paths.paths.values_mut().flat_map(|path| [&mut path.get, &mut path.put, &mut path.post]);
+    for operation in operations.flatten() {
+        for (status, _, meaning) in error::KINDS {
+            let content = Content::new(Some(Ref::from_schema_name("ErrorBody")));
+            let response = ResponseBuilder::new().description(meaning).content("application/json", content).build();
+            operation.responses.responses.insert(status.to_string(), response.into());
+        }
+    }
+    document
+}
+
+/// An empty body counts as `{}`. An error names the field.
+pub async fn read_json<T: DeserializeOwned>(
+    state: &State,
+    request: &HttpRequest,
+    payload: Payload,
+) -> Result<T, ApiError> {
+    let body = state.bodies.read(request, payload, LARGEST_BODY).await?;
+    let json = Some(body.as_ref().trim_ascii()).filter(|json| !json.is_empty()).unwrap_or(b"{}");
+    if !json.starts_with(b"{") {
+        return Err(Error::invalid("body", "must be a JSON object").into());
+    }
+    let mut reader = serde_json::Deserializer::from_slice(json);
+    let value = serde_path_to_error::deserialize(&mut reader).map_err(|error| {
+        let field = error.path().to_string();
+        Error::invalid(if field == "." || field == "?" { "body" } else { &field }, error.inner().to_string())
+    })?;
+    reader.end().map_err(|error| Error::invalid("body", error.to_string()))?;
+    Ok(value)
+}

@@ -1,0 +1,153 @@
+//! The API's calls that change nothing.
+
+use std::io;
+
+use actix_web::{
+    HttpResponse,
+    web::{self, Bytes, Data, Json, Path},
+};
+use serde::Deserialize;
+use tokio::sync::mpsc;
+use utoipa::IntoParams;
+
+use super::{Answer, ApiError, answer};
+use crate::{
+    service::{Attention, Moment, Page, Query, Service, SourceView, Stats, views::*},
+    web::{State, call, metrics},
+};
+
+/// Totals by state
+#[utoipa::path(get, path = "/api/stats", responses((status = 200, description = "", body = Stats)))]
+pub async fn stats(state: Data<State>) -> Answer<Stats> {
+    answer(&state, Service::stats).await
+}
+
+/// What waits for the owner
+#[utoipa::path(get, path = "/api/attention", responses((status = 200, description = "", body = Attention)))]
+pub async fn attention(state: Data<State>) -> Answer<Attention> {
+    answer(&state, Service::attention).await
+}
+
+/// Orders, newest first
+#[utoipa::path(get, path = "/api/orders", params(Query), responses((status = 200, description = "", body = Page<OrderView>)))]
+pub async fn orders(state: Data<State>, query: web::Query<Query>) -> Answer<Page<OrderView>> {
+    answer(&state, move |service| service.orders(&query)).await
+}
+
+/// One order
+#[utoipa::path(get, path = "/api/orders/{id}", params(("id" = String, Path)), responses((status = 200, description = "", body = OrderView)))]
+pub async fn order(state: Data<State>, id: Path<String>) -> Answer<OrderView> {
+    answer(&state, move |service| service.order(&id)).await
+}
+
+/// Payments, newest first
+#[utoipa::path(get, path = "/api/payments", params(Query), responses((status = 200, description = "", body = Page<PaymentView>)))]
+pub async fn payments(state: Data<State>, query: web::Query<Query>) -> Answer<Page<PaymentView>> {
+    answer(&state, move |service| service.payments(&query)).await
+}
+
+/// One payment
+#[utoipa::path(get, path = "/api/payments/{id}", params(("id" = String, Path)), responses((status = 200, description = "", body = PaymentDetail)))]
+pub async fn payment(state: Data<State>, id: Path<String>) -> Answer<PaymentDetail> {
+    answer(&state, move |service| service.payment(&id)).await
+}
+
+/// Events, newest first
+#[utoipa::path(get, path = "/api/events", params(Query), responses((status = 200, description = "", body = Page<EventView>)))]
+pub async fn events(state: Data<State>, query: web::Query<Query>) -> Answer<Page<EventView>> {
+    answer(&state, move |service| service.events(&query)).await
+}
+
+/// One event
+#[utoipa::path(get, path = "/api/events/{id}", params(("id" = String, Path)), responses((status = 200, description = "", body = EventView)))]
+pub async fn event(state: Data<State>, id: Path<String>) -> Answer<EventView> {
+    answer(&state, move |service| service.event(&id)).await
+}
+
+/// Intents, newest first
+#[utoipa::path(get, path = "/api/intents", params(Query), responses((status = 200, description = "", body = Page<IntentView>)))]
+pub async fn intents(state: Data<State>, query: web::Query<Query>) -> Answer<Page<IntentView>> {
+    answer(&state, move |service| service.intents(&query)).await
+}
+
+/// One intent
+#[utoipa::path(get, path = "/api/intents/{id}", params(("id" = String, Path)), responses((status = 200, description = "", body = IntentView)))]
+pub async fn intent(state: Data<State>, id: Path<String>) -> Answer<IntentView> {
+    answer(&state, move |service| service.intent(&id)).await
+}
+
+/// Ledger entries, newest first
+#[utoipa::path(get, path = "/api/ledger", params(Query), responses((status = 200, description = "", body = Page<LedgerView>)))]
+pub async fn ledger(state: Data<State>, query: web::Query<Query>) -> Answer<Page<LedgerView>> {
+    answer(&state, move |service| service.ledger(&query)).await
+}
+
+/// An order's story
+#[utoipa::path(get, path = "/api/orders/{id}/timeline", params(("id" = String, Path)), responses((status = 200, description = "", body = Page<Moment>)))]
+pub async fn timeline(state: Data<State>, id: Path<String>) -> Answer<Page<Moment>> {
+    answer(&state, move |service| service.order_timeline(&id).map(Page::whole)).await
+}
+
+/// Products, with their stock and keys
+#[utoipa::path(get, path = "/api/products", responses((status = 200, description = "", body = Page<ProductView>)))]
+pub async fn products(state: Data<State>) -> Answer<Page<ProductView>> {
+    answer(&state, |service| service.products().map(Page::whole)).await
+}
+
+/// Sources, and how they are doing
+#[utoipa::path(get, path = "/api/sources", responses((status = 200, description = "", body = Page<SourceView>)))]
+pub async fn sources(state: Data<State>) -> Answer<Page<SourceView>> {
+    answer(&state, |service| service.sources().map(Page::whole)).await
+}
+
+/// This document
+#[utoipa::path(get, path = "/api/openapi.json", responses((status = 200, description = "", body = Object)))]
+pub async fn openapi() -> Json<utoipa::openapi::OpenApi> {
+    Json(super::document())
+}
+
+/// Prometheus metrics
+#[utoipa::path(get, path = "/metrics", responses((status = 200, description = "", body = String, content_type = "application/openmetrics-text")))]
+pub async fn metrics(state: Data<State>) -> Result<HttpResponse, ApiError> {
+    Ok(HttpResponse::Ok().content_type(metrics::CONTENT_TYPE).body(call(&state, metrics::scrape).await?))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Period {
+    /// The first UTC day, as 2027-01-01, or a time.
+    from: Option<String>,
+    /// The last, included.
+    to: Option<String>,
+}
+
+/// Passes what is written on to a response, as fast as the client reads.
+struct Pipe(mpsc::Sender<io::Result<Bytes>>);
+
+impl io::Write for Pipe {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.blocking_send(Ok(Bytes::copy_from_slice(bytes))).map_err(|_| io::ErrorKind::BrokenPipe)?;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// The ledger as CSV
+#[utoipa::path(get, path = "/api/ledger.csv", params(Period), responses((status = 200, description = "", body = String, content_type = "text/csv")))]
+pub async fn ledger_csv(state: Data<State>, period: web::Query<Period>) -> Result<HttpResponse, ApiError> {
+    let period = Service::ledger_period(&period.from, &period.to)?;
+    let (sender, mut chunks) = mpsc::channel(4);
+    actix_web::rt::task::spawn_blocking(move || {
+        // An error cuts the connection, so that half an export cannot pass for a whole one.
+        if let Err(error) = state.service.export_ledger(period, Pipe(sender.clone())) {
+            let _ = sender.blocking_send(Err(io::Error::other(error)));
+        }
+    });
+    Ok(HttpResponse::Ok()
+        .content_type("text/csv; charset=utf-8")
+        .insert_header(("content-disposition", "attachment; filename=\"ledger.csv\""))
+        .streaming(futures_util::stream::poll_fn(move |context| chunks.poll_recv(context))))
+}

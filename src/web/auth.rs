@@ -1,0 +1,157 @@
+//! Who may use the admin port: the bearer of the admin token, or a browser that has signed in with it.
+
+use std::{
+    collections::HashMap,
+    time::{Duration, Instant},
+};
+
+use actix_web::{
+    HttpMessage, HttpRequest, HttpResponse,
+    body::BoxBody,
+    cookie_0_18::{Cookie, SameSite},
+    dev::{ServiceRequest, ServiceResponse},
+    http::{StatusCode, header},
+    middleware::Next,
+    web::Data,
+};
+use parking_lot::Mutex;
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+use super::{
+    State,
+    api::error_response,
+    throttle::{Throttle, peer},
+};
+use crate::{
+    config::{Config, Secret},
+    domain::ids::same_secret,
+};
+
+const SESSION_LIFE: Duration = Duration::from_secs(12 * 60 * 60);
+const LINK_LIFE: Duration = Duration::from_secs(30 * 60);
+const GUESSES_A_MINUTE: u32 = 10;
+pub const SIGN_IN: &str = "/sign-in";
+
+/// Secrets are kept and compared as hashes, so that neither memory nor timing gives one away.
+type Hash = [u8; 32];
+
+fn hash(secret: &str) -> Hash {
+    Sha256::digest(secret).into()
+}
+
+#[derive(Clone)]
+pub struct Session {
+    id: Hash,
+    pub csrf: String,
+    ends: Instant,
+    /// Whether the last action went well, and what to say of it.
+    flash: Option<(bool, String)>,
+}
+
+pub enum Denied {
+    Wrong,
+    Throttled,
+}
+
+pub struct Gate {
+    token: Hash,
+    /// Cookies ignore ports, so each server on a host needs its own name.
+    cookie_name: String,
+    sessions: Mutex<HashMap<Hash, Session>>,
+    link: Mutex<Option<(Hash, Instant)>>,
+    guesses: Throttle,
+    last_guess: Mutex<Hash>,
+}
+
+impl Gate {
+    pub fn new(config: &Config) -> Self {
+        Self {
+            token: hash(config.admin_token.expose()),
+            cookie_name: format!("paidonce_{}", config.admin_listen.port()),
+            sessions: Mutex::default(),
+            link: Mutex::default(),
+            guesses: Throttle::new(GUESSES_A_MINUTE),
+            last_guess: Mutex::default(),
+        }
+    }
+
+    pub fn check_token(&self, request: &HttpRequest, token: &str) -> Result<(), Denied> {
+        let guess = hash(token.trim());
+        let is_right = same_secret(&self.token, &guess);
+        // A script stuck on an old token is not guessing, and must not lock the shop's backend out.
+        let is_new_guess = !is_right && std::mem::replace(&mut *self.last_guess.lock(), guess) != guess;
+        match self.guesses.allow(peer(request), is_new_guess.into()) {
+            false => Err(Denied::Throttled),
+            true => is_right.then_some(()).ok_or(Denied::Wrong),
+        }
+    }
+
+    pub fn new_link_code(&self) -> String {
+        let code = Secret::random().expose().to_owned();
+        *self.link.lock() = Some((hash(&code), Instant::now() + LINK_LIFE));
+        code
+    }
+
+    pub fn spend_link_code(&self, code: &str) -> bool {
+        self.link.lock().take_if(|(known, ends)| *known == hash(code) && Instant::now() < *ends).is_some()
+    }
+
+    /// Returns the value of its `Set-Cookie` header.
+    pub fn open_session(&self, request: &HttpRequest) -> String {
+        let (secret, now) = (Secret::random(), Instant::now());
+        let id = hash(secret.expose());
+        let mut sessions = self.sessions.lock();
+        sessions.retain(|_, session| now < session.ends);
+        sessions.insert(
+            id,
+            Session { id, csrf: Secret::random().expose().to_owned(), ends: now + SESSION_LIFE, flash: None },
+        );
+        let cookie =
+            Cookie::build((&self.cookie_name, secret.expose())).path("/").http_only(true).same_site(SameSite::Strict);
+        cookie.secure(request.connection_info().scheme() == "https").to_string()
+    }
+
+    pub fn close_session(&self, session: &Session) {
+        self.sessions.lock().remove(&session.id);
+    }
+
+    /// Sets what the session's next page says, and returns what it would have said.
+    pub fn swap_flash(&self, session: &Session, flash: Option<(bool, String)>) -> Option<(bool, String)> {
+        std::mem::replace(&mut self.sessions.lock().get_mut(&session.id)?.flash, flash)
+    }
+
+    fn session(&self, request: &HttpRequest) -> Option<Session> {
+        let id = hash(request.cookie_0_18(&self.cookie_name)?.value());
+        self.sessions.lock().get(&id).filter(|session| Instant::now() < session.ends).cloned()
+    }
+}
+
+/// Stands before every route of the admin port, so that a new one cannot be left open by mistake.
+pub async fn guard(
+    state: Data<State>,
+    request: ServiceRequest,
+    next: Next<BoxBody>,
+) -> actix_web::Result<ServiceResponse> {
+    // The router matches the decoded path, so we must too.
+    let path = request.match_info().as_str();
+    let is_for_programs = path.starts_with("/api") || path == "/metrics";
+    let authorization =
+        request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+    let bearer = authorization.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+    let admitted = match (bearer, state.gate.session(request.request())) {
+        _ if path == SIGN_IN => Ok(()),
+        (Some((_, token)), _) => state.gate.check_token(request.request(), token),
+        (None, Some(session)) if !is_for_programs => Ok(_ = request.extensions_mut().insert(session)),
+        (None, _) => Err(Denied::Wrong),
+    };
+    let refusal: HttpResponse = match admitted {
+        Ok(()) => return next.call(request).await,
+        Err(Denied::Throttled) => error_response(StatusCode::TOO_MANY_REQUESTS, "too many wrong tokens; wait a minute"),
+        Err(Denied::Wrong) if is_for_programs => {
+            error_response(StatusCode::UNAUTHORIZED, "send Authorization: Bearer <admin_token>")
+        }
+        Err(Denied::Wrong) => state.pages.render(StatusCode::UNAUTHORIZED, "sign-in", &json!({})),
+    };
+    Ok(request.into_response(refusal))
+}

@@ -1,0 +1,95 @@
+//! What buyers and their software reach: the order's page, its downloads, the return link and the key check.
+
+use actix_files::NamedFile;
+use actix_web::{
+    HttpRequest, HttpResponse,
+    http::{Method, StatusCode, header},
+    web::{self, Data, Path, Payload},
+};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::{
+    State,
+    api::{ApiError, error_response, read_json},
+    call,
+    pages::see_other,
+    throttle::client,
+};
+use crate::service::{BuyerPage, Error, Result, Return};
+
+pub fn routes(config: &mut web::ServiceConfig) {
+    let readable = |path: &str| {
+        web::resource(path).guard(actix_web::guard::Any(actix_web::guard::Get()).or(actix_web::guard::Head()))
+    };
+    config
+        .service(readable("/orders/{token}").to(order))
+        .service(readable("/orders/{token}/files/{product}").to(download))
+        .service(readable("/return/{source}/{id}").to(return_link))
+        .service(web::resource("/keys/check").post(check_key));
+}
+
+fn show(state: &State, page: Result<BuyerPage>) -> HttpResponse {
+    let (status, page) = match page {
+        Ok(page) => (StatusCode::OK, json!(page)),
+        Err(Error::NotFound(_)) => (StatusCode::NOT_FOUND, json!({ "stage": "missing" })),
+        Err(Error::Conflict(_)) => (StatusCode::GONE, json!({ "stage": "closed" })),
+        Err(_) => (StatusCode::SERVICE_UNAVAILABLE, json!({ "stage": "unavailable" })),
+    };
+    let config = state.service.config();
+    let context = json!({ "page": page, "shop": config.shop_name, "support": config.support_email });
+    state.pages.render(status, "buyer", &context)
+}
+
+async fn order(state: Data<State>, token: Path<String>) -> HttpResponse {
+    show(&state, call(&state, move |service| service.order_page(&token)).await)
+}
+
+async fn return_link(state: Data<State>, path: Path<(String, String)>) -> HttpResponse {
+    match call(&state, move |service| service.return_from_checkout(&path.0, &path.1)).await {
+        Ok(Return::Order(token)) => {
+            // A proxy may serve us under a path.
+            let public_url = state.service.config().public_url.as_deref().and_then(|url| url::Url::parse(url).ok());
+            see_other(&format!(
+                "{}/orders/{token}",
+                public_url.as_ref().map_or("", |url| url.path().trim_end_matches('/'))
+            ))
+        }
+        Ok(Return::Status(page)) => show(&state, Ok(page)),
+        Err(error) => show(&state, Err(error)),
+    }
+}
+
+async fn download(state: Data<State>, request: HttpRequest, path: Path<(String, String)>) -> HttpResponse {
+    let range = request.headers().get(header::RANGE).and_then(|range| range.to_str().ok());
+    let first_byte =
+        range.and_then(|range| range.strip_prefix("bytes=")?.split('-').next()?.trim().parse::<u64>().ok());
+    let (begins, is_only_asking) = (first_byte.unwrap_or(0) == 0, request.method() == Method::HEAD);
+    let opened = call(&state, move |service| {
+        let file = service.open_download(&path.0, &path.1, begins, is_only_asking)?;
+        Ok(NamedFile::open(&file)
+            .inspect_err(|error| log::error!("a buyer cannot download {}: {error}", file.display()))?)
+    });
+    match opened.await {
+        Ok(file) => {
+            let mut disposition = file.content_disposition().clone();
+            disposition.disposition = header::DispositionType::Attachment;
+            file.set_content_disposition(disposition).into_response(&request)
+        }
+        Err(error) => show(&state, Err(error)),
+    }
+}
+
+#[derive(Deserialize)]
+struct KeyQuestion {
+    key: String,
+}
+
+/// A POST, so that keys stay out of proxies' logs.
+async fn check_key(state: Data<State>, request: HttpRequest, payload: Payload) -> Result<HttpResponse, ApiError> {
+    if !state.key_checks.allow(client(&request), 1) {
+        return Ok(error_response(StatusCode::TOO_MANY_REQUESTS, "too many checks; try again in a minute"));
+    }
+    let KeyQuestion { key } = read_json(&state, &request, payload).await?;
+    Ok(HttpResponse::Ok().json(call(&state, move |service| service.check_key(&key)).await?))
+}

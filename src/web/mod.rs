@@ -1,0 +1,155 @@
+//! The two HTTP servers. This is the only code that names actix.
+
+mod api;
+mod auth;
+mod body;
+mod buyer;
+mod dashboard;
+mod metrics;
+mod pages;
+mod throttle;
+mod webhooks;
+
+use std::{
+    io,
+    net::{SocketAddr, TcpListener},
+    sync::Arc,
+    thread::JoinHandle,
+    time::Duration,
+};
+
+use actix_web::{
+    App, HttpServer,
+    dev::ServerHandle,
+    middleware::{DefaultHeaders, from_fn},
+    rt::System,
+    web::{self, Data},
+};
+
+use self::{auth::Gate, pages::Pages, throttle::Throttle};
+use crate::{
+    config::Config,
+    service::{Result, Service},
+};
+
+const MOST_CONNECTIONS: usize = 4096;
+const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
+/// Longer than a reverse proxy keeps an idle connection, so that we never close one that it is about to use.
+const KEEP_ALIVE: Duration = Duration::from_secs(130);
+const BLOCKING_THREADS: usize = 8;
+const KEY_CHECKS_A_MINUTE: u32 = 60;
+
+struct State {
+    service: Arc<Service>,
+    pages: Pages,
+    gate: Gate,
+    key_checks: Throttle,
+    bodies: body::Budget,
+}
+
+/// Runs a use case off the server's own thread, as it may wait for the disk.
+async fn call<T: Send + 'static>(
+    state: &Data<State>,
+    work: impl FnOnce(&Service) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let service = Arc::clone(&state.service);
+    web::block(move || work(&service)).await.map_err(io::Error::other)?
+}
+
+pub struct Ports {
+    public: TcpListener,
+    admin: TcpListener,
+}
+
+impl Ports {
+    /// Puts the addresses that were really bound into `config`, which may have asked for any free port.
+    pub fn bind(config: &mut Config) -> io::Result<Self> {
+        let bind = |key: &str, address: &mut SocketAddr| {
+            let listener = TcpListener::bind(*address).map_err(|error| {
+                io::Error::new(
+                    error.kind(),
+                    format!("cannot listen on {address}: {error}; set `{key}` to another address"),
+                )
+            })?;
+            // The standard library's backlog of 128 is too short for a provider's burst.
+            rustix::net::listen(&listener, MOST_CONNECTIONS as i32)?;
+            *address = listener.local_addr()?;
+            Ok::<_, io::Error>(listener)
+        };
+        Ok(Self { public: bind("listen", &mut config.listen)?, admin: bind("admin_listen", &mut config.admin_listen)? })
+    }
+}
+
+pub struct Web {
+    state: Data<State>,
+    handles: [ServerHandle; 2],
+    thread: JoinHandle<()>,
+}
+
+fn safety_headers(state: &State) -> DefaultHeaders {
+    DefaultHeaders::new()
+        .add(("cache-control", "no-store"))
+        .add(("content-security-policy", state.pages.security_policy.as_str()))
+        .add(("referrer-policy", "same-origin"))
+        .add(("x-content-type-options", "nosniff"))
+        .add(("x-robots-tag", "noindex, nofollow"))
+}
+
+impl Web {
+    pub fn start(service: Arc<Service>, ports: Ports) -> io::Result<Self> {
+        let state = Data::new(State {
+            gate: Gate::new(service.config()),
+            pages: Pages::new(),
+            key_checks: Throttle::new(KEY_CHECKS_A_MINUTE),
+            bodies: body::Budget::default(),
+            service,
+        });
+        let (for_public, for_admin) = (state.clone(), state.clone());
+        let public = move || {
+            let buyers = web::scope("").wrap(safety_headers(&for_public).add(("referrer-policy", "no-referrer")));
+            App::new().app_data(for_public.clone()).configure(webhooks::routes).service(buyers.configure(buyer::routes))
+        };
+        let admin = move || {
+            let app = App::new().app_data(for_admin.clone()).configure(api::routes).configure(dashboard::routes);
+            app.wrap(from_fn(auth::guard)).wrap(safety_headers(&for_admin))
+        };
+        macro_rules! serve {
+            ($app:expr, $listener:expr, $workers:expr) => {
+                HttpServer::new($app)
+                    .workers($workers)
+                    .worker_max_blocking_threads(BLOCKING_THREADS)
+                    .max_connections(MOST_CONNECTIONS / $workers)
+                    .client_request_timeout(HEAD_TIMEOUT)
+                    .keep_alive(KEEP_ALIVE)
+                    .tcp_nodelay(true)
+                    .shutdown_timeout(10)
+                    .disable_signals()
+                    .listen($listener)?
+                    .run()
+            };
+        }
+        // The writer and the effects need cores too.
+        let workers = std::thread::available_parallelism().map_or(1, |cores| (cores.get() / 2).clamp(1, 4));
+        let (public, admin) = (serve!(public, ports.public, workers), serve!(admin, ports.admin, 1));
+        let handles = [public.handle(), admin.handle()];
+        let thread = std::thread::Builder::new().name("web".to_owned()).spawn(move || {
+            if let Err(error) = System::new().block_on(futures_util::future::try_join(public, admin)) {
+                log::error!("the web server has stopped: {error}");
+                std::process::exit(1);
+            }
+        })?;
+        Ok(Self { state, handles, thread })
+    }
+
+    /// Signs one browser in, once, within half an hour.
+    pub fn sign_in_link(&self) -> String {
+        let code = self.state.gate.new_link_code();
+        format!("http://{}/sign-in?code={code}", self.state.service.config().admin_listen)
+    }
+
+    /// Stops accepting, and answers the requests in flight.
+    pub fn stop(self) {
+        System::new().block_on(futures_util::future::join_all(self.handles.iter().map(|handle| handle.stop(true))));
+        let _ = self.thread.join();
+    }
+}
