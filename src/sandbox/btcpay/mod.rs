@@ -1,0 +1,228 @@
+//! A BTCPay Server with one store: its invoices and their webhooks. `greenfield` is its API.
+
+mod greenfield;
+
+use std::{collections::HashSet, io, sync::Arc};
+
+use indexmap::IndexMap;
+use parking_lot::{Mutex, MutexGuard};
+use rust_decimal::Decimal;
+use serde_json::{Value, json};
+
+use super::{
+    API_KEY, Ids, Sale, Signed, StandIn, Step, Trouble, through_trouble,
+    wire::{Request, Response, Server},
+};
+use crate::{
+    domain::{ids::hmac_sha256, states::ProviderKind, time::SECOND},
+    service::Clock,
+};
+
+pub const STORE: &str = "SandboxStore";
+
+/// The store's records, in Greenfield's shapes.
+pub struct Records {
+    pub invoices: IndexMap<String, Value>,
+    pub pull_payments: IndexMap<String, Value>,
+    pub payouts: Vec<Value>,
+    pub webhooks: Vec<Value>,
+    pub permissions: Vec<&'static str>,
+    /// Whether invoices are paid on-chain rather than over Lightning.
+    pub pays_on_chain: bool,
+    store_id: String,
+    delivered: HashSet<String>,
+    clock: Clock,
+    ids: Ids,
+}
+
+#[derive(Clone)]
+struct Shared {
+    records: Arc<Mutex<Records>>,
+    trouble: Arc<Mutex<Trouble>>,
+}
+
+impl Shared {
+    fn answer(&self, request: &Request) -> Response {
+        through_trouble(&self.trouble, request, || self.records.lock().answer(request))
+    }
+}
+
+pub struct Btcpay {
+    server: Server,
+    shared: Shared,
+}
+
+impl Btcpay {
+    pub fn start(clock: &Clock, store_id: &str, port: u16) -> io::Result<Self> {
+        let records = Records {
+            invoices: IndexMap::new(),
+            pull_payments: IndexMap::new(),
+            payouts: Vec::new(),
+            webhooks: Vec::new(),
+            permissions: vec![
+                "canviewinvoices",
+                "canviewpullpayments",
+                "cancreatenonapprovedpullpayments",
+                "webhooks.canmodifywebhooks",
+            ],
+            pays_on_chain: true,
+            store_id: store_id.to_owned(),
+            delivered: HashSet::new(),
+            clock: clock.clone(),
+            ids: Ids::new(clock),
+        };
+        let shared = Shared { records: Arc::new(records.into()), trouble: Arc::default() };
+        let own = shared.clone();
+        Ok(Self { server: Server::http(port, move |request| own.answer(&request))?, shared })
+    }
+
+    pub fn records(&self) -> MutexGuard<'_, Records> {
+        self.shared.records.lock()
+    }
+}
+
+impl Records {
+    fn seconds(&self) -> i64 {
+        self.clock.now() / SECOND
+    }
+
+    fn envelope(&mut self, kind: &str) -> Value {
+        let delivery = self.ids.next("");
+        json!({
+            "deliveryId": delivery, "originalDeliveryId": delivery, "isRedelivery": false, "webhookId": "SandboxWebhook",
+            "type": kind, "timestamp": self.seconds(), "storeId": self.store_id,
+        })
+    }
+
+    pub fn event(&mut self, kind: &str, invoice: &str) -> Value {
+        let mut event = self.envelope(kind);
+        (event["invoiceId"], event["metadata"]) = (invoice.into(), self.invoices[invoice]["metadata"].clone());
+        let flags: &[&str] = match kind {
+            "InvoiceSettled" => &["overPaid", "manuallyMarked"],
+            "InvoiceProcessing" => &["overPaid"],
+            "InvoiceInvalid" => &["manuallyMarked"],
+            "InvoiceExpired" => &["partiallyPaid"],
+            _ => &[],
+        };
+        let detail = &self.invoices[invoice]["additionalStatus"];
+        for flag in flags {
+            event[flag] = [("overPaid", "PaidOver"), ("manuallyMarked", "Marked"), ("partiallyPaid", "PaidPartial")]
+                .iter()
+                .any(|(name, status)| name == flag && detail == status)
+                .into();
+        }
+        event
+    }
+
+    /// `status` is written `Expired/PaidLate`. With no `paid`, the invoice's own amount has arrived.
+    pub fn set(&mut self, invoice: &str, status: &str, paid: Option<&str>) {
+        let (status, detail) = status.split_once('/').unwrap_or((status, "None"));
+        let invoice = &mut self.invoices[invoice];
+        (invoice["status"], invoice["additionalStatus"]) = (status.into(), detail.into());
+        invoice["paidAmount"] = paid.map_or_else(|| invoice["amount"].clone(), Value::from);
+    }
+
+    /// Offers a refund, and returns the pull payment's id.
+    pub fn offer(&mut self, name: &str, amount: &str, currency: &str) -> String {
+        let id = self.ids.next("");
+        let pull = json!({
+            "id": id, "name": name, "description": "", "amount": amount, "currency": currency, "BOLT11Expiration": "30",
+            "autoApproveClaims": false, "archived": false, "viewLink": format!("http://127.0.0.1/pull-payments/{id}"),
+        });
+        self.pull_payments.insert(id.clone(), pull);
+        id
+    }
+
+    /// The buyer claims all of a refund, and it is paid. Returns the event that tells of it.
+    pub fn pay_out(&mut self, pull_payment: &str) -> Value {
+        let (id, pull) = (self.ids.next(""), &self.pull_payments[pull_payment]);
+        self.payouts.push(json!({
+            "id": id, "revision": 1, "pullPaymentId": pull_payment, "date": self.seconds().to_string(), "destination": "bcrt1qsandbox",
+            "originalCurrency": pull["currency"], "originalAmount": pull["amount"], "payoutCurrency": "BTC", "payoutAmount": "0.0001",
+            "payoutMethodId": "BTC-CHAIN", "state": "Completed", "metadata": {},
+        }));
+        let mut event = self.envelope("PayoutUpdated");
+        (event["payoutId"], event["pullPaymentId"], event["payoutState"]) =
+            (id.into(), pull_payment.into(), "Completed".into());
+        event
+    }
+}
+
+impl StandIn for Btcpay {
+    fn kind(&self) -> ProviderKind {
+        ProviderKind::Btcpay
+    }
+
+    fn url(&self) -> String {
+        self.server.url()
+    }
+
+    fn source_lines(&self) -> String {
+        format!(
+            "provider = \"btcpay\"\nurl = \"{}\"\nstore_id = \"{}\"\napi_key = \"{API_KEY}\"\n",
+            self.url(),
+            self.records().store_id
+        )
+    }
+
+    fn trouble(&self) -> MutexGuard<'_, Trouble> {
+        self.shared.trouble.lock()
+    }
+
+    fn open(&self, sale: &Sale) -> String {
+        let mut records = self.records();
+        let (id, now) = (records.ids.next(""), records.seconds());
+        let mut metadata = json!({ "orderId": sale.order, "buyerEmail": sale.email, "buyerName": sale.name });
+        if let Some((code, count)) = &sale.item {
+            (metadata["itemCode"], metadata["posData"]) =
+                (json!(code), json!({ "cart": [{ "id": code, "count": count }] }));
+        }
+        metadata.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+        let invoice = json!({
+            "id": id, "storeId": records.store_id, "type": "Standard", "status": "New", "additionalStatus": "None",
+            "amount": sale.price.amount_text(), "paidAmount": "0", "currency": sale.price.currency, "metadata": metadata,
+            "createdTime": now, "expirationTime": now + 900, "monitoringExpiration": now + 900 + 86_400,
+            "checkoutLink": format!("{}/i/{id}", self.url()), "archived": false, "availableStatusesForManualMarking": [],
+            "checkout": { "speedPolicy": "MediumSpeed", "paymentMethods": ["BTC-CHAIN", "BTC-LN"], "paymentTolerance": 0.0 },
+        });
+        records.invoices.insert(id.clone(), invoice);
+        id
+    }
+
+    fn step(&self, payment: &str, step: Step) -> Value {
+        let mut records = self.records();
+        let (kind, status, paid) = match step {
+            Step::Processing => ("InvoiceProcessing", "Processing", None),
+            Step::Settle => ("InvoiceSettled", "Settled", None),
+            Step::Echo => ("InvoicePaymentSettled", "Settled", None),
+            Step::Fail => ("InvoiceExpired", "Expired", Some("0")),
+            Step::Late => ("InvoicePaidAfterExpiration", "Expired/PaidLate", None),
+            Step::Refund(amount) => {
+                let currency = records.invoices[payment]["currency"].as_str().unwrap_or_default().to_owned();
+                let pull_payment = records.offer(&format!("Refund {payment}"), &amount.to_string(), &currency);
+                return records.pay_out(&pull_payment);
+            }
+        };
+        records.set(payment, status, paid);
+        records.event(kind, payment)
+    }
+
+    fn sign(&self, event: &Value, secret: &str) -> Signed {
+        let (mut records, mut event) = (self.records(), event.clone());
+        if !records.delivered.insert(event["deliveryId"].to_string()) {
+            (event["deliveryId"], event["isRedelivery"]) = (records.ids.next("").into(), true.into());
+        }
+        let body = format!("{event:#}");
+        Signed { header: ("BTCPay-Sig", signature(secret, &body)), body }
+    }
+
+    fn refunds(&self, payment: &str) -> Vec<Decimal> {
+        let records = self.records();
+        let asked = records.pull_payments.values().filter(|pull| pull["description"] == payment);
+        asked.filter_map(|pull| pull["amount"].as_str()?.parse().ok()).collect()
+    }
+}
+
+pub fn signature(secret: &str, body: &str) -> String {
+    format!("sha256={}", hex::encode(hmac_sha256(secret.as_bytes(), &[body.as_bytes()])))
+}

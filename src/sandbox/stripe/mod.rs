@@ -1,0 +1,220 @@
+//! A Stripe account: its Checkout purchases and their events. `rest` is its API.
+
+mod rest;
+
+use std::{collections::HashMap, io, sync::Arc};
+
+use parking_lot::{Mutex, MutexGuard};
+use rust_decimal::{Decimal, prelude::ToPrimitive};
+use serde_json::{Value, json};
+
+use super::{API_KEY, Ids, Sale, Signed, StandIn, Step, Trouble, through_trouble, wire::Server};
+use crate::{
+    domain::{ids::hmac_sha256, states::ProviderKind, time::SECOND},
+    providers::stripe::{API_VERSION, decimals},
+    service::Clock,
+};
+
+/// One purchase, as the objects that Stripe's events carry once it has succeeded.
+#[derive(Clone)]
+pub struct Purchase {
+    pub session: Value,
+    pub intent: Value,
+    pub charge: Value,
+    line: Value,
+}
+
+pub struct Records {
+    /// By PaymentIntent id.
+    pub purchases: HashMap<String, Purchase>,
+    pub events: Vec<Value>,
+    pub refunds: Vec<Value>,
+    pub endpoints: Vec<Value>,
+    /// Stripe forgets these after a day.
+    pub idempotency_keys: HashMap<String, Value>,
+    /// Any of `livemode`, `account` and `metadata`, for every event.
+    account: Value,
+    deliveries: HashMap<String, i64>,
+    clock: Clock,
+    ids: Ids,
+}
+
+pub struct Stripe {
+    server: Server,
+    records: Arc<Mutex<Records>>,
+    trouble: Arc<Mutex<Trouble>>,
+}
+
+impl Stripe {
+    pub fn start(clock: &Clock, account: Value, port: u16) -> io::Result<Self> {
+        let records = Arc::new(Mutex::new(Records {
+            purchases: HashMap::new(),
+            events: Vec::new(),
+            refunds: Vec::new(),
+            endpoints: Vec::new(),
+            idempotency_keys: HashMap::new(),
+            deliveries: HashMap::new(),
+            clock: clock.clone(),
+            ids: Ids::new(clock),
+            account,
+        }));
+        let trouble = Arc::<Mutex<Trouble>>::default();
+        let (own_records, own_trouble) = (Arc::clone(&records), Arc::clone(&trouble));
+        let server = Server::http(port, move |request| {
+            through_trouble(&own_trouble, &request, || own_records.lock().answer(&request))
+        })?;
+        Ok(Self { server, records, trouble })
+    }
+
+    pub fn records(&self) -> MutexGuard<'_, Records> {
+        self.records.lock()
+    }
+}
+
+/// `object` with `changes` laid over it.
+pub fn with(object: &Value, changes: Value) -> Value {
+    let mut object = object.clone();
+    changes.as_object().into_iter().flatten().for_each(|(field, value)| object[field] = value.clone());
+    object
+}
+
+fn scale(currency: &str) -> Decimal {
+    10_i64.pow(decimals(&currency.to_uppercase()).unwrap_or(0)).into()
+}
+
+impl Records {
+    fn seconds(&self) -> i64 {
+        self.clock.now() / SECOND
+    }
+
+    /// Adds an event to the account's list, and returns it.
+    pub fn event(&mut self, kind: &str, object: Value) -> Value {
+        let mut event = json!({
+            "id": self.ids.next("evt_"), "object": "event", "type": kind, "created": self.seconds(), "api_version": API_VERSION,
+            "livemode": self.account["livemode"].as_bool().unwrap_or(true), "pending_webhooks": 1,
+            "request": { "id": null, "idempotency_key": null }, "data": { "object": object },
+        });
+        if let Some(account) = self.account["account"].as_str() {
+            event["account"] = account.into();
+        }
+        self.events.push(event.clone());
+        event
+    }
+
+    /// Makes a refund, and returns the event that tells of it.
+    pub fn refund(&mut self, payment: &str, minor: i64, metadata: Value) -> Value {
+        let (id, created) = (self.ids.next("re_"), self.seconds());
+        let charge = &mut self.purchases.get_mut(payment).expect("a payment that was opened").charge;
+        charge["amount_refunded"] = (charge["amount_refunded"].as_i64().unwrap_or(0) + minor).into();
+        let refund = json!({
+            "id": id, "object": "refund", "amount": minor, "currency": charge["currency"], "charge": charge["id"],
+            "payment_intent": payment, "status": "succeeded", "created": created, "metadata": metadata,
+        });
+        self.refunds.push(refund.clone());
+        self.event("refund.created", refund)
+    }
+}
+
+impl StandIn for Stripe {
+    fn kind(&self) -> ProviderKind {
+        ProviderKind::Stripe
+    }
+
+    fn url(&self) -> String {
+        self.server.url()
+    }
+
+    fn source_lines(&self) -> String {
+        format!("provider = \"stripe\"\nurl = \"{}\"\napi_key = \"{API_KEY}\"\n", self.url())
+    }
+
+    fn trouble(&self) -> MutexGuard<'_, Trouble> {
+        self.trouble.lock()
+    }
+
+    fn open(&self, sale: &Sale) -> String {
+        let mut records = self.records();
+        let [id, session_id, charge_id] = ["pi_", "cs_", "ch_"].map(|prefix| records.ids.next(prefix));
+        let amount = (sale.price.amount * scale(&sale.price.currency)).to_i64();
+        let shared = json!({ "currency": sale.price.currency.to_lowercase(), "created": records.seconds(), "livemode": records.account["livemode"].as_bool().unwrap_or(true) });
+        // A backend can put its order's id on the PaymentIntent; a Payment Link cannot.
+        let on_intent = sale
+            .order
+            .as_ref()
+            .filter(|_| sale.link.is_none())
+            .map_or_else(|| json!({}), |order| json!({ "order_id": order }));
+        let contact = json!({ "email": sale.email, "name": sale.name, "phone": null, "address": null });
+        let (price, quantity) = sale.item.clone().unwrap_or(("price_sandbox".to_owned(), 1));
+        let purchase = Purchase {
+            session: with(
+                &shared,
+                json!({
+                    "id": session_id, "object": "checkout.session", "mode": "payment", "status": "complete", "payment_status": "paid",
+                    "payment_intent": id, "payment_link": sale.link, "client_reference_id": sale.order, "amount_subtotal": amount, "amount_total": amount,
+                    "customer_details": contact, "custom_fields": [], "metadata": with(&json!({}), records.account["metadata"].clone()),
+                }),
+            ),
+            intent: with(
+                &shared,
+                json!({
+                    "id": id, "object": "payment_intent", "status": "succeeded", "amount": amount, "amount_received": amount,
+                    "latest_charge": charge_id, "receipt_email": null, "metadata": on_intent,
+                }),
+            ),
+            charge: with(
+                &shared,
+                json!({
+                    "id": charge_id, "object": "charge", "status": "succeeded", "paid": true, "captured": true, "payment_intent": id,
+                    "amount": amount, "amount_captured": amount, "amount_refunded": 0, "billing_details": contact, "metadata": on_intent,
+                }),
+            ),
+            line: json!({ "id": records.ids.next("li_"), "object": "item", "price": { "id": price }, "quantity": quantity, "amount_subtotal": amount }),
+        };
+        records.purchases.insert(id.clone(), purchase);
+        id
+    }
+
+    fn step(&self, payment: &str, step: Step) -> Value {
+        let mut records = self.records();
+        let Purchase { session, intent, .. } = records.purchases[payment].clone();
+        let unpaid = |status| with(&intent, json!({ "status": status, "amount_received": 0 }));
+        match step {
+            Step::Processing => records.event("payment_intent.processing", unpaid("processing")),
+            Step::Settle => records.event("checkout.session.completed", session),
+            Step::Echo => records.event("payment_intent.succeeded", intent),
+            Step::Fail => records.event("payment_intent.payment_failed", unpaid("requires_payment_method")),
+            Step::Late => records.event("checkout.session.async_payment_succeeded", session),
+            Step::Refund(amount) => {
+                let minor = amount * scale(intent["currency"].as_str().unwrap_or_default());
+                records.refund(payment, minor.to_i64().unwrap_or(0), json!({}))
+            }
+        }
+    }
+
+    fn sign(&self, event: &Value, secret: &str) -> Signed {
+        let mut records = self.records();
+        let now = records.seconds();
+        // Real retries are seconds apart at least, so theirs is a later time and another signature.
+        let earlier = records.deliveries.entry(event["id"].to_string()).and_modify(|count| *count += 1).or_default();
+        let body = format!("{event:#}");
+        Signed { header: ("Stripe-Signature", signature(secret, now + *earlier, &body)), body }
+    }
+
+    fn refunds(&self, payment: &str) -> Vec<Decimal> {
+        let records = self.records();
+        let asked = records
+            .refunds
+            .iter()
+            .filter(|refund| refund["payment_intent"] == payment && refund["metadata"] != json!({}));
+        asked
+            .filter_map(|refund| Some(Decimal::from(refund["amount"].as_i64()?) / scale(refund["currency"].as_str()?)))
+            .collect()
+    }
+}
+
+pub fn signature(secret: &str, seconds: i64, body: &str) -> String {
+    format!(
+        "t={seconds},v1={}",
+        hex::encode(hmac_sha256(secret.as_bytes(), &[format!("{seconds}.").as_bytes(), body.as_bytes()]))
+    )
+}
