@@ -15,8 +15,11 @@ use crate::domain::{
 };
 
 #[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct ConfigError(String);
+#[error("{place}: {cause}")]
+pub struct ConfigError {
+    place: String,
+    cause: String,
+}
 
 impl ConfigError {
     pub(super) fn unreadable(path: &Path, error: &std::io::Error) -> Self {
@@ -25,12 +28,17 @@ impl ConfigError {
             std::io::ErrorKind::InvalidData => "; save it as UTF-8",
             _ => "",
         };
-        Self(format!("cannot read {}: {error}{mend}", path.display()))
+        Self { place: format!("cannot read {}", path.display()), cause: format!("{error}{mend}") }
     }
 
     fn at(path: &Path, line: Option<usize>, message: impl Display) -> Self {
         let line = line.map(|line| format!(", line {line}")).unwrap_or_default();
-        Self(format!("{}{line}: {message}", path.display()))
+        Self { place: format!("{}{line}", path.display()), cause: message.to_string() }
+    }
+
+    /// Without the file and line.
+    pub fn cause(&self) -> &str {
+        &self.cause
     }
 }
 

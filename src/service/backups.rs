@@ -21,12 +21,13 @@ fn stamp(at: Millis) -> String {
 }
 
 /// Puts `backup` in the database's place, paused. Returns where the database that it replaced has gone.
-pub fn restore_backup(config: Config, backup: &Path) -> Result<(Service, Option<PathBuf>)> {
+pub fn restore_backup(config: Config, backup: &Path) -> Result<Option<PathBuf>> {
     let options = Options::default();
     let lock = ServerLock::take(&config.database)?;
     store::verify_backup(backup)?;
     let kept = store::replace_database(&lock, &config.database, backup, &stamp(options.clock.now()))?;
-    Ok((Service::open(config, options)?, kept))
+    Service::open(config, options)?;
+    Ok(kept)
 }
 
 impl Service {

@@ -2,12 +2,37 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use super::{Finding, Result, Service};
+use super::{Clock, Finding, Result, Service};
 use crate::domain::{
     states::Trigger,
     text::count,
     time::{MINUTE, rough_duration},
 };
+use crate::{config::Config, providers};
+
+const CHECK_ACCESS: &str = "check the source's url, store_id and api_key";
+
+/// Asks the provider about the source's API key, and compares clocks. It needs no database.
+pub fn examine_key(config: &Config, name: &str) -> Vec<Finding> {
+    let source = &config.sources[name];
+    if source.api_key.is_none() {
+        return vec![Finding::warning(
+            "it has no api_key, so a lost webhook is never caught up",
+            "add a restricted key that can read Events",
+        )];
+    }
+    let mut findings = Vec::new();
+    let their_time = providers::for_source(source, config).check_key(&mut findings);
+    findings.extend(match their_time.map(|theirs| theirs.map(|theirs| (theirs - Clock::default().now()).abs())) {
+        Err(failure) => Some(Finding::fault(failure.message, CHECK_ACCESS)),
+        Ok(Some(skew)) if skew > MINUTE => {
+            let finding = format!("this machine's clock and the provider's differ by {}", rough_duration(skew));
+            Some(Finding::fault(finding, "turn on time synchronisation: timedatectl set-ntp true"))
+        }
+        Ok(skew) => skew.map(|_| Finding::ok("the clock agrees with the provider's")),
+    });
+    findings
+}
 
 impl Service {
     /// Findings by the name of what they are about.
@@ -61,25 +86,13 @@ impl Service {
         findings
     }
 
-    pub fn examine_source(&self, name: &str) -> Vec<Finding> {
+    fn examine_source(&self, name: &str) -> Vec<Finding> {
         let (source, settings) = (&self.shop.sources[name], &self.config().sources[name]);
-        if settings.api_key.is_none() {
-            return vec![Finding::warning(
-                "it has no api_key, so a lost webhook is never caught up",
-                "add a restricted key that can read Events",
-            )];
-        }
-        let mut findings = Vec::new();
-        match source.provider.check_key(&mut findings).map(|theirs| theirs.map(|theirs| (theirs - self.now()).abs())) {
-            Err(failure) => {
-                findings.push(Finding::fault(failure.message, "check the source's url, store_id and api_key"));
-                return findings;
-            }
-            Ok(Some(skew)) if skew > MINUTE => {
-                let finding = format!("this machine's clock and the provider's differ by {}", rough_duration(skew));
-                findings.push(Finding::fault(finding, "turn on time synchronisation: timedatectl set-ntp true"));
-            }
-            Ok(skew) => findings.extend(skew.map(|_| Finding::ok("the clock agrees with the provider's"))),
+        let mut findings = examine_key(self.config(), name);
+        if settings.api_key.is_none()
+            || findings.last().is_some_and(|finding| finding.mend.as_deref() == Some(CHECK_ACCESS))
+        {
+            return findings;
         }
         let (url, connect) = (self.config().webhook_url(name), format!("run `paidonce connect {name}`"));
         findings.push(match (source.has_secret(), settings.poll) {

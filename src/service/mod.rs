@@ -35,6 +35,7 @@ use std::{
 pub use attention::{Attention, Stats};
 pub use backups::restore_backup;
 pub use buyer::{BuyerPage, KeyCheck, Return};
+pub use doctor::examine_key;
 pub use inbox::{Receipt, Refusal};
 pub use intents::IntentAction;
 pub use orders::{NewItem, NewOrder, Resend};
@@ -109,6 +110,10 @@ impl Clock {
 
     pub fn now(&self) -> Millis {
         self.offset.load(Ordering::SeqCst) + if self.is_stopped { 0 } else { jiff::Timestamp::now().as_millisecond() }
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.is_stopped
     }
 
     pub fn advance(&self, by: Millis) {

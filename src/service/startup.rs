@@ -90,6 +90,11 @@ impl Service {
         Ok(())
     }
 
+    /// Leaves the database as one whole file, for whoever copies it once the server has stopped.
+    pub fn close(&self) -> Result<()> {
+        Ok(self.store.empty_log()?)
+    }
+
     pub fn pause(&self) -> Result<()> {
         self.write(|tx| Ok(tx.db.set_paused(true)?))
     }

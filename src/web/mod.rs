@@ -27,10 +27,7 @@ use actix_web::{
 };
 
 use self::{auth::Gate, pages::Pages, throttle::Throttle};
-use crate::{
-    config::Config,
-    service::{Result, Service},
-};
+use crate::service::{Result, Service};
 
 const MOST_CONNECTIONS: usize = 4096;
 const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
@@ -62,8 +59,8 @@ pub struct Ports {
 }
 
 impl Ports {
-    /// Puts the addresses that were really bound into `config`, which may have asked for any free port.
-    pub fn bind(config: &mut Config) -> io::Result<Self> {
+    /// Writes back the addresses that were really bound, as port 0 asks for any free one.
+    pub fn bind(listen: &mut SocketAddr, admin_listen: &mut SocketAddr) -> io::Result<Self> {
         let bind = |key: &str, address: &mut SocketAddr| {
             let listener = TcpListener::bind(*address).map_err(|error| {
                 io::Error::new(
@@ -76,7 +73,7 @@ impl Ports {
             *address = listener.local_addr()?;
             Ok::<_, io::Error>(listener)
         };
-        Ok(Self { public: bind("listen", &mut config.listen)?, admin: bind("admin_listen", &mut config.admin_listen)? })
+        Ok(Self { public: bind("listen", listen)?, admin: bind("admin_listen", admin_listen)? })
     }
 }
 

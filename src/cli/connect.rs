@@ -1,0 +1,22 @@
+//! `connect`.
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::Context;
+
+/// Create or mend a source's webhook at its provider
+#[derive(clap::Args)]
+#[command(
+    after_help = "It is safe to run twice, and a running server takes the new secret up by itself.\n\nExample:\n  paidonce connect shop"
+)]
+pub struct Connect {
+    pub source: String,
+}
+
+impl Connect {
+    pub fn run(self, context: &Context) -> Result<()> {
+        let report = context.open()?.connect(&self.source)?;
+        context.out.either(&json!({ "result": report }), |_| report.clone())
+    }
+}

@@ -1,0 +1,65 @@
+//! `events …`.
+
+use anyhow::Result;
+
+use super::{
+    Context, ListArgs,
+    output::{fields, print},
+};
+
+/// Look into what providers have sent
+#[derive(clap::Subcommand)]
+#[command(
+    after_help = "Examples:\n  paidonce events list --state ignored\n  paidonce events show evt_1Nx --body\n  paidonce events retry 17"
+)]
+pub enum Events {
+    /// List events, newest first
+    List(ListArgs),
+    /// Show an event, by its number or the provider's id
+    Show {
+        id: String,
+        /// Print its body as it came; it may hold personal data
+        #[arg(long)]
+        body: bool,
+    },
+    /// Read an event afresh, and look it up again
+    Retry { id: String },
+}
+
+impl Events {
+    pub fn run(self, context: &Context) -> Result<()> {
+        let (service, out) = (context.open()?, &context.out);
+        match self {
+            Self::List(list) => out.page(
+                &service.events(&list.query())?,
+                &["id", "source", "type", "state", "deliveries", "payment", "received_at", "error"],
+            ),
+            Self::Show { id, body: true } => {
+                print(&service.event_body(&id)?.ok_or_else(|| anyhow::anyhow!("its body is no longer kept"))?)
+            }
+            Self::Show { id, body: false } => out.either(&service.event(&id)?, |event| {
+                fields(
+                    event,
+                    &[
+                        "id",
+                        "event_id",
+                        "source",
+                        "type",
+                        "state",
+                        "deliveries",
+                        "attempts",
+                        "payment",
+                        "received_at",
+                        "category",
+                        "error",
+                        "next_attempt_at",
+                        "next_action",
+                    ],
+                )
+            }),
+            Self::Retry { id } => out.either(&service.retry_event(&id)?, |event| {
+                format!("Event {} is now {}. {}", event.id, event.state, event.error.as_deref().unwrap_or_default())
+            }),
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! `ledger export`.
+
+use std::{
+    fs::OpenOptions,
+    io::{BufWriter, Write},
+    os::unix::fs::OpenOptionsExt,
+    path::PathBuf,
+};
+
+use anyhow::{Context as _, Result};
+
+use super::{Context, output::progress};
+use crate::service::Service;
+
+/// Export the record of money in and out
+#[derive(clap::Subcommand)]
+#[command(after_help = "Example:\n  paidonce ledger export --from 2027-01-01 --to 2027-03-31 --output q1.csv")]
+pub enum Ledger {
+    /// Write CSV for an accountant; money out is negative
+    Export {
+        /// The first day, in UTC
+        #[arg(long, alias = "since", value_name = "DATE")]
+        from: Option<String>,
+        /// The last day, included
+        #[arg(long, alias = "until", value_name = "DATE")]
+        to: Option<String>,
+        /// A new file to write; by default, standard output
+        #[arg(long, short, value_name = "FILE")]
+        output: Option<PathBuf>,
+    },
+}
+
+impl Ledger {
+    pub fn run(self, context: &Context) -> Result<()> {
+        let Self::Export { from, to, output } = self;
+        let (service, period) = (context.open()?, Service::ledger_period(&from, &to)?);
+        let _bar = output.as_ref().map(|_| progress("Exporting the ledger"));
+        let mut out: BufWriter<Box<dyn Write>> = BufWriter::new(match &output {
+            None => Box::new(std::io::stdout().lock()),
+            Some(path) => {
+                let file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(path);
+                Box::new(file.with_context(|| format!("cannot create {}", path.display()))?)
+            }
+        });
+        if !context.out.is_json {
+            return Ok(service.export_ledger(period, out)?);
+        }
+        write!(out, "{{\"items\": [")?;
+        let mut separator = "";
+        service.each_ledger_entry(period, |entry| {
+            writeln!(out, "{}", std::mem::replace(&mut separator, ","))?;
+            Ok(serde_json::to_writer(&mut out, &entry)?)
+        })?;
+        writeln!(out, "\n], \"next\": null}}")?;
+        Ok(out.flush()?)
+    }
+}

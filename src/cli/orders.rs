@@ -1,0 +1,161 @@
+//! `orders …`.
+
+use std::path::PathBuf;
+
+use anyhow::{Context as _, Result};
+
+use super::{
+    Context, ListArgs,
+    output::{fields, section, story, while_showing},
+    read_import,
+};
+use crate::{
+    config::Secret,
+    domain::text::count,
+    service::{NewItem, NewOrder, Page, Resend},
+};
+
+const EXAMPLES: &str = "Examples:
+  paidonce orders add 1001 19.00 USD --email zoe@example.com --item guide:2
+  paidonce orders import orders.csv
+  paidonce orders list --state held
+  paidonce orders show 1001
+  paidonce orders resend 1001 --to zoe@example.org";
+
+/// Register, find and resend orders
+#[derive(clap::Subcommand)]
+#[command(after_help = EXAMPLES)]
+pub enum Orders {
+    /// Register an order
+    Add {
+        id: String,
+        /// In major units, such as 19.00
+        #[arg(required_unless_present = "amount_flag")]
+        amount: Option<String>,
+        #[arg(required_unless_present = "currency_flag")]
+        currency: Option<String>,
+        /// The same, by name
+        #[arg(long = "amount", value_name = "AMOUNT", conflicts_with = "amount")]
+        amount_flag: Option<String>,
+        #[arg(long = "currency", value_name = "CURRENCY", conflicts_with = "currency")]
+        currency_flag: Option<String>,
+        #[arg(long)]
+        email: Option<String>,
+        /// A product in it; repeat for more
+        #[arg(long = "item", alias = "product", value_name = "PRODUCT[:QUANTITY]", value_parser = parse_item)]
+        items: Vec<NewItem>,
+        /// An invoice, PaymentIntent or Checkout Session that you made for it; repeat for more
+        #[arg(long = "payment", value_name = "ID")]
+        payments: Vec<String>,
+        /// A JSON object that effects get back
+        #[arg(long, value_name = "JSON")]
+        metadata: Option<String>,
+    },
+    /// Register all the orders of a CSV file, or none
+    ///
+    /// Its columns are id, amount and currency, and optionally email, product and quantity. It is safe to repeat.
+    Import { file: PathBuf },
+    /// List orders, newest first
+    List(ListArgs),
+    /// Show an order and its whole story
+    Show { id: String },
+    /// Send a paid order again, with the same licence keys
+    Resend {
+        id: String,
+        /// Another address for the emails to the buyer
+        #[arg(long, value_name = "EMAIL")]
+        to: Option<String>,
+        /// By default the emails to the buyer or, failing any, every order.paid effect
+        #[arg(long)]
+        effect: Option<String>,
+        /// Names this resend, so that a script can repeat the command safely
+        #[arg(long)]
+        key: Option<String>,
+    },
+    /// Give an order's downloads their full count and time again
+    Renew { id: String },
+    /// Erase the buyer's personal data for good; ids, keys and the ledger stay
+    Forget { id: String },
+}
+
+fn parse_item(text: &str) -> Result<NewItem, String> {
+    let (product, quantity) =
+        text.split_once(':').map_or((text, None), |(product, quantity)| (product, Some(quantity.parse())));
+    Ok(NewItem {
+        product: product.to_owned(),
+        quantity: quantity.transpose().map_err(|_| "the quantity must be a whole number")?,
+    })
+}
+
+impl Orders {
+    pub fn run(self, context: &Context) -> Result<()> {
+        let (service, out) = (context.open()?, &context.out);
+        match self {
+            Self::Add { id, amount, currency, amount_flag, currency_flag, email, items, payments, metadata } => {
+                let metadata = metadata
+                    .map(serde_json::value::RawValue::from_string)
+                    .transpose()
+                    .context("metadata: is not JSON")?;
+                let (amount, currency) =
+                    (amount.or(amount_flag).unwrap_or_default(), currency.or(currency_flag).unwrap_or_default());
+                let (is_new, order) = service
+                    .register_order(&id, NewOrder { amount, currency, email, items, payments, metadata })?
+                    .wait()?;
+                let news = if is_new { "is registered" } else { "was registered already" };
+                out.either(&order, |order| {
+                    format!("Order {} {news}, and is {}. The buyer's page:\n{}", order.id, order.state, order.page_url)
+                })
+            }
+            Self::Import { file } => {
+                let file = read_import(&file)?;
+                let imported = while_showing("Importing orders", || service.import_orders(&file))?;
+                out.either(&imported, |imported| {
+                    format!("Added {} ({} known already).", count(imported.added, "order"), imported.known)
+                })
+            }
+            Self::List(list) => {
+                out.page(&service.orders(&list.query())?, &["id", "state", "amount", "currency", "email", "created_at"])
+            }
+            Self::Show { id } => {
+                let (order, timeline) = (service.order(&id)?, service.order_timeline(&id)?);
+                out.either(&order, |order| {
+                    fields(
+                        order,
+                        &["id", "state", "amount", "currency", "email", "buyer", "items", "metadata", "page_url"],
+                    ) + &section("Keys", &order.keys, &["product", "key", "revoked"])
+                        + &section(
+                            "Payments",
+                            &order.payments,
+                            &["id", "source", "state", "amount", "currency", "refunded", "review"],
+                        )
+                        + &section(
+                            "Intents",
+                            order.intents.as_deref().unwrap_or_default(),
+                            &["id", "effect", "state", "attempts", "next_action"],
+                        )
+                        + &story(&timeline)
+                })
+            }
+            Self::Resend { id, to, effect, key } => {
+                let key = key.unwrap_or_else(|| Secret::random().expose().to_owned());
+                let intents = Page::whole(service.resend_order(&id, &key, Resend { effect, to })?);
+                out.either(&intents, |intents| {
+                    format!(
+                        "The server sends order {id} again.{}",
+                        section("Intents", &intents.items, &["id", "effect", "state"])
+                    )
+                })
+            }
+            Self::Renew { id } => {
+                service.renew_downloads(&id)?;
+                out.either(&service.order(&id)?, |order| format!("The downloads are open again at {}", order.page_url))
+            }
+            Self::Forget { id } => {
+                service.forget_order(&id)?;
+                out.either(&service.order(&id)?, |_| {
+                    "The buyer's details are erased. Backups and the provider still hold them.".to_owned()
+                })
+            }
+        }
+    }
+}

@@ -1,0 +1,55 @@
+//! `pause` and `resume`.
+
+use anyhow::Result;
+
+use super::Context;
+use crate::{domain::text::count, service::AfterRestore};
+
+pub const AFTER_A_RESTORE: &str =
+    "A restored database does not know what was delivered after its backup, so it starts paused.
+Run `paidonce sync` to learn of the payments since, and `paidonce status` to see them. Then one of:
+  paidonce resume --delivered       all that is in doubt went out already
+  paidonce resume --deliver-again   none of it did, or twice does no harm
+  paidonce resume                   you will settle each one yourself
+Key pools stay frozen until `paidonce keys confirm PRODUCT`.";
+
+/// Run effects again, after a pause or a restore
+#[derive(clap::Args)]
+#[command(after_help = AFTER_A_RESTORE)]
+pub struct Resume {
+    /// Count all that a restore left in doubt as delivered, and send none of it
+    #[arg(long)]
+    delivered: bool,
+    /// Send all that a restore left in doubt, with the same idempotency keys
+    #[arg(long, conflicts_with = "delivered")]
+    deliver_again: bool,
+}
+
+pub fn pause(context: &Context) -> Result<()> {
+    let service = context.open()?;
+    service.pause()?;
+    context.out.either(&service.stats()?, |_| {
+        "Effects are paused until `paidonce resume`. Webhooks are still taken.".to_owned()
+    })
+}
+
+impl Resume {
+    pub fn run(self, context: &Context) -> Result<()> {
+        let service = context.open()?;
+        let assumption = self
+            .delivered
+            .then_some(AfterRestore::Delivered)
+            .or(self.deliver_again.then_some(AfterRestore::DeliverAgain));
+        let settled = service.resume(assumption)?;
+        context.out.either(&service.stats()?, |stats| {
+            let left = stats.payments_in_review + stats.intents["unknown"];
+            let settled = assumption.map(|_| format!(" Settled {}.", count(settled, "doubt"))).unwrap_or_default();
+            let left = if left == 0 {
+                String::new()
+            } else {
+                format!(" Still waiting for you: {left}; see `paidonce status`.")
+            };
+            format!("Effects are running.{settled}{left}")
+        })
+    }
+}

@@ -1,0 +1,111 @@
+//! `serve`, and the running server that `demo` shares.
+
+use std::{io::IsTerminal, sync::Arc};
+
+use anyhow::Result;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use signal_hook::{
+    consts::{SIGINT, SIGTERM, SIGXFSZ},
+    iterator::Signals,
+};
+
+use super::{Context, init, output::print};
+use crate::{
+    config::Config,
+    service::{Options, ServerLock, Service},
+    web::{Ports, Web},
+    worker::Worker,
+};
+
+pub struct Server {
+    pub service: Arc<Service>,
+    pub web: Web,
+    worker: Worker,
+    signals: Signals,
+    _lock: ServerLock,
+}
+
+impl Server {
+    /// Without `ports`, it binds those of the configuration.
+    pub fn start(mut config: Config, options: Options, ports: Option<Ports>) -> Result<Self> {
+        // A thread that dies must not leave a server that takes events and does nothing.
+        let report = std::panic::take_hook();
+        std::panic::set_hook(Box::new(move |panic| {
+            report(panic);
+            std::process::exit(101);
+        }));
+        // Past a file size limit we want a failed write and a 503, not death by signal.
+        signal_hook::flag::register(SIGXFSZ, Arc::default())?;
+        let signals = Signals::new([SIGTERM, SIGINT])?;
+        // Each connection is a file, and the usual soft limit of 1,024 is below our own.
+        let files = getrlimit(Resource::Nofile);
+        let _ = setrlimit(
+            Resource::Nofile,
+            Rlimit { current: files.current.max(files.maximum.min(Some(16_384))), ..files },
+        );
+
+        let lock = ServerLock::take(&config.database)?;
+        let ports = ports.map_or_else(|| Ports::bind(&mut config.listen, &mut config.admin_listen), Ok)?;
+        let service = Arc::new(Service::open(config, options)?);
+        service.recover()?;
+        let web = Web::start(Arc::clone(&service), ports)?;
+        Ok(Self { worker: Worker::start(Arc::clone(&service))?, service, web, signals, _lock: lock })
+    }
+
+    pub fn wait_for_signal(&mut self) {
+        self.signals.forever().next();
+    }
+
+    /// Finishes what is in flight. Another signal ends the process at once, which is as safe as any crash.
+    pub fn stop(self) {
+        let mut signals = self.signals;
+        std::thread::spawn(move || signals.forever().next().map(|_| std::process::exit(1)));
+        std::thread::scope(|scope| {
+            scope.spawn(|| self.web.stop());
+            self.worker.stop();
+        });
+        if let Err(error) = self.service.close() {
+            log::warn!("{error}");
+        }
+    }
+}
+
+pub fn run(context: &Context) -> Result<()> {
+    if !context.config.exists() {
+        init::write_starter(&context.config)?;
+        print(&format!("Wrote a starter configuration, with a new admin token, to {}.", context.config.display()))?;
+    }
+    let mut server = Server::start(context.load()?, Options::default(), None)?;
+    // The server must not depend on anyone reading its output.
+    let _ = print(&greeting(&server, context)?);
+    server.wait_for_signal();
+    log::info!("stopping: finishing what is in flight");
+    server.stop();
+    Ok(())
+}
+
+fn greeting(server: &Server, context: &Context) -> Result<String> {
+    let (config, stats) = (server.service.config(), server.service.stats()?);
+    let mut lines = vec![
+        format!("paidonce {} is running.", env!("CARGO_PKG_VERSION")),
+        format!("  Public port  http://{}", config.listen),
+        format!("  Dashboard    http://{}", config.admin_listen),
+    ];
+    // A log file is no place for a way in.
+    if std::io::stdout().is_terminal() {
+        lines.push(format!("  Sign in      {}  (works once)", server.web.sign_in_link()));
+    }
+    for source in server.service.sources()? {
+        let polling = if source.has_secret { "" } else { "  (no secret yet, so it works by polling alone)" };
+        lines.push(format!("  Webhook URL  {}{polling}", source.webhook_url));
+    }
+    if config.sources.is_empty() {
+        let file = context.config.display();
+        lines.push(format!("Next: stop with Ctrl-C and run `paidonce init`, or add a source to {file}. `paidonce demo` shows a shop at work."));
+    }
+    if stats.paused {
+        let cause = if stats.restored { "This database is an older copy, so effects" } else { "Effects" };
+        lines.push(format!("{cause} are paused. See `paidonce resume --help`."));
+    }
+    Ok(lines.join("\n"))
+}
