@@ -139,7 +139,8 @@ fn through_trouble(trouble: &Mutex<Trouble>, request: &Request, handle: impl FnO
     }
     let (is_lost, latency) = (request.method != "GET" && take(&mut trouble.lost_replies), trouble.latency);
     drop(trouble);
-    let response = handle();
+    let date = jiff::fmt::rfc2822::DateTimePrinter::new().timestamp_to_rfc9110_string(&jiff::Timestamp::now());
+    let response = handle().with_header("date", &date.unwrap_or_default());
     std::thread::sleep(latency);
     if is_lost { Response::cut() } else { response }
 }

@@ -121,11 +121,7 @@ pub fn speak_http(stream: impl Read + Write, handle: &dyn Fn(Request) -> Respons
         else {
             return Ok(());
         };
-        let date = jiff::fmt::rfc2822::DateTimePrinter::new()
-            .timestamp_to_rfc9110_string(&jiff::Timestamp::now())
-            .unwrap_or_default();
-        let response =
-            format!("HTTP/1.1 {status} -\r\ndate: {date}\r\ncontent-length: {}\r\n{headers}\r\n{body}", body.len());
+        let response = format!("HTTP/1.1 {status} -\r\ncontent-length: {}\r\n{headers}\r\n{body}", body.len());
         stream.get_mut().write_all(response.as_bytes())?;
     }
 }

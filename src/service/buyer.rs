@@ -131,9 +131,7 @@ impl Service {
             {
                 return Ok(Return::Order(tx.shop.installation.page_token(&order.id)));
             }
-            // The price of a registered order is not for a stranger who merely claims it.
-            let (stage, short_by) =
-                stage_of(&payment, order.as_ref().filter(|order| !order.registered).map(|order| &order.price));
+            let (stage, short_by) = stage_of(&payment, order.as_ref().map(|order| &order.price));
             Ok(Return::Status(BuyerPage { stage, short_by, reference: payment.id, ..page }))
         })
     }

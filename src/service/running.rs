@@ -95,6 +95,7 @@ impl Service {
 
     /// Records outcomes and claims up to `wanted` intents of each effect, in one commit.
     pub fn exchange(&self, finished: Vec<Arc<Finished>>, wanted: Vec<(String, usize)>) -> Result<Round> {
+        crash::point("before-claim");
         self.write(move |tx| {
             let mut last_failures = BTreeMap::new();
             for finished in &finished {
@@ -130,7 +131,6 @@ impl Service {
     }
 
     pub fn perform(&self, job: Job) -> Finished {
-        crash::point("before-effect");
         let finished = match (self.shop.effects.get(job.effect()), &job.refunded, &job.intent.details.money) {
             (Some(effect), ..) => {
                 let outcome = effect.perform(&job.call(self.now()));

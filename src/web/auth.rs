@@ -49,6 +49,13 @@ pub struct Session {
     flash: Option<(bool, String)>,
 }
 
+impl Session {
+    /// None for a request that was let in by its bearer token.
+    pub fn of(request: &HttpRequest) -> Option<Self> {
+        request.extensions().get().cloned()
+    }
+}
+
 pub enum Denied {
     Wrong,
     Throttled,

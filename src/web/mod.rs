@@ -83,11 +83,11 @@ pub struct Web {
     thread: JoinHandle<()>,
 }
 
-fn safety_headers(state: &State) -> DefaultHeaders {
+fn safety_headers(state: &State, referrer_policy: &str) -> DefaultHeaders {
     DefaultHeaders::new()
         .add(("cache-control", "no-store"))
         .add(("content-security-policy", state.pages.security_policy.as_str()))
-        .add(("referrer-policy", "same-origin"))
+        .add(("referrer-policy", referrer_policy))
         .add(("x-content-type-options", "nosniff"))
         .add(("x-robots-tag", "noindex, nofollow"))
 }
@@ -103,12 +103,13 @@ impl Web {
         });
         let (for_public, for_admin) = (state.clone(), state.clone());
         let public = move || {
-            let buyers = web::scope("").wrap(safety_headers(&for_public).add(("referrer-policy", "no-referrer")));
+            let buyers = web::scope("").wrap(safety_headers(&for_public, "no-referrer"));
             App::new().app_data(for_public.clone()).configure(webhooks::routes).service(buyers.configure(buyer::routes))
         };
         let admin = move || {
             let app = App::new().app_data(for_admin.clone()).configure(api::routes).configure(dashboard::routes);
-            app.wrap(from_fn(auth::guard)).wrap(safety_headers(&for_admin))
+            // Under `no-referrer`, a browser would not tell us the `Origin` of our own forms.
+            app.wrap(from_fn(auth::guard)).wrap(safety_headers(&for_admin, "same-origin"))
         };
         macro_rules! serve {
             ($app:expr, $listener:expr, $workers:expr) => {

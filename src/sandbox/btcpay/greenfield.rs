@@ -55,6 +55,7 @@ impl Records {
         }
         let body = match (request.method.as_str(), path) {
             ("GET", ["invoices"]) => self.list_invoices(request),
+            ("GET", ["invoices", id]) if !self.reports_paid_amount => without("paidAmount", &self.invoices[*id]),
             ("GET", ["invoices", id]) => self.invoices[*id].clone(),
             ("GET", ["invoices", id, "payment-methods"]) => self.payment_methods(&self.invoices[*id]),
             ("POST", ["invoices", id, "refund"]) if self.invoices[*id]["paidAmount"] == "0" => {
@@ -69,12 +70,12 @@ impl Records {
                 self.pull_payments[&pull].clone()
             }
             ("GET", ["pull-payments"]) => self.pull_payments.values().cloned().collect(),
-            ("GET", ["webhooks"]) => self.webhooks.iter().map(without_secret).collect(),
+            ("GET", ["webhooks"]) => self.webhooks.iter().map(|webhook| without("secret", webhook)).collect(),
             ("POST", ["webhooks"]) => {
                 let id = self.ids.next("");
                 self.save_webhook(&id, request)
             }
-            ("PUT", ["webhooks", id]) => without_secret(&self.save_webhook(id, request)),
+            ("PUT", ["webhooks", id]) => without("secret", &self.save_webhook(id, request)),
             _ => return error(404, "not-found"),
         };
         Response::json(200, &body)
@@ -129,8 +130,8 @@ impl Records {
     }
 }
 
-fn without_secret(webhook: &Value) -> Value {
-    let mut webhook = webhook.clone();
-    webhook.as_object_mut().map(|fields| fields.remove("secret"));
-    webhook
+fn without(field: &str, record: &Value) -> Value {
+    let mut record = record.clone();
+    record.as_object_mut().map(|fields| fields.remove(field));
+    record
 }

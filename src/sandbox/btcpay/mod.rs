@@ -29,6 +29,8 @@ pub struct Records {
     pub permissions: Vec<&'static str>,
     /// Whether invoices are paid on-chain rather than over Lightning.
     pub pays_on_chain: bool,
+    /// False to be a server from before 2.1.2.
+    pub reports_paid_amount: bool,
     store_id: String,
     delivered: HashSet<String>,
     clock: Clock,
@@ -66,6 +68,7 @@ impl Btcpay {
                 "webhooks.canmodifywebhooks",
             ],
             pays_on_chain: true,
+            reports_paid_amount: true,
             store_id: store_id.to_owned(),
             delivered: HashSet::new(),
             clock: clock.clone(),

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use actix_web::{
-    HttpMessage, HttpRequest, HttpResponse,
+    HttpRequest, HttpResponse,
     http::StatusCode,
     web::{Data, Payload},
 };
@@ -37,11 +37,7 @@ pub async fn act(state: Data<State>, request: HttpRequest, payload: Payload) -> 
         .collect();
     let is_genuine =
         |session: &Session| form.get("csrf").is_some_and(|csrf| same_secret(session.csrf.as_bytes(), csrf.as_bytes()));
-    let Some(session) = request
-        .extensions()
-        .get::<Session>()
-        .cloned()
-        .filter(|session| is_genuine(session) && !is_from_elsewhere(&request))
+    let Some(session) = Session::of(&request).filter(|session| is_genuine(session) && !is_from_elsewhere(&request))
     else {
         let message = "that form is out of date or came from another site; go back and reload the page";
         return Ok(state.pages.render(StatusCode::FORBIDDEN, "problem", &json!({ "message": message })));

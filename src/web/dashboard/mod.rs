@@ -4,7 +4,7 @@ mod actions;
 mod sign_in;
 
 use actix_web::{
-    HttpMessage, HttpRequest, HttpResponse,
+    HttpRequest, HttpResponse,
     http::StatusCode,
     web::{self, Data, Path},
 };
@@ -45,7 +45,7 @@ async fn show(
         Ok((context, stats)) => (StatusCode::OK, name, context, Some(stats)),
         Err(error) => (error.status, "problem", json!({ "message": error.message }), None),
     };
-    let session = request.extensions().get::<Session>().cloned();
+    let session = Session::of(&request);
     context["flash"] = json!(session.as_ref().and_then(|session| state.gate.swap_flash(session, None)));
     context["stats"] = json!(stats);
     context["shop"] = json!(state.service.config().shop_name);

@@ -1,0 +1,191 @@
+//! Backups, and what a database does when it finds that it is an older copy.
+
+use std::{
+    collections::HashSet,
+    sync::atomic::{AtomicBool, Ordering},
+};
+
+use crate::{catalogue::app, goods::import_keys, harness::*, matching::assert_held};
+
+fn stop(shop: &mut Shop) {
+    shop.server().terminate();
+    assert!(shop.server().wait_for_exit().success());
+    shop.kill();
+}
+
+#[test]
+fn c6_yesterdays_file_copied_back_by_hand_sends_nothing_twice() {
+    let mut shop = Shop::started();
+    shop.cli("pause").ok();
+    shop.buy(STRIPE, "unfinished");
+    let later = shop.checkout(BTCPAY, "later");
+    stop(&mut shop);
+    shop.cli("resume").ok();
+    std::fs::copy(shop.path("paidonce.db"), shop.path("yesterday.db")).unwrap();
+
+    shop.restart();
+    let event = shop.btcpay.step(&later, Step::Settle);
+    shop.announce(BTCPAY, &event);
+    let key = shop.order("later")["keys"].clone();
+    stop(&mut shop);
+    std::fs::copy(shop.path("yesterday.db"), shop.path("paidonce.db")).unwrap();
+    shop.restart();
+
+    assert_eq!([&shop.stats()["restored"], &shop.stats()["paused"]], [true; 2]);
+    shop.announce(BTCPAY, &event);
+    assert_held(&shop, &later, "after_restore", "restored");
+    shop.cli("resume").ok();
+    shop.settle();
+    assert_eq!(shop.intent("unfinished", "ship")["state"], "unknown");
+
+    shop.cli("resume --delivered").ok();
+    shop.settle();
+    assert_eq!((shop.receiver.count(), shop.smtp.mailbox().mail.len()), (2, 2));
+    assert_eq!(
+        (&shop.order("later")["keys"], &shop.stats()["intents"]["done"]),
+        (&key, &json!(4)),
+        "a generated key comes out the same"
+    );
+
+    shop.restart();
+    let restored_in = now();
+    until("a later second", || now() > restored_in);
+    shop.buy(STRIPE, "new");
+    assert_eq!((shop.receiver.count(), &shop.stats()["restored"]), (3, &json!(false)));
+}
+
+#[test]
+fn a_database_moved_without_its_marker_is_restored_and_can_deliver_again_with_the_same_keys() {
+    let mut shop = Shop::new().with("effects.ship.retry = ['1h']").start();
+    shop.receiver.answer_with([Response::status(503)]);
+    shop.buy(STRIPE, "O42");
+    shop.kill();
+    std::fs::remove_file(shop.path("paidonce.db.marker")).unwrap();
+    shop.restart();
+    assert_eq!(shop.intent("O42", "ship")["state"], "unknown");
+
+    shop.cli("resume --deliver-again").ok();
+    shop.settle();
+    let calls = shop.receiver.calls();
+    assert_eq!(
+        (calls.len(), calls[0].header("webhook-id"), shop.smtp.mailbox().mail.len()),
+        (2, calls[1].header("webhook-id"), 1)
+    );
+}
+
+#[test]
+fn a_backup_under_load_restores_passes_doctor_and_repeats_no_effect() {
+    let mut shop = Shop::new().with("effects.receipt = '-'").start();
+    let is_done = AtomicBool::new(false);
+    std::thread::scope(|scope| {
+        for kind in [BTCPAY, STRIPE] {
+            let (shop, is_done) = (&shop, &is_done);
+            scope.spawn(move || {
+                for _ in (0..2000).take_while(|_| !is_done.load(Ordering::SeqCst)) {
+                    let provider = shop.provider(kind);
+                    assert_eq!(
+                        shop.send(kind, &provider.step(&provider.open(&app("25.00 USD", 1)), Step::Settle)),
+                        "accepted"
+                    );
+                }
+            });
+        }
+        until("some are delivered", || shop.receiver.count() > 20);
+        shop.cli("backup copy.db").ok();
+        let sold = shop.btcpay.records().invoices.len();
+        until("more are sold", || shop.btcpay.records().invoices.len() > (sold + 10).min(1999));
+        is_done.store(true, Ordering::SeqCst);
+    });
+    shop.settle();
+    let delivered = shop.receiver.count();
+    assert_has(shop.cli("backup copy.db").failed(), "exists already");
+    assert_has(shop.cli("restore copy.db").failed(), "server is running");
+
+    shop.kill();
+    let replaced = shop.cli("restore copy.db --json").json()["replaced"].as_str().unwrap().to_owned();
+    let paid_in_replaced: i64 = rusqlite::Connection::open(replaced)
+        .unwrap()
+        .query_row("SELECT count(*) FROM orders WHERE state = 'paid'", [], |row| row.get(0))
+        .unwrap();
+    assert_eq!(paid_in_replaced as usize, delivered);
+    shop.cli("doctor").ok();
+    shop.restart();
+    shop.cli("sync").ok();
+    shop.cli("resume").ok();
+    shop.settle();
+    assert!(shop.stats()["payments_in_review"].as_i64() > Some(0));
+    shop.cli("resume --delivered").ok();
+    shop.settle();
+
+    assert_eq!(
+        (shop.receiver.count(), &shop.stats()["orders"]["paid"], &shop.stats()["intents"]["done"]),
+        (delivered, &json!(delivered), &json!(delivered))
+    );
+}
+
+#[test]
+fn restore_refuses_a_bad_file_and_changes_nothing() {
+    let shop = Shop::new();
+    shop.cli("orders add O42 5 USD").ok();
+    shop.cli("backup good.db").ok();
+    let mut damaged = std::fs::read(shop.path("good.db")).unwrap();
+    let middle = damaged.len() / 2;
+    damaged[middle..].fill(0xff);
+    shop.write("damaged.db", damaged);
+    shop.write("empty.db", "");
+
+    for (file, cause) in [
+        ("damaged.db", "damaged.db"),
+        ("empty.db", "empty"),
+        ("paidonce.toml", "not a database"),
+        ("missing.db", "missing.db"),
+    ] {
+        assert_has(shop.cli(&format!("restore {file}")).failed(), cause);
+    }
+    let stats = shop.cli("status --json").json();
+    assert_eq!((&stats["orders"]["open"], &stats["restored"]), (&json!(1), &json!(false)));
+}
+
+#[test]
+fn a_restored_pool_is_frozen_until_the_keys_sold_since_are_taken_out() {
+    let mut shop = Shop::new().with("products.app.keys = 'pool'").start();
+    import_keys(&shop, 0..3);
+    shop.cli("backup copy.db").ok();
+    shop.buy(STRIPE, "before");
+    shop.kill();
+    shop.cli("restore copy.db").ok();
+    shop.cli("resume").ok();
+    shop.restart();
+    let restored_in = now();
+    until("a later second", || now() > restored_in);
+
+    shop.buy(STRIPE, "after");
+    assert_eq!((&shop.order("after")["keys"], shop.receiver.count()), (&json!([]), 1));
+    shop.write("sold.txt", "KEY-0000\n");
+    shop.cli("keys confirm app --used sold.txt").ok();
+    shop.settle();
+    assert_eq!((&shop.order("after")["keys"][0]["key"], shop.receiver.count()), (&json!("KEY-0001"), 2));
+}
+
+#[test]
+fn scheduled_backups_rotate_and_leave_other_files_alone() {
+    let shop = Shop::new().with("backup = { dir = 'backups', every = '1s', keep = 2 }");
+    std::fs::create_dir(shop.path("backups")).unwrap();
+    shop.write("backups/paidonce-mine.db", "");
+    let shop = shop.start();
+    let names = || {
+        shop.path("backups")
+            .read_dir()
+            .unwrap()
+            .map(|entry| entry.unwrap().file_name().into_string().unwrap())
+            .filter(|name| name.ends_with("Z.db"))
+            .collect::<Vec<_>>()
+    };
+
+    let mut seen = HashSet::new();
+    until("four were made and two are left", || {
+        seen.extend(names());
+        seen.len() >= 4 && names().len() == 2
+    });
+    assert!(shop.path("backups/paidonce-mine.db").exists());
+}

@@ -1,0 +1,175 @@
+//! Selling with no backend: the payment itself makes the order, at our prices.
+
+use crate::{for_both_providers, harness::*, matching::assert_held};
+
+for_both_providers!(
+    b17_two_purchases_by_one_buyer_are_two_orders_with_two_keys,
+    c4_refunding_a_sale_from_before_the_start_delivers_nothing
+);
+
+/// Works at either provider.
+pub fn app(price: &str, quantity: i64) -> Sale {
+    Sale { link: Some("plink_app".into()), ..sale(price).with_item("app", quantity) }
+}
+
+fn pay_with_metadata(shop: &Shop, price: &str, metadata: Value) -> String {
+    let invoice = shop.btcpay.open(&sale(price));
+    shop.btcpay.records().invoices[&invoice]["metadata"] = metadata;
+    shop.tell(BTCPAY, &invoice, Step::Settle);
+    invoice
+}
+
+#[test]
+fn b16_a_free_point_of_sale_invoice_is_held_and_a_count_of_three_gives_three_keys() {
+    let shop = Shop::started();
+    assert_held(&shop, &shop.pay(BTCPAY, &app("0 USD", 1)), "amount_short", "Expected 25.00 USD, received 0.00 USD");
+    assert_held(&shop, &shop.pay(BTCPAY, &app("25.00 USD", 3)), "amount_short", "Expected 75.00 USD");
+    shop.assert_nothing_delivered();
+
+    let order = shop.order(&shop.pay(BTCPAY, &app("75.00 USD", 3)));
+    assert_eq!(order["items"], json!([{ "product": "app", "quantity": 3 }]));
+    let keys: Vec<&str> = order["keys"].as_array().unwrap().iter().map(|key| key["key"].as_str().unwrap()).collect();
+    assert_eq!(keys.iter().collect::<std::collections::HashSet<_>>().len(), 3);
+    keys.iter().for_each(|key| assert_has(&shop.smtp.mailbox().mail[0].message, key));
+    assert_eq!(shop.list("products")[0]["stock"], 99_997);
+}
+
+fn b17_two_purchases_by_one_buyer_are_two_orders_with_two_keys(kind: ProviderKind) {
+    let shop = Shop::started();
+    let [first, second] = [(); 2].map(|()| shop.order(&shop.pay(kind, &app("25.00 USD", 1))));
+    assert_eq!([&first["state"], &second["state"]], ["paid"; 2]);
+    assert_ne!(first["keys"][0]["key"], second["keys"][0]["key"]);
+    assert_eq!((shop.receiver.count(), shop.smtp.mailbox().mail.len()), (2, 2));
+}
+
+#[test]
+fn a_cart_is_priced_line_by_line_and_brings_the_buyers_details() {
+    let shop = Shop::new()
+        .with("products.sticker = { name = 'Sticker', price = '4.50 USD', btcpay_item = 'Sticker 1' }")
+        .start();
+    let cart = json!({ "cart": [{ "id": "app", "count": 1, "price": 0.01 }, { "id": "Sticker 1", "count": 2 }] });
+    let metadata = json!({ "orderId": 7, "posData": cart.to_string(), "buyerEmail": "zoe@example.com", "buyerName": "Zoë", "buyerCity": "Ghent", "size": "M" });
+    let order = shop.order(&pay_with_metadata(&shop, "34.00 USD", metadata));
+
+    assert_eq!([&order["state"], &order["amount"], &order["email"]], ["paid", "34.00", "zoe@example.com"]);
+    assert_eq!(
+        order["buyer"],
+        json!({ "name": "Zoë", "phone": null, "address": { "city": "Ghent" }, "answers": { "size": "M" } })
+    );
+}
+
+#[test]
+fn a_crowdfund_perk_may_be_overpaid_and_odd_carts_match_nothing() {
+    let shop = Shop::started();
+    for count in [json!(0), json!(-1), json!(1.5), json!("x"), Value::Null] {
+        let metadata = json!({ "itemCode": "app", "posData": { "cart": [{ "id": "app", "count": count }] } });
+        assert_held(&shop, &pay_with_metadata(&shop, "50.00 USD", metadata), "unmatched", "no positive whole quantity");
+    }
+    let unknown = json!({ "posData": { "cart": [{ "id": "app", "count": 1 }, { "id": "yacht", "count": 1 }] } });
+    assert_held(&shop, &pay_with_metadata(&shop, "50.00 USD", unknown), "unmatched", "yacht");
+    assert_held(&shop, &pay_with_metadata(&shop, "50.00 USD", Value::Null), "unmatched", "names no order");
+
+    let perk = pay_with_metadata(&shop, "40.00 USD", json!({ "itemCode": "app", "buyerEmail": "zoe@example.com" }));
+    assert_has(&shop.payment(&perk)["note"], "15.00 USD more");
+    shop.assert_delivered_once(&perk);
+}
+
+#[test]
+fn a_payment_link_is_judged_by_its_subtotal_and_needs_a_key_for_quantities() {
+    let shop = Shop::new().with("sources.stripe = { api_key = '-', poll = '-' }").start();
+    assert_held(
+        &shop,
+        &shop.pay(STRIPE, &app("50.00 USD", 2)),
+        "quantity_unknown",
+        "Expected 25.00 USD, received 50.00 USD",
+    );
+
+    let payment = shop.stripe.open(&app("25.00 USD", 1));
+    let fields = json!([{ "key": "size", "type": "dropdown", "dropdown": { "value": "M" } }]);
+    let shipping = json!({ "shipping_details": { "name": "Zoë", "address": { "city": "Ghent", "line2": null } } });
+    let promoted = json!({ "amount_total": 1250, "custom_fields": fields, "collected_information": shipping });
+    shop.announce(
+        STRIPE,
+        &shop.stripe_event("checkout.session.completed", with(&shop.purchase(&payment).session, promoted)),
+    );
+    shop.assert_delivered_once(&payment);
+    assert_eq!(
+        shop.order(&payment)["buyer"],
+        json!({ "name": "Zoë", "phone": null, "address": { "city": "Ghent" }, "answers": { "size": "M" } })
+    );
+    assert_eq!(shop.ledger(), ["sale 50.00", "sale 12.50"]);
+}
+
+#[test]
+fn line_items_give_the_product_and_quantity() {
+    let shop = Shop::new().with("products.app.stripe_price = 'price_app'").start();
+    for purchase in [app("50.00 USD", 2), sale("50.00 USD").with_item("price_app", 2)] {
+        let payment = shop.stripe.open(&purchase);
+        shop.tell(STRIPE, &payment, Step::Echo);
+        shop.tell(STRIPE, &payment, Step::Settle);
+        assert_eq!(shop.order(&payment)["keys"].as_array().unwrap().len(), 2);
+    }
+}
+
+#[test]
+fn a_subscription_is_joined_to_its_first_payment_or_held() {
+    for has_key in [true, false] {
+        let shop =
+            Shop::new().with(if has_key { "" } else { "sources.stripe = { api_key = '-', poll = '-' }" }).start();
+        let payment = shop.stripe.open(&app("25.00 USD", 1));
+        let session = with(
+            &shop.purchase(&payment).session,
+            json!({ "mode": "subscription", "payment_intent": null, "invoice": "in_1" }),
+        );
+        shop.stripe.records().purchases.get_mut(&payment).unwrap().session = session.clone();
+        shop.tell(STRIPE, &payment, Step::Settle);
+        shop.tell(STRIPE, &payment, Step::Echo);
+
+        if has_key {
+            shop.assert_once(&payment);
+            shop.tell(STRIPE, &payment, refund("25"));
+            assert_eq!(shop.order(&payment)["state"], "revoked");
+        } else {
+            assert_held(&shop, session["id"].as_str().unwrap(), "subscription_unjoined", "api_key");
+            shop.assert_nothing_delivered();
+            assert_eq!(shop.ledger(), ["sale 25.00"]);
+        }
+    }
+}
+
+#[test]
+fn c2_a_link_for_another_product_cannot_claim_an_order() {
+    let shop = Shop::new()
+        .with("products.poster = { name = 'Poster', price = '50.00 USD', stripe_link = 'plink_poster' }")
+        .start();
+    shop.register("O42", "50.00 USD");
+    let poster =
+        Sale { link: Some("plink_poster".into()), ..sale("50.00 USD").with_item("poster", 1).for_order("O42") };
+    for kind in [STRIPE, BTCPAY] {
+        assert_held(&shop, &shop.pay(kind, &poster), "claim_conflict", "poster");
+    }
+    shop.assert_nothing_delivered();
+}
+
+fn c4_refunding_a_sale_from_before_the_start_delivers_nothing(kind: ProviderKind) {
+    let shop = Shop::new().with(&format!("sources.{kind}.since = '2100-01-01'")).alerting(&["payment.settled"]).start();
+    let payment = shop.pay(kind, &app("25.00 USD", 1));
+    shop.tell(kind, &payment, refund("5"));
+    assert_held(&shop, &payment, "before_start", "probably delivered by hand");
+    shop.tell(kind, &payment, refund("20"));
+
+    assert_eq!((&shop.payment(&payment)["state"], shop.alerts.count()), (&json!("reversed"), 0));
+    shop.assert_nothing_delivered();
+}
+
+#[test]
+fn payment_settled_fires_once_for_any_money_and_never_for_none() {
+    let shop = Shop::new().alerting(&["payment.settled"]).start();
+    shop.pay(BTCPAY, &sale("0 USD"));
+    let tip = shop.pay(BTCPAY, &sale("3.00 USD"));
+    shop.tell(BTCPAY, &tip, Step::Echo);
+
+    assert_eq!(shop.alerted(), ["payment.settled"]);
+    let data = &shop.alerts.calls()[0].json()["data"];
+    assert_eq!((&data["payment"]["amount"], &data["order"]), (&json!("3.00"), &Value::Null));
+}

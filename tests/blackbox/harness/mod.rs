@@ -1,0 +1,380 @@
+//! A shop under test: the real binary in a folder of its own, with stand-ins all around it.
+
+mod http;
+mod process;
+
+use std::{
+    path::PathBuf,
+    time::{Duration, Instant},
+};
+
+pub use http::{Answer, request};
+pub use paidonce::{
+    domain::{money::Money, states::ProviderKind},
+    sandbox::{SECRET, Sale, StandIn, Step, stripe::with, wire::Response},
+};
+use paidonce::{
+    sandbox::{btcpay, receiver::Receiver, smtp::Smtp, stripe::Stripe},
+    service::Clock,
+};
+pub use process::{Ran, Server, binary, run_in};
+pub use serde_json::{Value, json};
+
+pub const TOKEN: &str = "the-admin-token-of-the-tests";
+pub const BTCPAY: ProviderKind = ProviderKind::Btcpay;
+pub const STRIPE: ProviderKind = ProviderKind::Stripe;
+
+/// Makes a test of each provider from a function that takes one.
+#[macro_export]
+macro_rules! for_both_providers {
+    ($($name:ident),+ $(,)?) => {$(
+        mod $name {
+            #[test]
+            fn btcpay() { super::$name($crate::harness::BTCPAY) }
+            #[test]
+            fn stripe() { super::$name($crate::harness::STRIPE) }
+        }
+    )+};
+}
+
+pub fn money(text: &str) -> Money {
+    let (amount, currency) = text.split_once(' ').unwrap();
+    Money::new(amount.parse().unwrap(), currency)
+}
+
+pub fn sale(price: &str) -> Sale {
+    Sale::of(money(price))
+}
+
+pub fn refund(amount: &str) -> Step {
+    Step::Refund(amount.parse().unwrap())
+}
+
+pub fn now() -> i64 {
+    Clock::default().now() / 1000
+}
+
+#[track_caller]
+pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(25);
+    while !holds() {
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+#[track_caller]
+pub fn assert_has(text: impl ToString, part: &str) {
+    let text = text.to_string();
+    assert!(text.contains(part), "expected {part:?} in:\n{text}");
+}
+
+#[track_caller]
+pub fn assert_lacks(text: impl ToString, part: &str) {
+    let text = text.to_string();
+    assert!(!text.contains(part), "did not expect {part:?} in:\n{text}");
+}
+
+pub struct Shop {
+    server: Option<Server>,
+    pub btcpay: btcpay::Btcpay,
+    pub stripe: Stripe,
+    pub receiver: Receiver,
+    pub alerts: Receiver,
+    pub smtp: Smtp,
+    pub config: toml::Table,
+    dir: tempfile::TempDir,
+}
+
+impl Shop {
+    /// Its sources are named after their providers and are not polled. It sells `app`, with a key and stock,
+    /// and for each paid order calls `receiver` and sends a receipt.
+    pub fn new() -> Self {
+        let clock = Clock::default();
+        let (btcpay, stripe) =
+            (btcpay::Btcpay::start(&clock, btcpay::STORE, 0).unwrap(), Stripe::start(&clock, Value::Null, 0).unwrap());
+        let (receiver, smtp) = (Receiver::start().unwrap(), Smtp::start().unwrap());
+        let config = format!(
+            r#"
+            listen = "127.0.0.1:0"
+            admin_listen = "127.0.0.1:0"
+            admin_token = "{TOKEN}"
+            [sources.btcpay]
+            {}secret = "{SECRET}"
+            poll = "off"
+            [sources.stripe]
+            {}secret = "{SECRET}"
+            poll = "off"
+            [products.app]
+            name = "The app"
+            price = "25.00 USD"
+            stripe_link = "plink_app"
+            keys = "generate"
+            track_stock = true
+            [smtp]
+            url = "{}"
+            from = "Shop <shop@example.com>"
+            [effects.ship]
+            on = "order.paid"
+            type = "http"
+            url = "{}/ship"
+            retry = ["20ms", "20ms"]
+            [effects.receipt]
+            on = "order.paid"
+            type = "email"
+            "#,
+            btcpay.source_lines(),
+            stripe.source_lines(),
+            smtp.url(),
+            receiver.url()
+        );
+        let (config, dir, alerts) = (config.parse().unwrap(), tempfile::tempdir().unwrap(), Receiver::start().unwrap());
+        Self { server: None, btcpay, stripe, receiver, alerts, smtp, config, dir }
+    }
+
+    pub fn started() -> Self {
+        Self::new().start()
+    }
+
+    /// Lays TOML over the configuration. The text `"-"` removes a key.
+    pub fn with(mut self, toml: &str) -> Self {
+        self.set(toml);
+        self
+    }
+
+    pub fn set(&mut self, toml: &str) {
+        fn merge(base: &mut toml::Table, changes: toml::Table) {
+            for (key, change) in changes {
+                match (base.get_mut(&key), change) {
+                    (Some(toml::Value::Table(base)), toml::Value::Table(changes)) => merge(base, changes),
+                    (_, change) if change.as_str() == Some("-") => _ = base.remove(&key),
+                    (_, change) => _ = base.insert(key, change),
+                }
+            }
+        }
+        merge(&mut self.config, toml.parse().unwrap());
+    }
+
+    /// Sends these triggers to `alerts`, with no delay.
+    pub fn alerting(self, triggers: &[&str]) -> Self {
+        let effect = format!(
+            "review_delay = '0s'\neffects.alert = {{ on = {triggers:?}, type = 'http', url = '{}' }}",
+            self.alerts.url()
+        );
+        self.with(&effect)
+    }
+
+    pub fn start(mut self) -> Self {
+        self.restart();
+        if self.config["products"].get("app").is_some_and(|app| app.get("track_stock").is_some()) {
+            assert_eq!(self.call("PUT", "/api/products/app/stock", json!({ "quantity": 100_000 })).status, 200);
+        }
+        self
+    }
+
+    pub fn restart(&mut self) {
+        self.restart_with(&[]);
+    }
+
+    pub fn restart_with(&mut self, environment: &[(&str, &str)]) {
+        self.kill();
+        self.write_config();
+        self.server = Some(Server::start(self.dir.path(), environment));
+    }
+
+    pub fn kill(&mut self) {
+        self.server = None;
+    }
+
+    pub fn server(&self) -> &Server {
+        self.server.as_ref().expect("a server that was started")
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.dir.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        std::fs::write(self.path(name), content).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> Vec<u8> {
+        std::fs::read(self.path(name)).unwrap()
+    }
+
+    fn write_config(&self) {
+        // By a rename, as a command on another thread may be reading it.
+        let file = tempfile::NamedTempFile::new_in(self.dir.path()).unwrap();
+        std::fs::write(&file, self.config.to_string()).unwrap();
+        file.persist(self.path("paidonce.toml")).unwrap();
+    }
+
+    /// Runs a command whose arguments hold no spaces.
+    pub fn cli(&self, command: &str) -> Ran {
+        self.write_config();
+        run_in(self.dir.path(), &command.split(' ').collect::<Vec<_>>())
+    }
+
+    pub fn database(&self) -> rusqlite::Connection {
+        let connection = rusqlite::Connection::open(self.path("paidonce.db")).unwrap();
+        connection.busy_timeout(Duration::from_secs(30)).unwrap();
+        connection
+    }
+
+    pub fn provider(&self, kind: ProviderKind) -> &dyn StandIn {
+        if kind == BTCPAY { &self.btcpay } else { &self.stripe }
+    }
+
+    /// Registers an order for one `app`.
+    pub fn register(&self, id: &str, price: &str) -> Value {
+        let (amount, currency) = price.split_once(' ').unwrap();
+        let order = json!({ "amount": amount, "currency": currency, "email": "owner-of-the-order@example.com", "items": [{ "product": "app" }] });
+        let answer = self.call("PUT", &format!("/api/orders/{id}"), order);
+        assert_eq!(answer.status, 201, "{}", answer.text);
+        answer.json()
+    }
+
+    /// Registers an order of 25.00 USD, and starts a checkout for it.
+    pub fn checkout(&self, kind: ProviderKind, order: &str) -> String {
+        self.register(order, "25.00 USD");
+        self.provider(kind).open(&sale("25.00 USD").for_order(order))
+    }
+
+    /// Settles a sale, and waits for all that follows. Returns the payment's id.
+    pub fn pay(&self, kind: ProviderKind, sale: &Sale) -> String {
+        let payment = self.provider(kind).open(sale);
+        self.tell(kind, &payment, Step::Settle);
+        payment
+    }
+
+    /// Registers and pays an order of 25.00 USD. Returns the payment's id.
+    pub fn buy(&self, kind: ProviderKind, order: &str) -> String {
+        self.register(order, "25.00 USD");
+        self.pay(kind, &sale("25.00 USD").for_order(order))
+    }
+
+    #[track_caller]
+    pub fn tell(&self, kind: ProviderKind, payment: &str, step: Step) {
+        self.announce(kind, &self.provider(kind).step(payment, step));
+    }
+
+    /// Delivers a new event, and waits for all that follows.
+    #[track_caller]
+    pub fn announce(&self, kind: ProviderKind, event: &Value) {
+        assert_eq!(self.send(kind, event), "accepted");
+        self.settle();
+    }
+
+    pub fn stripe_event(&self, kind: &str, object: Value) -> Value {
+        self.stripe.records().event(kind, object)
+    }
+
+    pub fn purchase(&self, payment: &str) -> paidonce::sandbox::stripe::Purchase {
+        self.stripe.records().purchases[payment].clone()
+    }
+
+    /// Waits until nothing is under way or due within five seconds.
+    pub fn settle(&self) {
+        let soon = (now() + 5) * 1000;
+        let sql = "SELECT (SELECT count(*) FROM events WHERE state = 'pending' AND error IS NULL)
+                        + (SELECT count(*) FROM intents WHERE state <> 'done' AND (state = 'running' OR (due_at < ?1 AND NOT (SELECT paused FROM installation))))
+                        + (SELECT count(*) FROM payments WHERE alert_at < ?1) + (SELECT count(*) FROM notices WHERE alert_at < ?1)";
+        let database = self.database();
+        until("the server is idle", || database.query_row(sql, [soon], |row| row.get::<_, i64>(0)).unwrap() == 0);
+    }
+
+    pub fn order(&self, id: &str) -> Value {
+        self.get(&format!("/api/orders/{id}"))
+    }
+
+    pub fn payment(&self, id: &str) -> Value {
+        self.get(&format!("/api/payments/{id}"))
+    }
+
+    pub fn list(&self, name_and_query: &str) -> Vec<Value> {
+        self.get(&format!("/api/{name_and_query}"))["items"].as_array().unwrap().clone()
+    }
+
+    pub fn stats(&self) -> Value {
+        self.get("/api/stats")
+    }
+
+    pub fn intent(&self, order: &str, effect: &str) -> Value {
+        self.order(order)["intents"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .rfind(|intent| intent["effect"] == effect)
+            .unwrap()
+            .clone()
+    }
+
+    pub fn act_on(&self, intent: &Value, action: &str) -> Answer {
+        self.post(&format!("/api/intents/{}/{action}", intent["id"].as_str().unwrap()))
+    }
+
+    /// The `type` of each alert, in order.
+    pub fn alerted(&self) -> Vec<String> {
+        self.alerts.calls().iter().map(|call| call.json()["type"].as_str().unwrap().to_owned()).collect()
+    }
+
+    /// Oldest first, each as `kind amount`.
+    pub fn ledger(&self) -> Vec<String> {
+        self.list("ledger")
+            .iter()
+            .rev()
+            .map(|entry| format!("{} {}", entry["kind"].as_str().unwrap(), entry["amount"].as_str().unwrap()))
+            .collect()
+    }
+
+    /// The shop's only paid order got one of every effect, one key and one unit of stock.
+    #[track_caller]
+    pub fn assert_delivered_once(&self, id: &str) {
+        self.settle();
+        let order = self.order(id);
+        assert_eq!(order["state"], "paid", "{order:#}");
+        assert_eq!(order["keys"].as_array().unwrap().len(), 1);
+        let shipped: Vec<Value> =
+            self.receiver.calls().iter().map(|call| call.json()["data"]["order"]["id"].clone()).collect();
+        assert_eq!(shipped, [id]);
+        assert_eq!(self.smtp.mailbox().mail.len(), 1);
+        assert_eq!(self.list("products")[0]["stock"], 99_999);
+    }
+
+    /// As `assert_delivered_once`, with one sale in the ledger.
+    #[track_caller]
+    pub fn assert_once(&self, id: &str) {
+        self.assert_delivered_once(id);
+        assert_eq!(self.list("ledger?state=sale").len(), 1);
+    }
+
+    #[track_caller]
+    pub fn assert_nothing_delivered(&self) {
+        self.settle();
+        assert_eq!((self.receiver.count(), self.smtp.mailbox().mail.len()), (0, 0));
+        assert_eq!(self.stats()["orders"]["paid"], 0);
+    }
+}
+
+/// Every test ends by checking the database's invariants.
+impl Drop for Shop {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.server.iter().for_each(|server| {
+                eprintln!(
+                    "the server's log ends:\n{}",
+                    server.log().lines().rev().take(30).collect::<Vec<_>>().join("\n")
+                )
+            });
+        } else if self.server.take().is_some() {
+            let database = self.database();
+            for (rule, query) in include_str!("../../../sql/invariants.sql")
+                .split("\n\n-- ")
+                .skip(1)
+                .filter_map(|block| block.split_once('\n'))
+            {
+                assert_eq!(database.query_row(query, [], |row| row.get::<_, i64>(0)).unwrap(), 0, "broken: {rule}");
+            }
+        }
+    }
+}

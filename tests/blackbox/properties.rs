@@ -1,0 +1,184 @@
+//! Seeded property tests, on the real service and database but without the web server.
+
+use paidonce::{
+    config::Config,
+    domain::money::parse_amount,
+    sandbox::{Signed, btcpay, stripe},
+    service::{Options, Query, Service},
+};
+use proptest::{prelude::*, sample::Index, test_runner::RngSeed};
+use rust_decimal::Decimal;
+
+use crate::{catalogue::app, harness::*};
+
+fn check<S: Strategy>(cases: u32, strategy: S, test: impl Fn(S::Value)) {
+    let config =
+        ProptestConfig { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() };
+    proptest::test_runner::TestRunner::new(config)
+        .run(&strategy, |value| Ok(test(value)))
+        .map_err(|error| error.to_string())
+        .unwrap();
+}
+
+fn open(shop: &Shop) -> Service {
+    Service::open(Config::parse(&shop.path("paidonce.toml"), &shop.config.to_string()).unwrap(), Options::default())
+        .unwrap()
+}
+
+/// False if it was refused.
+fn receive(service: &Service, kind: ProviderKind, signed: Signed) -> bool {
+    service.receive(kind.as_str(), Some(&signed.header.1), signed.body).map(|stored| stored.wait().unwrap()).is_ok()
+}
+
+/// The events of one purchase, a second apart, and what must be true at the end: refunded, net and the order's state.
+fn story(shop: &Shop, payment: &str, ending: usize) -> (Vec<Value>, [&'static str; 3]) {
+    let purchase = shop.purchase(payment);
+    let refund = |name: &str, amount: i64, status: &str, second: i64| json!({ "id": format!("re_{name}{payment}"), "payment_intent": payment, "amount": amount, "currency": "usd", "status": status, "created": now() + second });
+    let total = |cents: i64| ("charge.refunded", with(&purchase.charge, json!({ "amount_refunded": cents })));
+    let dispute = |status: &str| json!({ "id": format!("dp_{payment}"), "payment_intent": payment, "amount": 1500, "currency": "usd", "status": status });
+    let unpaid = |status: &str| with(&purchase.intent, json!({ "status": status, "amount_received": 0 }));
+    let mut events = vec![
+        ("payment_intent.payment_failed", unpaid("requires_payment_method")),
+        ("payment_intent.processing", unpaid("processing")),
+        ("checkout.session.completed", with(&purchase.session, json!({ "payment_status": "unpaid" }))),
+        ("charge.succeeded", purchase.charge.clone()),
+        ("payment_intent.succeeded", purchase.intent.clone()),
+        ("checkout.session.async_payment_succeeded", purchase.session.clone()),
+        ("refund.created", refund("a", 1000, "pending", 55)),
+        total(1000),
+    ];
+    let (rest, expected) = match ending {
+        0 => (vec![("refund.updated", refund("a", 1000, "succeeded", 55))], ["10.00", "15", "paid"]),
+        1 => (vec![("refund.created", refund("b", 1500, "succeeded", 75)), total(2500)], ["25.00", "0", "revoked"]),
+        2 => (
+            vec![
+                ("refund.created", refund("b", 1500, "succeeded", 75)),
+                total(2500),
+                ("refund.failed", refund("a", 1000, "failed", 55)),
+            ],
+            ["15.00", "10", "paid"],
+        ),
+        3 => (
+            vec![("charge.dispute.created", dispute("needs_response")), ("charge.dispute.closed", dispute("won"))],
+            ["10.00", "15", "paid"],
+        ),
+        _ => (
+            vec![("charge.dispute.created", dispute("needs_response")), ("charge.dispute.closed", dispute("lost"))],
+            ["10.00", "0", "revoked"],
+        ),
+    };
+    events.extend(rest);
+    let timed = events
+        .into_iter()
+        .zip(0..)
+        .map(|((kind, object), step)| with(&shop.stripe_event(kind, object), json!({ "created": now() + 10 * step })));
+    (timed.collect(), expected)
+}
+
+#[test]
+fn any_order_and_repetition_of_a_purchases_events_ends_the_same() {
+    let shop = Shop::new().with("sources.stripe = { api_key = '-', poll = '-' }");
+    let service = open(&shop);
+    let arrivals = (0..5_usize, prop::collection::vec(0..11_usize, 0..8)).prop_flat_map(|(ending, repeats)| {
+        (Just(ending), Just((0..11).chain(repeats).collect::<Vec<_>>()).prop_shuffle())
+    });
+    check(120, arrivals, |(ending, arrival)| {
+        let id = shop.stripe.open(&app("25.00 USD", 1));
+        let (events, expected) = story(&shop, &id, ending);
+        arrival
+            .iter()
+            .filter_map(|position| events.get(*position))
+            .for_each(|event| assert!(receive(&service, STRIPE, shop.stripe.sign(event, SECRET))));
+
+        let (payment, order) = (service.payment(&id).unwrap().payment, service.order(&id).unwrap());
+        let ledger = service.ledger(&Query { q: Some(id), ..Query::default() }).unwrap().items;
+        let net: Decimal = ledger.iter().map(|entry| entry.amount.parse::<Decimal>().unwrap()).sum();
+        assert_eq!([&payment.brief.refunded, &net.normalize().to_string(), order.state.as_str()], expected);
+        assert_eq!(
+            (payment.brief.amount.as_str(), payment.brief.review, payment.email.as_deref()),
+            ("25.00", None, Some("buyer@example.com"))
+        );
+        assert_eq!(payment.brief.state.as_str(), if expected[2] == "paid" { "settled" } else { "reversed" });
+        assert!(order.keys.len() <= 1 && (expected[2] != "paid" || order.keys.len() == 1));
+    });
+    assert_eq!(service.broken_invariants().unwrap(), [""; 0]);
+}
+
+#[test]
+fn no_signature_header_panics_or_passes() {
+    let shop = Shop::new();
+    let service = open(&shop);
+    let headers = prop_oneof![".{0,80}", "((t|v1|v0|sha256)=(-?[0-9]{0,22}|[0-9a-f]{63,65}|.?),?){0,5}"];
+    check(2000, headers, |header| {
+        for kind in [BTCPAY, STRIPE] {
+            assert!(!receive(
+                &service,
+                kind,
+                Signed { header: ("", header.clone()), body: r#"{"id":"e","deliveryId":"d","type":"t"}"#.into() }
+            ));
+        }
+    });
+}
+
+#[test]
+fn no_amount_panics_and_those_taken_are_exact() {
+    let shop = Shop::new();
+    let service = open(&shop);
+    check(1500, prop_oneof!["[0-9]{1,32}(\\.[0-9]{1,32})?", "[-0-9.,' €$eE+]{0,12}", "\\PC{0,6}"], |text| {
+        if let Ok(amount) = parse_amount(&text)
+            && text.len() <= 19
+        {
+            assert_eq!(amount, Decimal::from_str_exact(text.trim()).unwrap());
+            assert_eq!(parse_amount(&Money::new(amount, "USD").amount_text()), Ok(amount));
+        }
+        // The second row is wrong, so the file must be refused however the first is read.
+        assert!(
+            service
+                .import_orders(format!("id;amount;currency\na;{text};EUR\nb;;EUR").replace('"', "").as_bytes())
+                .is_err()
+        );
+    });
+}
+
+/// Replaces one value, anywhere in the document.
+fn spoil(document: &mut Value, place: Index, replacement: &Value) {
+    fn pointers(value: &Value, prefix: &str, found: &mut Vec<String>) {
+        for (key, inner) in value.as_object().into_iter().flatten() {
+            found.push(format!("{prefix}/{key}"));
+            pointers(inner, &format!("{prefix}/{key}"), found);
+        }
+    }
+    let mut found = Vec::new();
+    pointers(document, "", &mut found);
+    *document.pointer_mut(place.get(&found).as_str()).unwrap() = replacement.clone();
+}
+
+#[test]
+fn no_event_body_or_invoice_panics_or_breaks_an_invariant() {
+    let shop = Shop::new().with("sources.stripe = { api_key = '-', poll = '-' }");
+    let service = open(&shop);
+    let oddities = json!([null, true, -1, 0, 1.5, i64::MAX, i64::MIN, u64::MAX, "", "x", "-5", "99999999999999999999999999999999", "999999999999999", "\u{0}é", [], [[]], {}, { "id": 1 }]);
+    let changes =
+        prop::collection::vec((any::<Index>(), prop::sample::select(oddities.as_array().unwrap().clone())), 1..4);
+    check(400, (any::<Index>(), 0..5_usize, changes), |(which, ending, changes)| {
+        let spoilt = |mut document: Value| {
+            changes.iter().for_each(|(place, replacement)| spoil(&mut document, *place, replacement));
+            document
+        };
+        let (events, _) = story(&shop, &shop.stripe.open(&app("25.00 USD", 1)), ending);
+        let body = spoilt(which.get(&events).clone()).to_string();
+        receive(&service, STRIPE, Signed { header: ("", stripe::signature(SECRET, now(), &body)), body });
+        assert!(receive(&service, STRIPE, shop.stripe.sign(&events[5], SECRET)));
+
+        let invoice = shop.btcpay.open(&app("25.00 USD", 1));
+        let event = shop.btcpay.step(&invoice, Step::Settle);
+        let record = spoilt(shop.btcpay.records().invoices[&invoice].clone());
+        shop.btcpay.records().invoices[&invoice] = record;
+        for body in [spoilt(event.clone()).to_string(), event.to_string()] {
+            receive(&service, BTCPAY, Signed { header: ("", btcpay::signature(SECRET, &body)), body });
+        }
+        service.look_up("btcpay", &invoice).unwrap();
+    });
+    assert!(service.takings().is_ok() && service.payments(&Query { limit: Some(500), ..Query::default() }).is_ok());
+    assert_eq!(service.broken_invariants().unwrap(), [""; 0]);
+}
