@@ -9,7 +9,13 @@ use super::{
 };
 use crate::{
     config::{Config, Effect, HeaderValue, HttpAction, Secret},
-    domain::{ids::hmac_sha256, retry::Failure, states::Category, text::clip, time::SECOND},
+    domain::{
+        ids::hmac_sha256,
+        retry::Failure,
+        states::Category,
+        text::{clip, one_line},
+        time::SECOND,
+    },
     outbound::{Client, Request},
 };
 
@@ -32,6 +38,12 @@ pub fn signature(keys: &[Vec<u8>], id: &str, timestamp: i64, body: &[u8]) -> Str
     let prefix = format!("{id}.{timestamp}.");
     let sign = |key: &Vec<u8>| format!("v1,{}", BASE64_STANDARD.encode(hmac_sha256(key, &[prefix.as_bytes(), body])));
     keys.iter().map(sign).collect::<Vec<_>>().join(" ")
+}
+
+/// A header is one line of ASCII. Other text goes as an RFC 2047 encoded word, which ntfy, for one, decodes.
+fn header_text(text: &str) -> String {
+    let line = one_line(&clip(text, LONGEST_HEADER));
+    if line.is_ascii() { line } else { format!("=?UTF-8?B?{}?=", BASE64_STANDARD.encode(line)) }
 }
 
 impl Http {
@@ -83,7 +95,7 @@ impl Http {
         let context = context(call)?;
         let mut headers = Vec::new();
         for (name, template) in &self.header_templates {
-            headers.push((name, clip(&template.render(&context)?.replace(char::is_control, " "), LONGEST_HEADER)));
+            headers.push((name, header_text(&template.render(&context)?)));
         }
         let Some((template, escape)) = &self.body else { return Ok((headers, call.payload.to_owned())) };
         let body = template.render(&context)?;

@@ -153,7 +153,10 @@ fn templates_keep_a_buyers_text_as_text_in_each_content_type() {
     assert_eq!(calls[1].fields("name"), [HOSTILE]);
     assert_has(&calls[2].body, "<p>&lt;b&gt;&quot;Zoë");
     assert_lacks(&calls[3].body, "\n");
-    assert!(calls.iter().all(|call| call.header("bcc").is_empty() && call.header("title").contains("Bcc: thief")));
+    let title = BASE64_STANDARD
+        .decode(calls[0].header("title").strip_prefix("=?UTF-8?B?").unwrap().strip_suffix("?=").unwrap())
+        .unwrap();
+    assert_eq!(title, HOSTILE.replace(char::is_control, " ").as_bytes());
     for command in ["orders show O42", "orders show O42 --json", "payments list"] {
         assert_lacks(shop.cli(command).ok(), "\u{1b}");
     }
