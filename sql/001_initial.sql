@@ -10,7 +10,7 @@ CREATE TABLE installation (
     restore_open  INTEGER NOT NULL DEFAULT 0
 ) STRICT;
 
--- Running totals, such as 'orders.paid', so that statistics never scan a table.
+-- Running totals, such as 'orders.paid', so that statistics never scan a table. Also each source's last event.
 CREATE TABLE counts (
     name   TEXT PRIMARY KEY,
     total  INTEGER NOT NULL
@@ -48,7 +48,7 @@ CREATE TABLE orders (
     created_at   INTEGER NOT NULL,
     CHECK (state <> 'paid' OR (paid_by IS NOT NULL AND paid_at IS NOT NULL))
 ) STRICT;
-CREATE INDEX orders_by_state ON orders (state);
+CREATE INDEX orders_by_state ON orders (state) WHERE state <> 'paid';
 CREATE INDEX orders_by_email ON orders (email) WHERE email IS NOT NULL;
 
 -- The payment ids that an order was registered with.
@@ -80,7 +80,7 @@ CREATE TABLE payments (
     UNIQUE (id, provider)
 ) STRICT;
 CREATE INDEX payments_by_order ON payments (order_seq) WHERE order_seq IS NOT NULL;
-CREATE INDEX payments_by_state ON payments (state);
+CREATE INDEX payments_by_state ON payments (state) WHERE state <> 'settled';
 CREATE INDEX payments_in_review ON payments (seq) WHERE review IS NOT NULL;
 CREATE INDEX payments_to_alert ON payments (alert_at) WHERE alert_at IS NOT NULL;
 CREATE INDEX payments_by_claim ON payments (open_claim) WHERE open_claim IS NOT NULL;
@@ -111,7 +111,7 @@ CREATE TABLE events (
     type          TEXT NOT NULL,
     state         TEXT NOT NULL CHECK (state = 'pending' OR state = 'done' OR state = 'ignored' OR state = 'invalid' OR state = 'failed'),
     subject       TEXT,  -- events with one subject share one lookup
-    payment_seq   INTEGER REFERENCES payments,
+    payment_seq   INTEGER,  -- no foreign key: setting one would copy the pages it touches; see invariants.sql
     deliveries    INTEGER NOT NULL,  -- 0 when only polling has seen it
     attempts      INTEGER NOT NULL DEFAULT 0,
     due_at        INTEGER CHECK (state <> 'pending' OR due_at IS NOT NULL),
@@ -122,7 +122,6 @@ CREATE TABLE events (
     UNIQUE (event_id, source)
 ) STRICT;
 CREATE INDEX events_by_payment ON events (payment_seq) WHERE payment_seq IS NOT NULL;
-CREATE INDEX events_by_source ON events (source);
 CREATE INDEX events_by_state ON events (state) WHERE state <> 'done';
 CREATE INDEX events_due ON events (source, due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX events_by_subject ON events (subject) WHERE state <> 'done';

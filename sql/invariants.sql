@@ -43,7 +43,7 @@ SELECT count(*) FROM (
     ) GROUP BY name HAVING sum(total) <> 0);
 
 -- every reference points at a row
-SELECT count(*) FROM pragma_foreign_key_check;
+SELECT (SELECT count(*) FROM pragma_foreign_key_check) + count(*) FROM events WHERE payment_seq NOT IN (SELECT seq FROM payments);
 
 -- the file is sound
 SELECT count(*) FROM pragma_quick_check WHERE quick_check <> 'ok';

@@ -17,7 +17,8 @@ pub fn start(is_server: bool) {
     }
     logger.format(|out, record| {
         let style = out.default_level_style(record.level());
-        writeln!(out, "{} {style}{:5}{style:#} {}", out.timestamp(), record.level(), record.args())
+        let prefix = format!("{} {style}{:5}{style:#}", out.timestamp(), record.level());
+        record.args().to_string().lines().try_for_each(|line| writeln!(out, "{prefix} {line}"))
     });
     logger.init();
 }

@@ -1,6 +1,9 @@
 //! Making intents at a transition, and telling the owner of what has stayed stuck.
 
-use super::{Error, Result, Service, Tx, intents::doubt_after_restore};
+use super::{
+    Error, Result, Service, Tx,
+    intents::{Subjects, doubt_after_restore},
+};
 use crate::{
     domain::{
         decide::Fired,
@@ -89,7 +92,7 @@ impl Tx<'_> {
         if intent.trigger == Trigger::IntentFailed {
             return Ok(());
         }
-        let (order, payment) = self.subjects_of(intent)?;
+        let Subjects { order, payment, .. } = self.subjects_of(intent)?;
         let fired =
             Fired::new(Trigger::IntentFailed, &format!("{}:{}#{}", intent.effect, intent.subject, intent.attempts));
         let details = IntentDetails { failed_intent: Some(intent.seq), ..IntentDetails::default() };

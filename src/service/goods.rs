@@ -40,11 +40,11 @@ impl Service {
     }
 
     pub fn import_keys(&self, product: &str, keys: Vec<String>) -> Result<KeysImported> {
-        let product = product.to_owned();
+        let (product, keys) = (product.to_owned(), std::sync::Arc::new(keys));
         self.write(move |tx| {
             let product = tx.pool(&product)?;
             let mut added = 0;
-            for key in &keys {
+            for key in keys.iter() {
                 added += usize::from(tx.db.add_pool_key(&product.id, key)?);
             }
             let orders_completed = tx.serve_key_debts(product)?;

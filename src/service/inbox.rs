@@ -1,5 +1,7 @@
 //! Receiving an event: verify it, store it once and, where its body is enough, decide in the same transaction.
 
+use std::sync::Arc;
+
 use serde::Serialize;
 
 use super::{Error, Pending, Result, Service, Tx, views::EventView};
@@ -42,7 +44,7 @@ impl Service {
         &self,
         source: &str,
         signature: Option<&str>,
-        body: impl AsRef<[u8]> + Send + 'static,
+        body: impl AsRef<[u8]> + Send + Sync + 'static,
     ) -> Result<Pending<Receipt, Error>, Refusal> {
         let live = self.shop.sources.get(source).ok_or(Refusal::UnknownSource)?;
         let now = self.now();
@@ -53,8 +55,8 @@ impl Service {
         live.verify(signature, body.as_ref(), now).map_err(|cause| Refusal::Signature(noted(cause)))?;
         let reading = live.provider.read(body.as_ref());
         let reading = reading.map_err(|cause| Refusal::Unreadable(noted(format!("it is signed, but {cause}"))))?;
-        let source = source.to_owned();
-        Ok(self.submit(move |tx| tx.take_in(&source, reading, body.as_ref(), true)))
+        let request = Arc::new((source.to_owned(), body));
+        Ok(self.submit(move |tx| tx.take_in(&request.0, reading, request.1.as_ref(), true)))
     }
 
     /// Records a request that the web server turned away before it could be verified.

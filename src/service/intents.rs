@@ -20,6 +20,15 @@ pub enum IntentAction {
     Cancel,
 }
 
+/// What an intent is about.
+pub(super) struct Subjects {
+    pub order: Option<Order>,
+    /// The order's.
+    pub payments: Vec<Payment>,
+    /// The intent's own or, for an order, the one that paid it.
+    pub payment: Option<Payment>,
+}
+
 impl Service {
     /// With `seen_attempts`, does nothing if the intent has been tried since: a second click cannot repeat it.
     pub fn act_on_intent(&self, id: &str, action: IntentAction, seen_attempts: Option<i64>) -> Result<IntentView> {
@@ -65,14 +74,13 @@ impl Tx<'_> {
         id.parse().map_or(Ok(None), |seq| self.db.intent(seq))?.ok_or_else(|| Error::no_such("intent", id))
     }
 
-    /// The order and payment that it is about. For an order, the payment is the one that paid it.
-    pub(super) fn subjects_of(&self, intent: &Intent) -> Result<(Option<Order>, Option<Payment>)> {
-        if let Some(payment) = intent.payment_seq.map_or(Ok(None), |seq| self.db.payment(seq))? {
-            return Ok((self.order_at(payment.order_seq)?, Some(payment)));
-        }
-        let order = self.order_at(intent.order_seq)?;
-        let payer = order.as_ref().map_or(Ok(None), |order| self.db.payer_of(order))?;
-        Ok((order, payer))
+    pub(super) fn subjects_of(&self, intent: &Intent) -> Result<Subjects> {
+        let own = intent.payment_seq.map_or(Ok(None), |seq| self.db.payment(seq))?;
+        let order = self.order_at(intent.order_seq.or_else(|| own.as_ref()?.order_seq))?;
+        let payments = order.as_ref().map_or(Ok(Vec::new()), |order| self.db.payments_that_count(order.seq))?;
+        let paid_by = order.as_ref().and_then(|order| order.paid_by.as_ref());
+        let payment = own.or_else(|| payments.iter().find(|payment| Some(&payment.id) == paid_by).cloned());
+        Ok(Subjects { order, payments, payment })
     }
 
     pub(super) fn act_on_intent(&self, intent: Intent, action: IntentAction) -> Result<()> {

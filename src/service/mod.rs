@@ -167,12 +167,15 @@ impl Service {
         self.store.read(|db| query(&Tx { db, shop: &self.shop, now: self.now() }))
     }
 
-    fn submit<T: Send + 'static>(&self, job: impl FnOnce(&Tx) -> Result<T> + Send + 'static) -> Pending<T, Error> {
+    fn submit<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&Tx) -> Result<T> + Clone + Send + 'static,
+    ) -> Pending<T, Error> {
         let shop = Arc::clone(&self.shop);
         self.store.submit(move |db| job(&Tx { db, shop: &shop, now: shop.options.clock.now() }))
     }
 
-    fn write<T: Send + 'static>(&self, job: impl FnOnce(&Tx) -> Result<T> + Send + 'static) -> Result<T> {
+    fn write<T: Send + 'static>(&self, job: impl FnOnce(&Tx) -> Result<T> + Clone + Send + 'static) -> Result<T> {
         self.submit(job).wait()
     }
 }

@@ -51,7 +51,7 @@ pub struct NewItem {
     pub quantity: Option<i64>,
 }
 
-#[derive(Default, Deserialize, ToSchema)]
+#[derive(Clone, Default, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Resend {
     /// By default the emails to the buyer or, failing any, every `order.paid` effect.
@@ -61,6 +61,7 @@ pub struct Resend {
 }
 
 /// An order that has passed every check that needs no database.
+#[derive(Clone)]
 pub(super) struct Registration {
     pub order: Order,
     payments: Vec<String>,

@@ -100,9 +100,15 @@ fn refund_part(money: &Money) -> RefundPart {
 }
 
 impl Tx<'_> {
-    pub(super) fn payload(&self, intent: &Intent, order: Option<&Order>, payment: Option<&Payment>) -> Result<String> {
+    pub(super) fn payload(
+        &self,
+        intent: &Intent,
+        order: Option<&Order>,
+        payments: &[Payment],
+        payment: Option<&Payment>,
+    ) -> Result<String> {
         let details = &intent.details;
-        let order = order.map(|order| self.order_view(order, &self.db.payments_that_count(order.seq)?)).transpose()?;
+        let order = order.map(|order| self.order_view(order, payments)).transpose()?;
         let payment = payment.map(|payment| PaymentView::of(payment, order.as_ref().map(|order| order.id.clone())));
         let disputes = payment.iter().flat_map(|payment| &payment.disputes);
         let failed = details.failed_intent.map_or(Ok(None), |seq| self.db.intent(seq))?;

@@ -62,7 +62,7 @@ impl Memory for Catcher<'_> {
 }
 
 impl Catcher<'_> {
-    fn store(&mut self, job: impl FnOnce(&Tx, &str) -> Result<usize> + Send + 'static) -> Result<(), Failure> {
+    fn store(&mut self, job: impl FnOnce(&Tx, &str) -> Result<usize> + Clone + Send + 'static) -> Result<(), Failure> {
         let source = self.memory.source.to_owned();
         self.found += self.memory.service.write(move |tx| job(tx, &source)).map_err(Error::into_failure)?;
         (self.on_page)(self.found);
@@ -190,7 +190,7 @@ impl Service {
     }
 
     /// Runs a job and undoes it.
-    fn rehearse<T: Send + 'static>(&self, job: impl FnOnce(&Tx) -> Result<T> + Send + 'static) -> Result<T> {
+    fn rehearse<T: Send + 'static>(&self, job: impl FnOnce(&Tx) -> Result<T> + Clone + Send + 'static) -> Result<T> {
         let (keep, kept) = std::sync::mpsc::channel();
         let undone = self.write(move |tx| -> Result<std::convert::Infallible> {
             let _ = keep.send(job(tx)?);

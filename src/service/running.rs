@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::{Result, Service, Shop, Tx, refunds};
+use super::{Result, Service, Shop, Tx, intents::Subjects, refunds};
 use crate::{
     crash,
     domain::{
@@ -169,7 +169,7 @@ impl Tx<'_> {
 
     /// Marks it `running`, unless it must wait or cannot run.
     fn claim(&self, mut intent: Intent) -> Result<Option<Job>> {
-        let (order, payment) = self.subjects_of(&intent)?;
+        let Subjects { order, payments, payment } = self.subjects_of(&intent)?;
         let effect = self.shop.config.effects.get(&intent.effect);
         if let Some(order) =
             order.as_ref().filter(|order| intent.trigger == Trigger::OrderPaid && !order.items.is_empty())
@@ -207,7 +207,7 @@ impl Tx<'_> {
         let payload = match frozen {
             Some(payload) => payload,
             None => {
-                let payload = self.payload(&intent, order.as_ref(), payment.as_ref())?;
+                let payload = self.payload(&intent, order.as_ref(), &payments, payment.as_ref())?;
                 self.db.freeze_payload(intent.seq, &payload)?;
                 payload
             }

@@ -4,7 +4,7 @@ use std::{fs::OpenOptions, io::ErrorKind, os::unix::fs::OpenOptionsExt, path::Pa
 
 use rusqlite::{Connection, ErrorCode, TransactionBehavior};
 
-use super::{Error, Result};
+use super::{Error, Result, checkpoints::WRITER_FINISHES_AT};
 
 const MIGRATIONS: &[&str] = &[include_str!("../../sql/001_initial.sql")];
 /// "Paid", in ASCII.
@@ -32,9 +32,9 @@ pub fn open_writer(path: &Path) -> Result<Connection> {
          PRAGMA secure_delete = ON;
          PRAGMA temp_store = MEMORY;
          PRAGMA cache_size = -16000;
-         PRAGMA wal_autocheckpoint = 10000;
          PRAGMA journal_size_limit = 67108864;",
     )?;
+    connection.pragma_update(None, "wal_autocheckpoint", WRITER_FINISHES_AT)?;
     connection.set_prepared_statement_cache_capacity(128);
     Ok(connection)
 }

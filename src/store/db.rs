@@ -12,6 +12,7 @@ const DELIVERIES: &str = "deliveries";
 pub(super) enum Deferred {
     Count { table: &'static str, state: &'static str, by: i64 },
     Takings { day: i64, currency: String, net: Decimal, sales: i64 },
+    LastEvent { source: String, seq: i64 },
     WakeIntents,
     WakeEvents,
     Log(log::Level, String),
@@ -102,6 +103,7 @@ impl<'a> Db<'a> {
     pub(super) fn flush_totals(&self) -> Result<i64> {
         let deferred = self.deferred.borrow();
         let mut counts = BTreeMap::<_, i64>::new();
+        let mut last_events = BTreeMap::new();
         let mut takings = BTreeMap::<_, (Decimal, i64)>::new();
         for deferred in deferred.iter() {
             match deferred {
@@ -110,8 +112,15 @@ impl<'a> Db<'a> {
                     let total = takings.entry((*day, currency)).or_default();
                     *total = (total.0.saturating_add(*net), total.1 + sales);
                 }
+                Deferred::LastEvent { source, seq } => _ = last_events.insert(source, seq),
                 _ => {}
             }
+        }
+        for (source, seq) in last_events {
+            self.execute(
+                "INSERT INTO counts VALUES ('last event of ' || ?1, ?2) ON CONFLICT DO UPDATE SET total = ?2",
+                params![source, seq],
+            )?;
         }
         for ((table, state), by) in counts.into_iter().filter(|(_, by)| *by != 0) {
             self.add_to_count(format!("{table}.{state}").trim_end_matches('.'), by)?;
@@ -149,9 +158,15 @@ impl<'a> Db<'a> {
         if deferred.iter().any(|deferred| matches!(deferred, Deferred::WakeEvents)) {
             bells.events.ring();
         }
-        for deferred in deferred {
-            if let Deferred::Log(level, line) = deferred {
-                log::log!(level, "{line}");
+        // One record, and so one write, for all of a level's lines.
+        for level in [log::Level::Info, log::Level::Warn] {
+            let lines = deferred.iter().filter_map(|deferred| match deferred {
+                Deferred::Log(of, line) if *of == level => Some(line.as_str()),
+                _ => None,
+            });
+            let lines = lines.collect::<Vec<_>>().join("\n");
+            if !lines.is_empty() {
+                log::log!(level, "{lines}");
             }
         }
     }

@@ -96,6 +96,7 @@ impl Db<'_> {
         if let Some(seq) = inserted {
             self.execute("INSERT INTO bodies VALUES (?, ?)", params![seq, body])?;
             self.note_event_move(None, status);
+            self.defer(Deferred::LastEvent { source: source.to_owned(), seq });
         } else if is_delivery {
             let sql =
                 "UPDATE events SET deliveries = deliveries + 1, delivered_at = ? WHERE event_id = ? AND source = ?";
@@ -186,7 +187,7 @@ impl Db<'_> {
     }
 
     pub fn last_event(&self, source: &str) -> Result<Option<Event>> {
-        self.one(select!("INDEXED BY events_by_source WHERE source = ? ORDER BY seq DESC"), [source], read)
+        self.one(select!("WHERE seq = (SELECT total FROM counts WHERE name = 'last event of ' || ?)"), [source], read)
     }
 
     /// Makes a source's events due now: those waiting out an outage or, with `even_refused`, all that failed.

@@ -1,5 +1,6 @@
 //! The database. This is the only code that names rusqlite.
 
+mod checkpoints;
 mod columns;
 mod connection;
 mod db;
@@ -36,7 +37,7 @@ pub use search::{Filter, Listing};
 pub use sources::{Cursor, SourceRow};
 pub use writer::{Bell, Bells, Pending};
 
-use self::{marker::Marker, writer::Writer};
+use self::{checkpoints::Checkpoints, marker::Marker, writer::Writer};
 use crate::domain::ids::Installation;
 
 const READERS: u32 = 4;
@@ -94,7 +95,9 @@ impl Store {
             .connection_timeout(Duration::from_secs(5))
             .build_unchecked(SqliteConnectionManager::file(path).with_init(connection::prepare_reader));
         let bells = Arc::new(Bells::default());
-        let writer = Writer::start(connection, marker, Arc::clone(&bells)).map_err(|error| Error::file(path, error))?;
+        let writer = Checkpoints::start(path)
+            .and_then(|checkpoints| Writer::start(connection, marker, checkpoints, Arc::clone(&bells)))
+            .map_err(|error| Error::file(path, error))?;
         Ok(Self { installation, bells, found_restored, path: path.to_owned(), readers, writer })
     }
 
@@ -106,7 +109,8 @@ impl Store {
     }
 
     /// Queues `job` for the writer. Its changes are all on disk when the result is `Ok`, and all gone when it is `Err`.
-    pub fn submit<T, E>(&self, job: impl FnOnce(&Db) -> Result<T, E> + Send + 'static) -> Pending<T, E>
+    /// It may be run more than once before that, so it must act on nothing but the database.
+    pub fn submit<T, E>(&self, job: impl FnOnce(&Db) -> Result<T, E> + Clone + Send + 'static) -> Pending<T, E>
     where
         T: Send + 'static,
         E: From<Error> + Send + 'static,
@@ -117,8 +121,4 @@ impl Store {
     fn reader(&self) -> Result<r2d2::PooledConnection<SqliteConnectionManager>> {
         self.readers.get().map_err(|error| Error::Unavailable(error.to_string()))
     }
-}
-
-pub fn sqlite_version() -> i32 {
-    rusqlite::version_number()
 }

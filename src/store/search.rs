@@ -63,7 +63,9 @@ impl Db<'_> {
             }
             (Listing::Ledger, Some("sale")) => ("", "kind = ?1"),
             (Listing::Ledger, _) => ("INDEXED BY ledger_by_kind", "kind <> 'sale' AND kind = ?1"),
-            (Listing::Orders | Listing::Payments, _) | (_, Some("done")) => ("", "state = ?1"),
+            (_, Some("paid" | "settled" | "done")) => ("", "state = ?1"),
+            (Listing::Orders, _) => ("INDEXED BY orders_by_state", "state <> 'paid' AND state = ?1"),
+            (Listing::Payments, _) => ("INDEXED BY payments_by_state", "state <> 'settled' AND state = ?1"),
             (Listing::Events, _) => ("INDEXED BY events_by_state", "state <> 'done' AND state = ?1"),
             (Listing::Intents, _) => ("INDEXED BY intents_unfinished", "state <> 'done' AND state = ?1"),
         };

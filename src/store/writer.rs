@@ -11,7 +11,7 @@ use parking_lot::{Condvar, Mutex};
 use rusqlite::Connection;
 use tokio::sync::oneshot;
 
-use super::{Db, Error, Result, marker::Marker};
+use super::{Db, Error, Result, checkpoints::Checkpoints, marker::Marker};
 use crate::crash;
 
 const QUEUE: usize = 4096;
@@ -62,20 +62,20 @@ fn overloaded() -> Error {
 }
 
 trait Job: Send {
-    /// False if its changes must be undone.
+    /// False if its changes must be undone. It may be run again after a rollback.
     fn run(&mut self, db: &Db) -> bool;
     fn answer(self: Box<Self>, commit: &Result<()>);
 }
 
 struct Closure<F, T, E> {
-    work: Option<F>,
+    work: F,
     result: Option<Result<T, E>>,
     reply: oneshot::Sender<Result<T, E>>,
 }
 
-impl<F: FnOnce(&Db) -> Result<T, E> + Send, T: Send, E: From<Error> + Send> Job for Closure<F, T, E> {
+impl<F: FnOnce(&Db) -> Result<T, E> + Clone + Send, T: Send, E: From<Error> + Send> Job for Closure<F, T, E> {
     fn run(&mut self, db: &Db) -> bool {
-        self.result = self.work.take().map(|work| work(db));
+        self.result = Some(self.work.clone()(db));
         matches!(self.result, Some(Ok(_)))
     }
 
@@ -94,15 +94,20 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn start(connection: Connection, marker: Marker, bells: Arc<Bells>) -> std::io::Result<Self> {
+    pub fn start(
+        connection: Connection,
+        marker: Marker,
+        checkpoints: Checkpoints,
+        bells: Arc<Bells>,
+    ) -> std::io::Result<Self> {
         let (queue, jobs) = crossbeam_channel::bounded(QUEUE);
         let thread = std::thread::Builder::new()
             .name("writer".into())
-            .spawn(move || run(&connection, &jobs, &marker, &bells))?;
+            .spawn(move || run(&connection, &jobs, &marker, checkpoints, &bells))?;
         Ok(Self { running: Some((queue, thread)) })
     }
 
-    pub fn submit<T, E>(&self, work: impl FnOnce(&Db) -> Result<T, E> + Send + 'static) -> Pending<T, E>
+    pub fn submit<T, E>(&self, work: impl FnOnce(&Db) -> Result<T, E> + Clone + Send + 'static) -> Pending<T, E>
     where
         T: Send + 'static,
         E: From<Error> + Send + 'static,
@@ -110,7 +115,7 @@ impl Writer {
         let (reply, result) = oneshot::channel();
         if let Some((queue, _)) = &self.running {
             // A job that does not fit is dropped with its reply channel, which its caller reads as overload.
-            let _ = queue.try_send(Box::new(Closure { work: Some(work), result: None, reply }));
+            let _ = queue.try_send(Box::new(Closure { work, result: None, reply }));
         }
         Pending(result)
     }
@@ -125,7 +130,15 @@ impl Drop for Writer {
     }
 }
 
-fn run(connection: &Connection, jobs: &Receiver<Box<dyn Job>>, marker: &Marker, bells: &Bells) {
+type Batch = Vec<Box<dyn Job>>;
+
+fn run(
+    connection: &Connection,
+    jobs: &Receiver<Box<dyn Job>>,
+    marker: &Marker,
+    mut checkpoints: Checkpoints,
+    bells: &Bells,
+) {
     while let Ok(first) = jobs.recv() {
         let mut batch = vec![first];
         let db = Db::new(connection);
@@ -139,34 +152,27 @@ fn run(connection: &Connection, jobs: &Receiver<Box<dyn Job>>, marker: &Marker, 
         }
         batch.into_iter().for_each(|job| job.answer(&commit));
         if commit.is_ok() {
+            let _ = checkpoints.after_commit(&db);
             db.announce(bells);
         }
     }
 }
 
 /// Returns the database's new progress, if anything changed.
-fn commit_batch(db: &Db, batch: &mut Vec<Box<dyn Job>>, jobs: &Receiver<Box<dyn Job>>) -> Result<Option<i64>> {
-    if let Err(error) = db.execute("BEGIN IMMEDIATE", []) {
-        // Those who queued during the wait have waited too.
-        batch.extend(jobs.try_iter().take(QUEUE));
-        return Err(error);
-    }
+fn commit_batch(db: &Db, batch: &mut Batch, jobs: &Receiver<Box<dyn Job>>) -> Result<Option<i64>> {
+    let begin = |batch: &mut Batch| {
+        // Those who queued during a wait for the lock have waited too.
+        db.execute("BEGIN IMMEDIATE", []).inspect_err(|_| batch.extend(jobs.try_iter().take(QUEUE)))
+    };
+    begin(batch)?;
     let changes_before = db.connection.total_changes();
-    for next in 0..LARGEST_BATCH {
-        if next == batch.len() {
-            let Ok(job) = jobs.try_recv() else { break };
-            batch.push(job);
-        }
-        db.execute("SAVEPOINT job", [])?;
-        let mark = db.mark();
-        if !batch[next].run(db) {
-            if db.connection.is_autocommit() {
-                return Err(Error::Unavailable("the disk is full or failing".to_owned()));
-            }
-            db.execute("ROLLBACK TO job", [])?;
-            db.forget_since(mark);
-        }
-        db.execute("RELEASE job", [])?;
+    // A savepoint copies every page that its job touches, which costs as much as the job. So a batch runs
+    // without them until a job fails after writing, and only then runs again with one around each job.
+    if !run_together(db, batch, jobs)? {
+        db.execute("ROLLBACK", [])?;
+        db.forget_since(0);
+        begin(batch)?;
+        batch.iter_mut().try_for_each(|job| run_alone(db, job.as_mut()))?;
     }
     let progress = if db.connection.total_changes() == changes_before { None } else { Some(db.flush_totals()?) };
     let has_delivery = db.has_delivery();
@@ -178,4 +184,41 @@ fn commit_batch(db: &Db, batch: &mut Vec<Box<dyn Job>>, jobs: &Receiver<Box<dyn 
         crash::point("after-commit");
     }
     Ok(progress)
+}
+
+/// Runs the batch, adding to it whatever is queued meanwhile. False if a failed job has left changes behind.
+fn run_together(db: &Db, batch: &mut Batch, jobs: &Receiver<Box<dyn Job>>) -> Result<bool> {
+    while let Some(job) = batch.last_mut() {
+        let (changes, mark) = (db.connection.total_changes(), db.mark());
+        if !job.run(db) {
+            check_still_open(db)?;
+            if db.connection.total_changes() != changes {
+                return Ok(false);
+            }
+            db.forget_since(mark);
+        }
+        let Some(next) = (batch.len() < LARGEST_BATCH).then(|| jobs.try_recv().ok()).flatten() else { break };
+        batch.push(next);
+    }
+    Ok(true)
+}
+
+fn run_alone(db: &Db, job: &mut dyn Job) -> Result<()> {
+    db.execute("SAVEPOINT job", [])?;
+    let mark = db.mark();
+    if !job.run(db) {
+        check_still_open(db)?;
+        db.execute("ROLLBACK TO job", [])?;
+        db.forget_since(mark);
+    }
+    db.execute("RELEASE job", []).map(drop)
+}
+
+/// Some errors make SQLite roll back the whole transaction.
+fn check_still_open(db: &Db) -> Result<()> {
+    if db.connection.is_autocommit() {
+        Err(Error::Unavailable("the disk is full or failing".to_owned()))
+    } else {
+        Ok(())
+    }
 }

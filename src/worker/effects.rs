@@ -20,6 +20,9 @@ const LONGEST_QUEUED: Millis = SECOND;
 /// A lane that reaches nobody waits this long between rounds, so its backlog does not crowd out other work.
 const DEAD_LANE_PAUSE: Millis = 100;
 
+/// A busy idempotent lane lets this much time gather its outcomes and claims into one commit.
+const GATHER: Millis = 8;
+
 struct Running {
     lane: Lane,
     pool: Pool<Job>,
@@ -45,6 +48,7 @@ pub fn run(shift: &Arc<Shift>) {
     let (service, mut heard) = (&shift.service, 0);
     let mut due = Vec::new();
     loop {
+        dispatcher.gather();
         dispatcher.collect();
         let wanted = if shift.is_over() { Vec::new() } else { dispatcher.wanted(&due) };
         if !wanted.is_empty() || !dispatcher.unrecorded.is_empty() {
@@ -87,6 +91,17 @@ impl Dispatcher<'_> {
         let running = self.lane(job.effect());
         (running.unfinished, running.claimed_at) = (running.unfinished + 1, now);
         running.pool.give(job, running.unfinished);
+    }
+
+    /// Other lanes cannot wait, as each of their calls needs a commit first.
+    fn gather(&self) {
+        let now = self.shift.service.now();
+        let mut busy =
+            self.lanes.values().filter(|running| running.unfinished > 0 || now - running.claimed_at < GATHER);
+        let latest = busy.try_fold(0, |latest, running| (running.ahead > 0).then(|| running.claimed_at.max(latest)));
+        if let Some(wait) = latest.map(|latest| latest + GATHER - now).filter(|wait| (1..=GATHER).contains(wait)) {
+            self.shift.rest(wait);
+        }
     }
 
     fn collect(&mut self) {

@@ -40,9 +40,10 @@ impl Service {
             read_row(&self.shop, cell).map(|registration| rows.push((line, registration)))
         });
         errors.finish()?;
+        let rows = std::sync::Arc::new(rows);
         self.write(move |tx| {
             let (mut errors, mut imported) = (Errors::default(), OrdersImported { added: 0, known: 0 });
-            for (line, registration) in rows {
+            for (line, registration) in rows.iter().cloned() {
                 match tx.register(registration) {
                     Ok(true) => imported.added += 1,
                     Ok(false) => imported.known += 1,
