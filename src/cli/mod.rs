@@ -71,7 +71,7 @@ enum Command {
     Init(Box<init::Init>),
     /// Run the server
     #[command(
-        after_help = "With no configuration file, it writes a starter one. RUST_LOG=warn quietens the log.\n\nExample:\n  paidonce serve --config /etc/paidonce/paidonce.toml"
+        after_help = "With no configuration file, it writes a starter one. RUST_LOG=paidonce=warn quietens the log.\n\nExample:\n  paidonce serve --config /etc/paidonce/paidonce.toml"
     )]
     Serve,
     Demo(demo::Demo),
