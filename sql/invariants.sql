@@ -43,7 +43,8 @@ SELECT count(*) FROM (
     ) GROUP BY name HAVING sum(total) <> 0);
 
 -- every reference points at a row
-SELECT (SELECT count(*) FROM pragma_foreign_key_check) + count(*) FROM events WHERE payment_seq NOT IN (SELECT seq FROM payments);
+SELECT (SELECT count(*) FROM pragma_foreign_key_check) + count(*) FROM events
+WHERE payment_seq IS NOT NULL AND payment_seq NOT IN (SELECT seq FROM payments);
 
 -- the file is sound
 SELECT count(*) FROM pragma_quick_check WHERE quick_check <> 'ok';

@@ -55,7 +55,7 @@ def test_the_owner_settles_what_needs_attention(demo, page):
 
     page.get_by_label("Search").fill(email.upper())
     page.keyboard.press("Enter")
-    page.get_by_role("row").filter(has_text=email).get_by_role("link").click()
+    page.get_by_role("row").filter(has_text=email).get_by_role("link").last.click()
     expect(page.get_by_role("heading", level=1)).to_contain_text("held")
     late.get_by_role("button", name="Accept and deliver").click()
     expect(page.get_by_role("heading", level=1)).to_contain_text("paid")
@@ -68,7 +68,9 @@ def test_the_owner_settles_what_needs_attention(demo, page):
     expect(page.locator("[data-intent], [data-review=paid_late]")).to_have_count(0)
     stats = page.url + "api/stats"
     headers = {"authorization": f"Bearer {demo['Admin token']}"}
-    until(lambda: {state for state, n in requests.get(stats, headers=headers).json()["intents"].items() if n} == {"done"})
+    until(
+        lambda: {state for state, n in requests.get(stats, headers=headers).json()["intents"].items() if n} == {"done"}
+    )
 
 
 def test_markup_in_every_buyer_supplied_field_shows_as_text(shop, page):
@@ -87,7 +89,7 @@ def test_markup_in_every_buyer_supplied_field_shows_as_text(shop, page):
     page.keyboard.press("Enter")
     expect(page.get_by_role("heading", level=1)).to_have_text("What needs attention")
 
-    times_shown = {"": 2, "orders": 1, "orders/pi_sold": 11, "payments/pi_stray": 14, f"search?q={MARKUP}": 2}
+    times_shown = {"": 2, "orders": 1, "orders/pi_sold": 11, "payments/pi_stray": 14, f"search?q={MARKUP}": 4}
     for path, times in times_shown.items():
         page.goto(f"{shop.admin}/{path}")
         assert (page.locator("main").inner_text().count(MARKUP), page.locator("img, #injected").count()) == (times, 0)

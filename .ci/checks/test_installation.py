@@ -77,7 +77,9 @@ def check_proxy(shop, port, scheme, **options):
 def test_caddy_passes_on_the_public_port_only(shop, spawn):
     port, file = free_port(), shop.start().folder / "Caddyfile"
     site = (DEPLOY / "Caddyfile").read_text().replace("8787", str(shop.port))
-    file.write_text("{\n admin off\n default_bind 127.0.0.1\n}\n" + site.replace("pay.example.com", f"http://localhost:{port}"))
+    file.write_text(
+        "{\n admin off\n default_bind 127.0.0.1\n}\n" + site.replace("pay.example.com", f"http://localhost:{port}")
+    )
     spawn("caddy", "run", "--config", file, env=os.environ | {"HOME": str(shop.folder)})
     check_proxy(shop, port, "http")
 

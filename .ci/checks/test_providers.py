@@ -56,7 +56,9 @@ def test_stripes_sdk_signs_what_we_accept_and_standardwebhooks_verifies_what_we_
     assert [log.read_text().count(words) for words in ["is to be shipped", "came again"]] == [1, 1]
 
 
-@pytest.mark.parametrize("name", sorted({*STRIPE_OUTCOMES, *(p.stem.removeprefix("ruby-mock__") for p in STRIPE_EVENTS)}))
+@pytest.mark.parametrize(
+    "name", sorted({*STRIPE_OUTCOMES, *(p.stem.removeprefix("ruby-mock__") for p in STRIPE_EVENTS)})
+)
 def test_each_stripe_fixture_gets_the_outcome_that_its_content_calls_for(shop, name):
     [path] = [path for path in STRIPE_EVENTS if path.stem.removeprefix("ruby-mock__") == name]
     result = shop.start(live="false").send(path.read_text()).json()["result"]
@@ -152,12 +154,13 @@ def test_each_btcpay_invoice_sample_is_judged_rightly(shop):
 
 
 def as_json_schema(node):
-    """OpenAPI 3.0 has `nullable` where JSON Schema has a type; schemas in files we lack allow anything."""
+    """OpenAPI 3.0 has `nullable` where JSON Schema has a type. BTCPay also closes both halves of an `allOf`,
+    which nothing could satisfy, so we close the whole instead."""
     if isinstance(node, list):
         return [as_json_schema(item) for item in node]
     if not isinstance(node, dict):
         return node
-    node = {key: as_json_schema(value) for key, value in node.items()}
+    node = {key: as_json_schema(value) for key, value in node.items() if key != "additionalProperties"}
     return {"anyOf": [{"type": "null"}, node]} if node.get("nullable") is True else node
 
 
@@ -172,11 +175,13 @@ def test_our_btcpay_stand_in_answers_as_greenfields_own_schemas_say(demo):
 
     def check(schema, path, body=None):
         headers = {"authorization": f"token {source['api_key']}"}
-        answer = requests.request("POST" if body else "GET", f"{source['url']}/api/v1/{path}", headers=headers, json=body)
+        answer = requests.request(
+            "POST" if body else "GET", f"{source['url']}/api/v1/{path}", headers=headers, json=body
+        )
         assert answer.ok and answer.json(), path
         document = {"$ref": f"#/components/schemas/{schema}", "components": {"schemas": as_json_schema(schemas)}}
         for item in answer.json() if isinstance(answer.json(), list) else [answer.json()]:
-            jsonschema.Draft4Validator(document).validate(item)
+            jsonschema.Draft202012Validator(document | {"unevaluatedProperties": False}).validate(item)
         return answer.json()
 
     invoices = check("InvoiceData", f"{store}/invoices")
@@ -184,7 +189,7 @@ def test_our_btcpay_stand_in_answers_as_greenfields_own_schemas_say(demo):
     check("InvoiceData", invoice)
     check("InvoicePaymentMethodDataModel", f"{invoice}/payment-methods")
     refund = {"name": "A refund", "refundVariant": "Custom", "customAmount": "1.00", "customCurrency": "USD"}
-    check("PullPaymentData", f"{invoice}/refund", refund)
+    check("PullPaymentData", f"{invoice}/refund", refund | {"payoutMethodId": "BTC-CHAIN"})
     paid_out = check("PullPaymentData", f"{store}/pull-payments")[0]["id"]
     check("PullPaymentData", f"pull-payments/{paid_out}")
     check("PayoutData", f"pull-payments/{paid_out}/payouts")

@@ -225,12 +225,13 @@ fn beside_webhooks(server: &Server, work: impl FnOnce() -> Result<Duration> + Se
     let orders = orders(20_000);
     server.register(&orders, "")?;
     std::thread::scope(|scope| {
-        let (work, mut longest) = (scope.spawn(work), Duration::ZERO);
+        let (work, mut longest, mut sent) = (scope.spawn(work), Duration::ZERO, 0);
         for batch in orders.chunks(10).take_while(|_| !work.is_finished()) {
             let load = send(&server.address, &stripe_requests(batch, USUAL_BODY), 1)?;
             longest = longest.max(load.latencies[batch.len() - 1]);
-            server.receiver.expect(batch)?;
+            sent += batch.len();
         }
+        server.receiver.expect(&orders[..sent])?;
         let took = work.join().map_err(|_| anyhow::anyhow!("the command's thread panicked"))??;
         Ok(vec![("s", took.as_secs_f64()), ("ms for the slowest webhook meanwhile", millis(longest))])
     })

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 
 use super::{
-    Context,
+    Context, init,
     output::{print, while_showing},
     serve::Server,
 };
@@ -38,7 +38,7 @@ impl Demo {
         let [mut listen, mut admin_listen] = [([127, 0, 0, 1], 0).into(); 2];
         let ports = Ports::bind(&mut listen, &mut admin_listen)?;
         let (path, text) = (dir.path().join("paidonce.toml"), world.furnish(dir.path(), listen, admin_listen)?);
-        std::fs::write(&path, text)?;
+        init::write(&path, &text)?;
         let options = Options { clock: world.clock.clone(), is_test: false };
         let mut server = Server::start(Config::load(&path)?, options, Some(ports))?;
 

@@ -37,7 +37,8 @@ pub fn is_plain_id(id: &str) -> bool {
 }
 
 pub fn check_email(email: &str) -> Result<(), String> {
-    email.parse::<lettre::Address>().map(drop).map_err(|_| "is not an email address".to_owned())
+    let is_address = email.parse::<lettre::Address>().is_ok() && one_line(email) == email;
+    if is_address { Ok(()) } else { Err("is not an email address".to_owned()) }
 }
 
 /// The random secret made with the database. All that is derived from it survives a restore.

@@ -122,17 +122,21 @@ fn ended_with_money(payment: &Payment) -> Objection {
         return (Review::PaidPartial, format!("{amounts}: {gap} short, and the invoice has ended."));
     }
     let over = if gap.amount.is_zero() { String::new() } else { format!(", {gap} over") };
-    (Review::PaidLate, format!("{amounts}: late{over}. See that BTCPay shows it confirmed."))
+    (Review::PaidLate, format!("{amounts}: late{over}. Accept it once BTCPay shows it confirmed."))
 }
 
 fn why_unmatched(payment: &Payment, catalogue: &Catalogue) -> String {
     let facts = &payment.facts;
+    let received = facts.money(facts.received());
     let order = match &facts.claim {
         Some(claim) => format!("order {} is not registered", quoted(&claim.order_id)),
+        None if facts.lines.is_empty() && facts.link.is_none() => {
+            return format!("Received {received}, but it names no order or product.");
+        }
         None => "it names no order".to_owned(),
     };
     let goods = catalogue.order_for(payment, 0).err().unwrap_or_else(|| "its product was added later".to_owned());
-    format!("Received {}, but {order} and {goods}.", facts.money(facts.received()))
+    format!("Received {received}, but {order} and {goods}.")
 }
 
 fn check_price(payment: &Payment, order: &Order, policy: SourcePolicy) -> Result<(), Objection> {

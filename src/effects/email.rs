@@ -4,11 +4,15 @@ use std::time::Duration;
 
 use lettre::{
     Message,
+    address::Envelope,
     message::{Mailbox, MultiPart, SinglePart},
     transport::smtp::{
         self,
         authentication::DEFAULT_MECHANISMS,
         client::{SmtpConnection, TlsParameters},
+        commands::{Data, Mail, Rcpt},
+        extension::{MailBodyParameter, MailParameter},
+        response::Severity,
     },
 };
 
@@ -87,7 +91,8 @@ impl Email {
         })
     }
 
-    fn connect(&self) -> Result<SmtpConnection, smtp::Error> {
+    /// Goes as far as the server's invitation to send. Until then, nothing can have been delivered.
+    fn connect(&self, envelope: &Envelope, message: &[u8]) -> Result<SmtpConnection, smtp::Error> {
         let server = &self.action.smtp;
         let tls = || TlsParameters::new(server.host.clone());
         let at_once = (server.security == SmtpSecurity::Tls).then(tls).transpose()?;
@@ -102,6 +107,14 @@ impl Email {
         if let Some(credentials) = &server.credentials {
             connection.auth(DEFAULT_MECHANISMS, credentials)?;
         }
+        let is_international = !message.is_ascii();
+        let options = [MailParameter::SmtpUtfEight, MailParameter::Body(MailBodyParameter::EightBitMime)];
+        connection
+            .command(Mail::new(envelope.from().cloned(), options.into_iter().filter(|_| is_international).collect()))?;
+        for to in envelope.to() {
+            connection.command(Rcpt::new(to.clone(), Vec::new()))?;
+        }
+        connection.command(Data)?;
         Ok(connection)
     }
 }
@@ -132,10 +145,13 @@ impl Perform for Email {
         };
         let message = message.map_err(unsendable)?;
 
-        let mut connection = self.connect().map_err(|error| classify(&error, Category::Unreachable))?;
-        let reply = connection
-            .send(message.envelope(), &message.formatted())
-            .map_err(|error| classify(&error, Category::Uncertain))?;
+        let bytes = message.formatted();
+        let mut connection =
+            self.connect(message.envelope(), &bytes).map_err(|error| classify(&error, Category::Unreachable))?;
+        let reply = connection.message(&bytes).map_err(|error| classify(&error, Category::Uncertain))?;
+        if reply.code().severity != Severity::PositiveCompletion {
+            return Err(Failure::new(Category::Uncertain, format!("SMTP: an odd answer, {}", reply.code())));
+        }
         // The server has the message, however the goodbye goes.
         let _ = connection.quit();
         Ok(format!("SMTP {} {}", reply.code(), one_line(&clip(reply.first_line().unwrap_or_default(), 200))))

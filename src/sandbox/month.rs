@@ -12,7 +12,7 @@ use crate::{
         states::ProviderKind,
         time::{DAY, HOUR, MINUTE, Millis},
     },
-    service::{Clock, Result, Service},
+    service::{Clock, PollScope, Result, Service},
 };
 
 const DAYS: Millis = 30;
@@ -78,7 +78,12 @@ impl World {
                 _ => till.tell(provider, &sale, &[Step::Settle], 1)?,
             }
         }
-        till.make_trouble()
+        till.make_trouble()?;
+        service
+            .config()
+            .sources
+            .keys()
+            .try_for_each(|source| service.poll(source, PollScope::Routine, &|_| {}).map(drop))
     }
 }
 

@@ -22,6 +22,8 @@ pub struct Mailbox {
     pub mail: Vec<Mail>,
     /// Hangs up before its greeting.
     pub is_down: bool,
+    /// Hangs up when it is offered a message.
+    pub cuts_before_data: bool,
     /// Keeps each message, then hangs up without saying so.
     pub cuts_after_data: bool,
     /// An address that it refuses for good.
@@ -62,6 +64,7 @@ fn talk(mut stream: &TcpStream, mailbox: &Mutex<Mailbox>) -> io::Result<()> {
                 to.push(address.to_owned());
                 "250 ok"
             }
+            None if line == "DATA" && mailbox.lock().cuts_before_data => return Ok(()),
             None if line == "DATA" => {
                 stream.write_all(b"354 go on\r\n")?;
                 let message = lines

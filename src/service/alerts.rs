@@ -19,6 +19,9 @@ const BATCH: usize = 200;
 impl Service {
     /// Fires `payment.needs_review` and `attention` for all that has outlasted `review_delay`.
     pub fn raise_alerts(&self) -> Result<()> {
+        for effect in self.read(|tx| tx.effects_no_longer_retrying())? {
+            self.write(move |tx| tx.close_notice(NoticeKind::EffectRetrying, &effect))?;
+        }
         let is_any_due = |tx: &Tx| {
             Ok(!tx.db.payments_due_an_alert(tx.now, 1)?.is_empty()
                 || !tx.db.notices_due_an_alert(tx.now, 1)?.is_empty())
@@ -104,6 +107,17 @@ impl Tx<'_> {
             &details,
         )
         .map(drop)
+    }
+
+    /// Those reported as retrying whose intents have since failed or been cancelled.
+    fn effects_no_longer_retrying(&self) -> Result<Vec<String>> {
+        let mut over = Vec::new();
+        for notice in self.db.open_notices(NoticeKind::EffectRetrying, BATCH)? {
+            if !self.db.has_intents_under_way(&notice.subject)? {
+                over.push(notice.subject);
+            }
+        }
+        Ok(over)
     }
 
     fn alert_of_payment(&self, stored: Payment) -> Result<()> {

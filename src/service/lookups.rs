@@ -103,7 +103,7 @@ impl Tx<'_> {
             // The events stay due, and so are fetched again.
             return Ok(());
         }
-        let cause = format!("lookup after {}", events.last().map_or("", |event| &event.kind));
+        let cause = format!("looking up {}", events.last().map_or("", |event| &event.kind));
         let had_failed = events.iter().any(|event| event.status.error.is_some());
         let mut told = Vec::new();
         for (mut event, meaning) in events.into_iter().zip(meanings) {

@@ -129,8 +129,9 @@ impl Tx<'_> {
 /// The fullest and the barest payload that a trigger can have, for checking templates.
 pub(super) fn samples(trigger: Trigger, config: &Config) -> [String; 2] {
     let price = Money::new(25.into(), "USD");
-    let product = config.catalogue.products().next().map_or("sample", |product| &product.id).to_owned();
-    let items = vec![Item { product: product.clone(), quantity: 1 }];
+    let items = Vec::from_iter(
+        config.catalogue.products().take(1).map(|product| Item { product: product.id.clone(), quantity: 1 }),
+    );
     let order = Order {
         state: OrderState::Paid,
         paid_by: Some("sample".into()),
@@ -161,8 +162,13 @@ pub(super) fn samples(trigger: Trigger, config: &Config) -> [String; 2] {
         };
         let payment =
             Payment { state: PaymentState::Settled, facts, ..Payment::new("sample", ProviderKind::Stripe, "shop", 0) };
-        let keys =
-            vec![LicenceKey { key: "SAMPLE".to_owned(), product: product.clone(), order_seq: None, retired: false }];
+        let key = |item: &Item| LicenceKey {
+            key: "SAMPLE".to_owned(),
+            product: item.product.clone(),
+            order_seq: None,
+            retired: false,
+        };
+        let keys = order.items.iter().map(key).collect();
         let has_payment = is_full || !matches!(trigger, Trigger::IntentFailed | Trigger::Attention);
         let data = Data {
             payment: has_payment.then(|| PaymentView::of(&payment, None)),

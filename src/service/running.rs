@@ -97,24 +97,22 @@ impl Service {
     pub fn exchange(&self, finished: Vec<Arc<Finished>>, wanted: Vec<(String, usize)>) -> Result<Round> {
         crash::point("before-claim");
         self.write(move |tx| {
-            let mut last_failures = BTreeMap::new();
+            let mut is_retrying = BTreeMap::new();
             for finished in &finished {
-                let state = tx.record(finished)?;
-                if let Some(outcome) =
-                    finished.outcome.as_ref().filter(|_| matches!(state, IntentState::Done | IntentState::Pending))
-                {
-                    last_failures.insert(finished.job.effect(), outcome.as_ref().err());
+                match (tx.record(finished)?, &finished.outcome) {
+                    (IntentState::Done, _) => _ = is_retrying.insert(finished.job.effect(), false),
+                    // An alert never alerts about itself.
+                    (IntentState::Pending, Some(_)) if !finished.job.trigger().is_alert() => {
+                        is_retrying.insert(finished.job.effect(), true);
+                    }
+                    _ => {}
                 }
             }
-            for (effect, failure) in last_failures {
-                match failure {
-                    Some(failure) => tx.open_notice(
-                        NoticeKind::EffectRetrying,
-                        effect,
-                        format!("Effect {effect} is being retried: {failure}"),
-                        None,
-                    )?,
-                    None => tx.close_notice(NoticeKind::EffectRetrying, effect)?,
+            for (effect, is_retrying) in is_retrying {
+                let message = || format!("Effect {effect} is not getting through, and is being retried.");
+                match is_retrying {
+                    true => tx.open_notice(NoticeKind::EffectRetrying, effect, message(), None)?,
+                    false => tx.close_notice(NoticeKind::EffectRetrying, effect)?,
                 }
             }
             let mut round = Round::default();
@@ -293,7 +291,6 @@ impl Tx<'_> {
             self.db.effects_with_pending_intents()?.iter().filter(|effect| !self.shop.effects.contains_key(*effect))
         {
             self.db.parked_intents(effect)?.into_iter().try_for_each(|intent| self.wake(intent))?;
-            self.close_notice(NoticeKind::EffectRetrying, effect)?;
         }
         Ok(())
     }

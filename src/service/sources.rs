@@ -217,7 +217,7 @@ impl Tx<'_> {
             _ if !has_secret && !is_polled => {
                 Some("It has no secret and is not polled, so it hears of no payment.".to_owned())
             }
-            Some(refused) if refused.last_at >= last_heard => {
+            Some(refused) if refused.last_at >= last_heard.max(self.now - DAY) => {
                 Some(format!("Its latest request was refused: {}.", refused.cause))
             }
             _ if has_secret && last_event.is_none() && self.now - since > DAY => {

@@ -71,13 +71,14 @@ impl Tx<'_> {
                     ));
                 }
             }
+            let which = if payments.len() > 1 { format!("payment {}: ", payment.id) } else { String::new() };
             for step in self.db.decisions(payment.seq)? {
                 let kind = if step.what.starts_with("you") { "owner" } else { "decision" };
                 moments.push(moment(
                     step.at,
                     kind,
                     format!("Decided after {}", step.what),
-                    format!("Payment {}: {}", payment.id, step.detail),
+                    format!("{which}{}", step.detail),
                 ));
             }
         }

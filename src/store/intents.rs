@@ -170,6 +170,11 @@ impl Db<'_> {
         Ok(found)
     }
 
+    pub fn has_intents_under_way(&self, effect: &str) -> Result<bool> {
+        let sql = "SELECT 1 FROM intents WHERE state <> 'done' AND state IN ('pending', 'running') AND effect = ?";
+        Ok(self.value::<i64>(sql, [effect])?.is_some())
+    }
+
     pub fn parked_intents(&self, effect: &str) -> Result<Vec<Intent>> {
         self.all(
             select!("WHERE state <> 'done' AND state = 'pending' AND effect = ? AND due_at IS NULL"),

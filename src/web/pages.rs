@@ -61,6 +61,9 @@ impl Pages {
         environment
             .add_filter("when", |time: Option<&str>| time.unwrap_or_default().replace('T', " ").replace('Z', ""));
         environment.add_filter("words", |name: &str| name.replace('_', " "));
+        environment.add_filter("sentence", |text: &str| {
+            text.chars().take(1).flat_map(char::to_uppercase).chain(text.chars().skip(1)).collect::<String>()
+        });
         let mut hashes = String::new();
         for (name, own) in [("buyer_style", BUYER_STYLE), ("desk_style", DESK_STYLE)] {
             let style = [BASE_STYLE, own].concat();

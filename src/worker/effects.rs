@@ -30,6 +30,7 @@ struct Running {
     /// Grows while calls succeed faster than commits can feed them.
     ahead: usize,
     claimed_at: Millis,
+    /// 0 unless its last call failed.
     resting_until: Millis,
 }
 
@@ -93,11 +94,11 @@ impl Dispatcher<'_> {
         running.pool.give(job, running.unfinished);
     }
 
-    /// Other lanes cannot wait, as each of their calls needs a commit first.
+    /// Waits only if every lane that is getting through claims ahead: for any other, each call needs a commit first.
     fn gather(&self) {
         let now = self.shift.service.now();
-        let mut busy =
-            self.lanes.values().filter(|running| running.unfinished > 0 || now - running.claimed_at < GATHER);
+        let is_busy = |running: &&Running| running.unfinished > 0 || now - running.claimed_at < GATHER;
+        let mut busy = self.lanes.values().filter(is_busy).filter(|running| running.resting_until == 0);
         let latest = busy.try_fold(0, |latest, running| (running.ahead > 0).then(|| running.claimed_at.max(latest)));
         if let Some(wait) = latest.map(|latest| latest + GATHER - now).filter(|wait| (1..=GATHER).contains(wait)) {
             self.shift.rest(wait);

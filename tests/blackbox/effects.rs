@@ -218,6 +218,16 @@ fn a_connection_cut_after_data_is_unknown() {
 }
 
 #[test]
+fn a_connection_cut_before_data_is_retried_and_its_notice_ends_with_its_retries() {
+    let shop = Shop::new().with("effects.receipt.retry = ['1ms']").start();
+    shop.smtp.mailbox().cuts_before_data = true;
+    shop.buy(STRIPE, "O42");
+    let intent = shop.intent("O42", "receipt");
+    assert_eq!((&intent["state"], &intent["attempts"]), (&json!("failed"), &json!(2)));
+    until("it is no longer said to be retrying", || shop.stats()["notices"] == 0);
+}
+
+#[test]
 fn b22_while_smtp_is_down_only_emails_retry_and_one_refusal_shows() {
     let shop = Shop::new().with(&format!("effects.receipt.retry = {:?}", vec!["200ms"; 1000])).start();
     shop.smtp.mailbox().is_down = true;

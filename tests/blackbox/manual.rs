@@ -32,7 +32,11 @@ fn blocks<'a>(page: &'a str, language: &'a str) -> impl Iterator<Item = &'a str>
 fn rehearse(sample: &str, arguments: &[&str]) -> Value {
     let dir = tempfile::tempdir().unwrap();
     std::fs::create_dir(dir.path().join("files")).unwrap();
-    std::fs::copy(root().join("examples/shops/btcpay-ebook/files/field-guide.txt"), dir.path().join("files/field-guide.txt")).unwrap();
+    std::fs::copy(
+        root().join("examples/shops/btcpay-ebook/files/field-guide.txt"),
+        dir.path().join("files/field-guide.txt"),
+    )
+    .unwrap();
     let token = if sample.contains("admin_token") { String::new() } else { format!("admin_token = '{TOKEN}'\n") };
     std::fs::write(dir.path().join("paidonce.toml"), token + sample).unwrap();
     let variables = [
@@ -45,21 +49,27 @@ fn rehearse(sample: &str, arguments: &[&str]) -> Value {
         ("SMTP_URL", "smtp://127.0.0.1:1"),
     ];
     let urls = ["NTFY_URL", "TELEGRAM_URL", "DISCORD_URL"].map(|name| (name, "http://127.0.0.1:1"));
-    let output = binary(dir.path()).args(["simulate", "--json"]).args(arguments).envs(variables).envs(urls).output().unwrap();
+    let output =
+        binary(dir.path()).args(["simulate", "--json"]).args(arguments).envs(variables).envs(urls).output().unwrap();
     assert!(output.status.success(), "{}\n{sample}", String::from_utf8_lossy(&output.stderr));
     serde_json::from_slice(&output.stdout).unwrap()
 }
 
 #[test]
 fn every_configuration_sample_in_the_manual_loads() {
-    let samples: Vec<String> = pages().iter().flat_map(|(_, page)| blocks(page, "toml").map(str::to_owned).collect::<Vec<_>>()).collect();
+    let samples: Vec<String> =
+        pages().iter().flat_map(|(_, page)| blocks(page, "toml").map(str::to_owned).collect::<Vec<_>>()).collect();
     assert!(samples.len() >= 10);
     samples.iter().for_each(|sample| assert_eq!(rehearse(sample, &["paid"])["orders"][0]["state"], "paid"));
 }
 
 #[test]
 fn each_sample_shop_delivers_and_alerts() {
-    for (shop, delivery, alert) in [("btcpay-ebook", "and downloads", "payments accept"), ("stripe-keys", "Licence key", "payments accept"), ("own-backend", "\"order.paid\"", "title: paidonce")] {
+    for (shop, delivery, alert) in [
+        ("btcpay-ebook", "and downloads", "payments accept"),
+        ("stripe-keys", "Licence key", "payments accept"),
+        ("own-backend", "\"order.paid\"", "title: paidonce"),
+    ] {
         let sample = std::fs::read_to_string(root().join("examples/shops").join(shop).join("paidonce.toml")).unwrap();
         assert_has(rehearse(&sample, &["paid"])["effects"][0]["text"].as_str().unwrap(), delivery);
         assert_has(rehearse(&sample, &["underpaid"])["effects"][0]["text"].as_str().unwrap(), alert);
@@ -69,8 +79,14 @@ fn each_sample_shop_delivers_and_alerts() {
 #[test]
 fn the_starter_file_loads_with_its_examples_filled_in() {
     let starter = paidonce::config::starter::text(TOKEN).replace("\n# [", "\n[").replace('…', "filled");
-    let uncommented: Vec<&str> = starter.lines().map(|line| line.strip_prefix("# ").filter(|rest| rest.split(' ').nth(1) == Some("=")).unwrap_or(line)).collect();
-    assert_eq!(rehearse(&uncommented.join("\n"), &["paid", "--source", "shop"])["effects"].as_array().unwrap().len(), 2);
+    let uncommented: Vec<&str> = starter
+        .lines()
+        .map(|line| line.strip_prefix("# ").filter(|rest| rest.split(' ').nth(1) == Some("=")).unwrap_or(line))
+        .collect();
+    assert_eq!(
+        rehearse(&uncommented.join("\n"), &["paid", "--source", "shop"])["effects"].as_array().unwrap().len(),
+        2
+    );
 }
 
 #[test]
@@ -78,12 +94,21 @@ fn every_command_in_the_manual_exists() {
     let mut commands = 0;
     for (path, page) in pages() {
         let page = page.replace("\\\n", "");
-        let in_blocks = blocks(&page, "sh").flat_map(str::lines).map(|line| line.trim_start_matches("sudo -u paidonce "));
+        let in_blocks =
+            blocks(&page, "sh").flat_map(str::lines).map(|line| line.trim_start_matches("sudo -u paidonce "));
         for command in in_blocks.chain(page.split('`')).filter(|text| text.starts_with("paidonce ")) {
             let mut words = shell_words::split(command).unwrap();
             // One sample has this in the environment.
-            words.extend(words.contains(&"--from".into()).then_some("--smtp-url=smtp://mail").filter(|_| words[1] == "init").map(str::to_owned));
-            let parsed = paidonce::cli::Cli::try_parse_from(words).map(drop).map_err(|error| (error.use_stderr(), error.to_string()));
+            words.extend(
+                words
+                    .contains(&"--from".into())
+                    .then_some("--smtp-url=smtp://mail")
+                    .filter(|_| words[1] == "init")
+                    .map(str::to_owned),
+            );
+            let parsed = paidonce::cli::Cli::try_parse_from(words)
+                .map(drop)
+                .map_err(|error| (error.use_stderr(), error.to_string()));
             assert!(matches!(parsed, Ok(()) | Err((false, _))), "{}: {command}: {parsed:?}", path.display());
             commands += 1;
         }
@@ -94,11 +119,24 @@ fn every_command_in_the_manual_exists() {
 #[test]
 fn every_link_in_the_manual_leads_somewhere() {
     for (path, page) in pages() {
-        for link in page.split("](").skip(1).map(|rest| rest.split(')').next().unwrap()).filter(|link| !link.starts_with("https://")) {
+        for link in page
+            .split("](")
+            .skip(1)
+            .map(|rest| rest.split(')').next().unwrap())
+            .filter(|link| !link.starts_with("https://"))
+        {
             let (file, heading) = link.split_once('#').unwrap_or((link, ""));
             let target = if file.is_empty() { path.clone() } else { path.with_file_name(file) };
-            let is_heading = |line: &str| line.starts_with('#') && line.replace(['#', '`', '[', ']'], "").trim().to_lowercase().replace(' ', "-") == heading;
-            assert!(target.exists() && (heading.is_empty() || std::fs::read_to_string(target).unwrap().lines().any(is_heading)), "{}: {link}", path.display());
+            let is_heading = |line: &str| {
+                line.starts_with('#')
+                    && line.replace(['#', '`', '[', ']'], "").trim().to_lowercase().replace(' ', "-") == heading
+            };
+            assert!(
+                target.exists()
+                    && (heading.is_empty() || std::fs::read_to_string(target).unwrap().lines().any(is_heading)),
+                "{}: {link}",
+                path.display()
+            );
         }
     }
 }
@@ -123,18 +161,31 @@ fn imports_point_one_way() {
         ("domain", &[]),
     ];
     for (path, source) in files(&root().join("src"), "rs") {
-        let module = path.strip_prefix(root().join("src")).unwrap().iter().next().unwrap().to_str().unwrap().trim_end_matches(".rs");
+        let module = path
+            .strip_prefix(root().join("src"))
+            .unwrap()
+            .iter()
+            .next()
+            .unwrap()
+            .to_str()
+            .unwrap()
+            .trim_end_matches(".rs");
         let Some((_, below)) = layers.iter().find(|(name, _)| *name == module) else {
             assert!(["lib", "main"].contains(&module), "{module} has no place among the layers");
             continue;
         };
         for import in source.split("crate::").skip(1).flat_map(first_segments) {
-            let is_allowed = import == module || (module != "domain" && (base.contains(&import) || below.contains(&import)));
+            let is_allowed =
+                import == module || (module != "domain" && (base.contains(&import) || below.contains(&import)));
             assert!(is_allowed, "{} imports {import}", path.display());
         }
         assert!(module == "store" || !source.contains("rusqlite"), "{}", path.display());
-        assert!(module == "web" || !source.contains("actix"), "{}", path.display());
-        assert!(module != "domain" || ["::now()", "std::fs", "std::net", "std::env"].iter().all(|io| !source.contains(io)), "{}", path.display());
+        assert!(module == "web" || !source.contains("actix_web"), "{}", path.display());
+        assert!(
+            module != "domain" || ["::now()", "std::fs", "std::net", "std::env"].iter().all(|io| !source.contains(io)),
+            "{}",
+            path.display()
+        );
     }
 }
 

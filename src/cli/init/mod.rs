@@ -84,7 +84,7 @@ pub struct Init {
 }
 
 /// With mode 0600, and all at once.
-fn write(path: &Path, text: &str) -> Result<()> {
+pub fn write(path: &Path, text: &str) -> Result<()> {
     let written = std::path::absolute(path).and_then(|path| {
         let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
         file.write_all(text.as_bytes())?;

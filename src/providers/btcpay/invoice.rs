@@ -115,6 +115,13 @@ impl PaymentMethod {
         self.payments.iter().filter(|payment| payment.status != "Invalid")
     }
 
+    /// How money that came this way can go back, if any did. LNURL has no payouts of its own.
+    pub fn payout_method(&self) -> Option<String> {
+        self.live_payments()
+            .next()
+            .map(|_| self.id().replace("-LNURLPAY", "-LightningNetwork").replace("-LNURL", "-LN"))
+    }
+
     fn is_paid_on_chain(&self) -> bool {
         !self.id().contains("LN") && !self.id().contains("Lightning") && self.live_payments().next().is_some()
     }
@@ -149,9 +156,13 @@ impl Btcpay {
         self.observe(&self.invoice(id)?, &offers, known.as_ref())
     }
 
-    pub(super) fn invoice(&self, id: &str) -> Result<Invoice, Failure> {
+    fn invoice(&self, id: &str) -> Result<Invoice, Failure> {
         let invoice: Invoice = self.api.get(&self.in_store(&format!("/invoices/{id}")))?;
         if invoice.id == id { Ok(invoice) } else { Err(odd("another invoice than was asked for")) }
+    }
+
+    pub(super) fn payment_methods(&self, invoice: &str) -> Result<Vec<PaymentMethod>, Failure> {
+        self.api.get(&self.in_store(&format!("/invoices/{invoice}/payment-methods")))
     }
 
     pub(super) fn observe(
@@ -189,7 +200,7 @@ impl Btcpay {
             .or(is_untouched.then_some(Decimal::ZERO));
         let needs_rate = offers.iter().any(|offer| offer.paid.amount_in(&currency).is_none());
         let methods: Vec<PaymentMethod> = if paid.is_none() || needs_rate || (is_hasty && settled.is_none()) {
-            self.api.get(&self.in_store(&format!("/invoices/{}/payment-methods", invoice.id)))?
+            self.payment_methods(&invoice.id)?
         } else {
             Vec::new()
         };

@@ -130,7 +130,12 @@ pub fn find(btcpay: &Btcpay, order: &RefundOrder) -> Result<Option<Observation>,
 }
 
 pub fn make(btcpay: &Btcpay, order: &RefundOrder) -> Result<Observation, Failure> {
+    // Left out, it would be the checkout's default method, which the buyer may not have used.
+    let method = btcpay.payment_methods(order.payment_id)?.iter().find_map(PaymentMethod::payout_method);
     let body = json!({
+        "payoutMethodId": method,
+        // BTCPay 1.x's name for the same.
+        "paymentMethod": method,
         "name": format!("Refund {} {}", order.payment_id, order.token),
         "refundVariant": "Custom",
         "customAmount": order.money.amount_text(),

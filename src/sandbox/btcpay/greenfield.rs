@@ -61,6 +61,11 @@ impl Records {
             ("POST", ["invoices", id, "refund"]) if self.invoices[*id]["paidAmount"] == "0" => {
                 return error(400, "non-refundable");
             }
+            ("POST", ["invoices", _, "refund"])
+                if !["BTC-CHAIN", "BTC-LN"].iter().any(|id| request.json()["payoutMethodId"] == *id) =>
+            {
+                return Response::json(422, &json!([{ "path": "PayoutMethodId", "message": "Invalid payout method" }]));
+            }
             ("POST", ["invoices", id, "refund"]) => {
                 let asked = request.json();
                 let [name, amount, currency] =

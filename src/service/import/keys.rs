@@ -76,5 +76,8 @@ fn check(key: &str) -> Result<(), String> {
     if key.len() > LONGEST_KEY || one_line(key) != key {
         return Err(format!("a key is one line of at most {LONGEST_KEY} bytes; look for a stray quote"));
     }
+    if !key.contains(char::is_alphanumeric) {
+        return Err("it has no letter or digit, so it is not a key".to_owned());
+    }
     check_not_rounded(key)
 }

@@ -83,7 +83,7 @@ pub async fn import_orders(state: Data<State>, request: HttpRequest, payload: Pa
 
 /// Send a paid order again, as a new operation
 #[utoipa::path(post, path = "/api/orders/{id}/resend", params(("id" = String, Path), ("Idempotency-Key" = String, Header, min_length = 1, max_length = 255)),
-    request_body = Resend, responses((status = 200, description = "", body = Page<IntentView>)))]
+    request_body = Option<Resend>, responses((status = 200, description = "", body = Page<IntentView>)))]
 pub async fn resend(
     state: Data<State>,
     request: HttpRequest,
@@ -107,7 +107,7 @@ pub async fn forget(state: Data<State>, id: Path<String>) -> Answer<OrderView> {
 }
 
 /// Let a held payment pay an order
-#[utoipa::path(post, path = "/api/payments/{id}/accept", params(("id" = String, Path)), request_body = Accept, responses((status = 200, description = "", body = PaymentView)))]
+#[utoipa::path(post, path = "/api/payments/{id}/accept", params(("id" = String, Path)), request_body = Option<Accept>, responses((status = 200, description = "", body = PaymentView)))]
 pub async fn accept(
     state: Data<State>,
     request: HttpRequest,
@@ -126,7 +126,7 @@ pub async fn dismiss(state: Data<State>, id: Path<String>) -> Answer<PaymentView
 
 /// Ask the provider for a refund
 #[utoipa::path(post, path = "/api/payments/{id}/refund", params(("id" = String, Path), ("Idempotency-Key" = String, Header, min_length = 1, max_length = 255)),
-    request_body = Refund, responses((status = 200, description = "The intent that makes the refund", body = IntentView)))]
+    request_body = Option<Refund>, responses((status = 200, description = "The intent that makes the refund", body = IntentView)))]
 pub async fn refund(
     state: Data<State>,
     request: HttpRequest,
@@ -145,7 +145,7 @@ pub async fn retry_event(state: Data<State>, id: Path<String>) -> Answer<EventVi
 
 /// Retry an intent with the same key, mark it done, or cancel it
 #[utoipa::path(post, path = "/api/intents/{id}/{action}", params(("id" = String, Path), ("action" = IntentAction, Path)),
-    request_body = Seen, responses((status = 200, description = "", body = IntentView)))]
+    request_body = Option<Seen>, responses((status = 200, description = "", body = IntentView)))]
 pub async fn act_on_intent(
     state: Data<State>,
     request: HttpRequest,
@@ -195,7 +195,7 @@ pub async fn pause(state: Data<State>) -> Answer<Stats> {
 }
 
 /// Run effects again
-#[utoipa::path(post, path = "/api/resume", request_body = Resume, responses((status = 200, description = "", body = Stats)))]
+#[utoipa::path(post, path = "/api/resume", request_body = Option<Resume>, responses((status = 200, description = "", body = Stats)))]
 pub async fn resume(state: Data<State>, request: HttpRequest, payload: Payload) -> Answer<Stats> {
     let Resume { assume } = read_json(&state, &request, payload).await?;
     answer(&state, move |service| service.resume(assume).and_then(|_| service.stats())).await
