@@ -141,6 +141,11 @@ CREATE TABLE ledger (
     amount       TEXT NOT NULL,
     currency     TEXT NOT NULL,
     at           INTEGER NOT NULL,
+    -- Copied from the payment, so that an export reads this table alone.
+    payment_id   TEXT NOT NULL,
+    provider     TEXT NOT NULL,
+    source       TEXT NOT NULL,
+    order_id     TEXT,  -- only if the payment had paid it, and so could never move to another
     UNIQUE (payment_seq, number)
 ) STRICT;
 CREATE INDEX ledger_by_kind ON ledger (kind) WHERE kind <> 'sale';

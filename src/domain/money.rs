@@ -18,6 +18,10 @@ pub struct Money {
     pub currency: String,
 }
 
+pub fn is_in_range(amount: &Decimal) -> bool {
+    *amount <= Decimal::from(LARGEST)
+}
+
 /// Reads plain digits with an optional decimal point, and nothing else.
 pub fn parse_amount(text: &str) -> Result<Decimal, String> {
     let text = text.trim();
@@ -28,7 +32,7 @@ pub fn parse_amount(text: &str) -> Result<Decimal, String> {
     text.parse::<Decimal>()
         .ok()
         .map(|amount| amount.round_dp(MOST_DECIMALS).normalize())
-        .filter(|amount| *amount <= Decimal::from(LARGEST))
+        .filter(is_in_range)
         .ok_or_else(|| format!("{} is too large an amount", quoted(text)))
 }
 

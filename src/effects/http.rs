@@ -22,6 +22,8 @@ use crate::{
 const LONGEST_REPLY: u64 = 64 * 1024;
 const LONGEST_HEADER: usize = 1000;
 
+type Headers<'a> = Vec<(&'a HeaderName, String)>;
+
 pub struct Http {
     client: Client,
     url: Secret,
@@ -88,7 +90,7 @@ impl Http {
     }
 
     /// The headers that come from templates, and the body.
-    fn render(&self, call: &Call) -> Result<(Vec<(&HeaderName, String)>, String), Failure> {
+    fn render(&self, call: &Call) -> Result<(Headers<'_>, String), Failure> {
         if self.body.is_none() && self.header_templates.is_empty() {
             return Ok((Vec::new(), call.payload.to_owned()));
         }

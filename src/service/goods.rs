@@ -135,6 +135,20 @@ impl Tx<'_> {
         Ok(())
     }
 
+    /// For an order that a lost database delivered. It took the oldest keys, but which of those we cannot know,
+    /// so they leave the pool and show on no order's page.
+    pub(super) fn write_off_pool_keys(&self, order: &Order) -> Result<()> {
+        for (product, quantity) in self.lines(order).filter(|(product, _)| product.keys == Some(KeySupply::Pool)) {
+            for unit in self.db.units_with_keys(order.seq, &product.id)? + 1..=quantity {
+                self.db.take_pool_key(order.seq, &product.id, unit)?;
+            }
+            self.db.retire_keys_of(order.seq, &product.id)?;
+            self.db.set_key_debt(order.seq, &product.id, false)?;
+            self.serve_key_debts(product)?;
+        }
+        Ok(())
+    }
+
     /// Gives each unit that lacks one a key. False if the pool ran out.
     fn give_keys(&self, order: &Order, product: &Product, quantity: i64) -> Result<bool> {
         let is_frozen = product.keys == Some(KeySupply::Pool) && self.db.is_pool_frozen(&product.id)?;

@@ -14,6 +14,7 @@ mod orders;
 mod payload;
 mod payments;
 mod polling;
+mod presenting;
 mod queries;
 mod refunds;
 mod retention;

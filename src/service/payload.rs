@@ -110,12 +110,12 @@ impl Tx<'_> {
         let details = &intent.details;
         let order = order.map(|order| self.order_view(order, payments)).transpose()?;
         let payment = payment.map(|payment| PaymentView::of(payment, order.as_ref().map(|order| order.id.clone())));
-        let disputes = payment.iter().flat_map(|payment| &payment.disputes);
+        let mut disputes = payment.iter().flat_map(|payment| &payment.disputes);
         let failed = details.failed_intent.map_or(Ok(None), |seq| self.db.intent(seq))?;
         let notice = details.notice.map_or(Ok(None), |seq| self.db.notice(seq))?;
         let data = Data {
             refund: details.money.as_ref().map(refund_part),
-            dispute: disputes.filter(|dispute| details.dispute.as_ref() == Some(&dispute.id)).cloned().next(),
+            dispute: disputes.find(|dispute| details.dispute.as_ref() == Some(&dispute.id)).cloned(),
             intent: failed.map(|failed| self.intent_view(failed)).transpose()?,
             attention: notice.map(|notice| AttentionPart { kind: notice.kind, message: notice.message }),
             order,

@@ -3,6 +3,7 @@
 use super::{Error, Result, Service, Tx, views::PaymentView};
 use crate::domain::{
     facts::Status,
+    order::Order,
     payment::{Match, Payment},
     states::{OrderState, PaymentState, Review},
     text::quoted,
@@ -78,11 +79,13 @@ impl Tx<'_> {
         self.settle(payment, Some(stored), None, "you accepted it")
     }
 
-    /// It passed every check but the restore's, so it counts as if it had passed that too. Returns its order.
-    pub(super) fn approve_after_restore(&self, stored: Payment) -> Result<Option<i64>> {
+    /// It passed every check but the restore's, so it counts as if it had passed that too.
+    /// Returns its order, if this is what first paid it.
+    pub(super) fn approve_after_restore(&self, stored: Payment) -> Result<Option<Order>> {
         let mut payment = stored.clone();
         payment.standing.passed = true;
-        let was_unpaid = self.order_at(stored.order_seq)?.is_some_and(|order| order.paid_at.is_none());
-        Ok(self.settle(payment, Some(stored), None, "you settled the restore")?.order_seq.filter(|_| was_unpaid))
+        let unpaid = self.order_at(stored.order_seq)?.filter(|order| order.paid_at.is_none());
+        self.settle(payment, Some(stored), None, "you settled the restore")?;
+        Ok(unpaid)
     }
 }

@@ -10,11 +10,13 @@ use crate::{
     store::{self, Db},
 };
 
+type PruneStep = fn(&Db, Millis, i64) -> store::Result<Option<i64>>;
+
 impl Service {
     /// Removes what is older than `keep_bodies`, a small transaction at a time, for as long as `go_on` allows.
     pub fn prune(&self, go_on: &dyn Fn() -> bool) -> Result<()> {
         let cutoff = self.now() - self.config().keep_bodies;
-        let steps: [fn(&Db, Millis, i64) -> store::Result<Option<i64>>; 2] =
+        let steps: [PruneStep; 2] =
             [|db, cutoff, after| db.prune_bodies(cutoff, after), |db, cutoff, after| db.prune_attempts(cutoff, after)];
         for step in steps {
             let mut after = Some(0);

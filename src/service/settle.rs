@@ -152,7 +152,9 @@ impl Tx<'_> {
         }
         payment.updated_at = self.now;
         self.db.save_payment(&mut payment, stored.as_ref())?;
-        entries.iter().try_for_each(|entry| self.db.append_to_ledger(payment.seq, entry))?;
+        entries
+            .iter()
+            .try_for_each(|entry| self.db.append_to_ledger(&payment, order.map(|order| order.id.as_str()), entry))?;
         let outcome = describe(&payment, order);
         self.db.record_decision(payment.seq, cause, &outcome, self.now)?;
         self.db

@@ -119,11 +119,13 @@ impl Tx<'_> {
             else {
                 continue;
             };
-            let order_seq = self.approve_after_restore(payment)?;
-            let intents = order_seq.map_or(Ok(Vec::new()), |seq| self.db.intents_of_order(seq))?;
-            let is_fresh =
-                |intent: &&store::Intent| intent.trigger == Trigger::OrderPaid && intent.state == IntentState::Pending;
-            intents.iter().filter(is_fresh).try_for_each(|intent| self.act_on_intent(intent.clone(), action))?;
+            if let Some(order) = self.approve_after_restore(payment)?.filter(|_| assumption == AfterRestore::Delivered)
+            {
+                self.write_off_pool_keys(&order)?;
+                let mut intents = self.db.intents_of_order(order.seq)?;
+                intents.retain(|intent| intent.trigger == Trigger::OrderPaid && intent.state == IntentState::Pending);
+                intents.into_iter().try_for_each(|intent| self.act_on_intent(intent, action))?;
+            }
             settled += 1;
         }
         for seq in self.db.intents_in(IntentState::Unknown)? {

@@ -71,6 +71,12 @@ impl Db<'_> {
         Ok(self.execute(sql, [key, product])? == 1)
     }
 
+    pub fn retire_keys_of(&self, order_seq: i64, product: &str) -> Result<()> {
+        let sql =
+            "UPDATE licence_keys SET retired = 1, order_seq = NULL, unit = NULL WHERE order_seq = ? AND product = ?";
+        self.execute(sql, params![order_seq, product]).map(drop)
+    }
+
     pub fn set_key_debt(&self, order_seq: i64, product: &str, is_owed: bool) -> Result<()> {
         let sql = match is_owed {
             true => "INSERT INTO key_debts (order_seq, product) VALUES (?, ?) ON CONFLICT DO NOTHING",

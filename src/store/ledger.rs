@@ -11,12 +11,12 @@ use super::{
 use crate::domain::{
     ledger::Entry,
     money::Money,
+    payment::Payment,
     states::{LedgerKind, ProviderKind},
     time::{DAY, Millis},
 };
 
 pub struct LedgerRow {
-    pub seq: i64,
     pub kind: LedgerKind,
     pub money: Money,
     pub at: Millis,
@@ -36,8 +36,9 @@ pub struct DailyTotal {
 macro_rules! select {
     ($rest:literal) => {
         concat!(
-            "SELECT l.seq, l.kind, l.amount, l.currency, l.at, p.id, p.provider, p.source, o.id
-             FROM ledger l CROSS JOIN payments p ON p.seq = l.payment_seq LEFT JOIN orders o ON o.seq = p.order_seq ",
+            "SELECT kind, amount, currency, at, payment_id, provider, source, coalesce(order_id,
+                    (SELECT o.id FROM payments p JOIN orders o ON o.seq = p.order_seq WHERE p.seq = payment_seq))
+             FROM ledger l ",
             $rest
         )
     };
@@ -46,7 +47,6 @@ macro_rules! select {
 fn read(row: &Row) -> rusqlite::Result<LedgerRow> {
     let mut columns = Columns::of(row);
     Ok(LedgerRow {
-        seq: columns.take()?,
         kind: columns.take()?,
         money: columns.money()?,
         at: columns.take()?,
@@ -58,11 +58,13 @@ fn read(row: &Row) -> rusqlite::Result<LedgerRow> {
 }
 
 impl Db<'_> {
-    pub fn append_to_ledger(&self, payment_seq: i64, entry: &Entry) -> Result<()> {
-        let Entry { number, kind, money, at } = entry;
+    pub fn append_to_ledger(&self, payment: &Payment, order_id: Option<&str>, entry: &Entry) -> Result<()> {
+        let (Entry { number, kind, money, at }, Payment { seq, id, provider, source, .. }) = (entry, payment);
+        let order_id = order_id.filter(|_| payment.spent);
         self.execute(
-            "INSERT INTO ledger (payment_seq, number, kind, amount, currency, at) VALUES (?, ?, ?, ?, ?, ?)",
-            params![payment_seq, number, kind, money.amount_text(), money.currency, at],
+            "INSERT INTO ledger (payment_seq, number, kind, amount, currency, at, payment_id, provider, source, order_id)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            params![seq, number, kind, money.amount_text(), money.currency, at, id, provider, source, order_id],
         )?;
         let total = money.amount_in("BTC").map_or_else(|| money.clone(), |amount| Money::new(amount, "BTC"));
         let sales = i64::from(*kind == LedgerKind::Sale);

@@ -67,6 +67,9 @@ trait Job: Send {
     fn answer(self: Box<Self>, commit: &Result<()>);
 }
 
+type QueuedJob = Box<dyn Job>;
+type Batch = Vec<QueuedJob>;
+
 struct Closure<F, T, E> {
     work: F,
     result: Option<Result<T, E>>,
@@ -90,7 +93,7 @@ impl<F: FnOnce(&Db) -> Result<T, E> + Clone + Send, T: Send, E: From<Error> + Se
 }
 
 pub struct Writer {
-    running: Option<(Sender<Box<dyn Job>>, JoinHandle<()>)>,
+    running: Option<(Sender<QueuedJob>, JoinHandle<()>)>,
 }
 
 impl Writer {
@@ -130,11 +133,9 @@ impl Drop for Writer {
     }
 }
 
-type Batch = Vec<Box<dyn Job>>;
-
 fn run(
     connection: &Connection,
-    jobs: &Receiver<Box<dyn Job>>,
+    jobs: &Receiver<QueuedJob>,
     marker: &Marker,
     mut checkpoints: Checkpoints,
     bells: &Bells,
@@ -159,7 +160,7 @@ fn run(
 }
 
 /// Returns the database's new progress, if anything changed.
-fn commit_batch(db: &Db, batch: &mut Batch, jobs: &Receiver<Box<dyn Job>>) -> Result<Option<i64>> {
+fn commit_batch(db: &Db, batch: &mut Batch, jobs: &Receiver<QueuedJob>) -> Result<Option<i64>> {
     let begin = |batch: &mut Batch| {
         // Those who queued during a wait for the lock have waited too.
         db.execute("BEGIN IMMEDIATE", []).inspect_err(|_| batch.extend(jobs.try_iter().take(QUEUE)))
@@ -187,7 +188,7 @@ fn commit_batch(db: &Db, batch: &mut Batch, jobs: &Receiver<Box<dyn Job>>) -> Re
 }
 
 /// Runs the batch, adding to it whatever is queued meanwhile. False if a failed job has left changes behind.
-fn run_together(db: &Db, batch: &mut Batch, jobs: &Receiver<Box<dyn Job>>) -> Result<bool> {
+fn run_together(db: &Db, batch: &mut Batch, jobs: &Receiver<QueuedJob>) -> Result<bool> {
     while let Some(job) = batch.last_mut() {
         let (changes, mark) = (db.connection.total_changes(), db.mark());
         if !job.run(db) {

@@ -168,6 +168,25 @@ fn a_restored_pool_is_frozen_until_the_keys_sold_since_are_taken_out() {
 }
 
 #[test]
+fn pool_keys_of_orders_counted_as_delivered_are_neither_sold_again_nor_shown_to_another_buyer() {
+    let mut shop = Shop::new().with("products.app.keys = 'pool'").start();
+    import_keys(&shop, 0..3);
+    shop.cli("backup copy.db").ok();
+    let sold = [(); 2].map(|()| shop.pay(BTCPAY, &app("25.00 USD", 1)));
+    shop.kill();
+    ["restore copy.db", "sync", "resume --delivered", "keys confirm app"]
+        .iter()
+        .for_each(|command| _ = shop.cli(command).ok());
+    shop.restart();
+
+    assert_eq!(sold.map(|order| shop.order(&order)["keys"].clone()), [json!([]), json!([])]);
+    assert_eq!(
+        (&shop.list("products")[0]["keys_left"], &shop.stats()["notices"], shop.receiver.count()),
+        (&json!(1), &json!(0), 2)
+    );
+}
+
+#[test]
 fn scheduled_backups_rotate_and_leave_other_files_alone() {
     let shop = Shop::new().with("backup = { dir = 'backups', every = '1s', keep = 2 }");
     std::fs::create_dir(shop.path("backups")).unwrap();

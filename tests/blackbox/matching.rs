@@ -37,7 +37,7 @@ fn b5_a_payment_that_beats_its_order_fulfils_when_the_order_appears(kind: Provid
 
     assert_eq!(shop.register("O42", "25.00 USD")["state"], "paid");
     shop.assert_once("O42");
-    assert_eq!(shop.payment(&payment)["review"], Value::Null);
+    assert_eq!((&shop.payment(&payment)["review"], &shop.list("ledger")[0]["order"]), (&Value::Null, &json!("O42")));
 }
 
 #[test]

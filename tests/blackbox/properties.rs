@@ -15,7 +15,10 @@ fn check<S: Strategy>(cases: u32, strategy: S, test: impl Fn(S::Value)) {
     let config =
         ProptestConfig { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() };
     proptest::test_runner::TestRunner::new(config)
-        .run(&strategy, |value| Ok(test(value)))
+        .run(&strategy, |value| {
+            test(value);
+            Ok(())
+        })
         .map_err(|error| error.to_string())
         .unwrap();
 }

@@ -11,7 +11,7 @@ use crate::{
     domain::{
         facts::{Buyer, Claim, Facts, Line, Observation, Status, Told},
         ids::is_plain_id,
-        money::{Money, currency_code, parse_amount, usual_decimals},
+        money::{Money, currency_code, is_in_range, parse_amount, usual_decimals},
         order::MOST_LINES,
         retry::Failure,
         states::Category,
@@ -90,8 +90,8 @@ pub struct PaymentMethod {
     payment_method_id: Option<String>,
     /// BTCPay 1.x's name for the same.
     payment_method: Option<String>,
-    pub rate: Amount,
-    payment_method_paid: Amount,
+    pub rate: Option<Amount>,
+    payment_method_paid: Option<Amount>,
     #[serde(default)]
     payments: Vec<CoinPayment>,
 }
@@ -127,9 +127,9 @@ impl PaymentMethod {
     }
 
     /// In the invoice's currency, less the network fee that the buyer was charged on top.
-    fn paid(&self) -> Decimal {
+    fn paid(&self) -> Option<Decimal> {
         let fees: Decimal = self.live_payments().filter_map(|payment| payment.fee).map(|fee| fee.0).sum();
-        (self.payment_method_paid.0 - fees).max(Decimal::ZERO).saturating_mul(self.rate.0)
+        (self.payment_method_paid?.0 - fees).max(Decimal::ZERO).checked_mul(self.rate?.0)
     }
 }
 
@@ -204,9 +204,10 @@ impl Btcpay {
         } else {
             Vec::new()
         };
-        let paid = paid.unwrap_or_else(|| {
-            rounded(methods.iter().map(PaymentMethod::paid).fold(Decimal::ZERO, Decimal::saturating_add), &currency)
-        });
+        let summed = || methods.iter().try_fold(Decimal::ZERO, |sum, method| sum.checked_add(method.paid()?));
+        let paid = paid
+            .or_else(|| Some(rounded(summed()?, &currency)).filter(is_in_range))
+            .ok_or_else(|| odd("an invoice that does not say what was paid"))?;
 
         let is_tolerant =
             checkout.and_then(|checkout| checkout.payment_tolerance).is_some_and(|percent| !percent.0.is_zero());

@@ -12,7 +12,7 @@ use crate::{
     domain::{
         facts::{Facts, Observation, Refund},
         ids::{INTENT_KEY_PREFIX, is_plain_id},
-        money::Money,
+        money::{Money, is_in_range},
         retry::Failure,
     },
     outbound::Method,
@@ -71,7 +71,9 @@ impl Offer {
     /// In the invoice's currency; a refund in the coin is converted at the invoice's own rate.
     pub fn as_refund(&self, currency: &str, methods: &[PaymentMethod]) -> Result<Refund, Failure> {
         let convert = |money: &Money| {
-            let at_rate = |method: &PaymentMethod| money.amount_in(method.coin())?.checked_mul(method.rate.0);
+            let at_rate = |method: &PaymentMethod| {
+                money.amount_in(method.coin())?.checked_mul(method.rate?.0).filter(is_in_range)
+            };
             let amount =
                 money.amount_in(currency).or_else(|| Some(rounded(methods.iter().find_map(at_rate)?, currency)));
             amount.ok_or_else(|| odd("a refund in a currency for which its invoice has no rate"))

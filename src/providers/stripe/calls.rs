@@ -14,7 +14,7 @@ use crate::{
         facts::{Line, Observation},
         retry::Failure,
         states::Category,
-        time::{Millis, SECOND},
+        time::{Millis, SECOND, from_seconds},
     },
     outbound::{Builder, Method},
     providers::{Catch, Meaning, Memory, RefundOrder, api::from_json},
@@ -138,7 +138,7 @@ pub fn poll(stripe: &Stripe, from: Millis, catch: &mut dyn Catch) -> Result<(), 
 }
 
 fn observe_refund(stripe: &Stripe, refund: &Value, order: &RefundOrder) -> Result<Observation, String> {
-    let at = crate::domain::time::from_seconds(refund["created"].as_i64().unwrap_or_default());
+    let at = from_seconds(refund["created"].as_i64().unwrap_or_default());
     let refund = Object::deserialize(refund).map_err(|_| "a refund that cannot be read")?;
     let moment = Moment { kind: "refund.created", at, refunds_uncaptured: false };
     let facts = refund.refund(&moment, &Unit::of(&order.money.currency, &stripe.settings)?)?;

@@ -1,4 +1,4 @@
-//! `simulate`.
+//! A scenario played against the user's own configuration, on a throwaway database.
 
 use std::{cell::RefCell, path::Path, sync::Arc};
 
@@ -6,58 +6,23 @@ use anyhow::{Context as _, Result, bail, ensure};
 use serde::Serialize;
 use serde_json::json;
 
-use super::{Context, output::print};
+use super::{ORDER, Simulate, list};
 use crate::{
+    cli::{Context, output::print},
     config::{Config, Network, Secret, Source, SourceKind},
-    domain::{catalogue::KeySupply, money::Money, states::ProviderKind},
+    domain::{
+        catalogue::KeySupply,
+        money::{Money, usual_decimals},
+        states::ProviderKind,
+    },
     sandbox::{
         self, API_KEY, SECRET, Sale, StandIn,
-        scenario::{Delivery, Scenario, Stage},
+        scenario::{Scenario, Stage},
     },
     service::{Clock, NewItem, NewOrder, Options, PollScope, Query, Service},
     web::{Ports, Web},
     worker::run_due_intents,
 };
-
-const EXAMPLES: &str = "It never touches your database or a real provider.
-
-Examples:
-  paidonce simulate duplicate               show what your effects would send
-  paidonce simulate refund --send-effects   really send, marked as a test
-  paidonce simulate concurrent --provider stripe --url http://127.0.0.1:3000/webhook";
-
-const ORDER: &str = "simulated-1";
-
-/// Play what providers really do against your configuration, or a handler of your own
-#[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
-pub struct Simulate {
-    scenario: Scenario,
-    /// btcpay or stripe; by default that of your first source
-    #[arg(long)]
-    provider: Option<ProviderKind>,
-    /// The source to play
-    #[arg(long, conflicts_with_all = ["provider", "url"])]
-    source: Option<String>,
-    /// The product to buy; by default your first
-    #[arg(long, conflicts_with = "url")]
-    product: Option<String>,
-    /// Really run the effects. Payloads carry "test": true, and subjects start with [TEST]
-    #[arg(long, conflicts_with = "url")]
-    send_effects: bool,
-    /// The buyer's address; by default your [smtp] from
-    #[arg(long, value_name = "EMAIL")]
-    to: Option<String>,
-    /// Send the webhooks to this handler instead of paidonce
-    #[arg(long)]
-    url: Option<String>,
-    /// The signing secret that the handler at --url expects
-    #[arg(long, requires = "url", default_value = SECRET)]
-    secret: String,
-    /// The port of the provider's stand-in API, for a handler that looks payments up
-    #[arg(long, requires = "url", value_name = "PORT", default_value_t = 0)]
-    api_port: u16,
-}
 
 #[derive(Serialize)]
 struct Sent {
@@ -67,70 +32,8 @@ struct Sent {
     text: String,
 }
 
-fn list(deliveries: &[Delivery]) -> String {
-    let line = |delivery: &Delivery| {
-        let status = delivery.status.map_or_else(|| "no answer:".to_owned(), |status| status.to_string());
-        format!("\n  {}\n    → {status} {}", delivery.what, delivery.answer)
-    };
-    if deliveries.is_empty() { "\n  (no webhook is sent)".to_owned() } else { deliveries.iter().map(line).collect() }
-}
-
 impl Simulate {
-    pub fn run(self, context: &Context) -> Result<()> {
-        match &self.url {
-            Some(url) => self.aim_at(url, context),
-            None => self.rehearse(context),
-        }
-    }
-
-    fn aim_at(&self, url: &str, context: &Context) -> Result<()> {
-        let kind = self.provider.context("say whose webhooks to send: --provider btcpay or --provider stripe")?;
-        let provider: Box<dyn StandIn> = match kind {
-            ProviderKind::Stripe => Box::new(sandbox::stripe::Stripe::start(
-                &Clock::default(),
-                json!({ "livemode": false }),
-                self.api_port,
-            )?),
-            ProviderKind::Btcpay => sandbox::start(kind, &Clock::default(), self.api_port)?,
-        };
-        let sale = Sale::of(Money::new(25.into(), "USD")).for_order(ORDER);
-        // A handler may look the payment up after it has answered.
-        let stage = Stage {
-            provider: &*provider,
-            url,
-            secret: &self.secret,
-            pause: &|| std::thread::sleep(std::time::Duration::from_millis(300)),
-        };
-        let (payment, deliveries) = self.scenario.play(&stage, &sale);
-        let is_forged = self.scenario == Scenario::BadSignature;
-        let is_right =
-            deliveries.iter().all(|delivery| delivery.status.is_some() && delivery.is_acknowledged() != is_forged);
-        let proves = match (is_right, is_forged) {
-            _ if deliveries.is_empty() => "Nothing: there were no replies.",
-            (true, true) => {
-                "The handler did not acknowledge a forged event. Run `paid` too, as it may refuse everything."
-            }
-            (true, false) => "The handler acknowledged each delivery, so the provider would not retry.",
-            (false, true) => "A fault: the handler did not refuse a forged event.",
-            (false, false) => "A fault: a delivery was not acknowledged. If the cause is the signature, pass --secret.",
-        };
-        let (lookups, expected) = (provider.trouble().requests.len(), self.scenario.right_outcome(kind));
-        let report = json!({ "payment": payment, "deliveries": deliveries, "api_requests": lookups, "proves": proves, "check_yourself": expected });
-        context.out.either(&report, |_| {
-            format!(
-                "Order {ORDER} costs {}; its payment is {payment}.{}\n\nThe stand-in API at {} (key {API_KEY}, BTCPay store {}) got {lookups} requests.\n\
-                 What the replies prove: {proves}\nWhat they do not: what the handler did. See in your own records that {expected}.",
-                sale.price,
-                list(&deliveries),
-                provider.url(),
-                sandbox::btcpay::STORE
-            )
-        })?;
-        ensure!(is_right, "the handler's replies were not right");
-        Ok(())
-    }
-
-    fn rehearse(&self, context: &Context) -> Result<()> {
+    pub(super) fn rehearse(&self, context: &Context) -> Result<()> {
         let dir = tempfile::tempdir()?;
         let (mut config, source, provider) = self.throwaway_config(context, dir.path())?;
         let ports = Ports::bind(&mut config.listen, &mut config.admin_listen)?;
@@ -209,9 +112,9 @@ impl Simulate {
         let mut config = if context.config.exists() {
             context.load()?
         } else {
-            context.out.is_json.then_some(Ok(())).unwrap_or_else(|| {
-                print(&format!("There is no {}, so a sample effect stands in for yours.", context.config.display()))
-            })?;
+            if !context.out.is_json {
+                print(&format!("There is no {}, so a sample effect stands in for yours.", context.config.display()))?;
+            }
             ensure!(!self.send_effects, "there are no effects of yours to send");
             bare(
                 "[effects.sample]\non = [\"order.paid\", \"order.revoked\", \"payment.needs_review\"]\ntype = \"http\"\nurl = \"http://127.0.0.1:9000\"",
@@ -258,9 +161,7 @@ impl Simulate {
             Some(id) => Some(config.catalogue.get(id).with_context(|| format!("there is no product {id}"))?),
             None => config.catalogue.products().next(),
         };
-        let is_payable = |price: &&Money| {
-            kind == ProviderKind::Btcpay || crate::domain::money::usual_decimals(&price.currency).is_some()
-        };
+        let is_payable = |price: &&Money| kind == ProviderKind::Btcpay || usual_decimals(&price.currency).is_some();
         let price = product.and_then(|product| product.prices.iter().find(is_payable).cloned());
         let email = self
             .to
