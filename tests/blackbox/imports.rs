@@ -41,7 +41,7 @@ fn every_spelling_of_an_order_file_gives_the_same_orders() {
 #[test]
 fn a_doubtful_order_file_is_refused_whole_with_each_line_and_cause() {
     let shop = Shop::new();
-    let file = "id;amount;currency;quantity\ngood;5;USD\n\na;1,250;USD\nb;1.250;EUR\nc;1,25,0;USD\nd;;USD\n1,23457E+11;5;USD\ne;€5;USD\nf;5;USD;2\ng;5;USD;;9\n";
+    let file = "id;amount;currency;quantity\ngood;5;USD\n\na;1,250;USD\nb;1.250;EUR\nc;1,25,0;USD\nd;;USD\n1,23457E+11;5;USD\ne;€5;USD\nf;5;USD;2\ng;5;USD;;9\nh;2,1E-05;BTC\n";
     let said = import(&shop, "orders import", file).failed();
     let causes = [
         "\"1,250\" is ambiguous: it could mean 1250 or 1.25",
@@ -52,6 +52,7 @@ fn a_doubtful_order_file_is_refused_whole_with_each_line_and_cause() {
         "not an amount in USD",
         "without a product",
         "more cells",
+        "may have rounded",
     ];
     for (line, cause) in (4..).zip(causes) {
         assert_has(said.lines().find(|said| said.starts_with(&format!("line {line}: "))).unwrap_or(&said), cause);

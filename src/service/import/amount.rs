@@ -12,6 +12,12 @@ pub fn plain_amount(written: &str, currency: &str) -> Result<String, String> {
     });
     let not_an_amount = || format!("{} is not an amount in {currency}", quoted(written));
 
+    if bare.contains("E+") || bare.contains("E-") {
+        return Err(format!(
+            "a spreadsheet may have rounded {}; format the column as a number or text",
+            quoted(written)
+        ));
+    }
     let groups: Vec<&str> = bare.split(['.', ',', ' ', '\u{a0}', '\u{202f}', '\'', '’']).collect();
     let marks: Vec<char> = bare.chars().filter(|c| !c.is_ascii_digit()).collect();
     if !groups.iter().all(|group| !group.is_empty() && group.bytes().all(|byte| byte.is_ascii_digit())) {

@@ -77,7 +77,7 @@ fn read_row(shop: &Shop, cell: &dyn Fn(&str) -> Option<String>) -> Result<Regist
     };
     let amount = plain_amount(&amount, &currency).map_err(|message| format!("amount: {message}"))?;
     shop.validate(&id, NewOrder { amount, currency, email: cell("email"), items, ..NewOrder::default() })
-        .map_err(|error| error.to_string())
+        .map_err(|error| error.to_string().replacen("items: ", "product: ", 1))
 }
 
 /// Letter case may differ, if that leaves no doubt.
