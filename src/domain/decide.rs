@@ -62,6 +62,10 @@ pub fn decide(
             payment.standing.settled_at.get_or_insert(now);
         }
     }
+    // Unless the restore was the very reason that it was held, the owner may have accepted it once before.
+    let is_accepted_blind = payments.iter().any(|payment| {
+        payment.standing.accepted && payment.review != Some(Review::AfterRestore) && rules.predates_restore(payment)
+    });
     let objections = approve(order.as_ref(), &mut payments, rules);
     if let Some(order) = &mut order {
         choose_payer(order, &mut payments);
@@ -75,7 +79,11 @@ pub fn decide(
         rules.predates_restore(payment) && rules.restore.is_some_and(|restore| restore.is_open || happened < restore.at)
     };
     let fired = order.as_mut().and_then(|order| move_order(order, &payments, now)).map(|fired| Fired {
-        is_doubtful: fired.trigger == Trigger::OrderRevoked && payments.iter().any(is_doubtful),
+        is_doubtful: if fired.trigger == Trigger::OrderPaid {
+            is_accepted_blind
+        } else {
+            payments.iter().any(is_doubtful)
+        },
         ..fired
     });
     let payments = payments.into_iter().map(|payment| {
@@ -129,7 +137,7 @@ fn choose_payer(order: &mut Order, payments: &mut [Payment]) {
 
 fn set_review(payment: &mut Payment, objection: Option<Objection>, order: Option<&Order>, alert_at: Millis) {
     let objection = match order {
-        _ if payment.state == PaymentState::Reversed || payment.standing.accepted => None,
+        _ if payment.state == PaymentState::Reversed => None,
         Some(order) if payment.is_good() && order.paid_by.as_ref() != Some(&payment.id) => {
             let received = payment.facts.money(payment.facts.received());
             Some((

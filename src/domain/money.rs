@@ -9,7 +9,7 @@ use super::text::quoted;
 
 const SATS_PER_BTC: i64 = 100_000_000;
 /// With these bounds no sum or conversion of amounts can overflow a `Decimal`.
-const LARGEST: i64 = 1_000_000_000_000_000;
+pub const LARGEST: i64 = 1_000_000_000_000_000;
 const MOST_DECIMALS: u32 = 18;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

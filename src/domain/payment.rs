@@ -1,5 +1,6 @@
 //! A payment: the provider's facts, and what we and the owner have made of them.
 
+use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -32,6 +33,12 @@ pub struct Standing {
     pub accepted: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub dismissed: Option<Review>,
+    /// The refunded total that the owner knew of when accepting it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub accepted_refund: Decimal,
+    /// The owner says that a refund which looks partial was a full one.
+    #[serde(skip_serializing_if = "is_default")]
+    pub refunded_in_full: bool,
     /// `payment.settled` has had its one turn.
     #[serde(skip_serializing_if = "is_default")]
     pub announced: bool,
@@ -115,6 +122,7 @@ impl Payment {
         let has_money = !facts.received().is_zero();
         let has_settled = self.standing.settled_at.is_some();
         match facts.status() {
+            _ if self.standing.refunded_in_full => PaymentState::Reversed,
             status if (status == Status::Settled || has_money) && facts.is_taken_back() => PaymentState::Reversed,
             Status::Settled => PaymentState::Settled,
             Status::Voided if has_settled => PaymentState::Reversed,

@@ -170,7 +170,7 @@ pub fn unclear_refund(payment: &Payment) -> Option<Objection> {
     let is_converted = facts.refunds.values().any(|refund| refund.converted && !refund.paid.is_zero());
     // Returning an overpayment leaves the price covered, give or take rounding.
     let cuts_into_price = || facts.received() - facts.refunded() < facts.asked() * Decimal::new(99, 2);
-    (is_converted && cuts_into_price()).then(|| {
+    (is_converted && facts.refunded() > payment.standing.accepted_refund && cuts_into_price()).then(|| {
         let note = format!(
             "A refund in the coin is worth {} of {} at the invoice's rate. Accept if it was meant as partial; \
              dismiss if it was a full refund, which revokes the order.",

@@ -23,12 +23,11 @@ impl Service {
             let stored = tx.find_payment(&id)?;
             let mut payment = stored.clone();
             match stored.review {
-                None if stored.standing.dismissed.is_some() => return tx.payment_view(&stored),
-                None => return Err(Error::Conflict(format!("payment {id} is not under review"))),
-                // The owner says that the refund was a full one.
-                Some(Review::RefundUnclear) => {
-                    (payment.standing.passed, payment.standing.dismissed) = (false, Some(Review::PaidAfterRevoke))
+                None if stored.standing.dismissed.is_some() || stored.standing.refunded_in_full => {
+                    return tx.payment_view(&stored);
                 }
+                None => return Err(Error::Conflict(format!("payment {id} is not under review"))),
+                Some(Review::RefundUnclear) => payment.standing.refunded_in_full = true,
                 review => payment.standing.dismissed = review,
             }
             tx.payment_view(&tx.settle(payment, Some(stored), None, "you dismissed it")?)
@@ -76,6 +75,7 @@ impl Tx<'_> {
             payment.assign(order.seq, Match::Owner);
         }
         (payment.standing.accepted, payment.standing.dismissed) = (true, None);
+        payment.standing.accepted_refund = stored.facts.refunded();
         self.settle(payment, Some(stored), None, "you accepted it")
     }
 

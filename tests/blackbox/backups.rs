@@ -208,3 +208,25 @@ fn scheduled_backups_rotate_and_leave_other_files_alone() {
     });
     assert!(shop.path("backups/paidonce-mine.db").exists());
 }
+
+#[test]
+fn accepting_after_a_restore_sends_only_what_the_owner_was_warned_of() {
+    let mut shop = Shop::started();
+    let short = shop.pay(BTCPAY, &app("20.00 USD", 1));
+    shop.cli("backup copy.db").ok();
+    shop.cli(&format!("payments accept {short}")).ok();
+    shop.settle();
+    shop.kill();
+    let unseen = shop.btcpay.open(&app("25.00 USD", 1));
+    shop.btcpay.step(&unseen, Step::Settle);
+    for command in
+        ["restore copy.db", "sync", "resume", &format!("payments accept {short}"), &format!("payments accept {unseen}")]
+    {
+        shop.cli(command).ok();
+    }
+    shop.restart();
+    shop.settle();
+
+    assert_eq!([&shop.intent(&short, "ship")["state"], &shop.intent(&unseen, "ship")["state"]], ["unknown", "done"]);
+    assert_eq!(shop.receiver.count(), 2);
+}

@@ -235,3 +235,22 @@ fn a_backlog_is_caught_up_by_pages_through_ties_and_a_crash() {
         );
     }
 }
+
+#[test]
+fn absurd_invoices_stop_no_poll_and_an_unreadable_one_holds_back_no_other() {
+    let shop = polled(BTCPAY).start();
+    shop.btcpay.open(&sale("18000000000000000000 USD"));
+    shop.btcpay.step(&shop.btcpay.open(&sale("0 <no/such>")), Step::Settle);
+    settle_silently(&shop, BTCPAY);
+    until_paid(&shop, 1);
+    assert_eq!(
+        (&shop.list("sources")[0]["poll_error"], &shop.stats()["payments_in_review"]),
+        (&Value::Null, &json!(1))
+    );
+
+    let unreadable = shop.btcpay.open(&sale("1 USD"));
+    shop.btcpay.records().invoices[&unreadable]["paidAmount"] = json!("some");
+    settle_silently(&shop, BTCPAY);
+    until_paid(&shop, 2);
+    until("the owner is told", || shop.list("sources")[0]["poll_error"].to_string().contains("paidAmount"));
+}

@@ -333,3 +333,31 @@ fn a_partial_capture_counts_only_what_was_taken() {
     );
     assert_held(&shop, &payment, "amount_short", "received 10.00 USD");
 }
+
+#[test]
+fn a_top_up_invoice_is_worth_only_the_payment_that_settled_it() {
+    let shop = Shop::started();
+    shop.register("O42", "25.00 USD");
+    let top_up = |amount, paid| {
+        let invoice = shop.btcpay.open(&sale(amount).for_order("O42"));
+        shop.btcpay.records().invoices[&invoice]["type"] = json!("TopUp");
+        shop.btcpay.records().set(&invoice, "Settled", Some(paid));
+        let event = shop.btcpay.records().event("InvoiceSettled", &invoice);
+        shop.announce(BTCPAY, &event);
+        invoice
+    };
+    assert_held(&shop, &top_up("0.01 USD", "25.01"), "amount_short", "received 0.01 USD");
+    top_up("24.9991 USD", "25.00");
+    shop.assert_delivered_once("O42");
+}
+
+#[test]
+fn money_on_a_dismissed_late_invoice_enters_the_ledger() {
+    let shop = Shop::started();
+    let invoice = shop.checkout(BTCPAY, "O42");
+    shop.tell(BTCPAY, &invoice, Step::Late);
+    assert_eq!(shop.ledger(), [""; 0]);
+    shop.cli(&format!("payments dismiss {invoice}")).ok();
+    assert_eq!(shop.ledger(), ["sale 25.00"]);
+    shop.assert_nothing_delivered();
+}

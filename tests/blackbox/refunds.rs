@@ -167,16 +167,25 @@ fn a_btcpay_refund_counts_when_paid_out_and_not_when_offered() {
 }
 
 #[test]
-fn a_refund_in_the_coin_that_may_be_a_full_one_goes_to_the_owner() {
-    let shop = Shop::started();
-    let invoice = shop.buy(BTCPAY, "O42");
-    let pull = shop.btcpay.records().offer(&format!("Remboursement {invoice}"), "0.0004", "BTC");
-    let paid_out = shop.btcpay.records().pay_out(&pull);
-    shop.announce(BTCPAY, &paid_out);
-    assert_held(&shop, &invoice, "refund_unclear", "20.00 USD of 25.00 USD");
-
-    shop.cli(&format!("payments dismiss {invoice}")).ok();
-    assert_eq!((&shop.order("O42")["state"], &shop.stats()["payments_in_review"]), (&json!("revoked"), &json!(0)));
+fn each_refund_in_the_coin_that_may_be_a_full_one_goes_to_the_owner() {
+    for step in [Step::Settle, Step::Late] {
+        let shop = Shop::started();
+        let invoice = shop.checkout(BTCPAY, "O42");
+        shop.tell(BTCPAY, &invoice, step);
+        let refund_in_coin = || {
+            let pull = shop.btcpay.records().offer(&format!("Remboursement {invoice}"), "0.0002", "BTC");
+            let paid_out = shop.btcpay.records().pay_out(&pull);
+            shop.announce(BTCPAY, &paid_out);
+        };
+        for so_far in ["10.00 USD of 25.00 USD", "20.00 USD of 25.00 USD"] {
+            shop.cli(&format!("payments accept {invoice}")).ok();
+            assert_eq!((&shop.order("O42")["state"], &shop.stats()["payments_in_review"]), (&json!("paid"), &json!(0)));
+            refund_in_coin();
+            assert_held(&shop, &invoice, "refund_unclear", so_far);
+        }
+        shop.cli(&format!("payments dismiss {invoice}")).ok();
+        assert_eq!((&shop.order("O42")["state"], &shop.stats()["payments_in_review"]), (&json!("revoked"), &json!(0)));
+    }
 }
 
 #[test]

@@ -11,7 +11,7 @@ use crate::{
     domain::{
         facts::{Buyer, Claim, Facts, Line, Observation, Status, Told},
         ids::is_plain_id,
-        money::{Money, currency_code, is_in_range, parse_amount, usual_decimals},
+        money::{LARGEST, Money, currency_code, is_in_range, parse_amount, usual_decimals},
         order::MOST_LINES,
         retry::Failure,
         states::Category,
@@ -59,19 +59,28 @@ impl<'de> Deserialize<'de> for Amount {
     }
 }
 
+/// Anyone can open an invoice for an absurd amount, which must not make it unreadable.
+fn capped<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Amount, D::Error> {
+    let text = <&RawValue>::deserialize(deserializer)?.get().trim_matches('"');
+    match text.parse::<Decimal>() {
+        Ok(amount) if !is_in_range(&amount) => Ok(Amount(LARGEST.into())),
+        _ => parse_amount(text).map(Amount).map_err(serde::de::Error::custom),
+    }
+}
+
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Invoice {
     pub id: String,
     store_id: Option<String>,
+    #[serde(deserialize_with = "capped")]
     amount: Amount,
     paid_amount: Option<Amount>,
     currency: String,
     status: String,
     additional_status: Option<String>,
     r#type: Option<String>,
-    pub created_time: i64,
-    pub monitoring_expiration: Option<i64>,
+    created_time: i64,
     /// Read apart, so that what a buyer put there cannot spoil a whole page of invoices.
     metadata: Option<Box<RawValue>>,
     checkout: Option<Checkout>,
@@ -174,7 +183,8 @@ impl Btcpay {
         if !is_plain_id(&invoice.id) || invoice.store_id.as_ref().is_some_and(|store| *store != self.store_id) {
             return Err(odd("an invoice that is not this store's"));
         }
-        let currency = currency_code(&invoice.currency).map_err(|cause| odd(&cause))?;
+        // A buyer can type any currency. XXX is the code for none, and meets no price.
+        let currency = currency_code(&invoice.currency).unwrap_or_else(|_| "XXX".to_owned());
         let detail = invoice.additional_status.as_deref().unwrap_or("None");
         let is_marked = detail == "Marked";
         let status = match invoice.status.as_str() {
@@ -213,7 +223,8 @@ impl Btcpay {
             checkout.and_then(|checkout| checkout.payment_tolerance).is_some_and(|percent| !percent.0.is_zero());
         let worth = match invoice.r#type.as_deref() {
             _ if is_marked => invoice.amount.0,
-            Some("TopUp") => paid,
+            // `paidAmount` counts unconfirmed money too. Only the first payment, which set `amount`, has settled.
+            Some("TopUp") => rounded(invoice.amount.0, &currency).min(paid),
             _ if is_tolerant => invoice.amount.0.min(paid),
             _ => invoice.amount.0,
         };

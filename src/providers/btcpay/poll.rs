@@ -2,6 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
 use super::{
     Btcpay,
     invoice::{Invoice, odd},
@@ -13,10 +16,18 @@ use crate::{
         retry::Failure,
         time::{Millis, SECOND, from_seconds},
     },
-    providers::Catch,
+    providers::{Catch, api::from_json},
 };
 
 const PAGE: usize = 250;
+
+/// What paging needs of an invoice. The rest is read one invoice at a time, so that an odd one spoils no page.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Times {
+    created_time: i64,
+    monitoring_expiration: Option<i64>,
+}
 
 pub fn poll(btcpay: &Btcpay, from: Millis, catch: &mut dyn Catch) -> Result<Option<Millis>, Failure> {
     // Refunds come first, so that an invoice refunded while we were away is never delivered.
@@ -34,13 +45,18 @@ pub fn poll(btcpay: &Btcpay, from: Millis, catch: &mut dyn Catch) -> Result<Opti
         let fetched_at = catch.now();
         let until = end.map(|end| format!("&endDate={end}")).unwrap_or_default();
         let query = format!("/invoices?includeArchived=true&startDate={}{until}&take={take}", from / SECOND);
-        let page: Vec<Invoice> = btcpay.api.get(&btcpay.in_store(&query))?;
+        let reply = btcpay.api.get_reply(&btcpay.in_store(&query))?;
+        let (page, invoices): (Vec<Times>, Vec<Box<RawValue>>) = (btcpay.api.read(&reply)?, btcpay.api.read(&reply)?);
         let mut observations = Vec::new();
-        for invoice in &page {
-            if invoice.monitoring_expiration.is_some_and(|until| from_seconds(until) >= fetched_at) {
-                watch_from = watch_from.into_iter().chain([from_seconds(invoice.created_time)]).min();
+        for (times, invoice) in page.iter().zip(invoices) {
+            if times.monitoring_expiration.is_some_and(|until| from_seconds(until) >= fetched_at) {
+                watch_from = watch_from.into_iter().chain([from_seconds(times.created_time)]).min();
             }
-            match news_of(btcpay, invoice, named.get(invoice.id.as_str()).map_or(&[], Vec::as_slice), catch) {
+            let invoice =
+                from_json::<Invoice>(invoice.get().as_bytes()).map_err(|cause| odd(&format!("in an invoice, {cause}")));
+            match invoice.and_then(|invoice| {
+                news_of(btcpay, &invoice, named.get(invoice.id.as_str()).map_or(&[], Vec::as_slice), catch)
+            }) {
                 Ok(news) => observations.extend(news),
                 Err(failure) if failure.retry_after.is_some() => return Err(failure),
                 Err(failure) => first_failure = first_failure.or(Some(failure)),

@@ -22,6 +22,7 @@ pub struct Payment {
     pub refunded_at_provider: i64,
     pub refund_keys: BTreeSet<String>,
     pub is_accepted: bool,
+    pub was_dismissed: bool,
 }
 
 #[derive(Default)]
@@ -82,7 +83,8 @@ impl Model {
                 .filter(|entry| entry.payment == payment.id)
                 .map(|entry| entry.amount.parse::<f64>().unwrap())
                 .sum();
-            let is_booked = payment.is_settled || payment.is_accepted || kept < payment.dollars;
+            let is_booked =
+                payment.is_settled || payment.is_accepted || payment.was_dismissed || kept < payment.dollars;
             assert_eq!(net as i64, if is_booked { kept } else { 0 }, "the ledger of {}", payment.id);
 
             let seen = service.payment(&payment.id).unwrap().payment;

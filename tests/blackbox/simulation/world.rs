@@ -149,7 +149,8 @@ impl World {
             .open(&claim.map_or_else(|| crate::catalogue::app(&price, 1), |order| sale(&price).for_order(order)));
         let order = claim.map_or(id.clone(), ToString::to_string);
         self.note(format!("opened {id} of {dollars} for {order}"));
-        let (last_step, is_settled, is_late, refunded_at_provider, refund_keys, is_accepted) = Default::default();
+        let (last_step, is_settled, is_late, refunded_at_provider, refund_keys, is_accepted, was_dismissed) =
+            Default::default();
         self.model.borrow_mut().payments.push(Payment {
             kind,
             id,
@@ -161,6 +162,7 @@ impl World {
             refunded_at_provider,
             refund_keys,
             is_accepted,
+            was_dismissed,
         });
     }
 
@@ -314,7 +316,10 @@ impl World {
             (0, Some(id)) if service.accept_payment(&id, None).is_ok() => {
                 model.payments.iter_mut().for_each(|payment| payment.is_accepted |= payment.id == id)
             }
-            (1, Some(id)) => _ = service.dismiss_payment(&id).unwrap(),
+            (1, Some(id)) => {
+                service.dismiss_payment(&id).unwrap();
+                model.payments.iter_mut().for_each(|payment| payment.was_dismissed |= payment.id == id);
+            }
             (2, _) => self.add_keys(1),
             (3, _) => {
                 let (which, key, amount) = (
