@@ -120,6 +120,7 @@ fn reword(message: &str) -> String {
         Some((found, expected)) if found.starts_with("invalid ") || found.starts_with("unknown variant") => {
             format!("this value should be {expected}")
         }
+        _ if message.starts_with("duplicate key") => "this key or table is in the file already; keep one".to_owned(),
         _ => message.trim().to_owned(),
     }
 }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::{Error, Result, Service, Tx};
 use crate::{
     domain::{
-        catalogue::Download,
+        catalogue,
         money::Money,
         order::Order,
         payment::Payment,
@@ -65,6 +65,14 @@ struct File {
     is_open: bool,
 }
 
+/// A buyer's request for a file.
+#[derive(Clone)]
+pub struct Download {
+    pub token: String,
+    pub product: String,
+    pub is_resuming: bool,
+}
+
 pub enum Return {
     /// The token of the order's page.
     Order(String),
@@ -101,7 +109,7 @@ fn stage_of(payment: &Payment, price: Option<&Money>) -> (Stage, Option<String>)
     (stage, None)
 }
 
-fn expiry(order: &Order, download: &Download, usage: &DownloadUse) -> Millis {
+fn expiry(order: &Order, download: &catalogue::Download, usage: &DownloadUse) -> Millis {
     usage.renewed_at.or(order.paid_at).unwrap_or(0) + download.expiry
 }
 
@@ -136,34 +144,17 @@ impl Service {
         })
     }
 
-    /// The file to send. A request that `begins` it spends a download; one that resumes it does not.
-    pub fn open_download(&self, token: &str, product: &str, begins: bool, is_only_asking: bool) -> Result<PathBuf> {
-        let (token, product) = (token.to_owned(), product.to_owned());
-        let check = move |tx: &Tx, spend: bool| {
-            let order = tx.order_of_token(&token)?;
-            let download = tx.shop.config.catalogue.get(&product).and_then(|product| product.download.as_ref());
-            let download =
-                download.filter(|_| order.has_product(&product)).ok_or_else(|| Error::no_such("file", &product))?;
-            let usage = tx.db.download_use(order.seq, &product)?;
-            let is_resumed = !begins && usage.last_at.is_some_and(|last| tx.now - last <= GRACE);
-            let is_spent = tx.now > expiry(&order, download, &usage) || usage.used >= download.limit;
-            if order.state != OrderState::Paid || (is_spent && !is_resumed) {
-                return Err(Error::Conflict("this download is closed".to_owned()));
-            }
-            if spend && !is_resumed {
-                tx.db.set_download_use(
-                    order.seq,
-                    &product,
-                    &DownloadUse { used: usage.used + 1, last_at: Some(tx.now), ..usage },
-                )?;
-            }
-            Ok((download.file.clone(), is_resumed))
-        };
-        // Reading first keeps guesses and resumed ranges away from the writer.
-        match self.read(|tx| check(tx, false))? {
-            (file, is_resumed) if is_resumed || is_only_asking => Ok(file),
-            _ => Ok(self.write(move |tx| check(tx, true))?.0),
-        }
+    /// The file, if its download is open.
+    pub fn file_for(&self, download: &Download) -> Result<PathBuf> {
+        self.read(|tx| Ok(tx.check_download(download)?.0))
+    }
+
+    /// Spends one of the order's downloads, unless this one only resumes the last.
+    pub fn count_download(&self, download: Download) -> Result<()> {
+        self.write(move |tx| match tx.check_download(&download)?.1 {
+            Some((order_seq, usage)) => Ok(tx.db.set_download_use(order_seq, &download.product, &usage)?),
+            None => Ok(()),
+        })
     }
 
     /// Gives the order's downloads their full count and time again.
@@ -206,6 +197,23 @@ impl Tx<'_> {
     fn order_of_token(&self, token: &str) -> Result<Order> {
         let order = self.shop.installation.order_of_token(token).map_or(Ok(None), |id| self.db.order_by_id(&id))?;
         order.ok_or_else(|| Error::NotFound("there is no such order".to_owned()))
+    }
+
+    /// The file and, unless the download is free, its order's row and use once it is counted.
+    fn check_download(&self, asked: &Download) -> Result<(PathBuf, Option<(i64, DownloadUse)>)> {
+        let order = self.order_of_token(&asked.token)?;
+        let terms = self.shop.config.catalogue.get(&asked.product).and_then(|product| product.download.as_ref());
+        let terms = terms
+            .filter(|_| order.has_product(&asked.product))
+            .ok_or_else(|| Error::no_such("file", &asked.product))?;
+        let usage = self.db.download_use(order.seq, &asked.product)?;
+        let is_free = asked.is_resuming && usage.last_at.is_some_and(|last| self.now - last <= GRACE);
+        let is_spent = self.now > expiry(&order, terms, &usage) || usage.used >= terms.limit;
+        if order.state != OrderState::Paid || (is_spent && !is_free) {
+            return Err(Error::Conflict("this download is closed".to_owned()));
+        }
+        let counted = DownloadUse { used: usage.used + 1, last_at: Some(self.now), ..usage };
+        Ok((terms.file.clone(), (!is_free).then_some((order.seq, counted))))
     }
 
     fn buyer_page(&self, order: &Order) -> Result<BuyerPage> {

@@ -40,6 +40,9 @@ impl Service {
     }
 
     pub fn import_keys(&self, product: &str, keys: Vec<String>) -> Result<KeysImported> {
+        if keys.is_empty() {
+            return Err(Error::invalid("file", "it holds no key"));
+        }
         let (product, keys) = (product.to_owned(), std::sync::Arc::new(keys));
         self.write(move |tx| {
             let product = tx.pool(&product)?;

@@ -7,10 +7,12 @@ use crate::{
         payment::Payment,
         states::{Category, IntentState, NoticeKind, OrderState, Trigger},
         text::quoted,
-        time::Millis,
+        time::{Millis, SECOND},
     },
     store::{self, Db, Intent},
 };
+
+const RETRY_ASKED: &str = "you asked for a retry";
 
 #[derive(Clone, Copy, Debug, PartialEq, serde::Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -35,6 +37,12 @@ impl Service {
         let id = id.to_owned();
         self.write(move |tx| {
             let intent = tx.find_intent(&id)?;
+            if action == IntentAction::Retry && seen_attempts.is_none() && tx.is_in_doubt_from_a_fresh_retry(&intent)? {
+                let mend = "it may have happened, so check first; a further retry is taken after 10 seconds";
+                return Err(Error::Conflict(format!(
+                    "intent {id} has just been retried and is in doubt again: {mend}"
+                )));
+            }
             if seen_attempts.is_none_or(|seen| seen == intent.attempts) {
                 tx.act_on_intent(intent, action)?;
             }
@@ -99,7 +107,7 @@ impl Tx<'_> {
             }
             (_, Running) => return refuse("is running; wait for the attempt to end"),
             (_, Done) => return refuse("is done already"),
-            (IntentAction::Retry, _) => (Pending, "you asked for a retry"),
+            (IntentAction::Retry, _) => (Pending, RETRY_ASKED),
             (IntentAction::Done, _) => (Done, "you marked it done"),
             (IntentAction::Cancel, _) => (Cancelled, "you cancelled it"),
         };
@@ -115,6 +123,12 @@ impl Tx<'_> {
             ..intent.clone()
         };
         Ok(self.db.update_intent(&moved, intent.state, self.now).map(drop)?)
+    }
+
+    /// A request that comes this soon is more likely the last one repeated than a new decision.
+    fn is_in_doubt_from_a_fresh_retry(&self, intent: &Intent) -> Result<bool> {
+        let is_fresh_retry = |step: &store::Step| step.detail == RETRY_ASKED && self.now - step.at < 10 * SECOND;
+        Ok(intent.state == IntentState::Unknown && self.db.attempts(intent.seq)?.iter().any(is_fresh_retry))
     }
 
     /// Whether its order no longer stands as it did when the intent was made.

@@ -35,7 +35,7 @@ use std::{
 
 pub use attention::{Attention, Stats};
 pub use backups::restore_backup;
-pub use buyer::{BuyerPage, KeyCheck, Return};
+pub use buyer::{BuyerPage, Download, KeyCheck, Return};
 pub use doctor::examine_key;
 pub use inbox::{Receipt, Refusal};
 pub use intents::IntentAction;

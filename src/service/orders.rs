@@ -221,8 +221,9 @@ impl Tx<'_> {
             effects.retain(|effect| effect.writes_to_buyer());
         }
         if effects.is_empty() {
+            let named = resend.effect.as_ref().map(|name| format!(" named {}", quoted(name))).unwrap_or_default();
             let kind = if resend.to.is_some() { "email to the buyer" } else { "order.paid effect" };
-            return Err(Error::Conflict(format!("no {kind} of that name covers order {}", quoted(&order.id))));
+            return Err(Error::Conflict(format!("no {kind}{named} covers order {}", quoted(&order.id))));
         }
         let details = IntentDetails { to: resend.to.clone(), ..IntentDetails::default() };
         let intent = NewIntent {

@@ -14,11 +14,14 @@ use crate::{
         order::{Item, Order},
         payment::Payment,
         states::{DisputeState, IntentState, NoticeKind, OrderState, PaymentState, ProviderKind, Trigger},
-        text::quoted,
+        text::{clip, quoted},
         time::{Millis, iso},
     },
     store::{Intent, IntentDetails, LicenceKey},
 };
+
+/// Enough to search by.
+const INVOICE_ID_SHOWN: usize = 8;
 
 #[derive(Serialize)]
 struct Payload {
@@ -77,11 +80,8 @@ impl Data {
             (_, Self { intent: Some(intent), .. }) => {
                 let verb = if intent.state == IntentState::Unknown { "may or may not have run" } else { "failed" };
                 let about = if order.is_empty() { String::new() } else { format!(" for order {order}") };
-                format!(
-                    "Effect {} {verb}{about}: {}",
-                    intent.effect,
-                    intent.error.as_deref().unwrap_or("since settled")
-                )
+                // The other side's words may quote the buyer or the goods, so they stay in `intent.error`.
+                format!("Effect {} {verb}{about}: see intent {}.", intent.effect, intent.id)
             }
             (_, Self { attention, .. }) => {
                 attention.as_ref().map(|attention| attention.message.clone()).unwrap_or_default()
@@ -91,6 +91,11 @@ impl Data {
 
     fn into_json(mut self, trigger: Trigger, at: Millis, test: bool) -> String {
         self.summary = self.summarise(trigger);
+        // A summary is read in chats, and a whole invoice id opens its order through the return link.
+        if let Some(payment) = self.payment.as_ref().filter(|payment| payment.provider == ProviderKind::Btcpay) {
+            self.summary =
+                self.summary.replace(&payment.brief.id, &format!("{}…", clip(&payment.brief.id, INVOICE_ID_SHOWN)));
+        }
         serde_json::to_string(&Payload { r#type: trigger, timestamp: iso(at), test, data: self }).unwrap_or_default()
     }
 }

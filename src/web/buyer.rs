@@ -16,7 +16,7 @@ use super::{
     pages::see_other,
     throttle::client,
 };
-use crate::service::{BuyerPage, Error, Result, Return};
+use crate::service::{BuyerPage, Download, Error, Result, Return};
 
 pub fn routes(config: &mut web::ServiceConfig) {
     let readable = |path: &str| {
@@ -61,23 +61,41 @@ async fn return_link(state: Data<State>, path: Path<(String, String)>) -> HttpRe
 }
 
 async fn download(state: Data<State>, request: HttpRequest, path: Path<(String, String)>) -> HttpResponse {
-    let range = request.headers().get(header::RANGE).and_then(|range| range.to_str().ok());
+    send_file(&state, &request, path.into_inner()).await.unwrap_or_else(|error| show(&state, Err(error)))
+}
+
+async fn send_file(
+    state: &Data<State>,
+    request: &HttpRequest,
+    (token, product): (String, String),
+) -> Result<HttpResponse> {
+    // Only one range from beyond the start resumes a download.
+    let range =
+        request.headers().get(header::RANGE).and_then(|range| range.to_str().ok()).filter(|range| !range.contains(','));
     let first_byte =
         range.and_then(|range| range.strip_prefix("bytes=")?.split('-').next()?.trim().parse::<u64>().ok());
-    let (begins, is_only_asking) = (first_byte.unwrap_or(0) == 0, request.method() == Method::HEAD);
-    let opened = call(&state, move |service| {
-        let file = service.open_download(&path.0, &path.1, begins, is_only_asking)?;
+    let download = Download { token, product, is_resuming: first_byte > Some(0) };
+    let asked = download.clone();
+    let file = call(state, move |service| {
+        let file = service.file_for(&asked)?;
         Ok(NamedFile::open(&file)
             .inspect_err(|error| log::error!("a buyer cannot download {}: {error}", file.display()))?)
     });
-    match opened.await {
-        Ok(file) => {
-            let mut disposition = file.content_disposition().clone();
-            disposition.disposition = header::DispositionType::Attachment;
-            file.set_content_disposition(disposition).into_response(&request)
-        }
-        Err(error) => show(&state, Err(error)),
+    let file = file.await?;
+    let disposition = header::ContentDisposition {
+        disposition: header::DispositionType::Attachment,
+        ..file.content_disposition().clone()
+    };
+    let response = file.set_content_disposition(disposition).into_response(request);
+    if response.status().is_success() && request.method() == Method::GET {
+        // A range can be answered with the whole file, if that has changed since.
+        let download = Download {
+            is_resuming: download.is_resuming && response.status() == StatusCode::PARTIAL_CONTENT,
+            ..download
+        };
+        call(state, move |service| service.count_download(download)).await?;
     }
+    Ok(response)
 }
 
 #[derive(Deserialize)]

@@ -128,12 +128,17 @@ fn downloads_are_limited_resumable_expiring_and_renewable() {
     let get = |headers| request("GET", &url, headers, None);
 
     assert_eq!(request("HEAD", &url, &[], None).header("content-length"), "10");
+    assert_eq!(
+        [(); 3].map(|()| get(&[("range", "bytes=99-")]).status),
+        [416; 3],
+        "what delivers nothing costs nothing"
+    );
     assert_has(get(&[]).header("content-disposition"), "attachment; filename=\"the app.html\"");
     assert_eq!(
         [get(&[("range", "bytes=0-3")]).text, get(&[("range", "bytes=4-")]).text, get(&[("range", "bytes=8-")]).text],
         ["0123", "456789", "89"]
     );
-    assert_eq!(get(&[]).status, 410);
+    assert_eq!([get(&[]).status, get(&[("range", "bytes=99-,0-")]).status], [410; 2]);
     assert_has(shop.public(&shop.page_path("O42")).text, "expired or been used up");
 
     shop.cli("orders renew O42").ok();

@@ -314,3 +314,31 @@ fn the_owner_gets_a_readable_alert_by_email() {
     assert_eq!(mail.to, ["me@example.com"]);
     assert_has(mail.message.replace("=\n", ""), &format!("paidonce payments accept {payment}"));
 }
+
+#[test]
+fn a_summary_holds_neither_a_whole_invoice_id_nor_what_the_receiver_said() {
+    let shop = Shop::new().alerting(&["order.paid", "intent.failed"]).start();
+    shop.receiver.answer_with([Response::json(400, &json!("cannot ship to Zebedee"))]);
+    let invoice = shop.pay(BTCPAY, &crate::catalogue::app("25.00 USD", 1));
+
+    assert_eq!(shop.alerts.count(), 2);
+    for summary in shop.alerts.calls().iter().map(|call| call.json()["data"]["summary"].clone()) {
+        assert_has(&summary, &invoice[..8]);
+        [&invoice, "Zebedee"].iter().for_each(|secret| assert_lacks(&summary, secret));
+    }
+}
+
+#[test]
+fn a_repeated_request_does_not_retry_what_its_first_copy_left_in_doubt() {
+    let shop = Shop::started();
+    shop.receiver.answer_with([Response::cut(), Response::cut()]);
+    shop.buy(STRIPE, "O42");
+    let intent = shop.intent("O42", "ship");
+    assert_eq!(shop.act_on(&intent, "retry").status, 200);
+    shop.settle();
+    assert_eq!((shop.act_on(&intent, "retry").status, shop.receiver.count()), (409, 2));
+
+    shop.call("POST", &format!("/api/intents/{}/retry", intent["id"].as_str().unwrap()), json!({ "attempts": 2 }));
+    shop.settle();
+    assert_eq!(shop.intent("O42", "ship")["state"], "done");
+}

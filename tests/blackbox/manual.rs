@@ -129,7 +129,7 @@ fn every_link_in_the_manual_leads_somewhere() {
             let target = if file.is_empty() { path.clone() } else { path.with_file_name(file) };
             let is_heading = |line: &str| {
                 line.starts_with('#')
-                    && line.replace(['#', '`', '[', ']'], "").trim().to_lowercase().replace(' ', "-") == heading
+                    && line.replace(['#', '`', '[', ']', '\''], "").trim().to_lowercase().replace(' ', "-") == heading
             };
             assert!(
                 target.exists()

@@ -73,10 +73,10 @@ pub struct Init {
     #[arg(long, requires = "product")]
     file: Option<String>,
     /// A mail server, for receipts to buyers and alerts to you
-    #[arg(long, requires_all = ["provider", "from"], value_name = "URL", env = "PAIDONCE_SMTP_URL", hide_env_values = true)]
+    #[arg(long, value_name = "URL", env = "PAIDONCE_SMTP_URL", hide_env_values = true)]
     smtp_url: Option<String>,
     /// Your address: receipts come from it, and alerts go to it
-    #[arg(long, requires = "smtp_url", value_name = "EMAIL")]
+    #[arg(long, requires_all = ["provider", "smtp_url"], value_name = "EMAIL")]
     from: Option<String>,
     /// Also create the provider's webhook
     #[arg(long, requires = "provider")]
@@ -117,6 +117,10 @@ impl Init {
             },
         };
         if self.provider.is_some() {
+            ensure!(
+                self.smtp_url.is_none() || self.from.is_some(),
+                "a mail server is given, so add --from and your address"
+            );
             self.check(path, &token, true)?;
         } else if std::io::stdin().is_terminal() && std::io::stderr().is_terminal() {
             self.ask(path, &token)?;
@@ -185,6 +189,11 @@ impl Init {
     /// Checks the answers so far as a configuration and, with `asks_provider`, against the provider.
     fn check(&self, path: &Path, token: &str, asks_provider: bool) -> Result<()> {
         let config = Config::parse(path, &self.text(token)).map_err(|error| anyhow::anyhow!("{}", error.cause()))?;
+        let needs_link = self.provider == Some(ProviderKind::Stripe) && self.product.is_some();
+        ensure!(
+            !needs_link || self.stripe_link.is_some(),
+            "a product sold through Stripe needs its Payment Link's id (--stripe-link)"
+        );
         let findings = if asks_provider { examine_key(&config, SOURCE) } else { Vec::new() };
         findings.iter().try_for_each(|finding| print(&describe(finding)))?;
         ensure!(

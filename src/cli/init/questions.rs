@@ -25,7 +25,10 @@ impl Init {
     pub(super) fn ask(&mut self, path: &Path, token: &str) -> Result<()> {
         let groups: [fn(&mut Self) -> Result<()>; 4] =
             [Self::ask_source, Self::ask_address, Self::ask_product, Self::ask_mail];
+        // One from the environment waits for its turn, as it does not check out without an address.
+        let mail_server = self.smtp_url.take();
         for (number, group) in groups.into_iter().enumerate() {
+            self.smtp_url = mail_server.clone().filter(|_| number == groups.len() - 1);
             group(self)?;
             while let Err(error) = self.check(path, token, number == 0) {
                 eprintln!("That will not work: {error}\n");
@@ -95,10 +98,13 @@ impl Init {
     }
 
     fn ask_mail(&mut self) -> Result<()> {
-        if ask_secret(
-            "A mail server for receipts, as smtps://user:password@host, or nothing to skip",
-            &mut self.smtp_url,
-        )? {
+        let is_given = self.smtp_url.is_some() && self.from.is_none();
+        if is_given
+            || ask_secret(
+                "A mail server for receipts, as smtps://user:password@host, or nothing to skip",
+                &mut self.smtp_url,
+            )?
+        {
             ask("Your address: receipts come from it, and alerts go to it", &mut self.from)?;
         }
         Ok(())

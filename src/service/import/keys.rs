@@ -63,7 +63,7 @@ pub fn read_keys(file: &[u8]) -> Result<Vec<String>> {
         }
     }
     errors.finish()?;
-    if keys.is_empty() { Err(refusal(" It holds no key.")) } else { Ok(keys) }
+    Ok(keys)
 }
 
 /// A plain word above keys that all have digits and another length.

@@ -343,7 +343,7 @@ impl World {
         self.service().retry_failed_intents().unwrap();
         for intent in self.service().intents(&Self::in_state("unknown")).unwrap().items {
             let has_happened = model.has_happened(&intent.effect, intent.order.as_deref().unwrap_or_default());
-            let act = |action| self.service().act_on_intent(&intent.id, action, None);
+            let act = |action| self.service().act_on_intent(&intent.id, action, Some(intent.attempts));
             act(if has_happened { IntentAction::Done } else { IntentAction::Retry })
                 .or_else(|_| act(IntentAction::Cancel))
                 .unwrap();
