@@ -168,11 +168,9 @@ pub fn btcpay(settings: &Settings) -> Result<()> {
     for _ in 0..settings.rounds {
         let btcpay = Btcpay::start(&Clock::default(), sandbox::btcpay::STORE, 0)?;
         btcpay.trouble().latency = Duration::from_millis(20);
-        let server = Server::paidonce(
-            settings,
-            true,
-            &format!("[sources.btcpay]\n{}secret = '{SECRET}'", btcpay.source_lines()),
-        )?;
+        // A poll would fetch invoices by the page, and so hide the cost of lookups.
+        let source = format!("[sources.btcpay]\n{}secret = '{SECRET}'\npoll = 'off'", btcpay.source_lines());
+        let server = Server::paidonce(settings, true, &source)?;
         let orders = orders(settings.events / 10);
         server.register(&orders, "")?;
         let pay = |order: &String| {
