@@ -359,7 +359,14 @@ impl World {
             self.deliver_a_webhook();
         }
         self.add_keys(30);
-        for _ in 0..4 {
+        // A refund made in one round is claimed and seen in the next, so the last round must start with none waiting.
+        let mut was_waiting = true;
+        for round in 0..100 {
+            if round >= 3 && !was_waiting {
+                break;
+            }
+            let intents = self.service().stats().unwrap().intents;
+            was_waiting = ["pending", "failed", "unknown"].iter().any(|state| intents[state] > 0);
             self.clock.advance(2 * HOUR);
             let mut records = self.btcpay.records();
             let unclaimed: Vec<String> = records
