@@ -25,7 +25,8 @@ const GATHER: Millis = 8;
 
 struct Running {
     lane: Lane,
-    pool: Pool<Job>,
+    /// Each job with the time at which it was claimed.
+    pool: Pool<(Job, Millis)>,
     unfinished: usize,
     /// Grows while calls succeed faster than commits can feed them.
     ahead: usize,
@@ -79,8 +80,9 @@ impl Dispatcher<'_> {
         self.lanes.entry(effect.to_owned()).or_insert_with(|| {
             let (service, report) = (Arc::clone(&self.shift.service), self.report.clone());
             let lane = service.lane(effect);
-            let pool = Pool::new(lane.concurrency, move |job| {
-                let _ = report.send(service.perform(job));
+            let pool = Pool::new(lane.concurrency, move |(job, claimed_at): (Job, Millis)| {
+                let is_stale = lane.may_claim_ahead && service.now() - claimed_at > LONGEST_QUEUED;
+                let _ = report.send(if is_stale { job.finish(None) } else { service.perform(job) });
                 service.bells().intents.ring();
             });
             Running { lane, pool, unfinished: 0, ahead: 0, claimed_at: 0, resting_until: 0 }
@@ -91,7 +93,7 @@ impl Dispatcher<'_> {
         let now = self.shift.service.now();
         let running = self.lane(job.effect());
         (running.unfinished, running.claimed_at) = (running.unfinished + 1, now);
-        running.pool.give(job, running.unfinished);
+        running.pool.give((job, now), running.unfinished);
     }
 
     /// Waits only if every lane that is getting through claims ahead: for any other, each call needs a commit first.
@@ -118,6 +120,7 @@ impl Dispatcher<'_> {
                 Some(Err(failure)) if failure.category != Category::Refused => {
                     (running.ahead, running.resting_until) = (0, now + DEAD_LANE_PAUSE)
                 }
+                None => running.ahead = 0,
                 _ => {}
             }
             running.unfinished -= 1;
@@ -127,7 +130,7 @@ impl Dispatcher<'_> {
                 || running.ahead == 0 && running.unfinished > running.lane.concurrency
                 || now - running.claimed_at > LONGEST_QUEUED
             {
-                let untried: Vec<Job> = running.pool.take_back().collect();
+                let untried: Vec<Job> = running.pool.take_back().map(|(job, _)| job).collect();
                 (running.unfinished, running.ahead) = (running.unfinished - untried.len(), 0);
                 finished.extend(untried.into_iter().map(|job| job.finish(None)));
             }
