@@ -1,8 +1,10 @@
 //! The HTTP client behind provider calls and effects. It knows whether a failed request can have arrived.
 
+mod resolver;
+mod transport;
+
 use std::{
     io::{Cursor, Read},
-    net::{IpAddr, SocketAddr},
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -12,14 +14,12 @@ use std::{
 pub use ureq::http::{Method, Request, request::Builder};
 use ureq::{
     Agent, SendBody,
-    http::{HeaderMap, Uri, header},
+    http::{HeaderMap, header},
     tls::{RootCerts, TlsConfig},
-    unversioned::{
-        resolver::{DefaultResolver, ResolvedSocketAddrs, Resolver},
-        transport::{DefaultConnector, NextTimeout},
-    },
+    unversioned::transport::{Connector, DefaultConnector},
 };
 
+use self::{resolver::LastAnswer, transport::Joining};
 use crate::{
     config::Network,
     domain::{
@@ -62,7 +62,8 @@ impl Client {
             .max_response_header_size(BUFFER)
             .user_agent(concat!("paidonce/", env!("CARGO_PKG_VERSION")))
             .build();
-        Self { agent: Agent::with_parts(config, DefaultConnector::default(), LiteralsFirst), longest_reply }
+        let connector = DefaultConnector::default().chain(Joining);
+        Self { agent: Agent::with_parts(config, connector, LastAnswer::default()), longest_reply }
     }
 
     /// A request with a body that fails once the body has begun to leave is `Uncertain`.
@@ -152,24 +153,4 @@ impl Reply {
 
 fn http_date(text: &str) -> Option<Millis> {
     Some(jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text).ok()?.as_millisecond())
-}
-
-/// ureq's own resolver starts a thread for every request, which an IP address does not need.
-#[derive(Debug)]
-struct LiteralsFirst;
-
-impl Resolver for LiteralsFirst {
-    fn resolve(
-        &self,
-        uri: &Uri,
-        config: &ureq::config::Config,
-        timeout: NextTimeout,
-    ) -> Result<ResolvedSocketAddrs, ureq::Error> {
-        let Some((ip, port)) = uri.host().and_then(|host| host.parse::<IpAddr>().ok()).zip(uri.port_u16()) else {
-            return DefaultResolver::default().resolve(uri, config, timeout);
-        };
-        let mut addresses = self.empty();
-        addresses.push(SocketAddr::new(ip, port));
-        Ok(addresses)
-    }
 }
