@@ -2,43 +2,58 @@
 
 use std::{path::Path, thread::JoinHandle};
 
-use crossbeam_channel::Sender;
+use crossbeam_channel::{Receiver, Sender};
 use rusqlite::Connection;
 
 use super::{Db, Result};
 
 /// The log's length, in pages, at which this thread starts copying.
 const COPY_FROM: i64 = 10_000;
-/// The log can only start over once all of it is copied, and commits keep adding to it. So at this length the
-/// writer copies the little that is left, through SQLite's automatic checkpoint.
-pub const WRITER_FINISHES_AT: i64 = 11_000;
+/// If this thread cannot keep up, SQLite has each commit copy from this length on.
+pub const LONGEST_LOG: i64 = 16_000;
+/// SQLite syncs the database only in a pass that no commit overtakes, which the first and longest seldom is.
+const PASSES: usize = 4;
+const COPY: &str = "PRAGMA wal_checkpoint(PASSIVE)";
 
 pub struct Checkpoints {
     running: Option<(Sender<()>, JoinHandle<()>)>,
-    has_begun: bool,
+    ended: Receiver<()>,
+    is_copying: bool,
+}
+
+fn copy(path: &Path) -> rusqlite::Result<()> {
+    let connection = Connection::open(path)?;
+    connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")?;
+    (0..PASSES).try_for_each(|_| connection.execute_batch(COPY))
 }
 
 impl Checkpoints {
     pub fn start(path: &Path) -> std::io::Result<Self> {
-        let (begin, begun) = crossbeam_channel::bounded(1);
+        let ((begin, begun), (end, ended)) = (crossbeam_channel::bounded(1), crossbeam_channel::bounded(1));
         let path = path.to_owned();
-        let copy = move || {
-            Connection::open(&path)?
-                .execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA wal_checkpoint(PASSIVE)")
-        };
-        // If a copy fails, the writer's own does the work.
-        let thread = std::thread::Builder::new()
-            .name("checkpoints".into())
-            .spawn(move || begun.iter().for_each(|()| _ = copy()))?;
-        Ok(Self { running: Some((begin, thread)), has_begun: false })
+        let thread = std::thread::Builder::new().name("checkpoints".into()).spawn(move || {
+            for () in begun {
+                // If a copy fails, the writer's own does the work.
+                let _ = copy(&path);
+                let _ = end.send(());
+            }
+        })?;
+        Ok(Self { running: Some((begin, thread)), ended, is_copying: false })
     }
 
     pub fn after_commit(&mut self, db: &Db) -> Result<()> {
-        let is_long = db.one("PRAGMA wal_checkpoint(NOOP)", [], |row| row.get::<_, i64>(1))? >= Some(COPY_FROM);
-        if let Some((begin, _)) = self.running.as_ref().filter(|_| is_long && !self.has_begun) {
-            let _ = begin.try_send(());
+        if self.is_copying && self.ended.try_recv().is_err() {
+            return Ok(());
         }
-        self.has_begun = is_long;
+        let was_copying = std::mem::take(&mut self.is_copying);
+        if db.one("PRAGMA wal_checkpoint(NOOP)", [], |row| row.get::<_, i64>(1))? < Some(COPY_FROM) {
+            return Ok(());
+        }
+        match &self.running {
+            Some((begin, _)) if !was_copying => self.is_copying = begin.try_send(()).is_ok(),
+            // The log starts over only once all of it is copied, so the last commit's pages are the writer's to copy.
+            _ => db.connection.execute_batch(COPY)?,
+        }
         Ok(())
     }
 }

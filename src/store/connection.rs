@@ -4,7 +4,7 @@ use std::{fs::OpenOptions, io::ErrorKind, os::unix::fs::OpenOptionsExt, path::Pa
 
 use rusqlite::{Connection, ErrorCode, TransactionBehavior};
 
-use super::{Error, Result, checkpoints::WRITER_FINISHES_AT};
+use super::{Error, Result, checkpoints::LONGEST_LOG};
 
 const MIGRATIONS: &[&str] = &[include_str!("../../sql/001_initial.sql")];
 /// "Paid", in ASCII.
@@ -34,7 +34,7 @@ pub fn open_writer(path: &Path) -> Result<Connection> {
          PRAGMA cache_size = -16000;
          PRAGMA journal_size_limit = 67108864;",
     )?;
-    connection.pragma_update(None, "wal_autocheckpoint", WRITER_FINISHES_AT)?;
+    connection.pragma_update(None, "wal_autocheckpoint", LONGEST_LOG)?;
     connection.set_prepared_statement_cache_capacity(128);
     Ok(connection)
 }

@@ -153,8 +153,8 @@ fn run(
         }
         batch.into_iter().for_each(|job| job.answer(&commit));
         if commit.is_ok() {
-            let _ = checkpoints.after_commit(&db);
             db.announce(bells);
+            let _ = checkpoints.after_commit(&Db::new(connection));
         }
     }
 }
