@@ -205,10 +205,8 @@ impl Db<'_> {
     }
 
     pub fn record_attempt(&self, intent_seq: i64, outcome: &str, detail: &str, at: Millis) -> Result<()> {
-        let last: Option<i64> = self.value("SELECT max(number) FROM attempts WHERE intent_seq = ?", [intent_seq])?;
-        let number = last.unwrap_or(0) + 1;
-        self.execute("INSERT INTO attempts VALUES (?, ?, ?, ?, ?)", params![intent_seq, number, at, outcome, detail])
-            .map(drop)
+        let sql = "INSERT INTO attempts VALUES (?1, (SELECT coalesce(max(number), 0) + 1 FROM attempts WHERE intent_seq = ?1), ?2, ?3, ?4)";
+        self.execute(sql, params![intent_seq, at, outcome, detail]).map(drop)
     }
 
     pub fn attempts(&self, intent_seq: i64) -> Result<Vec<Step>> {

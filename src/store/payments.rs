@@ -139,10 +139,8 @@ impl Db<'_> {
     }
 
     pub fn record_decision(&self, payment_seq: i64, cause: &str, outcome: &str, now: Millis) -> Result<()> {
-        let last: Option<i64> = self.value("SELECT max(number) FROM decisions WHERE payment_seq = ?", [payment_seq])?;
-        let number = last.unwrap_or(0) + 1;
-        self.execute("INSERT INTO decisions VALUES (?, ?, ?, ?, ?)", params![payment_seq, number, now, cause, outcome])
-            .map(drop)
+        let sql = "INSERT INTO decisions VALUES (?1, (SELECT coalesce(max(number), 0) + 1 FROM decisions WHERE payment_seq = ?1), ?2, ?3, ?4)";
+        self.execute(sql, params![payment_seq, now, cause, outcome]).map(drop)
     }
 
     pub fn decisions(&self, payment_seq: i64) -> Result<Vec<Step>> {

@@ -104,7 +104,8 @@ impl Web {
         let (for_public, for_admin) = (state.clone(), state.clone());
         let public = move || {
             let buyers = web::scope("").wrap(safety_headers(&for_public, "no-referrer"));
-            App::new().app_data(for_public.clone()).configure(webhooks::routes).service(buyers.configure(buyer::routes))
+            let app = App::new().app_data(for_public.clone()).configure(|app| webhooks::routes(app, &for_public));
+            app.service(buyers.configure(buyer::routes))
         };
         let admin = move || {
             let app = App::new().app_data(for_admin.clone()).configure(api::routes).configure(dashboard::routes);

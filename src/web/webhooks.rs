@@ -15,13 +15,17 @@ use crate::{
     service::{Receipt, Refusal},
 };
 
-pub fn routes(config: &mut web::ServiceConfig) {
+pub fn routes(config: &mut web::ServiceConfig, state: &State) {
+    // A fixed path is found without running a pattern.
+    for source in state.service.config().sources.keys() {
+        config.service(web::resource(format!("/webhooks/{source}")).to(receive));
+    }
     config.service(web::resource(["/webhooks/{source}", "/webhooks/{source}/"]).to(receive));
     config.service(web::resource("/healthz").route(web::get().to(health)).route(web::head().to(health)));
 }
 
 async fn receive(state: Data<State>, request: HttpRequest, payload: Payload) -> HttpResponse {
-    let (service, source) = (&state.service, request.match_info().query("source"));
+    let (service, source) = (&state.service, request.match_info().as_str().split('/').nth(2).unwrap_or_default());
     let unknown = || error_response(StatusCode::NOT_FOUND, "there is no such source");
     let Some(signature_header) = service.signature_header(source) else { return unknown() };
     if request.method() != Method::POST {
