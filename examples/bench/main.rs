@@ -45,6 +45,9 @@ pub struct Settings {
     /// Leave qhook out, even if it is on the PATH
     #[arg(long)]
     alone: bool,
+    /// Make every sync of both servers take so many milliseconds longer, as on a slower disk
+    #[arg(long)]
+    slow_sync: Option<u32>,
     /// Set by the benchmark itself, once it has only loopback
     #[arg(long, hide = true)]
     isolated: bool,

@@ -110,7 +110,7 @@ pub fn rates(settings: &Settings) -> Result<()> {
         if settings.alone {
             Ok(Vec::new())
         } else {
-            drive(&Server::qhook()?, &orders, &stripe_requests(&orders, USUAL_BODY), connections)
+            drive(&Server::qhook(settings)?, &orders, &stripe_requests(&orders, USUAL_BODY), connections)
         }
     };
     for _ in 0..settings.rounds {
@@ -163,23 +163,27 @@ pub fn idle(settings: &Settings) -> Result<()> {
     Ok(())
 }
 
+/// Each event is looked up at an API that answers in 20 ms.
+fn btcpay_run(settings: &Settings, count: usize, connections: usize) -> Result<Figures> {
+    let btcpay = Btcpay::start(&Clock::default(), sandbox::btcpay::STORE, 0)?;
+    btcpay.trouble().latency = Duration::from_millis(20);
+    // A poll would fetch invoices by the page, and so hide the cost of lookups.
+    let source = format!("[sources.btcpay]\n{}secret = '{SECRET}'\npoll = 'off'", btcpay.source_lines());
+    let (server, orders) = (Server::paidonce(settings, true, &source)?, orders(count));
+    server.register(&orders, "")?;
+    let pay = |order: &String| {
+        let invoice = btcpay.open(&Sale::of(Money::new(25.into(), "USD")).for_order(order));
+        request("btcpay", &btcpay.sign(&btcpay.step(&invoice, Step::Settle), SECRET))
+    };
+    let figures = drive(&server, &orders, &orders.iter().map(pay).collect::<Vec<_>>(), connections)?;
+    server.check_counts(count, count).map(|()| figures)
+}
+
 pub fn btcpay(settings: &Settings) -> Result<()> {
     let mut report = Report::new("BTCPay events, each looked up at an API that answers in 20 ms");
     for _ in 0..settings.rounds {
-        let btcpay = Btcpay::start(&Clock::default(), sandbox::btcpay::STORE, 0)?;
-        btcpay.trouble().latency = Duration::from_millis(20);
-        // A poll would fetch invoices by the page, and so hide the cost of lookups.
-        let source = format!("[sources.btcpay]\n{}secret = '{SECRET}'\npoll = 'off'", btcpay.source_lines());
-        let server = Server::paidonce(settings, true, &source)?;
-        let orders = orders(settings.events / 10);
-        server.register(&orders, "")?;
-        let pay = |order: &String| {
-            let invoice = btcpay.open(&Sale::of(Money::new(25.into(), "USD")).for_order(order));
-            request("btcpay", &btcpay.sign(&btcpay.step(&invoice, Step::Settle), SECRET))
-        };
-        report
-            .add("64 connections", drive(&server, &orders, &orders.iter().map(pay).collect::<Vec<_>>(), CONNECTIONS)?);
-        server.check_counts(orders.len(), orders.len())?;
+        report.add("64 connections", btcpay_run(settings, settings.events / 10, CONNECTIONS)?);
+        report.add("1 connection", btcpay_run(settings, settings.events / 10, 1)?);
     }
     Ok(())
 }

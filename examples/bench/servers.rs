@@ -3,7 +3,7 @@
 use std::{
     fs::File,
     net::{TcpListener, TcpStream},
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::{Child, Command},
     time::{Duration, Instant},
 };
@@ -20,6 +20,7 @@ pub struct Server {
     pub receiver: Receiver,
     admin: String,
     program: PathBuf,
+    preload: Option<PathBuf>,
     child: Option<Child>,
     pub dir: tempfile::TempDir,
 }
@@ -28,8 +29,15 @@ fn free_address() -> Result<String> {
     Ok(TcpListener::bind("127.0.0.1:0")?.local_addr()?.to_string())
 }
 
+fn build_slow_sync(dir: &Path, delay_ms: u32) -> Result<PathBuf> {
+    std::fs::write(dir.join("slow_sync.c"), include_str!("slow_sync.c"))?;
+    let arguments = format!("-shared -fPIC -DDELAY_MS={delay_ms} slow_sync.c -o slow_sync.so");
+    ensure!(Command::new("cc").current_dir(dir).args(arguments.split(' ')).status()?.success(), "cc failed");
+    Ok(dir.join("slow_sync.so"))
+}
+
 impl Server {
-    fn new(program: PathBuf) -> Result<Self> {
+    fn new(program: PathBuf, settings: &Settings) -> Result<Self> {
         // Beside the build, as the system's temporary folder may be in memory, where a sync costs nothing.
         let dir = tempfile::tempdir_in(std::env::current_exe()?.parent().context("no folder")?)?;
         Ok(Self {
@@ -37,6 +45,7 @@ impl Server {
             admin: free_address()?,
             receiver: Receiver::start()?,
             program,
+            preload: settings.slow_sync.map(|delay| build_slow_sync(dir.path(), delay)).transpose()?,
             child: None,
             dir,
         })
@@ -44,7 +53,7 @@ impl Server {
 
     /// Default settings, a Stripe source and one HTTP effect, then whatever `more` adds.
     pub fn paidonce(settings: &Settings, idempotent: bool, more: &str) -> Result<Self> {
-        let mut server = Self::new(std::path::absolute(settings.binary.as_ref().context("no binary")?)?)?;
+        let mut server = Self::new(std::path::absolute(settings.binary.as_ref().context("no binary")?)?, settings)?;
         let config = format!(
             "listen = '{}'\nadmin_listen = '{}'\nadmin_token = '{TOKEN}'
              [sources.stripe]\nprovider = 'stripe'\nsecret = '{SECRET}'\nurl = 'http://127.0.0.1:1'
@@ -56,8 +65,8 @@ impl Server {
         Ok(server)
     }
 
-    pub fn qhook() -> Result<Self> {
-        let mut server = Self::new("qhook".into())?;
+    pub fn qhook(settings: &Settings) -> Result<Self> {
+        let mut server = Self::new("qhook".into(), settings)?;
         let config = format!(
             "server: {{ port: {}, max_inbound: 10000, allow_private_urls: true }}\nworker: {{ max_concurrency: 100, batch_size: 100 }}\n\
              sources:\n  stripe: {{ type: webhook, verify: stripe, secret: {SECRET} }}\n\
@@ -73,6 +82,7 @@ impl Server {
 
     fn command(&self) -> Command {
         let mut command = Command::new(&self.program);
+        command.envs(self.preload.iter().map(|library| ("LD_PRELOAD", library)));
         command.current_dir(&self.dir).env_remove("RUST_LOG");
         command
     }
