@@ -1,5 +1,7 @@
 //! `[smtp]`: the mail server, in lettre's URL form.
 
+use std::path::PathBuf;
+
 use lettre::{
     message::Mailbox,
     transport::smtp::{self, authentication::Credentials, extension::ClientId},
@@ -7,7 +9,10 @@ use lettre::{
 use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 
-use super::file::{ConfigError, Section};
+use super::{
+    file::{ConfigError, Section},
+    source::network,
+};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum SmtpSecurity {
@@ -23,6 +28,8 @@ pub struct Smtp {
     pub host: String,
     pub port: u16,
     pub security: SmtpSecurity,
+    /// DER certificates to trust beside the public ones.
+    pub roots: Vec<Vec<u8>>,
     pub hello: ClientId,
     pub credentials: Option<Credentials>,
     pub from: Mailbox,
@@ -33,6 +40,7 @@ pub struct Smtp {
 pub(super) struct RawSmtp {
     url: toml::Value,
     from: String,
+    ca_file: Option<PathBuf>,
 }
 
 pub(super) fn validate(section: &Section, raw: RawSmtp) -> Result<Smtp, ConfigError> {
@@ -59,6 +67,7 @@ pub(super) fn validate(section: &Section, raw: RawSmtp) -> Result<Smtp, ConfigEr
         host: host.to_owned(),
         port: url.port().unwrap_or(usual_port),
         security,
+        roots: network(section, raw.ca_file, None)?.roots.iter().map(|root| root.der().to_vec()).collect(),
         hello: match url.path().trim_matches('/') {
             "" => ClientId::default(),
             name => ClientId::Domain(name.to_owned()),

@@ -9,7 +9,7 @@ use lettre::{
     transport::smtp::{
         self,
         authentication::DEFAULT_MECHANISMS,
-        client::{SmtpConnection, TlsParameters},
+        client::{Certificate, SmtpConnection, TlsParameters},
         commands::{Data, Mail, Rcpt},
         extension::{MailBodyParameter, MailParameter},
         response::Severity,
@@ -28,6 +28,7 @@ use crate::{
         text::{clip, one_line},
         time::std_duration,
     },
+    outbound::with_mend,
 };
 
 const RECEIPT_SUBJECT: &str = "Your order{% if shop.name %} from {{ shop.name }}{% endif %} is paid";
@@ -94,7 +95,11 @@ impl Email {
     /// Goes as far as the server's invitation to send. Until then, nothing can have been delivered.
     fn connect(&self, envelope: &Envelope, message: &[u8]) -> Result<SmtpConnection, smtp::Error> {
         let server = &self.action.smtp;
-        let tls = || TlsParameters::new(server.host.clone());
+        let tls = || {
+            let mut roots = server.roots.iter().cloned().map(Certificate::from_der);
+            let public = TlsParameters::builder(server.host.clone());
+            roots.try_fold(public, |tls, root| root.map(|root| tls.add_root_certificate(root)))?.build()
+        };
         let at_once = (server.security == SmtpSecurity::Tls).then(tls).transpose()?;
         let address = (server.host.as_str(), server.port);
         let mut connection =
@@ -126,7 +131,7 @@ fn classify(error: &smtp::Error, otherwise: Category) -> Failure {
         () if error.is_permanent() || error.is_client() => Category::Refused,
         () => otherwise,
     };
-    Failure::new(category, format!("SMTP: {}", one_line(&clip(&error.to_string(), 300))))
+    Failure::new(category, format!("SMTP: {}", with_mend(one_line(&clip(&error.to_string(), 300)))))
 }
 
 impl Perform for Email {

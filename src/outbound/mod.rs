@@ -114,8 +114,12 @@ fn describe(error: &ureq::Error) -> String {
         ureq::Error::Io(error) => error.to_string(),
         other => other.to_string(),
     };
-    let mend = if text.contains("certificate") { "; for a private CA, set ca_file" } else { "" };
-    format!("{}{mend}", one_line(&text))
+    with_mend(one_line(&text))
+}
+
+/// Adds what to do about a connection's error, where that is known.
+pub fn with_mend(error: String) -> String {
+    if error.contains("certificate") { error + "; for a private CA, set ca_file" } else { error }
 }
 
 impl Reply {
