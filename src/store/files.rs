@@ -56,8 +56,7 @@ pub fn replace_database(_lock: &ServerLock, database: &Path, backup: &Path, stam
     let had_database = database.exists();
     // The old log must go with the old file, or SQLite would replay it into the new one.
     for suffix in ["", "-wal", "-shm"] {
-        let with_suffix = |path: &Path| PathBuf::from_iter([[path.as_os_str(), suffix.as_ref()].join("".as_ref())]);
-        let (from, to) = (with_suffix(database), with_suffix(&kept));
+        let (from, to) = (with_suffix(database, suffix), with_suffix(&kept, suffix));
         if from.exists() {
             // A link fails rather than overwrite, and leaves the database in place until its successor is.
             fs::hard_link(&from, &to).map_err(|error| Error::file(&to, error))?;
@@ -100,6 +99,10 @@ fn checked_copy(source: &Path, beside: &Path) -> Result<TempPath> {
     verify_backup(&copy)?;
     sync(&copy)?;
     Ok(copy)
+}
+
+pub(super) fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
+    [path.as_os_str(), suffix.as_ref()].join("".as_ref()).into()
 }
 
 fn folder_of(path: &Path) -> &Path {

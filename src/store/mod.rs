@@ -67,7 +67,7 @@ impl Error {
 pub struct Store {
     pub installation: Installation,
     pub bells: Arc<Bells>,
-    /// Set if the file was found behind its marker or without one: the progress that the marker held.
+    /// Set if the file was found to be an older copy: the progress that the marker held.
     pub found_restored: Option<i64>,
     path: PathBuf,
     readers: r2d2::Pool<SqliteConnectionManager>,
@@ -77,6 +77,8 @@ pub struct Store {
 impl Store {
     /// Creates or migrates the file. If it is `found_restored`, the first write must deal with that.
     pub fn open(path: &Path) -> Result<Self> {
+        // A server that is stopped leaves its log empty.
+        let was_in_use = files::with_suffix(path, "-wal").metadata().is_ok_and(|log| log.len() > 0);
         // The marker is read first: another process may be committing, and it writes the marker second.
         let recorded = Marker::read(path)?;
         let mut connection = connection::open_writer(path)?;
@@ -85,7 +87,13 @@ impl Store {
         let marker = Marker::open(path, &installation)?;
         let found_restored = match recorded {
             _ if is_new => marker.write_durably(progress).map(|()| None)?,
-            Some((fingerprint, seen)) => (fingerprint != installation.fingerprint() || seen > progress).then_some(seen),
+            Some(seen) if seen.fingerprint != installation.fingerprint() || seen.progress > progress => {
+                Some(seen.progress)
+            }
+            // A folder that was copied from under a running server is a backup, and one copied at rest has only moved.
+            Some(seen) if seen.is_copy && was_in_use => Some(seen.progress),
+            Some(seen) if seen.is_copy => marker.write_durably(progress).map(|()| None)?,
+            Some(_) => None,
             None => (progress > 0).then_some(0),
         };
         let readers = r2d2::Pool::builder()

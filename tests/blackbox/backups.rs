@@ -73,6 +73,51 @@ fn a_database_moved_without_its_marker_is_restored_and_can_deliver_again_with_th
     );
 }
 
+/// Leaves `paidonce.db*` as a copy of the folder, put back later, would leave them.
+fn copy_files(shop: &Shop) -> impl FnOnce(&Shop) + use<> {
+    let names = ["paidonce.db", "paidonce.db-wal", "paidonce.db-shm", "paidonce.db.marker"];
+    let files = names.map(|name| (name, std::fs::read(shop.path(name)).unwrap_or_default()));
+    |shop| {
+        for (name, bytes) in files {
+            shop.write("copy", bytes);
+            std::fs::rename(shop.path("copy"), shop.path(name)).unwrap();
+        }
+    }
+}
+
+#[test]
+fn a_folder_copied_while_the_server_ran_is_restored_even_with_its_marker() {
+    let mut shop = Shop::started();
+    let payment = shop.checkout(STRIPE, "O42");
+    let put_back = copy_files(&shop);
+    let event = shop.stripe.step(&payment, Step::Settle);
+    shop.announce(STRIPE, &event);
+    shop.kill();
+    put_back(&shop);
+    shop.restart();
+
+    shop.announce(STRIPE, &event);
+    assert_held(&shop, &payment, "after_restore", "restored");
+    shop.cli("resume --delivered").ok();
+    shop.restart();
+    assert_eq!(shop.stats()["restored"], false);
+    shop.assert_once("O42");
+}
+
+#[test]
+fn a_folder_moved_while_the_server_was_stopped_carries_on_and_survives_a_crash() {
+    let mut shop = Shop::started();
+    let payment = shop.checkout(STRIPE, "O42");
+    stop(&mut shop);
+    copy_files(&shop)(&shop);
+    shop.restart();
+    shop.tell(STRIPE, &payment, Step::Settle);
+    shop.restart();
+
+    assert_eq!(shop.stats()["restored"], false);
+    shop.assert_once("O42");
+}
+
 #[test]
 fn a_backup_under_load_restores_passes_doctor_and_repeats_no_effect() {
     let mut shop = Shop::new().with("effects.receipt = '-'").start();
