@@ -8,8 +8,12 @@ use super::{
     is_default,
     ledger::Booked,
     states::{PaymentState, ProviderKind, Review},
+    text::clip,
     time::Millis,
 };
+
+/// Enough to search by.
+const ID_SHOWN: usize = 8;
 
 /// How a payment came to belong to its order.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -158,6 +162,14 @@ impl Payment {
 
     pub fn email(&self) -> Option<&str> {
         value(&self.facts.email).map(String::as_str)
+    }
+
+    /// An invoice's or Checkout Session's id opens its order through the return link, so logs and chats get its start.
+    pub fn without_whole_id(&self, text: String) -> String {
+        if self.provider != ProviderKind::Btcpay && self.facts.checkout_id.as_ref() != Some(&self.id) {
+            return text;
+        }
+        text.replace(&self.id, &format!("{}…", clip(&self.id, ID_SHOWN.max(self.id.len() / 4))))
     }
 
     pub fn unassign(&mut self) {

@@ -146,7 +146,11 @@ impl Tx<'_> {
         order_seq: Option<i64>,
     ) -> Result<()> {
         if self.db.open_notice_about(kind, subject)?.is_none() {
-            self.db.log(log::Level::Warn, || message.clone());
+            // A catalogue order takes its payment's id.
+            let payments = order_seq.map_or(Ok(Vec::new()), |seq| self.db.payments_that_count(seq))?;
+            self.db.log(log::Level::Warn, || {
+                payments.iter().fold(message.clone(), |text, payment| payment.without_whole_id(text))
+            });
         }
         // An ignored event is shown, but it is not stuck.
         let alert_at = (kind != NoticeKind::IgnoredEvents).then_some(self.now + self.shop.config.review_delay);

@@ -14,14 +14,11 @@ use crate::{
         order::{Item, Order},
         payment::Payment,
         states::{DisputeState, IntentState, NoticeKind, OrderState, PaymentState, ProviderKind, Trigger},
-        text::{clip, quoted},
+        text::quoted,
         time::{Millis, iso},
     },
     store::{Intent, IntentDetails, LicenceKey},
 };
-
-/// Enough to search by.
-const INVOICE_ID_SHOWN: usize = 8;
 
 #[derive(Serialize)]
 struct Payload {
@@ -89,13 +86,9 @@ impl Data {
         }
     }
 
-    fn into_json(mut self, trigger: Trigger, at: Millis, test: bool) -> String {
-        self.summary = self.summarise(trigger);
-        // A summary is read in chats, and a whole invoice id opens its order through the return link.
-        if let Some(payment) = self.payment.as_ref().filter(|payment| payment.provider == ProviderKind::Btcpay) {
-            self.summary =
-                self.summary.replace(&payment.brief.id, &format!("{}…", clip(&payment.brief.id, INVOICE_ID_SHOWN)));
-        }
+    fn into_json(mut self, trigger: Trigger, payment: Option<&Payment>, at: Millis, test: bool) -> String {
+        self.summary =
+            payment.into_iter().fold(self.summarise(trigger), |text, payment| payment.without_whole_id(text));
         serde_json::to_string(&Payload { r#type: trigger, timestamp: iso(at), test, data: self }).unwrap_or_default()
     }
 }
@@ -114,8 +107,8 @@ impl Tx<'_> {
     ) -> Result<String> {
         let details = &intent.details;
         let order = order.map(|order| self.order_view(order, payments)).transpose()?;
-        let payment = payment.map(|payment| PaymentView::of(payment, order.as_ref().map(|order| order.id.clone())));
-        let mut disputes = payment.iter().flat_map(|payment| &payment.disputes);
+        let view = payment.map(|payment| PaymentView::of(payment, order.as_ref().map(|order| order.id.clone())));
+        let mut disputes = view.iter().flat_map(|payment| &payment.disputes);
         let failed = details.failed_intent.map_or(Ok(None), |seq| self.db.intent(seq))?;
         let notice = details.notice.map_or(Ok(None), |seq| self.db.notice(seq))?;
         let data = Data {
@@ -124,10 +117,10 @@ impl Tx<'_> {
             intent: failed.map(|failed| self.intent_view(failed)).transpose()?,
             attention: notice.map(|notice| AttentionPart { kind: notice.kind, message: notice.message }),
             order,
-            payment,
+            payment: view,
             ..Data::default()
         };
-        Ok(data.into_json(intent.trigger, intent.created_at, self.shop.options.is_test))
+        Ok(data.into_json(intent.trigger, payment, intent.created_at, self.shop.options.is_test))
     }
 }
 
@@ -191,6 +184,6 @@ pub(super) fn samples(trigger: Trigger, config: &Config) -> [String; 2] {
                 .then(|| AttentionPart { kind: NoticeKind::EmptyPool, message: "Sample.".into() }),
             ..Data::default()
         };
-        data.into_json(trigger, 0, true)
+        data.into_json(trigger, None, 0, true)
     })
 }

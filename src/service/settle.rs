@@ -157,8 +157,9 @@ impl Tx<'_> {
             .try_for_each(|entry| self.db.append_to_ledger(&payment, order.map(|order| order.id.as_str()), entry))?;
         let outcome = describe(&payment, order);
         self.db.record_decision(payment.seq, cause, &outcome, self.now)?;
-        self.db
-            .log(log::Level::Info, || format!("{}: payment {} after {cause}: {outcome}", payment.source, payment.id));
+        self.db.log(log::Level::Info, || {
+            payment.without_whole_id(format!("{}: payment {} after {cause}: {outcome}", payment.source, payment.id))
+        });
         for fired in fired {
             self.fire_about_payment(fired, &payment, order)?;
         }

@@ -356,7 +356,7 @@ impl Shop {
     }
 }
 
-/// Every test ends by checking the database's invariants.
+/// Every test ends by checking the database's invariants, and that the log holds no id that opens an order.
 impl Drop for Shop {
     fn drop(&mut self) {
         if std::thread::panicking() {
@@ -366,8 +366,12 @@ impl Drop for Shop {
                     server.log().lines().rev().take(30).collect::<Vec<_>>().join("\n")
                 )
             });
-        } else if self.server.take().is_some() {
+        } else if let Some(log) = self.server.take().map(|server| server.log()) {
             let database = self.database();
+            let sql = "SELECT coalesce(checkout_id, id) FROM payments WHERE spent AND (provider = 'btcpay' OR checkout_id IS NOT NULL)";
+            for id in database.prepare(sql).unwrap().query_map([], |row| row.get::<_, String>(0)).unwrap() {
+                assert_lacks(&log, &id.unwrap());
+            }
             for (rule, query) in include_str!("../../../sql/invariants.sql")
                 .split("\n\n-- ")
                 .skip(1)
