@@ -3,6 +3,7 @@
 mod admin_api;
 mod awkward_sequences;
 mod backups;
+mod bursts;
 mod buyers;
 mod catalogue;
 mod catching_up;
