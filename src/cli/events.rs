@@ -6,6 +6,7 @@ use super::{
     Context, ListArgs,
     output::{fields, print},
 };
+use crate::service::views::EventView;
 
 /// Look into what providers have sent
 #[derive(clap::Subcommand)]
@@ -24,6 +25,8 @@ pub enum Events {
     },
     /// Read an event afresh, and look it up again
     Retry { id: String },
+    /// Give up on an event that is stuck or invalid
+    Dismiss { id: String },
 }
 
 impl Events {
@@ -57,9 +60,12 @@ impl Events {
                     ],
                 )
             }),
-            Self::Retry { id } => out.either(&service.retry_event(&id)?, |event| {
-                format!("Event {} is now {}. {}", event.id, event.state, event.error.as_deref().unwrap_or_default())
-            }),
+            Self::Retry { id } => out.either(&service.retry_event(&id)?, new_state),
+            Self::Dismiss { id } => out.either(&service.dismiss_event(&id)?, new_state),
         }
     }
+}
+
+fn new_state(event: &EventView) -> String {
+    format!("Event {} is now {}. {}", event.id, event.state, event.error.as_deref().unwrap_or_default())
 }

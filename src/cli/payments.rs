@@ -73,7 +73,7 @@ impl Payments {
                     ) + &section(
                         "Refunds (a claim URL is for the buyer alone)",
                         &payment.refunds,
-                        &["amount", "paid", "failed", "claim_url"],
+                        &["amount", "paid", "currency", "failed", "claim_url"],
                     ) + &story(&timeline)
                 })
             }

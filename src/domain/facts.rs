@@ -65,6 +65,22 @@ pub struct Refund {
     pub token: Option<String>,
     /// Made in a coin and converted at the invoice's rate.
     pub converted: bool,
+    /// Made in a currency for which the invoice has no rate. `paid` is then 0, and `offered` all that it might be worth.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unpriced: Option<Unpriced>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Unpriced {
+    pub paid: Money,
+    pub offered: Money,
+}
+
+impl Refund {
+    /// Whether the buyer may still claim some of it.
+    pub fn is_open(&self) -> bool {
+        self.unpriced.as_ref().map_or(self.paid < self.offered, |unpriced| unpriced.paid < unpriced.offered)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -179,8 +195,18 @@ impl Facts {
         (total - self.uncaptured).max(Decimal::ZERO)
     }
 
+    /// What has gone back in currencies with no rate. The sum only tells whether more has.
+    pub fn refunded_unpriced(&self) -> Decimal {
+        self.refunds.values().filter_map(|refund| Some(refund.unpriced.as_ref()?.paid.amount)).sum()
+    }
+
+    /// What a full refund comes to. An invoice that was marked settled may have received nothing.
+    pub fn whole(&self) -> Decimal {
+        if self.received().is_zero() && self.status() == Status::Settled { self.asked() } else { self.received() }
+    }
+
     pub fn is_taken_back(&self) -> bool {
-        let is_refunded = !self.received().is_zero() && self.refunded() >= self.received();
+        let is_refunded = !self.whole().is_zero() && self.refunded() >= self.whole();
         is_refunded || self.disputes.values().any(|dispute| dispute.state == DisputeState::Lost)
     }
 }

@@ -43,7 +43,8 @@ pub fn book(payment: &mut Payment, at: Millis) -> Vec<Entry> {
     let has_settled = matches!(payment.state, PaymentState::Settled | PaymentState::Reversed);
     // Money on an ended invoice may be unconfirmed, so it is booked once the owner has dealt with it.
     let is_dealt_with = payment.standing.dismissed.is_some() || !refunded.is_zero();
-    let is_sale = if received.is_zero() { payment.is_good() } else { has_settled || is_dealt_with };
+    let is_sale =
+        if received.is_zero() { payment.is_good() || !refunded.is_zero() } else { has_settled || is_dealt_with };
     let booked = &mut payment.standing.booked;
     if facts.unjoined || facts.received.is_none() || !(is_sale || booked.sale.is_some()) {
         return Vec::new();

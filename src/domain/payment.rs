@@ -37,9 +37,11 @@ pub struct Standing {
     pub accepted: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub dismissed: Option<Review>,
-    /// The refunded total that the owner knew of when accepting it.
+    /// The refunded totals that the owner knew of when accepting it.
     #[serde(skip_serializing_if = "is_default")]
     pub accepted_refund: Decimal,
+    #[serde(skip_serializing_if = "is_default")]
+    pub accepted_unpriced: Decimal,
     /// The owner says that a refund which looks partial was a full one.
     #[serde(skip_serializing_if = "is_default")]
     pub refunded_in_full: bool,

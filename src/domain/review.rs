@@ -80,8 +80,8 @@ pub fn judge(payment: &Payment, order: Option<&Order>, rules: &Rules) -> Result<
         return object(Review::CurrencyUnitUnknown, note);
     }
     if facts.unjoined {
-        let note = "It starts a subscription whose first payment cannot be found without the source's api_key, \
-                    so a refund would not revoke it.";
+        let note = "It starts a subscription whose first payment cannot be found, so a refund would not revoke it. \
+                    The source has no api_key, or the invoice was paid with no PaymentIntent.";
         return object(Review::SubscriptionUnjoined, note.to_owned());
     }
     if facts.status() != Status::Settled {
@@ -105,6 +105,19 @@ pub fn judge(payment: &Payment, order: Option<&Order>, rules: &Rules) -> Result<
     }
     if payment.standing.settled_at.is_some_and(|settled| order.created_at - settled > MATCH_WINDOW) {
         return object(Review::RegisteredLate, "Its order appeared more than 7 days after it was paid.".to_owned());
+    }
+    if !facts.whole().is_zero() && facts.refund_offered() >= facts.whole() && !facts.is_taken_back() {
+        let note =
+            "The buyer has been offered a refund that may be all of it. Archive that in BTCPay before you accept.";
+        return object(Review::RefundOffered, note.to_owned());
+    }
+    if let Some(item) = order.items.iter().find(|item| rules.catalogue.get(&item.product).is_none()) {
+        let note = format!(
+            "Its order holds product {}, which has left the configuration. Put it back and restart before you accept, \
+             or the order gets none of its keys or files.",
+            quoted(&item.product)
+        );
+        return object(Review::ProductRemoved, note);
     }
     if rules.predates_restore(payment) {
         let note = "It was made before the database was restored, so it may have been delivered since the backup.";
@@ -165,20 +178,26 @@ fn check_price(payment: &Payment, order: &Order, policy: SourcePolicy) -> Result
 }
 
 /// A refund made in the coin at the day's rate can be a full one and still look partial at the invoice's rate.
+/// One made in a third currency has no rate at all.
 pub fn unclear_refund(payment: &Payment) -> Option<Objection> {
-    let facts = &payment.facts;
+    let (facts, standing) = (&payment.facts, &payment.standing);
+    let (refunded, whole) = (facts.money(facts.refunded()), facts.money(facts.whole()));
     let is_converted = facts.refunds.values().any(|refund| refund.converted && !refund.paid.is_zero());
     // Returning an overpayment leaves the price covered, give or take rounding.
-    let cuts_into_price = || facts.received() - facts.refunded() < facts.asked() * Decimal::new(99, 2);
-    (is_converted && facts.refunded() > payment.standing.accepted_refund && cuts_into_price()).then(|| {
-        let note = format!(
-            "A refund in the coin is worth {} of {} at the invoice's rate. Accept if it was meant as partial; \
-             dismiss if it was a full refund, which revokes the order.",
-            facts.money(facts.refunded()),
-            facts.money(facts.received())
-        );
-        (Review::RefundUnclear, note)
-    })
+    let cuts_into_price = || whole.amount - refunded.amount < facts.asked() * Decimal::new(99, 2);
+    let doubt = if facts.refunded_unpriced() > standing.accepted_unpriced {
+        let paid = facts.refunds.values().filter_map(|refund| Some(refund.unpriced.as_ref()?.paid.to_string()));
+        format!(
+            "{} went back, which the invoice has no rate to compare with {whole}",
+            paid.collect::<Vec<_>>().join(" and ")
+        )
+    } else if is_converted && refunded.amount > standing.accepted_refund && cuts_into_price() {
+        format!("A refund in the coin is worth {refunded} of {whole} at the invoice's rate")
+    } else {
+        return None;
+    };
+    let choice = "Accept if it was meant as partial; dismiss if it was a full refund, which revokes the order.";
+    Some((Review::RefundUnclear, format!("{doubt}. {choice}")))
 }
 
 pub fn excess(payment: &Payment, order: &Order) -> Option<String> {

@@ -77,6 +77,8 @@ named_enum!(
         RegisteredLate = "registered_late",
         SubscriptionUnjoined = "subscription_unjoined",
         RefundUnclear = "refund_unclear",
+        RefundOffered = "refund_offered",
+        ProductRemoved = "product_removed",
         WasDismissed = "was_dismissed",
         AfterRestore = "after_restore",
     }

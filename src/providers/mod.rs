@@ -52,13 +52,13 @@ impl Meaning {
 
 /// What the database already knows.
 pub trait Memory {
+    fn now(&self) -> Millis;
     fn facts(&self, payment_id: &str) -> Result<Option<Facts>, Failure>;
     fn payment_of_refund(&self, refund_id: &str) -> Result<Option<String>, Failure>;
 }
 
 /// Takes a poll's findings, a page at a time.
 pub trait Catch: Memory {
-    fn now(&self) -> Millis;
     fn events(&mut self, bodies: Vec<Vec<u8>>) -> Result<(), Failure>;
     fn observations(&mut self, observations: Vec<Observation>, fetched_at: Millis) -> Result<(), Failure>;
 }

@@ -80,6 +80,24 @@ impl Service {
             tx.event_view(tx.find_event(&event.seq.to_string())?)
         })
     }
+
+    /// Gives up on an event that cannot be decided. A retry brings it back, for as long as its body is kept.
+    pub fn dismiss_event(&self, id: &str) -> Result<EventView> {
+        let id = id.to_owned();
+        self.write(move |tx| {
+            let event = tx.find_event(&id)?;
+            match event.status.state {
+                EventState::Done => return Err(Error::Conflict(format!("event {} is done already", event.seq))),
+                EventState::Ignored => {}
+                _ => {
+                    let status = EventStatus::new(EventState::Ignored, None);
+                    tx.move_event(&event, (status.because(Category::Owner, "You dismissed it."), None))?;
+                    tx.close_notice_unless_stuck(&event.source)?;
+                }
+            }
+            tx.event_view(tx.find_event(&event.seq.to_string())?)
+        })
+    }
 }
 
 impl Tx<'_> {

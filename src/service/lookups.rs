@@ -23,6 +23,10 @@ pub(super) struct SourceMemory<'a> {
 }
 
 impl Memory for SourceMemory<'_> {
+    fn now(&self) -> Millis {
+        self.service.now()
+    }
+
     fn facts(&self, payment_id: &str) -> Result<Option<Facts>, Failure> {
         let payment = self.service.read(|tx| Ok(tx.db.payment_at(tx.shop.source(self.source)?.kind, payment_id)?));
         Ok(payment.map_err(super::Error::into_failure)?.map(|payment| payment.facts))
@@ -114,7 +118,15 @@ impl Tx<'_> {
         if had_failed {
             self.db.hasten_events(source, false, self.now)?;
         }
-        if self.db.open_notice_about(NoticeKind::StuckEvents, source)?.is_some() && !self.db.has_stuck_events(source)? {
+        self.close_notice_unless_stuck(source)
+    }
+
+    pub(super) fn close_notice_unless_stuck(&self, source: &str) -> Result<()> {
+        let is_stuck = || match self.shop.sources.contains_key(source) {
+            true => self.db.has_stuck_events(source),
+            false => self.db.sources_with_waiting_events().map(|sources| sources.iter().any(|name| name == source)),
+        };
+        if self.db.open_notice_about(NoticeKind::StuckEvents, source)?.is_some() && !is_stuck()? {
             self.close_notice(NoticeKind::StuckEvents, source)?;
         }
         Ok(())

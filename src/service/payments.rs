@@ -76,6 +76,7 @@ impl Tx<'_> {
         }
         (payment.standing.accepted, payment.standing.dismissed) = (true, None);
         payment.standing.accepted_refund = stored.facts.refunded();
+        payment.standing.accepted_unpriced = stored.facts.refunded_unpriced();
         self.settle(payment, Some(stored), None, "you accepted it")
     }
 

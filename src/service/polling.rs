@@ -52,6 +52,10 @@ struct Catcher<'a> {
 }
 
 impl Memory for Catcher<'_> {
+    fn now(&self) -> Millis {
+        self.memory.now()
+    }
+
     fn facts(&self, payment_id: &str) -> Result<Option<Facts>, Failure> {
         self.memory.facts(payment_id)
     }
@@ -71,10 +75,6 @@ impl Catcher<'_> {
 }
 
 impl Catch for Catcher<'_> {
-    fn now(&self) -> Millis {
-        self.memory.service.now()
-    }
-
     fn events(&mut self, bodies: Vec<Vec<u8>>) -> Result<(), Failure> {
         let provider = &self.memory.service.shop.source(self.memory.source).map_err(Error::into_failure)?.provider;
         let read: Vec<_> = bodies.into_iter().filter_map(|body| Some((provider.read(&body).ok()?, body))).collect();

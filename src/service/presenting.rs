@@ -129,11 +129,18 @@ impl Tx<'_> {
     pub(super) fn payment_detail(&self, payment: &Payment) -> Result<PaymentDetail> {
         let text = |amount| payment.facts.money(amount).amount_text();
         let provider = self.shop.sources.get(&payment.source).map(|source| &source.provider);
-        let refunds = payment.facts.refunds.iter().map(|(id, refund)| RefundView {
-            amount: text(refund.offered),
-            paid: text(refund.paid),
-            failed: refund.failed_at.is_some(),
-            claim_url: provider.filter(|_| refund.paid < refund.offered).and_then(|provider| provider.claim_url(id)),
+        let refunds = payment.facts.refunds.iter().map(|(id, refund)| {
+            let (paid, offered) = match refund.unpriced.clone() {
+                Some(unpriced) => (unpriced.paid, unpriced.offered),
+                None => (payment.facts.money(refund.paid), payment.facts.money(refund.offered)),
+            };
+            RefundView {
+                amount: offered.amount_text(),
+                paid: paid.amount_text(),
+                currency: paid.currency,
+                failed: refund.failed_at.is_some(),
+                claim_url: provider.filter(|_| refund.is_open()).and_then(|provider| provider.claim_url(id)),
+            }
         });
         Ok(PaymentDetail {
             payment: self.payment_view(payment)?,
@@ -158,8 +165,11 @@ impl Tx<'_> {
     pub(super) fn event_view(&self, event: Event) -> Result<EventView> {
         let status = event.status;
         let next_action = match (status.state, status.category) {
+            (EventState::Pending | EventState::Failed, _) if !self.shop.sources.contains_key(&event.source) => {
+                Some("Put its source back in the configuration, or dismiss it.")
+            }
             (EventState::Pending, _) => Some("None: it is being looked up, and is tried again by itself."),
-            (EventState::Failed, Some(Category::Refused)) => Some("Mend the cause, then retry it."),
+            (EventState::Failed, Some(Category::Refused)) => Some("Mend the cause and retry it, or dismiss it."),
             (EventState::Failed, _) => Some("Mend the cause. It recovers by itself once the provider answers."),
             (EventState::Invalid, _) => {
                 Some("Look the payment up at the provider; `paidonce sync` reads it from there.")

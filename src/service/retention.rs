@@ -64,6 +64,10 @@ impl Service {
             Ok(tx.db.erase_order_details(order.seq)?)
         })?;
         // The log still holds the old pages.
-        Ok(self.store.empty_log()?)
+        if self.store.empty_log()? {
+            return Ok(());
+        }
+        let cause = "the buyer's details are out of the records, but still in the database's -wal file";
+        Err(Error::Conflict(format!("{cause}; do this again when no backup, export or Litestream is reading it")))
     }
 }

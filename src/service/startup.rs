@@ -51,6 +51,8 @@ impl Service {
     pub fn recover(&self) -> Result<()> {
         self.write(|tx| {
             tx.recover_intents()?;
+            let mut stranded = tx.db.sources_with_waiting_events()?;
+            stranded.retain(|source| !tx.shop.sources.contains_key(source));
             for notice in [NoticeKind::SourceFailing, NoticeKind::StuckEvents, NoticeKind::IgnoredEvents] {
                 for notice in tx
                     .db
@@ -60,6 +62,13 @@ impl Service {
                 {
                     tx.close_notice(notice.kind, &notice.subject)?;
                 }
+            }
+            for source in stranded {
+                let message = format!(
+                    "Events at {source} are undecided, and that source has left the configuration. \
+                     Put it back, or look into each with `paidonce events list` and dismiss it."
+                );
+                tx.open_notice(NoticeKind::StuckEvents, &source, message, None)?;
             }
             tx.shop.config.catalogue.products().try_for_each(|product| tx.serve_key_debts(product).map(drop))
         })?;
@@ -92,7 +101,7 @@ impl Service {
 
     /// Leaves the database as one whole file, for whoever copies it once the server has stopped.
     pub fn close(&self) -> Result<()> {
-        Ok(self.store.empty_log()?)
+        Ok(self.store.empty_log().map(drop)?)
     }
 
     pub fn pause(&self) -> Result<()> {

@@ -84,6 +84,8 @@ pub struct PaymentDetail {
 pub struct RefundView {
     pub amount: String,
     pub paid: String,
+    /// The payment's, unless the refund was made in one for which there is no rate.
+    pub currency: String,
     pub failed: bool,
     /// Whoever has this link can take the money: give it to the buyer alone.
     pub claim_url: Option<String>,

@@ -212,6 +212,12 @@ impl Db<'_> {
         Ok(self.value::<i64>(sql, [source])?.is_some())
     }
 
+    pub fn sources_with_waiting_events(&self) -> Result<Vec<String>> {
+        let sql = "SELECT DISTINCT source FROM events INDEXED BY events_by_state
+                   WHERE state <> 'done' AND state IN ('pending', 'failed')";
+        self.values(sql, [])
+    }
+
     pub fn oldest_pending_event(&self) -> Result<Option<Millis>> {
         self.value("SELECT received_at FROM events WHERE state <> 'done' AND state = 'pending' ORDER BY seq", [])
     }

@@ -4,6 +4,7 @@ use std::{
     fs::{self, File, OpenOptions, TryLockError},
     os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use rusqlite::{Connection, OpenFlags};
@@ -41,10 +42,12 @@ impl Store {
         sync(folder_of(target))
     }
 
-    /// Moves the write-ahead log into the database and empties it, if no reader is in the way.
-    pub fn empty_log(&self) -> Result<()> {
-        Ok(Connection::open(&self.path)?
-            .execute_batch("PRAGMA busy_timeout = 2000; PRAGMA wal_checkpoint(TRUNCATE)")?)
+    /// Moves the write-ahead log into the database and empties it. False if a reader was in the way.
+    pub fn empty_log(&self) -> Result<bool> {
+        let connection = Connection::open(&self.path)?;
+        connection.busy_timeout(Duration::from_secs(2))?;
+        let is_busy: bool = connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))?;
+        Ok(!is_busy)
     }
 }
 
@@ -103,6 +106,10 @@ fn checked_copy(source: &Path, beside: &Path) -> Result<TempPath> {
 
 pub(super) fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
     [path.as_os_str(), suffix.as_ref()].join("".as_ref()).into()
+}
+
+pub(super) fn is_missing_or_empty(path: &Path) -> bool {
+    path.metadata().map_or(true, |file| file.len() == 0)
 }
 
 fn folder_of(path: &Path) -> &Path {

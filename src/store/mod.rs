@@ -78,9 +78,14 @@ impl Store {
     /// Creates or migrates the file. If it is `found_restored`, the first write must deal with that.
     pub fn open(path: &Path) -> Result<Self> {
         // A server that is stopped leaves its log empty.
-        let was_in_use = files::with_suffix(path, "-wal").metadata().is_ok_and(|log| log.len() > 0);
+        let was_in_use = !files::is_missing_or_empty(&files::with_suffix(path, "-wal"));
         // The marker is read first: another process may be committing, and it writes the marker second.
         let recorded = Marker::read(path)?;
+        if recorded.as_ref().is_some_and(|seen| seen.progress > 0) && files::is_missing_or_empty(path) {
+            let mend =
+                "put it back or run `paidonce restore BACKUP`; to start with nothing, delete the .marker file too";
+            return Err(Error::file(path, format!("it is gone, though its marker shows that it held records; {mend}")));
+        }
         let mut connection = connection::open_writer(path)?;
         let is_new = connection::migrate(&mut connection, path)?;
         let (installation, progress) = Db::new(&connection).identity()?;

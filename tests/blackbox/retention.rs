@@ -59,3 +59,18 @@ fn forgetting_erases_the_buyer_from_the_files_and_keeps_the_identities() {
         shop.assert_once("O42");
     }
 }
+
+#[test]
+fn forgetting_says_so_when_a_reader_keeps_the_old_pages() {
+    let shop = Shop::started();
+    shop.buy(STRIPE, "O42");
+    let reader = shop.database();
+    reader.execute_batch("BEGIN").unwrap();
+    assert_eq!(reader.query_row("SELECT count(*) FROM orders", [], |row| row.get::<_, i64>(0)).unwrap(), 1);
+    assert_has(shop.cli("orders forget O42").failed(), "do this again");
+
+    drop(reader);
+    shop.cli("orders forget O42").ok();
+    let files = [shop.read("paidonce.db"), shop.read("paidonce.db-wal")].concat();
+    assert_lacks(String::from_utf8_lossy(&files), "owner-of-the-order");
+}

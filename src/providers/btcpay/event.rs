@@ -4,7 +4,12 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{
-    domain::{ids::is_plain_id, states::Category, text::quoted},
+    domain::{
+        ids::is_plain_id,
+        states::Category,
+        text::quoted,
+        time::{Millis, from_seconds},
+    },
     providers::{Meaning, Reading, api::from_json},
 };
 
@@ -39,6 +44,7 @@ struct Envelope {
     store_id: Value,
     invoice_id: Value,
     pull_payment_id: Value,
+    timestamp: Value,
 }
 
 fn plain(value: &Value) -> Option<&str> {
@@ -75,4 +81,9 @@ pub fn read(body: &[u8], store_id: &str) -> Result<Reading, String> {
 
 pub fn pull_payment_id(body: &[u8]) -> Option<String> {
     plain(&from_json::<Envelope>(body).ok()?.pull_payment_id).map(str::to_owned)
+}
+
+/// When it happened; a redelivery keeps the time.
+pub fn time(body: &[u8]) -> Option<Millis> {
+    from_json::<Envelope>(body).ok()?.timestamp.as_i64().map(from_seconds)
 }

@@ -231,7 +231,7 @@ impl Btcpay {
         let metadata =
             invoice.metadata.as_ref().and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or(Value::Null);
         let created = from_seconds(invoice.created_time);
-        let refunds = offers.iter().map(|offer| Ok((offer.id.clone(), offer.as_refund(&currency, &methods)?)));
+        let whole = Money::new(if paid.is_zero() { invoice.amount.0 } else { paid }, &currency);
         let facts = Facts {
             progress: Told(0, status),
             created: Some(created),
@@ -245,7 +245,7 @@ impl Btcpay {
             buyer: Some(buyer(&metadata)).filter(|buyer| *buyer != Buyer::default()).map(|buyer| Told(0, buyer)),
             zero_conf: is_hasty
                 && settled.map_or_else(|| methods.iter().any(PaymentMethod::is_paid_on_chain), |known| known.zero_conf),
-            refunds: refunds.collect::<Result<_, Failure>>()?,
+            refunds: offers.iter().map(|offer| (offer.id.clone(), offer.as_refund(&whole, &methods))).collect(),
             currency: Some(currency),
             ..Facts::default()
         };

@@ -6,6 +6,8 @@ mod poll;
 mod refund;
 mod setup;
 
+use std::collections::BTreeSet;
+
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -13,8 +15,8 @@ use super::{Catch, Finding, Meaning, Memory, Provider, Reading, RefundOrder, WRO
 use crate::{
     config::{Secret, Source},
     domain::{
-        facts::Observation,
-        ids::{hmac_sha256, same_secret},
+        facts::{Observation, Status},
+        ids::{hmac_sha256, is_plain_id, same_secret},
         retry::Failure,
         time::{MINUTE, Millis},
     },
@@ -33,6 +35,22 @@ impl Btcpay {
 
     fn in_store(&self, path: &str) -> String {
         format!("/api/v1/stores/{}{path}", self.store_id)
+    }
+
+    /// Those that the events name. An invoice that we hear of late may have been refunded meanwhile without a word.
+    fn refunds_to_read(
+        &self,
+        invoice: &str,
+        bodies: &[Vec<u8>],
+        memory: &dyn Memory,
+    ) -> Result<BTreeSet<String>, Failure> {
+        let mut ids: BTreeSet<String> = bodies.iter().filter_map(|body| event::pull_payment_id(body)).collect();
+        let is_late = bodies.iter().filter_map(|body| event::time(body)).any(|at| memory.now() - at > MINUTE);
+        if is_late && memory.facts(invoice)?.is_none_or(|known| known.status() != Status::Settled) {
+            let own = self.pull_payments()?.into_iter().filter(|pull| pull.words().any(|word| word == invoice));
+            ids.extend(own.map(|pull| pull.id).filter(|id| is_plain_id(id)));
+        }
+        Ok(ids)
     }
 
     fn write<T: DeserializeOwned>(&self, method: Method, path: &str, body: &Value) -> Result<T, Failure> {
@@ -65,8 +83,8 @@ impl Provider for Btcpay {
         let meaning = match subject.strip_prefix(event::PULL_PAYMENT) {
             Some(id) => self.invoice_of_pull_payment(id, memory)?,
             None => {
-                let named = bodies.iter().filter_map(|body| event::pull_payment_id(body));
-                Meaning::Observed(Box::new(self.fetch_invoice(subject, named.collect(), memory)?))
+                let named = self.refunds_to_read(subject, bodies, memory)?;
+                Meaning::Observed(Box::new(self.fetch_invoice(subject, named, memory)?))
             }
         };
         Ok(vec![meaning; bodies.len()])

@@ -8,11 +8,11 @@ use serde_json::value::RawValue;
 use super::{
     Btcpay,
     invoice::{Invoice, odd},
-    refund::{self, PullPayment},
+    refund::PullPayment,
 };
 use crate::{
     domain::{
-        facts::{Observation, Status},
+        facts::{Observation, Refund, Status},
         retry::Failure,
         time::{Millis, SECOND, from_seconds},
     },
@@ -31,13 +31,19 @@ struct Times {
 
 pub fn poll(btcpay: &Btcpay, from: Millis, catch: &mut dyn Catch) -> Result<Option<Millis>, Failure> {
     // Refunds come first, so that an invoice refunded while we were away is never delivered.
-    let pulls = pull_payments(btcpay)?;
+    let pulls = btcpay.pull_payments()?;
     let mut named = BTreeMap::<&str, Vec<&PullPayment>>::new();
     for pull in &pulls {
         pull.words().for_each(|word| named.entry(word).or_default().push(pull));
     }
     // One bad record must not keep the others back. The poll still fails, so its window is tried again.
-    let mut first_failure = refresh_refunds(btcpay, &pulls, catch).err();
+    let mut first_failure = None;
+    for pull in &pulls {
+        match refresh_refund(btcpay, pull, catch) {
+            Err(failure) if failure.retry_after.is_some() => return Err(failure),
+            outcome => first_failure = first_failure.or(outcome.err()),
+        }
+    }
 
     let mut watch_from = None;
     let (mut end, mut take) = (None, PAGE);
@@ -78,24 +84,12 @@ pub fn poll(btcpay: &Btcpay, from: Millis, catch: &mut dyn Catch) -> Result<Opti
     }
 }
 
-/// A key that may not list them still learns of refunds from webhooks, and `doctor` says so.
-fn pull_payments(btcpay: &Btcpay) -> Result<Vec<PullPayment>, Failure> {
-    let reply = btcpay.api.get_reply(&btcpay.in_store(refund::LIST))?;
-    if matches!(reply.status, 403 | 404) { Ok(Vec::new()) } else { btcpay.api.read(&reply) }
-}
-
-fn refresh_refunds(btcpay: &Btcpay, pulls: &[PullPayment], catch: &mut dyn Catch) -> Result<(), Failure> {
-    for pull in pulls {
-        let Some(invoice) = pull.known_invoice(catch)? else { continue };
-        let known = catch.facts(&invoice)?;
-        if known
-            .and_then(|facts| facts.refunds.get(&pull.id).map(|refund| refund.paid < refund.offered))
-            .unwrap_or(true)
-        {
-            let fetched_at = catch.now();
-            let observation = btcpay.fetch_invoice(&invoice, [pull.id.clone()].into(), catch)?;
-            catch.observations(vec![observation], fetched_at)?;
-        }
+fn refresh_refund(btcpay: &Btcpay, pull: &PullPayment, catch: &mut dyn Catch) -> Result<(), Failure> {
+    let Some(invoice) = pull.known_invoice(catch)? else { return Ok(()) };
+    if catch.facts(&invoice)?.and_then(|facts| facts.refunds.get(&pull.id).map(Refund::is_open)).unwrap_or(true) {
+        let fetched_at = catch.now();
+        let observation = btcpay.fetch_invoice(&invoice, [pull.id.clone()].into(), catch)?;
+        catch.observations(vec![observation], fetched_at)?;
     }
     Ok(())
 }

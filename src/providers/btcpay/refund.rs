@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     domain::{
-        facts::{Facts, Observation, Refund},
+        facts::{Facts, Observation, Refund, Unpriced},
         ids::{INTENT_KEY_PREFIX, is_plain_id},
         money::{Money, is_in_range},
         retry::Failure,
@@ -69,28 +69,37 @@ impl PullPayment {
 
 impl Offer {
     /// In the invoice's currency; a refund in the coin is converted at the invoice's own rate.
-    pub fn as_refund(&self, currency: &str, methods: &[PaymentMethod]) -> Result<Refund, Failure> {
+    pub fn as_refund(&self, whole: &Money, methods: &[PaymentMethod]) -> Refund {
+        let currency = &whole.currency;
         let convert = |money: &Money| {
             let at_rate = |method: &PaymentMethod| {
                 money.amount_in(method.coin())?.checked_mul(method.rate?.0).filter(is_in_range)
             };
-            let amount =
-                money.amount_in(currency).or_else(|| Some(rounded(methods.iter().find_map(at_rate)?, currency)));
-            amount.ok_or_else(|| odd("a refund in a currency for which its invoice has no rate"))
+            money.amount_in(currency).or_else(|| Some(rounded(methods.iter().find_map(at_rate)?, currency)))
         };
-        Ok(Refund {
-            paid: convert(&self.paid)?,
-            offered: convert(&self.offered)?,
-            token: self.token.clone(),
-            converted: self.paid.amount_in(currency).is_none(),
-            ..Refund::default()
-        })
+        let refund = Refund { token: self.token.clone(), ..Refund::default() };
+        match convert(&self.paid).zip(convert(&self.offered)) {
+            Some((paid, offered)) => {
+                Refund { paid, offered, converted: self.paid.amount_in(currency).is_none(), ..refund }
+            }
+            None => Refund {
+                offered: if self.offered.amount.is_zero() { Decimal::ZERO } else { whole.amount },
+                unpriced: Some(Unpriced { paid: self.paid.clone(), offered: self.offered.clone() }),
+                ..refund
+            },
+        }
     }
 }
 
 impl Btcpay {
     pub(super) fn pull_payment(&self, id: &str) -> Result<PullPayment, Failure> {
         self.api.get(&format!("/api/v1/pull-payments/{id}"))
+    }
+
+    /// A key that may not list them still learns of refunds from webhooks, and `doctor` says so.
+    pub(super) fn pull_payments(&self) -> Result<Vec<PullPayment>, Failure> {
+        let reply = self.api.get_reply(&self.in_store(LIST))?;
+        if matches!(reply.status, 403 | 404) { Ok(Vec::new()) } else { self.api.read(&reply) }
     }
 
     pub(super) fn offer(&self, pull: PullPayment) -> Result<Offer, Failure> {

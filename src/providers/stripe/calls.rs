@@ -88,12 +88,12 @@ impl Stripe {
         Ok(self.list(&format!("/v1/checkout/sessions/{session}/line_items?"))?.iter().map(line).collect())
     }
 
+    /// Null for an invoice that was paid some other way, such as from the customer's credit.
     fn intent_of_invoice(&self, invoice: &str) -> Result<Value, Failure> {
         let payments = self.list(&format!("/v1/invoice_payments?invoice={invoice}&"))?;
         let best = payments.iter().filter(|payment| reference(&payment["payment"]["payment_intent"]).is_some());
         let best = best.max_by_key(|payment| (payment["status"] == "paid", payment["is_default"] == true));
-        best.map(|payment| payment["payment"]["payment_intent"].clone())
-            .ok_or_else(|| odd("an invoice with no PaymentIntent yet"))
+        Ok(best.map(|payment| payment["payment"]["payment_intent"].clone()).unwrap_or_default())
     }
 }
 

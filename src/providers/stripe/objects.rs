@@ -62,6 +62,7 @@ pub struct Object {
     amount_captured: Option<u64>,
     amount_refunded: Option<u64>,
     captured: Option<bool>,
+    refunded: Option<bool>,
     receipt_email: Value,
     billing_details: Value,
     shipping: Value,
@@ -170,8 +171,10 @@ impl Object {
         let is_captured = self.status.as_deref() == Some("succeeded") && self.captured == Some(true);
         let taken =
             is_captured.then(|| required(self.amount_captured.or(self.amount), "amount_captured")).transpose()?;
-        let refunded =
-            self.amount_refunded.filter(|total| is_captured && *total > 0).and_then(|total| unit.major(total));
+        // A capture made under a newer API version than the event's leaves no refund for the part that was let go.
+        let is_all_gone = self.refunded == Some(true) && moment.refunds_uncaptured;
+        let refunded = if is_all_gone { self.amount.max(self.amount_refunded) } else { self.amount_refunded };
+        let refunded = refunded.filter(|total| is_captured && *total > 0).and_then(|total| unit.major(total));
         Ok(Facts {
             progress: if is_captured { SETTLED } else { Told::default() },
             claim: self.merchants_claim(),
@@ -246,7 +249,7 @@ impl Object {
             offered: amount,
             created: self.created.map_or(moment.at, from_seconds),
             token: text(&self.metadata[TOKEN_KEY]),
-            converted: false,
+            ..Refund::default()
         });
         Ok(Facts { refunds: refund.map(|refund| (id, refund)).into_iter().collect(), ..Facts::default() })
     }

@@ -143,6 +143,12 @@ pub async fn retry_event(state: Data<State>, id: Path<String>) -> Answer<EventVi
     answer(&state, move |service| service.retry_event(&id)).await
 }
 
+/// Give up on an event that is stuck or invalid
+#[utoipa::path(post, path = "/api/events/{id}/dismiss", params(("id" = String, Path)), responses((status = 200, description = "", body = EventView)))]
+pub async fn dismiss_event(state: Data<State>, id: Path<String>) -> Answer<EventView> {
+    answer(&state, move |service| service.dismiss_event(&id)).await
+}
+
 /// Retry an intent with the same key, mark it done, or cancel it
 #[utoipa::path(post, path = "/api/intents/{id}/{action}", params(("id" = String, Path), ("action" = IntentAction, Path)),
     request_body = Option<Seen>, responses((status = 200, description = "", body = IntentView)))]

@@ -75,6 +75,7 @@ api! {
     "/api/events" => get reads::events;
     "/api/events/{id}" => get reads::event;
     "/api/events/{id}/retry" => post actions::retry_event;
+    "/api/events/{id}/dismiss" => post actions::dismiss_event;
     "/api/intents" => get reads::intents;
     "/api/intents/{id}" => get reads::intent;
     "/api/intents/{id}/{action}" => post actions::act_on_intent;

@@ -88,6 +88,7 @@ fn perform(service: &Service, form: &Form) -> Result<String> {
         "retry-event" => {
             service.retry_event(&id).map(|event| format!("The event was read again, and is {}.", event.state))
         }
+        "dismiss-event" => service.dismiss_event(&id).map(|_| "The event is dismissed.".to_owned()),
         "retry-events" => {
             service.retry_stuck_events().map(|()| "The stuck events are being looked up again.".to_owned())
         }

@@ -1,0 +1,91 @@
+//! Work whose product, source, invoice or database has gone.
+
+use crate::{catalogue::app, harness::*, matching::assert_held};
+
+fn rename(shop: &mut Shop, table: &str, from: &str, to: &str) {
+    let table = shop.config[table].as_table_mut().unwrap();
+    let entry = table.remove(from).unwrap();
+    table.insert(to.to_owned(), entry);
+    shop.restart();
+}
+
+#[test]
+fn an_order_for_a_product_that_has_left_the_configuration_waits_for_it() {
+    let mut shop = Shop::started();
+    let payment = shop.checkout(STRIPE, "O42");
+    rename(&mut shop, "products", "app", "app2");
+    shop.tell(STRIPE, &payment, Step::Settle);
+    assert_held(&shop, &payment, "product_removed", "has left the configuration");
+    shop.assert_nothing_delivered();
+
+    rename(&mut shop, "products", "app2", "app");
+    shop.cli(&format!("payments accept {payment}")).ok();
+    shop.assert_once("O42");
+}
+
+#[test]
+fn an_undecided_event_of_a_renamed_source_stays_in_front_of_the_owner() {
+    let mut shop = Shop::started();
+    shop.stripe.trouble().outage = Some(503);
+    let payment = shop.pay(STRIPE, &app("25.00 USD", 1));
+    rename(&mut shop, "sources", "stripe", "cards");
+    assert_has(shop.cli("status").ok(), "Events at stripe are undecided");
+    assert_has(&shop.list("events")[0]["next_action"], "Put its source back");
+
+    shop.stripe.trouble().outage = None;
+    rename(&mut shop, "sources", "cards", "stripe");
+    until("it is decided", || shop.stats()["event_states"]["done"] == 1);
+    shop.assert_once(&payment);
+    assert_eq!(shop.stats()["notices"], 0);
+}
+
+#[test]
+fn an_event_whose_invoice_never_comes_can_be_dismissed_and_brought_back() {
+    let shop = Shop::started();
+    let invoice = shop.checkout(BTCPAY, "O42");
+    let event = shop.btcpay.step(&invoice, Step::Settle);
+    let record = shop.btcpay.records().invoices.shift_remove(&invoice).unwrap();
+    shop.announce(BTCPAY, &event);
+    assert_eq!(shop.stats()["notices"], 1);
+
+    assert_has(shop.cli("events dismiss 1").ok(), "now ignored");
+    assert_eq!((shop.post("/api/events/1/dismiss").status, &shop.stats()["notices"]), (200, &json!(0)));
+
+    shop.btcpay.records().invoices.insert(invoice, record);
+    shop.cli("events retry 1").ok();
+    until("it is decided", || shop.stats()["event_states"]["done"] == 1);
+    shop.assert_once("O42");
+    assert_eq!(shop.post("/api/events/1/dismiss").status, 409);
+}
+
+#[test]
+fn a_subscription_paid_with_no_payment_intent_is_held_and_can_be_accepted() {
+    let shop = Shop::started();
+    let payment = shop.stripe.open(&app("25.00 USD", 1));
+    let changes = json!({ "mode": "subscription", "payment_intent": null, "invoice": "in_from_credit" });
+    let session = with(&shop.purchase(&payment).session, changes);
+    let id = session["id"].as_str().unwrap();
+    shop.announce(STRIPE, &shop.stripe_event("checkout.session.completed", session.clone()));
+    assert_held(&shop, id, "subscription_unjoined", "no PaymentIntent");
+
+    shop.cli(&format!("payments accept {id}")).ok();
+    shop.assert_delivered_once(id);
+}
+
+#[test]
+fn a_database_that_is_gone_is_not_replaced_by_an_empty_one_unasked() {
+    let mut shop = Shop::started();
+    shop.buy(STRIPE, "O42");
+    shop.cli("backup copy.db").ok();
+    shop.kill();
+    let remove = |name| std::fs::remove_file(shop.path(name)).unwrap();
+
+    remove("paidonce.db");
+    assert_has(shop.cli("status").failed(), "it is gone");
+    assert!(!shop.path("paidonce.db").exists());
+    shop.cli("restore copy.db").ok();
+    assert_eq!(shop.cli("orders show O42 --json").json()["state"], "paid");
+
+    ["paidonce.db", "paidonce.db.marker"].into_iter().for_each(remove);
+    assert_eq!(shop.cli("orders list --json").json()["items"], json!([]));
+}
