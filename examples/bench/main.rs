@@ -19,7 +19,7 @@ enum Part {
     Idle,
     /// The BTCPay path, with an API that answers in 20 ms
     Btcpay,
-    /// 256 connections, 100 kB bodies, and nothing but duplicates
+    /// 256 connections, 100 kB bodies, orders with keys, and nothing but duplicates
     Shapes,
     /// Beside 100,000 intents that wait on a dead receiver
     Dead,

@@ -188,17 +188,29 @@ pub fn btcpay(settings: &Settings) -> Result<()> {
     Ok(())
 }
 
+fn keyed_run(settings: &Settings) -> Result<Figures> {
+    let product = "[products.app]\nname = 'App'\nprice = '25 USD'\nkeys = 'generate'\ntrack_stock = true";
+    let (server, orders) = (Server::paidonce(settings, true, product)?, orders(settings.events));
+    server.run(&format!("stock set app {}", orders.len()))?;
+    server.register(&orders, "app")?;
+    let figures = drive(&server, &orders, &stripe_requests(&orders, USUAL_BODY), CONNECTIONS)?;
+    server.check_counts(orders.len(), orders.len()).map(|()| figures)
+}
+
 pub fn shapes(settings: &Settings) -> Result<()> {
     let mut report = Report::new("Other traffic");
     for _ in 0..settings.rounds {
         report.add("256 connections", fresh_run(settings, true, settings.events, USUAL_BODY, 256)?);
         report.add("100 kB bodies", fresh_run(settings, true, settings.events / 10, 100_000, CONNECTIONS)?);
+        report.add("a key and stock for each order", keyed_run(settings)?);
         let (server, orders) = (Server::paidonce(settings, true, "")?, orders(settings.events));
         let mut requests = stripe_requests(&orders, USUAL_BODY);
         server.register(&orders, "")?;
         drive(&server, &orders, &requests, CONNECTIONS)?;
         fastrand::shuffle(&mut requests);
         report.add("all duplicates", acknowledgements(&send(&server.address, &requests, CONNECTIONS)?));
+        let some = &requests[..settings.events / 10];
+        report.add("all duplicates, 1 connection", acknowledgements(&send(&server.address, some, 1)?));
         server.check_counts(orders.len(), orders.len())?;
     }
     Ok(())
