@@ -62,6 +62,9 @@ fn a_doubtful_order_file_is_refused_whole_with_each_line_and_cause() {
         "line 3: order \"good\" exists with a different amount",
     );
     assert_has(import(&shop, "orders import", "id,amount,currency\na,1,250,USD\n").failed(), "more cells");
+    assert_has(import(&shop, "orders import", "id,currency,amount,note\na,EUR,19,90,\n").failed(), "more cells");
+    let open_quote = "id\tamount\tcurrency\tnote\na\t5\tUSD\t\"rush\nb\t5\tUSD\t\n";
+    assert_has(import(&shop, "orders import", open_quote).failed(), "line 2: a quote is not closed");
     assert_has(import(&shop, "orders import", b"id,amount,currency\nZo\xeb,5,USD\n").failed(), "UTF-8");
     assert_has(import(&shop, "orders import", "1001,5,USD\n").failed(), "no header row");
     assert_has(import(&shop, "orders import", vec![b'x'; (32 << 20) + 1]).failed(), "32 MiB");
@@ -97,6 +100,10 @@ fn every_spelling_of_a_key_file_gives_the_same_keys_or_names_the_doubt() {
     for (file, cause) in [
         ("Keys for March\nEF-56\n", "line 1: it has a space"),
         ("Export\nEF-56\n", "looks like a heading"),
+        ("Export\nEF-56\nGH-IJ\nKL-90\n", "looks like a heading"),
+        ("Serial Number,Activation Key\n1,EF-56\n", "columns could be `key`"),
+        ("Licence,Unlock Key\nPro,EF-56\n", "columns could be `key`"),
+        ("EF-56\nkey\nGH-78\n", "line 1: it looks like a key"),
         ("EF-56,GH-78\n", "several cells"),
         ("\"EF-56\nGH-78\n", "line 1"),
         ("\n", "no key"),

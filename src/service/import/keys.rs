@@ -20,6 +20,9 @@ const COLUMNS: &[Column] = &[(
         "serial",
         "serialnumber",
         "productkey",
+        "cdkey",
+        "activationkey",
+        "activationcode",
         "code",
         "codes",
     ],
@@ -30,8 +33,20 @@ pub fn read_keys(file: &[u8]) -> Result<Vec<String>> {
     let text = decode(file)?;
     let (mut errors, mut keys) = (Errors::default(), Vec::new());
     match Table::find(&text, COLUMNS, 1)? {
-        Some(table) => table
-            .each_row(&mut errors, |_, cell| cell("key").map_or(Ok(()), |key| check(&key).map(|()| keys.push(key)))),
+        Some(table) if table.other_headings().any(|heading| heading.ends_with("key")) => {
+            return Err(refusal(" Two columns could be `key`; remove or rename one."));
+        }
+        Some(table) => {
+            table.each_row(&mut errors, |_, cell| {
+                cell("key").map_or(Ok(()), |key| check(&key).map(|()| keys.push(key)))
+            });
+            let is_like_a_key = |cell: &str| {
+                !cell.contains(' ') && has_digit(cell) && keys.first().is_some_and(|key| key.len() == cell.len())
+            };
+            for row in table.rows_above().filter(|row| matches!(row.cells()[..], [cell] if is_like_a_key(cell))) {
+                errors.add(row.line, "it looks like a key but is above the header; move the header to the top");
+            }
+        }
         None => {
             for row in rows(&text, b',') {
                 let parts: Vec<&str> = row
@@ -66,10 +81,14 @@ pub fn read_keys(file: &[u8]) -> Result<Vec<String>> {
     Ok(keys)
 }
 
-/// A plain word above keys that all have digits and another length.
+fn has_digit(text: &str) -> bool {
+    text.contains(|c: char| c.is_ascii_digit())
+}
+
+/// A plain word above keys that mostly have digits and another length.
 fn is_heading(first: &str, rest: &[String]) -> bool {
-    let is_unlike = |key: &String| key.len() != first.len() && key.contains(|c: char| c.is_ascii_digit());
-    !rest.is_empty() && !first.contains(|c: char| c.is_ascii_digit()) && rest.iter().all(is_unlike)
+    let unlike = rest.iter().filter(|key| key.len() != first.len() && has_digit(key)).count();
+    !has_digit(first) && unlike * 2 > rest.len()
 }
 
 fn check(key: &str) -> Result<(), String> {

@@ -37,6 +37,10 @@ pub fn rows(text: &str, separator: u8) -> impl Iterator<Item = Row> {
     })
 }
 
+fn plain(heading: &str) -> String {
+    heading.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+}
+
 impl Row {
     /// Up to the last that holds anything.
     pub fn cells(&self) -> Vec<&str> {
@@ -50,8 +54,7 @@ impl<'a> Table<'a> {
     /// The first header, under any separator, that has the first `required` of `columns`.
     pub fn find(text: &'a str, columns: &[Column], required: usize) -> Result<Option<Self>> {
         let name_of = |heading: &str| {
-            let heading: String =
-                heading.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect();
+            let heading = plain(heading);
             columns
                 .iter()
                 .find(|(name, others)| *name == heading || others.contains(&heading.as_str()))
@@ -82,6 +85,28 @@ impl<'a> Table<'a> {
         Ok(Some(Self { text, separator, header, positions }))
     }
 
+    /// The headings that name no column, in lower case and without spaces or punctuation.
+    pub fn other_headings(&self) -> impl Iterator<Item = String> {
+        let is_other = |(position, _): &(usize, &str)| self.positions.values().all(|known| known != position);
+        self.header.cells.iter().enumerate().filter(is_other).map(|(_, heading)| plain(heading))
+    }
+
+    pub fn rows_above(&self) -> impl Iterator<Item = Row> {
+        rows(self.text, self.separator).take_while(|row| row.line < self.header.line)
+    }
+
+    /// Blank cells past the header are harmless, unless an unquoted `1,250.00` has pushed them there.
+    fn has_too_many_cells(&self, row: &Row) -> bool {
+        let after_amount = self.positions.get("amount").and_then(|position| row.cells.get(position + 1));
+        let may_be_split = after_amount.is_some_and(|cell| cell.starts_with(|c: char| c.is_ascii_digit()));
+        let length = if may_be_split && self.separator == b',' { row.cells.len() } else { row.cells().len() };
+        length > self.header.cells.len()
+    }
+
+    fn has_open_quote(&self, row: &Row) -> bool {
+        row.cells.iter().next_back().is_some_and(|cell| cell.trim().contains('\n') && self.text.ends_with(cell))
+    }
+
     /// Visits each row below the header. `visit` is given a way to read its cells by column name.
     pub fn each_row(
         &self,
@@ -94,14 +119,17 @@ impl<'a> Table<'a> {
             let cell = |name: &str| {
                 cells.get(*self.positions.get(name)?).filter(|cell| !cell.is_empty()).map(|cell| (*cell).to_owned())
             };
-            let visited = match cells.len() {
+            let visited = match () {
                 // Files that were joined repeat their header.
-                _ if cells == header => Ok(()),
-                length if length > self.header.cells.len() => {
+                () if cells == header => Ok(()),
+                () if self.has_open_quote(&row) => {
+                    Err("a quote is not closed, and takes in the rest of the file".to_owned())
+                }
+                () if self.has_too_many_cells(&row) => {
                     Err("it has more cells than the header; put quotes around a value that holds the separator"
                         .to_owned())
                 }
-                _ => visit(row.line, &cell),
+                () => visit(row.line, &cell),
             };
             visited.unwrap_or_else(|message| errors.add(row.line, message));
         }
