@@ -50,6 +50,11 @@ impl Catalogue {
         self.0.get(id)
     }
 
+    /// A product that was renamed or removed after the order was made.
+    pub fn first_unknown<'o>(&self, order: &'o Order) -> Option<&'o str> {
+        order.items.iter().map(|item| item.product.as_str()).find(|product| self.get(product).is_none())
+    }
+
     pub fn products(&self) -> impl Iterator<Item = &Product> {
         self.0.values()
     }

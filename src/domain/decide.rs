@@ -5,6 +5,7 @@ use super::{
     money::Money,
     order::Order,
     payment::Payment,
+    refund_doubt,
     review::{self, Objection, Rules},
     states::{LedgerKind, OrderState, PaymentState, Review, Trigger},
     time::Millis,
@@ -145,7 +146,7 @@ fn set_review(payment: &mut Payment, objection: Option<Objection>, order: Option
                 format!("Its order was already paid, so this {received} delivered nothing."),
             ))
         }
-        Some(_) if payment.is_good() => review::unclear_refund(payment),
+        Some(_) if payment.is_good() => refund_doubt::paid_out(payment),
         _ => objection,
     };
     let review =

@@ -8,6 +8,7 @@ pub mod ledger;
 pub mod money;
 pub mod order;
 pub mod payment;
+mod refund_doubt;
 pub mod retry;
 pub mod review;
 pub mod states;

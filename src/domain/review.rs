@@ -10,6 +10,7 @@ use super::{
     money::Money,
     order::Order,
     payment::{Match, Payment},
+    refund_doubt,
     states::Review,
     text::quoted,
     time::{DAY, Millis, iso},
@@ -59,7 +60,24 @@ impl Rules<'_> {
 
 pub type Objection = (Review, String);
 
+/// Accepting a payment overrules every objection, so the note tells of all that accepting would overlook.
 pub fn judge(payment: &Payment, order: Option<&Order>, rules: &Rules) -> Result<(), Objection> {
+    let objections = [
+        check_match(payment, order, rules).err(),
+        refund_doubt::paid_out(payment).or_else(|| refund_doubt::on_offer(payment)),
+        order.and_then(|order| removed_product(order, rules.catalogue)),
+    ];
+    match objections.into_iter().flatten().reduce(|(first, note), (_, more)| (first, format!("{note} {more}"))) {
+        Some(objection) => Err(objection),
+        None if rules.predates_restore(payment) => {
+            let note = "It was made before the database was restored, so it may have been delivered since the backup.";
+            Err((Review::AfterRestore, note.to_owned()))
+        }
+        None => Ok(()),
+    }
+}
+
+fn check_match(payment: &Payment, order: Option<&Order>, rules: &Rules) -> Result<(), Objection> {
     let facts = &payment.facts;
     let policy = rules.policy(payment);
     let object = |review, note: String| Err((review, note));
@@ -106,24 +124,16 @@ pub fn judge(payment: &Payment, order: Option<&Order>, rules: &Rules) -> Result<
     if payment.standing.settled_at.is_some_and(|settled| order.created_at - settled > MATCH_WINDOW) {
         return object(Review::RegisteredLate, "Its order appeared more than 7 days after it was paid.".to_owned());
     }
-    if !facts.whole().is_zero() && facts.refund_offered() >= facts.whole() && !facts.is_taken_back() {
-        let note =
-            "The buyer has been offered a refund that may be all of it. Archive that in BTCPay before you accept.";
-        return object(Review::RefundOffered, note.to_owned());
-    }
-    if let Some(item) = order.items.iter().find(|item| rules.catalogue.get(&item.product).is_none()) {
-        let note = format!(
-            "Its order holds product {}, which has left the configuration. Put it back and restart before you accept, \
-             or the order gets none of its keys or files.",
-            quoted(&item.product)
-        );
-        return object(Review::ProductRemoved, note);
-    }
-    if rules.predates_restore(payment) {
-        let note = "It was made before the database was restored, so it may have been delivered since the backup.";
-        return object(Review::AfterRestore, note.to_owned());
-    }
     Ok(())
+}
+
+fn removed_product(order: &Order, catalogue: &Catalogue) -> Option<Objection> {
+    let note = format!(
+        "Its order holds product {}, which has left the configuration. Put it back and restart before you accept, \
+         or the order gets none of its keys or files.",
+        quoted(catalogue.first_unknown(order)?)
+    );
+    Some((Review::ProductRemoved, note))
 }
 
 fn ended_with_money(payment: &Payment) -> Objection {
@@ -175,29 +185,6 @@ fn check_price(payment: &Payment, order: &Order, policy: SourcePolicy) -> Result
         return Err((Review::QuantityUnknown, note));
     }
     Ok(())
-}
-
-/// A refund made in the coin at the day's rate can be a full one and still look partial at the invoice's rate.
-/// One made in a third currency has no rate at all.
-pub fn unclear_refund(payment: &Payment) -> Option<Objection> {
-    let (facts, standing) = (&payment.facts, &payment.standing);
-    let (refunded, whole) = (facts.money(facts.refunded()), facts.money(facts.whole()));
-    let is_converted = facts.refunds.values().any(|refund| refund.converted && !refund.paid.is_zero());
-    // Returning an overpayment leaves the price covered, give or take rounding.
-    let cuts_into_price = || whole.amount - refunded.amount < facts.asked() * Decimal::new(99, 2);
-    let doubt = if facts.refunded_unpriced() > standing.accepted_unpriced {
-        let paid = facts.refunds.values().filter_map(|refund| Some(refund.unpriced.as_ref()?.paid.to_string()));
-        format!(
-            "{} went back, which the invoice has no rate to compare with {whole}",
-            paid.collect::<Vec<_>>().join(" and ")
-        )
-    } else if is_converted && refunded.amount > standing.accepted_refund && cuts_into_price() {
-        format!("A refund in the coin is worth {refunded} of {whole} at the invoice's rate")
-    } else {
-        return None;
-    };
-    let choice = "Accept if it was meant as partial; dismiss if it was a full refund, which revokes the order.";
-    Some((Review::RefundUnclear, format!("{doubt}. {choice}")))
 }
 
 pub fn excess(payment: &Payment, order: &Order) -> Option<String> {

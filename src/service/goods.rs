@@ -65,7 +65,17 @@ impl Service {
         let product = product.to_owned();
         self.write(move |tx| {
             let product = tx.pool(&product)?;
-            used.iter().try_for_each(|key| tx.db.retire_key(&product.id, key).map(drop))?;
+            for (number, key) in (1..).zip(&used) {
+                // A key that was copied wrongly would leave the real one in the pool, to be sold again.
+                if tx.db.licence_key(key)?.is_none_or(|known| known.product != product.id) {
+                    let mend = "check its spelling or, if it was added after the backup, import it first";
+                    return Err(Error::invalid(
+                        "file",
+                        format!("key number {number} is not one of this product's; {mend}"),
+                    ));
+                }
+                tx.db.retire_key(&product.id, key)?;
+            }
             tx.db.thaw_pool(&product.id)?;
             tx.serve_key_debts(product)?;
             tx.product_view(product)
@@ -126,6 +136,12 @@ impl Tx<'_> {
                     )?;
                 }
             }
+        }
+        if let Some(product) = self.shop.config.catalogue.first_unknown(order) {
+            let (id, product) = (quoted(&order.id), quoted(product));
+            let message =
+                format!("Order {id} is paid, but got no key or file for {product}, which has left the configuration.");
+            self.open_notice(NoticeKind::NothingToDeliver, &order.id, message, Some(order.seq))?;
         }
         Ok(self.lines(order).any(|(product, _)| product.keys.is_some() || product.download.is_some()))
     }

@@ -90,7 +90,7 @@ impl Service {
                 EventState::Done => return Err(Error::Conflict(format!("event {} is done already", event.seq))),
                 EventState::Ignored => {}
                 _ => {
-                    let status = EventStatus::new(EventState::Ignored, None);
+                    let status = EventStatus::new(EventState::Ignored, event.status.subject.clone());
                     tx.move_event(&event, (status.because(Category::Owner, "You dismissed it."), None))?;
                     tx.close_notice_unless_stuck(&event.source)?;
                 }
@@ -197,7 +197,7 @@ impl Tx<'_> {
         if self.shop.source(source)?.filters_by_metadata {
             // The payment is now known to be ours, and so are the events about it that carried no metadata.
             for event in self.db.undone_events_about(source, &payment_id)? {
-                if event.status.state == EventState::Ignored && self.db.event_body(event.seq)?.is_some() {
+                if event.status.category == Some(Category::Setting) && self.db.event_body(event.seq)?.is_some() {
                     told.extend(self.move_event(&event, self.triage(source, self.reread(&event)?.meaning, None)?)?);
                 }
             }

@@ -150,6 +150,10 @@ impl Tx<'_> {
             )?;
         }
         let message = format!("Events at {source} are waiting for an answer from the provider. {failure}");
-        self.open_notice(NoticeKind::StuckEvents, source, message, None)
+        // The owner may have dismissed them during the lookup.
+        if self.db.has_stuck_events(source)? {
+            self.open_notice(NoticeKind::StuckEvents, source, message, None)?;
+        }
+        Ok(())
     }
 }

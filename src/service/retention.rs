@@ -65,7 +65,7 @@ impl Service {
         })?;
         // The log still holds the old pages.
         if self.store.empty_log()? {
-            return Ok(());
+            return self.write(|tx| Ok(tx.db.mark_in_use()?));
         }
         let cause = "the buyer's details are out of the records, but still in the database's -wal file";
         Err(Error::Conflict(format!("{cause}; do this again when no backup, export or Litestream is reading it")))

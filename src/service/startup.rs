@@ -50,6 +50,7 @@ impl Service {
     /// Only the server, holding its lock, may call this: to anyone else a running intent is really running.
     pub fn recover(&self) -> Result<()> {
         self.write(|tx| {
+            tx.db.mark_in_use()?;
             tx.recover_intents()?;
             let mut stranded = tx.db.sources_with_waiting_events()?;
             stranded.retain(|source| !tx.shop.sources.contains_key(source));

@@ -35,6 +35,11 @@ impl Db<'_> {
         self.add_to_count("progress", (marker_progress - self.progress()?).max(0) + 1)
     }
 
+    /// Leaves the write-ahead log not empty, which is how a copy shows that it was taken from a running server.
+    pub fn mark_in_use(&self) -> Result<()> {
+        self.add_to_count("progress", 1)
+    }
+
     /// Each rule of `sql/invariants.sql` that is broken, with the number of rows that break it.
     pub fn broken_invariants(&self) -> Result<Vec<String>> {
         let mut broken = Vec::new();

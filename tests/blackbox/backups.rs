@@ -89,6 +89,8 @@ fn copy_files(shop: &Shop) -> impl FnOnce(&Shop) + use<> {
 fn a_folder_copied_while_the_server_ran_is_restored_even_with_its_marker() {
     let mut shop = Shop::started();
     let payment = shop.checkout(STRIPE, "O42");
+    stop(&mut shop);
+    shop.restart();
     let put_back = copy_files(&shop);
     let event = shop.stripe.step(&payment, Step::Settle);
     shop.announce(STRIPE, &event);
@@ -206,6 +208,8 @@ fn a_restored_pool_is_frozen_until_the_keys_sold_since_are_taken_out() {
 
     shop.buy(STRIPE, "after");
     assert_eq!((&shop.order("after")["keys"], shop.receiver.count()), (&json!([]), 1));
+    shop.write("sold.txt", "KEY-0000.\n");
+    assert_has(shop.cli("keys confirm app --used sold.txt").failed(), "key number 1 is not");
     shop.write("sold.txt", "KEY-0000\n");
     shop.cli("keys confirm app --used sold.txt").ok();
     shop.settle();

@@ -89,3 +89,27 @@ fn a_database_that_is_gone_is_not_replaced_by_an_empty_one_unasked() {
     ["paidonce.db", "paidonce.db.marker"].into_iter().for_each(remove);
     assert_eq!(shop.cli("orders list --json").json()["items"], json!([]));
 }
+
+#[test]
+fn accepting_an_order_whose_product_has_gone_leaves_a_notice() {
+    let mut shop = Shop::started();
+    let invoice = shop.checkout(BTCPAY, "O42");
+    rename(&mut shop, "products", "app", "app2");
+    shop.tell(BTCPAY, &invoice, Step::Late);
+    assert_held(&shop, &invoice, "paid_late", "has left the configuration");
+
+    shop.cli(&format!("payments accept {invoice}")).ok();
+    assert_has(shop.cli("status").ok(), "got no key or file");
+}
+
+#[test]
+fn a_dismissed_event_is_forgotten_with_its_order() {
+    let shop = Shop::started();
+    let invoice = shop.buy(BTCPAY, "O42");
+    shop.btcpay.trouble().outage = Some(502);
+    shop.tell(BTCPAY, &invoice, Step::Echo);
+    assert_has(shop.cli("orders forget O42").failed(), "settle event 2");
+
+    ["events dismiss 2", "orders forget O42"].iter().for_each(|command| _ = shop.cli(command).ok());
+    assert_has(shop.cli("events show 2 --body").failed(), "no longer kept");
+}

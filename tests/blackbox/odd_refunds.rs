@@ -104,3 +104,46 @@ fn under_an_old_api_version_only_a_real_refund_reverses_a_partial_capture() {
         assert_eq!(shop.ledger(), ["sale 25.00", "refund -25.00"]);
     }
 }
+
+#[test]
+fn a_refund_in_another_currency_that_may_be_a_full_one_is_seen_to_before_any_delivery() {
+    let cases = [
+        ("0.00049 BTC", false, "refund_offered", "offered a refund"),
+        ("0.00049 BTC", true, "refund_unclear", "24.50 USD of 25.00 USD"),
+        ("23 EUR", true, "refund_unclear", "23.00 EUR went back"),
+    ];
+    let shop = Shop::started();
+    for (number, (amount, is_paid_out, review, note)) in cases.into_iter().enumerate() {
+        let invoice = shop.checkout(BTCPAY, &number.to_string());
+        shop.btcpay.step(&invoice, Step::Settle);
+        let pull = offer(&shop, &invoice, amount);
+        is_paid_out.then(|| shop.btcpay.records().pay_out(&pull));
+        shop.cli("sync btcpay").ok();
+        assert_held(&shop, &invoice, review, note);
+        shop.cli(&format!("payments dismiss {invoice}")).ok();
+    }
+    shop.assert_nothing_delivered();
+    assert_eq!(shop.stats()["payments_in_review"], 0);
+}
+
+#[test]
+fn a_payment_held_for_another_reason_still_tells_of_its_refund() {
+    let shop = Shop::started();
+    let invoice = shop.checkout(BTCPAY, "O42");
+    shop.tell(BTCPAY, &invoice, Step::Late);
+    offer(&shop, &invoice, "25 USD");
+    shop.cli("sync btcpay").ok();
+    assert_held(&shop, &invoice, "paid_late", "offered a refund");
+}
+
+#[test]
+fn a_poll_takes_a_refund_made_in_parts_as_a_whole() {
+    let shop = Shop::started();
+    let invoice = shop.checkout(BTCPAY, "O42");
+    shop.tell(BTCPAY, &invoice, Step::Processing);
+    [Step::Settle, refund("10"), refund("15")].into_iter().for_each(|step| _ = shop.btcpay.step(&invoice, step));
+    shop.cli("sync btcpay").ok();
+
+    shop.assert_nothing_delivered();
+    assert_eq!([&shop.order("O42")["state"], &shop.order("O42")["keys"]], [&json!("revoked"), &json!([])]);
+}

@@ -21,6 +21,9 @@ use crate::{
 
 const PAGE: usize = 250;
 
+/// Pull payments by each word of their names.
+type Named<'a> = BTreeMap<&'a str, Vec<&'a PullPayment>>;
+
 /// What paging needs of an invoice. The rest is read one invoice at a time, so that an odd one spoils no page.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -32,14 +35,14 @@ struct Times {
 pub fn poll(btcpay: &Btcpay, from: Millis, catch: &mut dyn Catch) -> Result<Option<Millis>, Failure> {
     // Refunds come first, so that an invoice refunded while we were away is never delivered.
     let pulls = btcpay.pull_payments()?;
-    let mut named = BTreeMap::<&str, Vec<&PullPayment>>::new();
+    let mut named = Named::new();
     for pull in &pulls {
         pull.words().for_each(|word| named.entry(word).or_default().push(pull));
     }
     // One bad record must not keep the others back. The poll still fails, so its window is tried again.
     let mut first_failure = None;
     for pull in &pulls {
-        match refresh_refund(btcpay, pull, catch) {
+        match refresh_refund(btcpay, pull, &named, catch) {
             Err(failure) if failure.retry_after.is_some() => return Err(failure),
             outcome => first_failure = first_failure.or(outcome.err()),
         }
@@ -84,11 +87,13 @@ pub fn poll(btcpay: &Btcpay, from: Millis, catch: &mut dyn Catch) -> Result<Opti
     }
 }
 
-fn refresh_refund(btcpay: &Btcpay, pull: &PullPayment, catch: &mut dyn Catch) -> Result<(), Failure> {
+fn refresh_refund(btcpay: &Btcpay, pull: &PullPayment, named: &Named, catch: &mut dyn Catch) -> Result<(), Failure> {
     let Some(invoice) = pull.known_invoice(catch)? else { return Ok(()) };
     if catch.facts(&invoice)?.and_then(|facts| facts.refunds.get(&pull.id).map(Refund::is_open)).unwrap_or(true) {
         let fetched_at = catch.now();
-        let observation = btcpay.fetch_invoice(&invoice, [pull.id.clone()].into(), catch)?;
+        // All at once, or a refund made in parts would look partial at first.
+        let pulls = named.get(invoice.as_str()).into_iter().flatten().copied().chain([pull]);
+        let observation = btcpay.fetch_invoice(&invoice, pulls.map(|pull| pull.id.clone()).collect(), catch)?;
         catch.observations(vec![observation], fetched_at)?;
     }
     Ok(())
