@@ -142,17 +142,20 @@ pub fn rates(settings: &Settings) -> Result<()> {
 
 pub fn idle(settings: &Settings) -> Result<()> {
     let mut report = Report::new("With nothing else to do");
-    let server = Server::paidonce(settings, false, "")?;
-    let wake_ups = || server.proc_field("task/*/status", "voluntary_ctxt_switches:");
-    let before = wake_ups()?;
-    std::thread::sleep(Duration::from_secs(5));
-    let size = settings.binary.as_ref().map_or(Ok(0), |binary| binary.metadata().map(|file| file.len()))?;
-    let memory = server.proc_field("status", "VmRSS:")? / 1024.0;
-    report.add(
-        "idle",
-        vec![("MiB", memory), ("wake-ups/s", (wake_ups()? - before) / 5.0), ("MB binary", size as f64 / 1e6)],
-    );
+    for _ in 0..settings.rounds {
+        let server = Server::paidonce(settings, false, "")?;
+        let wake_ups = || server.proc_field("task/*/status", "voluntary_ctxt_switches:");
+        let before = wake_ups()?;
+        std::thread::sleep(Duration::from_secs(5));
+        let size = settings.binary.as_ref().map_or(Ok(0), |binary| binary.metadata().map(|file| file.len()))?;
+        let memory = server.proc_field("status", "VmRSS:")? / 1024.0;
+        report.add(
+            "idle",
+            vec![("MiB", memory), ("wake-ups/s", (wake_ups()? - before) / 5.0), ("MB binary", size as f64 / 1e6)],
+        );
+    }
 
+    let server = Server::paidonce(settings, false, "")?;
     let orders = orders(200);
     server.register(&orders, "")?;
     for order in orders.chunks(1) {

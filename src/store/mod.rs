@@ -33,6 +33,7 @@ pub use intents::{Intent, IntentDetails, NewIntent, Step};
 pub use ledger::{DailyTotal, LedgerRow};
 pub use notices::Notice;
 use r2d2_sqlite::SqliteConnectionManager;
+use scheduled_thread_pool::ScheduledThreadPool;
 pub use search::{Filter, Listing};
 pub use sources::{Cursor, SourceRow};
 pub use writer::{Bell, Bells, Pending};
@@ -104,6 +105,7 @@ impl Store {
         let readers = r2d2::Pool::builder()
             .max_size(READERS)
             .min_idle(Some(0))
+            .thread_pool(Arc::new(ScheduledThreadPool::builder().num_threads(1).build()))
             .test_on_check_out(false)
             .connection_timeout(Duration::from_secs(5))
             .build_unchecked(SqliteConnectionManager::file(path).with_init(connection::prepare_reader));

@@ -50,7 +50,11 @@ async fn call<T: Send + 'static>(
     work: impl FnOnce(&Service) -> Result<T> + Send + 'static,
 ) -> Result<T> {
     let service = Arc::clone(&state.service);
-    web::block(move || work(&service)).await.map_err(io::Error::other)?
+    let (reply, result) = tokio::sync::oneshot::channel();
+    // Boxed, so that the runtime's task code is built once and not for each use case.
+    let task: Box<dyn FnOnce() + Send> = Box::new(move || _ = reply.send(work(&service)));
+    actix_web::rt::task::spawn_blocking(task);
+    result.await.map_err(io::Error::other)?
 }
 
 pub struct Ports {
