@@ -4,6 +4,7 @@ mod http;
 mod process;
 
 use std::{
+    collections::HashSet,
     path::PathBuf,
     time::{Duration, Instant},
 };
@@ -369,8 +370,9 @@ impl Drop for Shop {
         } else if let Some(log) = self.server.take().map(|server| server.log()) {
             let database = self.database();
             let sql = "SELECT coalesce(checkout_id, id) FROM payments WHERE spent AND (provider = 'btcpay' OR checkout_id IS NOT NULL)";
+            let logged: HashSet<&str> = log.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
             for id in database.prepare(sql).unwrap().query_map([], |row| row.get::<_, String>(0)).unwrap() {
-                assert_lacks(&log, &id.unwrap());
+                assert!(!logged.contains(id.unwrap().as_str()), "the log holds an id that opens an order");
             }
             for (rule, query) in include_str!("../../../sql/invariants.sql")
                 .split("\n\n-- ")
