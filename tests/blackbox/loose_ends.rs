@@ -113,3 +113,26 @@ fn a_dismissed_event_is_forgotten_with_its_order() {
     ["events dismiss 2", "orders forget O42"].iter().for_each(|command| _ = shop.cli(command).ok());
     assert_has(shop.cli("events show 2 --body").failed(), "no longer kept");
 }
+
+#[test]
+fn an_event_dismissed_during_a_lookup_that_then_fails_raises_no_notice() {
+    let shop = Shop::new();
+    let (answers, script) = crossbeam_channel::unbounded();
+    let (asked, lookups) = crossbeam_channel::unbounded();
+    let api = paidonce::sandbox::wire::Server::http(0, move |_| {
+        let _ = asked.send(());
+        script.recv().unwrap_or_else(|_| Response::cut())
+    })
+    .unwrap();
+    let shop = shop.with(&format!("sources.btcpay.url = '{}'", api.url())).start();
+    let invoice = shop.checkout(BTCPAY, "O42");
+    shop.send(BTCPAY, &shop.btcpay.step(&invoice, Step::Settle));
+    until("the lookup has begun", || lookups.len() == 1);
+    shop.cli("events dismiss 1").ok();
+    answers.send(Response::status(502)).unwrap();
+
+    // Lookups of one invoice never overlap, so the next begins only once that failure is recorded.
+    shop.send(BTCPAY, &shop.btcpay.step(&invoice, Step::Echo));
+    until("the next has begun", || lookups.len() == 2);
+    assert_eq!(shop.stats()["notices"], 0);
+}
