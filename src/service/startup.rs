@@ -52,25 +52,7 @@ impl Service {
         self.write(|tx| {
             tx.db.mark_in_use()?;
             tx.recover_intents()?;
-            let mut stranded = tx.db.sources_with_waiting_events()?;
-            stranded.retain(|source| !tx.shop.sources.contains_key(source));
-            for notice in [NoticeKind::SourceFailing, NoticeKind::StuckEvents, NoticeKind::IgnoredEvents] {
-                for notice in tx
-                    .db
-                    .open_notices(notice, BATCH)?
-                    .iter()
-                    .filter(|notice| !tx.shop.sources.contains_key(&notice.subject))
-                {
-                    tx.close_notice(notice.kind, &notice.subject)?;
-                }
-            }
-            for source in stranded {
-                let message = format!(
-                    "Events at {source} are undecided, and that source has left the configuration. \
-                     Put it back, or look into each with `paidonce events list` and dismiss it."
-                );
-                tx.open_notice(NoticeKind::StuckEvents, &source, message, None)?;
-            }
+            tx.review_removed_sources()?;
             tx.shop.config.catalogue.products().try_for_each(|product| tx.serve_key_debts(product).map(drop))
         })?;
         self.retry_stuck_events()?;
@@ -120,6 +102,24 @@ impl Service {
 }
 
 impl Tx<'_> {
+    /// Their notices close, unless they have left events undecided.
+    fn review_removed_sources(&self) -> Result<()> {
+        let is_removed = |source: &String| !self.shop.sources.contains_key(source);
+        for kind in [NoticeKind::SourceFailing, NoticeKind::StuckEvents, NoticeKind::IgnoredEvents] {
+            for notice in self.db.open_notices(kind, BATCH)?.iter().filter(|notice| is_removed(&notice.subject)) {
+                self.close_notice(kind, &notice.subject)?;
+            }
+        }
+        for source in self.db.sources_with_waiting_events()?.into_iter().filter(is_removed) {
+            let message = format!(
+                "Events at {source} are undecided, and that source has left the configuration. \
+                 Put it back, or look into each with `paidonce events list` and dismiss it."
+            );
+            self.open_notice(NoticeKind::StuckEvents, &source, message, None)?;
+        }
+        Ok(())
+    }
+
     fn settle_restore(&self, assumption: AfterRestore) -> Result<usize> {
         let action = if assumption == AfterRestore::Delivered { IntentAction::Done } else { IntentAction::Retry };
         let mut settled = 0;

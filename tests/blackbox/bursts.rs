@@ -1,6 +1,6 @@
 //! What is done for speed must not change an outcome.
 
-use crate::harness::*;
+use crate::{harness::*, signatures::sign};
 
 #[test]
 fn an_intent_that_was_claimed_ahead_does_not_go_out_long_after_a_refund() {
@@ -40,8 +40,7 @@ fn the_write_ahead_log_starts_over_under_steady_writing_and_a_kill_then_loses_no
     for number in 0..EVENTS {
         let event = shop.stripe.step(&shop.checkout(STRIPE, &number.to_string()), Step::Settle);
         let body = event.to_string() + &" ".repeat(PADDING);
-        let header = ("Stripe-Signature", paidonce::sandbox::stripe::signature(SECRET, now(), &body));
-        assert_eq!(shop.deliver(STRIPE, &paidonce::sandbox::Signed { header, body }).unwrap().status, 200);
+        assert_eq!(shop.deliver(STRIPE, &sign(STRIPE, &body)).unwrap().status, 200);
     }
     shop.settle();
     assert!((shop.path("paidonce.db-wal").metadata().unwrap().len() as usize) < EVENTS * PADDING);

@@ -5,7 +5,7 @@ use std::{
     net::TcpStream,
 };
 
-use crate::harness::*;
+use crate::{harness::*, signatures::sign};
 
 #[test]
 fn a_flood_of_bad_signatures_writes_nothing_and_does_not_shut_out_the_provider() {
@@ -59,10 +59,6 @@ fn slow_clients_and_large_bodies_do_not_shut_out_the_provider() {
 #[test]
 fn a_body_at_the_limit_is_taken_and_deep_or_long_fields_are_bounded() {
     let shop = Shop::started();
-    let sign = |body: String| paidonce::sandbox::Signed {
-        header: ("Stripe-Signature", paidonce::sandbox::stripe::signature(SECRET, now(), &body)),
-        body,
-    };
     shop.register("O42", "25.00 USD");
     let payment = shop.stripe.open(&Sale { name: Some("x".repeat(100_000)), ..sale("25.00 USD").for_order("O42") });
     let deep = shop
@@ -70,12 +66,12 @@ fn a_body_at_the_limit_is_taken_and_deep_or_long_fields_are_bounded() {
         .step(&payment, Step::Echo)
         .to_string()
         .replace("\"O42\"", &("[".repeat(200_000) + &"]".repeat(200_000)));
-    assert_eq!(shop.deliver(STRIPE, &sign(deep)).unwrap().status, 200);
+    assert_eq!(shop.deliver(STRIPE, &sign(STRIPE, &deep)).unwrap().status, 200);
     assert_has(&shop.list("events?state=invalid")[0]["error"], "nested more than 128");
 
     let event = shop.stripe.step(&payment, Step::Settle).to_string();
     let padded = " ".repeat((1 << 20) - event.len()) + &event;
-    assert_eq!(shop.deliver(STRIPE, &sign(padded)).unwrap().status, 200);
+    assert_eq!(shop.deliver(STRIPE, &sign(STRIPE, &padded)).unwrap().status, 200);
     shop.assert_once("O42");
     assert_eq!(shop.order("O42")["buyer"]["name"].as_str().unwrap().len(), 1000);
 }

@@ -10,7 +10,7 @@ for_both_providers!(
     bad_requests_get_their_own_answers_and_leave_no_trace
 );
 
-fn sign(kind: ProviderKind, body: &str) -> Signed {
+pub fn sign(kind: ProviderKind, body: &str) -> Signed {
     let header = if kind == BTCPAY {
         ("BTCPay-Sig", btcpay::signature(SECRET, body))
     } else {

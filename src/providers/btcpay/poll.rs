@@ -39,13 +39,9 @@ pub fn poll(btcpay: &Btcpay, from: Millis, catch: &mut dyn Catch) -> Result<Opti
     for pull in &pulls {
         pull.words().for_each(|word| named.entry(word).or_default().push(pull));
     }
-    // One bad record must not keep the others back. The poll still fails, so its window is tried again.
     let mut first_failure = None;
     for pull in &pulls {
-        match refresh_refund(btcpay, pull, &named, catch) {
-            Err(failure) if failure.retry_after.is_some() => return Err(failure),
-            outcome => first_failure = first_failure.or(outcome.err()),
-        }
+        go_on_past(refresh_refund(btcpay, pull, &named, catch), &mut first_failure)?;
     }
 
     let mut watch_from = None;
@@ -63,13 +59,10 @@ pub fn poll(btcpay: &Btcpay, from: Millis, catch: &mut dyn Catch) -> Result<Opti
             }
             let invoice =
                 from_json::<Invoice>(invoice.get().as_bytes()).map_err(|cause| odd(&format!("in an invoice, {cause}")));
-            match invoice.and_then(|invoice| {
+            let news = invoice.and_then(|invoice| {
                 news_of(btcpay, &invoice, named.get(invoice.id.as_str()).map_or(&[], Vec::as_slice), catch)
-            }) {
-                Ok(news) => observations.extend(news),
-                Err(failure) if failure.retry_after.is_some() => return Err(failure),
-                Err(failure) => first_failure = first_failure.or(Some(failure)),
-            }
+            });
+            go_on_past(news.map(|news| observations.extend(news)), &mut first_failure)?;
         }
         catch.observations(observations, fetched_at)?;
 
@@ -85,6 +78,17 @@ pub fn poll(btcpay: &Btcpay, from: Millis, catch: &mut dyn Catch) -> Result<Opti
             _ => (end, take) = (Some(next_end), PAGE),
         }
     }
+}
+
+/// One bad record must not keep the others back, unless BTCPay has asked us to wait.
+/// The poll still fails in the end, so its window is tried again.
+fn go_on_past(step: Result<(), Failure>, first_failure: &mut Option<Failure>) -> Result<(), Failure> {
+    match step {
+        Err(failure) if failure.retry_after.is_some() => return Err(failure),
+        Err(failure) => _ = first_failure.get_or_insert(failure),
+        Ok(()) => {}
+    }
+    Ok(())
 }
 
 fn refresh_refund(btcpay: &Btcpay, pull: &PullPayment, named: &Named, catch: &mut dyn Catch) -> Result<(), Failure> {
