@@ -5,16 +5,10 @@ use std::{
     sync::atomic::{AtomicBool, Ordering},
 };
 
-use crate::{catalogue::app, goods::import_keys, harness::*, matching::assert_held};
-
-fn stop(shop: &mut Shop) {
-    shop.server().terminate();
-    assert!(shop.server().wait_for_exit().success());
-    shop.kill();
-}
+use crate::harness::*;
 
 #[test]
-fn c6_yesterdays_file_copied_back_by_hand_sends_nothing_twice() {
+fn yesterdays_file_copied_back_by_hand_sends_nothing_twice() {
     let mut shop = Shop::started();
     shop.cli("pause").ok();
     shop.buy(STRIPE, "unfinished");
@@ -278,4 +272,22 @@ fn accepting_after_a_restore_sends_only_what_the_owner_was_warned_of() {
 
     assert_eq!([&shop.intent(&short, "ship")["state"], &shop.intent(&unseen, "ship")["state"]], ["unknown", "done"]);
     assert_eq!(shop.receiver.count(), 2);
+}
+
+#[test]
+fn a_database_that_is_gone_is_not_replaced_by_an_empty_one_unasked() {
+    let mut shop = Shop::started();
+    shop.buy(STRIPE, "O42");
+    shop.cli("backup copy.db").ok();
+    shop.kill();
+    let remove = |name| std::fs::remove_file(shop.path(name)).unwrap();
+
+    remove("paidonce.db");
+    assert_has(shop.cli("status").failed(), "it is gone");
+    assert!(!shop.path("paidonce.db").exists());
+    shop.cli("restore copy.db").ok();
+    assert_eq!(shop.cli("orders show O42 --json").json()["state"], "paid");
+
+    ["paidonce.db", "paidonce.db.marker"].into_iter().for_each(remove);
+    assert_eq!(shop.cli("orders list --json").json()["items"], json!([]));
 }

@@ -1,10 +1,10 @@
 //! The buyer's page, the return link and downloads.
 
-use crate::{catalogue::app, effects::HOSTILE, for_both_providers, harness::*};
+use crate::harness::*;
 
 for_both_providers!(
-    c1_a_one_cent_claim_learns_nothing_of_the_order,
-    the_page_follows_a_purchase_from_the_return_link_to_a_refund
+    the_page_follows_a_purchase_from_the_return_link_to_a_refund,
+    a_one_cent_claim_learns_nothing_of_the_order
 );
 
 fn selling_a_file() -> Shop {
@@ -23,10 +23,6 @@ fn return_link(shop: &Shop, kind: ProviderKind, payment: &str) -> String {
             payment.to_owned()
         }
     )
-}
-
-fn stage(shop: &Shop, path: &str) -> String {
-    shop.public(path).text.split("data-stage=\"").nth(1).unwrap().split('"').next().unwrap().to_owned()
 }
 
 fn the_page_follows_a_purchase_from_the_return_link_to_a_refund(kind: ProviderKind) {
@@ -61,7 +57,7 @@ fn the_page_follows_a_purchase_from_the_return_link_to_a_refund(kind: ProviderKi
     );
 }
 
-fn c1_a_one_cent_claim_learns_nothing_of_the_order(kind: ProviderKind) {
+fn a_one_cent_claim_learns_nothing_of_the_order(kind: ProviderKind) {
     let shop = selling_a_file()
         .with("effects.thanks = { on = 'payment.settled', type = 'email', text = 'Thanks {{ data | tojson }}' }")
         .start();

@@ -1,16 +1,11 @@
 //! Selling with no backend: the payment itself makes the order, at our prices.
 
-use crate::{for_both_providers, harness::*, matching::assert_held};
+use crate::harness::*;
 
 for_both_providers!(
-    b17_two_purchases_by_one_buyer_are_two_orders_with_two_keys,
-    c4_refunding_a_sale_from_before_the_start_delivers_nothing
+    two_purchases_by_one_buyer_are_two_orders_with_two_keys,
+    refunding_a_sale_from_before_the_start_delivers_nothing
 );
-
-/// Works at either provider.
-pub fn app(price: &str, quantity: i64) -> Sale {
-    Sale { link: Some("plink_app".into()), ..sale(price).with_item("app", quantity) }
-}
 
 fn pay_with_metadata(shop: &Shop, price: &str, metadata: Value) -> String {
     let invoice = shop.btcpay.open(&sale(price));
@@ -20,7 +15,7 @@ fn pay_with_metadata(shop: &Shop, price: &str, metadata: Value) -> String {
 }
 
 #[test]
-fn b16_a_free_point_of_sale_invoice_is_held_and_a_count_of_three_gives_three_keys() {
+fn a_free_point_of_sale_invoice_is_held_and_a_count_of_three_gives_three_keys() {
     let shop = Shop::started();
     assert_held(&shop, &shop.pay(BTCPAY, &app("0 USD", 1)), "amount_short", "Expected 25.00 USD, received 0.00 USD");
     assert_held(&shop, &shop.pay(BTCPAY, &app("25.00 USD", 3)), "amount_short", "Expected 75.00 USD");
@@ -34,7 +29,7 @@ fn b16_a_free_point_of_sale_invoice_is_held_and_a_count_of_three_gives_three_key
     assert_eq!(shop.list("products")[0]["stock"], 99_997);
 }
 
-fn b17_two_purchases_by_one_buyer_are_two_orders_with_two_keys(kind: ProviderKind) {
+fn two_purchases_by_one_buyer_are_two_orders_with_two_keys(kind: ProviderKind) {
     let shop = Shop::started();
     let [first, second] = [(); 2].map(|()| shop.order(&shop.pay(kind, &app("25.00 USD", 1))));
     assert_eq!([&first["state"], &second["state"]], ["paid"; 2]);
@@ -138,7 +133,7 @@ fn a_subscription_is_joined_to_its_first_payment_or_held() {
 }
 
 #[test]
-fn c2_a_link_for_another_product_cannot_claim_an_order() {
+fn a_link_for_another_product_cannot_claim_an_order() {
     let shop = Shop::new()
         .with("products.poster = { name = 'Poster', price = '50.00 USD', stripe_link = 'plink_poster' }")
         .start();
@@ -151,7 +146,7 @@ fn c2_a_link_for_another_product_cannot_claim_an_order() {
     shop.assert_nothing_delivered();
 }
 
-fn c4_refunding_a_sale_from_before_the_start_delivers_nothing(kind: ProviderKind) {
+fn refunding_a_sale_from_before_the_start_delivers_nothing(kind: ProviderKind) {
     let shop = Shop::new().with(&format!("sources.{kind}.since = '2100-01-01'")).alerting(&["payment.settled"]).start();
     let payment = shop.pay(kind, &app("25.00 USD", 1));
     shop.tell(kind, &payment, refund("5"));
@@ -172,4 +167,18 @@ fn payment_settled_fires_once_for_any_money_and_never_for_none() {
     assert_eq!(shop.alerted(), ["payment.settled"]);
     let data = &shop.alerts.calls()[0].json()["data"];
     assert_eq!((&data["payment"]["amount"], &data["order"]), (&json!("3.00"), &Value::Null));
+}
+
+#[test]
+fn a_subscription_paid_with_no_payment_intent_is_held_and_can_be_accepted() {
+    let shop = Shop::started();
+    let payment = shop.stripe.open(&app("25.00 USD", 1));
+    let changes = json!({ "mode": "subscription", "payment_intent": null, "invoice": "in_from_credit" });
+    let session = with(&shop.purchase(&payment).session, changes);
+    let id = session["id"].as_str().unwrap();
+    shop.announce(STRIPE, &shop.stripe_event("checkout.session.completed", session.clone()));
+    assert_held(&shop, id, "subscription_unjoined", "no PaymentIntent");
+
+    shop.cli(&format!("payments accept {id}")).ok();
+    shop.assert_delivered_once(id);
 }

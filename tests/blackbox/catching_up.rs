@@ -1,14 +1,14 @@
 //! Agreeing with the provider when webhooks are lost, late or never set up.
 
-use crate::{catalogue::app, for_both_providers, harness::*, matching::assert_held};
+use crate::harness::*;
 
 for_both_providers!(
-    b14_payments_made_while_down_are_each_fulfilled_once,
+    payments_made_while_down_are_each_fulfilled_once,
     a_source_with_no_secret_works_by_polling_alone,
+    a_sale_refunded_while_down_is_never_delivered,
     events_recover_by_themselves_when_an_outage_ends,
     a_429_is_obeyed_and_nothing_is_lost,
-    sync_previews_older_payments_and_changes_nothing_without_apply,
-    a_sale_refunded_while_down_is_never_delivered,
+    sync_previews_older_payments_and_changes_nothing_without_apply
 );
 
 fn polled(kind: ProviderKind) -> Shop {
@@ -26,7 +26,7 @@ fn until_paid(shop: &Shop, orders: usize) {
     shop.settle();
 }
 
-fn b14_payments_made_while_down_are_each_fulfilled_once(kind: ProviderKind) {
+fn payments_made_while_down_are_each_fulfilled_once(kind: ProviderKind) {
     let mut shop = polled(kind).start();
     until("it has polled", || shop.list("sources").iter().any(|source| source["last_poll_at"].is_string()));
     shop.kill();
@@ -71,7 +71,7 @@ fn a_sale_refunded_while_down_is_never_delivered(kind: ProviderKind) {
 }
 
 #[test]
-fn c5_an_invoice_paid_after_it_expired_is_found_and_held() {
+fn an_invoice_paid_after_it_expired_is_found_and_held() {
     let shop = polled(BTCPAY).with("sources.btcpay.since = '2020-01-01'").start();
     shop.register("O42", "25.00 USD");
     let invoice = shop.btcpay.open(&sale("25.00 USD").for_order("O42"));

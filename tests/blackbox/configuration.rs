@@ -3,7 +3,7 @@
 use crate::harness::*;
 
 #[test]
-fn b2_a_secret_file_may_end_in_a_newline_and_a_secret_may_come_from_the_environment() {
+fn a_secret_file_may_end_in_a_newline_and_a_secret_may_come_from_the_environment() {
     let mut shop = Shop::new().with("sources.stripe.secret = { file = 'secret.txt' }");
     shop.write("secret.txt", format!("{SECRET}\r\n"));
     shop = shop.start().with("sources.btcpay.secret = { env = 'SHOP_SECRET' }");
@@ -14,7 +14,7 @@ fn b2_a_secret_file_may_end_in_a_newline_and_a_secret_may_come_from_the_environm
 }
 
 #[test]
-fn b2_mistakes_are_refused_with_their_line_and_cause() {
+fn mistakes_are_refused_with_their_line_and_cause() {
     let mistakes = [
         ("sources.stripe.secret = 'sk_live_HUSH'", "secret", "is a Stripe API key"),
         ("sources.stripe.secrt = 'whsec_HUSH'", "secrt", "did you mean `secret`"),

@@ -1,6 +1,6 @@
 //! The dashboard's sign-in, forms and pages. `.ci/checks` also drives it in a real browser.
 
-use crate::{effects::HOSTILE, harness::*};
+use crate::harness::*;
 
 struct Browser<'a> {
     shop: &'a Shop,

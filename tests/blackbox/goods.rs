@@ -2,12 +2,7 @@
 
 use std::collections::HashSet;
 
-use crate::{catalogue::app, harness::*};
-
-pub fn import_keys(shop: &Shop, numbers: std::ops::Range<usize>) -> Value {
-    shop.write("keys.txt", numbers.map(|number| format!("KEY-{number:04}\n")).collect::<String>());
-    shop.cli("keys import app keys.txt --json").json()
-}
+use crate::harness::*;
 
 fn keys_given(shop: &Shop) -> Vec<String> {
     shop.list("orders?limit=500")

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use crate::{catalogue::app, harness::*};
+use crate::harness::*;
 
 const SENDERS: usize = 6;
 const MOST_EVENTS_A_LIFE: usize = 200;

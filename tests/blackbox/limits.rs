@@ -5,7 +5,7 @@ use std::{
     net::TcpStream,
 };
 
-use crate::{harness::*, signatures::sign};
+use crate::harness::*;
 
 #[test]
 fn a_flood_of_bad_signatures_writes_nothing_and_does_not_shut_out_the_provider() {

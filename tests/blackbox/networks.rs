@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use crate::harness::*;
 
 #[test]
-fn b21_a_private_ca_is_named_and_the_event_survives_until_it_is_trusted() {
+fn a_private_ca_is_named_and_the_event_survives_until_it_is_trusted() {
     let mut shop = Shop::new();
     let mut authority = rcgen::CertificateParams::default();
     authority.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
@@ -54,7 +54,7 @@ fn b21_a_private_ca_is_named_and_the_event_survives_until_it_is_trusted() {
 }
 
 #[test]
-fn b21_an_onion_name_goes_to_the_proxy() {
+fn an_onion_name_goes_to_the_proxy() {
     let shop = Shop::new();
     let (names, behind) = (Arc::new(Mutex::new(Vec::new())), shop.btcpay.url().replace("http://", ""));
     let asked = Arc::clone(&names);

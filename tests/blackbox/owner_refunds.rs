@@ -2,7 +2,7 @@
 
 use rust_decimal::Decimal;
 
-use crate::{for_both_providers, harness::*};
+use crate::harness::*;
 
 for_both_providers!(
     a_refund_asked_for_twice_is_made_once_and_never_above_what_remains,

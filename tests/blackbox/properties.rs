@@ -9,7 +9,7 @@ use paidonce::{
 use proptest::{prelude::*, sample::Index, test_runner::RngSeed};
 use rust_decimal::Decimal;
 
-use crate::{catalogue::app, harness::*};
+use crate::harness::*;
 
 fn check<S: Strategy>(cases: u32, strategy: S, test: impl Fn(S::Value)) {
     let config =

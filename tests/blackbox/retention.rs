@@ -3,7 +3,7 @@
 use crate::harness::*;
 
 #[test]
-fn b24_after_pruning_an_old_event_is_still_a_duplicate_and_unfinished_work_survives() {
+fn after_pruning_an_old_event_is_still_a_duplicate_and_unfinished_work_survives() {
     let shop = Shop::new().with("keep_bodies = '1s'").start();
     shop.receiver.answer_with([Response::status(400)]);
     let event = shop.stripe.step(&shop.checkout(STRIPE, "O42"), Step::Settle);
@@ -73,4 +73,16 @@ fn forgetting_says_so_when_a_reader_keeps_the_old_pages() {
     shop.cli("orders forget O42").ok();
     let files = [shop.read("paidonce.db"), shop.read("paidonce.db-wal")].concat();
     assert_lacks(String::from_utf8_lossy(&files), "owner-of-the-order");
+}
+
+#[test]
+fn a_dismissed_event_is_forgotten_with_its_order() {
+    let shop = Shop::started();
+    let invoice = shop.buy(BTCPAY, "O42");
+    shop.btcpay.trouble().outage = Some(502);
+    shop.tell(BTCPAY, &invoice, Step::Echo);
+    assert_has(shop.cli("orders forget O42").failed(), "settle event 2");
+
+    ["events dismiss 2", "orders forget O42"].iter().for_each(|command| _ = shop.cli(command).ok());
+    assert_has(shop.cli("events show 2 --body").failed(), "no longer kept");
 }

@@ -4,7 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use paidonce::sandbox::{API_KEY, btcpay::STORE};
 
-use crate::{catalogue::app, for_both_providers, harness::*};
+use crate::harness::*;
 
 for_both_providers!(
     connect_makes_the_webhook_once_and_a_running_server_uses_its_secret,

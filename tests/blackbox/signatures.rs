@@ -2,24 +2,15 @@
 
 use paidonce::sandbox::{Signed, btcpay, stripe};
 
-use crate::{for_both_providers, harness::*};
+use crate::harness::*;
 
 for_both_providers!(
-    b1_the_exact_bytes_are_what_is_signed,
+    the_exact_bytes_are_what_is_signed,
     either_secret_works_during_a_rotation,
     bad_requests_get_their_own_answers_and_leave_no_trace
 );
 
-pub fn sign(kind: ProviderKind, body: &str) -> Signed {
-    let header = if kind == BTCPAY {
-        ("BTCPay-Sig", btcpay::signature(SECRET, body))
-    } else {
-        ("Stripe-Signature", stripe::signature(SECRET, now(), body))
-    };
-    Signed { header, body: body.to_owned() }
-}
-
-fn b1_the_exact_bytes_are_what_is_signed(kind: ProviderKind) {
+fn the_exact_bytes_are_what_is_signed(kind: ProviderKind) {
     let shop = Shop::started();
     shop.register("O42", "25.00 USD");
     let payment = shop.provider(kind).open(&Sale { name: Some("Zoë".into()), ..sale("25.00 USD").for_order("O42") });
@@ -49,7 +40,7 @@ fn b1_the_exact_bytes_are_what_is_signed(kind: ProviderKind) {
 }
 
 #[test]
-fn b3_any_v1_signature_may_match_and_an_old_one_names_the_clock() {
+fn any_v1_signature_may_match_and_an_old_one_names_the_clock() {
     let shop = Shop::started();
     let body = shop.stripe.step(&shop.checkout(STRIPE, "O42"), Step::Settle).to_string();
     let send = |header: String| {

@@ -1,7 +1,9 @@
 //! A shop under test: the real binary in a folder of its own, with stand-ins all around it.
 
+mod helpers;
 mod http;
 mod process;
+pub mod project;
 
 use std::{
     collections::HashSet,
@@ -9,6 +11,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+pub use helpers::*;
 pub use http::{Answer, request};
 pub use paidonce::{
     domain::{money::Money, states::ProviderKind},
@@ -26,7 +29,6 @@ pub const BTCPAY: ProviderKind = ProviderKind::Btcpay;
 pub const STRIPE: ProviderKind = ProviderKind::Stripe;
 
 /// Makes a test of each provider from a function that takes one.
-#[macro_export]
 macro_rules! for_both_providers {
     ($($name:ident),+ $(,)?) => {$(
         mod $name {
@@ -37,6 +39,8 @@ macro_rules! for_both_providers {
         }
     )+};
 }
+
+pub(crate) use for_both_providers;
 
 pub fn money(text: &str) -> Money {
     let (amount, currency) = text.split_once(' ').unwrap();
@@ -55,9 +59,11 @@ pub fn now() -> i64 {
     Clock::default().now() / 1000
 }
 
+/// `PAIDONCE_PATIENCE` gives the seconds to wait, for a quicker failure than the usual two minutes.
 #[track_caller]
 pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
-    let deadline = Instant::now() + Duration::from_secs(120);
+    let patience = std::env::var("PAIDONCE_PATIENCE").map_or(120, |seconds| seconds.parse().unwrap());
+    let deadline = Instant::now() + Duration::from_secs(patience);
     while !holds() {
         assert!(Instant::now() < deadline, "gave up waiting until {what}");
         std::thread::sleep(Duration::from_millis(10));

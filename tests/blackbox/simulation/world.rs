@@ -144,9 +144,7 @@ impl World {
         let (kind, dollars) = (PROVIDERS[self.below(2)], [PRICE, PRICE, PRICE, 5][self.below(4)]);
         let claim = ORDERS.get(self.below(ORDERS.len() + 2));
         let price = format!("{dollars} USD");
-        let id = self
-            .provider(kind)
-            .open(&claim.map_or_else(|| crate::catalogue::app(&price, 1), |order| sale(&price).for_order(order)));
+        let id = self.provider(kind).open(&claim.map_or_else(|| app(&price, 1), |order| sale(&price).for_order(order)));
         let order = claim.map_or(id.clone(), ToString::to_string);
         self.note(format!("opened {id} of {dollars} for {order}"));
         let (last_step, is_settled, is_late, refunded_at_provider, refund_keys, is_accepted, was_dismissed) =

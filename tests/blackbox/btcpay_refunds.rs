@@ -1,6 +1,6 @@
-//! Refunds whose size or timing is not what it seems.
+//! Refunds at BTCPay, which the buyer must claim and which may be in another currency.
 
-use crate::{harness::*, matching::assert_held};
+use crate::harness::*;
 
 /// Offers a refund that only a poll can tell of, and returns the pull payment's id.
 fn offer(shop: &Shop, invoice: &str, amount: &str) -> String {
@@ -87,25 +87,6 @@ fn a_payment_with_a_full_refund_on_offer_pays_no_order_until_that_is_withdrawn()
 }
 
 #[test]
-fn under_an_old_api_version_only_a_real_refund_reverses_a_partial_capture() {
-    // What the charge's total comes to, with and without a refund for the part that was let go.
-    for (at_capture, at_last) in [(1500, 4000), (0, 2500)] {
-        let shop = Shop::started();
-        let payment = shop.checkout(STRIPE, "O42");
-        let tell = |kind, total, is_refunded| {
-            let charge =
-                json!({ "amount": 4000, "amount_captured": 2500, "amount_refunded": total, "refunded": is_refunded });
-            let event = shop.stripe_event(kind, with(&shop.purchase(&payment).charge, charge));
-            shop.announce(STRIPE, &with(&event, json!({ "api_version": "2024-06-20" })));
-            shop.order("O42")["state"].clone()
-        };
-        assert_eq!(tell("charge.captured", at_capture, false), "paid");
-        assert_eq!(tell("charge.refunded", at_last, true), "revoked");
-        assert_eq!(shop.ledger(), ["sale 25.00", "refund -25.00"]);
-    }
-}
-
-#[test]
 fn a_refund_in_another_currency_that_may_be_a_full_one_is_seen_to_before_any_delivery() {
     let cases = [
         ("0.00049 BTC", false, "refund_offered", "offered a refund"),
@@ -146,4 +127,48 @@ fn a_poll_takes_a_refund_made_in_parts_as_a_whole() {
 
     shop.assert_nothing_delivered();
     assert_eq!([&shop.order("O42")["state"], &shop.order("O42")["keys"]], [&json!("revoked"), &json!([])]);
+}
+
+#[test]
+fn a_btcpay_refund_counts_when_paid_out_and_not_when_offered() {
+    let shop = Shop::new().alerting(&["payment.refunded"]).start();
+    let invoice = shop.buy(BTCPAY, "O42");
+    let pull = shop.btcpay.records().offer("Any name at all", "25.00", "USD");
+    let offered = shop.btcpay.records().event("InvoiceRefund", &invoice);
+    shop.announce(BTCPAY, &with(&offered, json!({ "pullPaymentId": pull })));
+    assert_eq!(
+        [&shop.order("O42")["state"], &shop.payment(&invoice)["refunded"], &shop.payment(&invoice)["refundable"]],
+        ["paid", "0.00", "0.00"]
+    );
+
+    let paid_out = shop.btcpay.records().pay_out(&pull);
+    shop.announce(BTCPAY, &paid_out);
+    assert_eq!(shop.order("O42")["state"], "revoked");
+    assert_eq!(
+        shop.alerts.calls().iter().map(|call| call.json()["data"]["refund"]["amount"].clone()).collect::<Vec<_>>(),
+        ["25.00"]
+    );
+    assert_lacks(shop.server().log() + &shop.alerts.calls()[0].body, &pull);
+}
+
+#[test]
+fn each_refund_in_the_coin_that_may_be_a_full_one_goes_to_the_owner() {
+    for step in [Step::Settle, Step::Late] {
+        let shop = Shop::started();
+        let invoice = shop.checkout(BTCPAY, "O42");
+        shop.tell(BTCPAY, &invoice, step);
+        let refund_in_coin = || {
+            let pull = shop.btcpay.records().offer(&format!("Remboursement {invoice}"), "0.0002", "BTC");
+            let paid_out = shop.btcpay.records().pay_out(&pull);
+            shop.announce(BTCPAY, &paid_out);
+        };
+        for so_far in ["10.00 USD of 25.00 USD", "20.00 USD of 25.00 USD"] {
+            shop.cli(&format!("payments accept {invoice}")).ok();
+            assert_eq!((&shop.order("O42")["state"], &shop.stats()["payments_in_review"]), (&json!("paid"), &json!(0)));
+            refund_in_coin();
+            assert_held(&shop, &invoice, "refund_unclear", so_far);
+        }
+        shop.cli(&format!("payments dismiss {invoice}")).ok();
+        assert_eq!((&shop.order("O42")["state"], &shop.stats()["payments_in_review"]), (&json!("revoked"), &json!(0)));
+    }
 }

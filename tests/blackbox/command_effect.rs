@@ -1,6 +1,6 @@
 //! The `command` effect.
 
-use crate::{effects::HOSTILE, harness::*};
+use crate::harness::*;
 
 fn running(script: &str, settings: &str) -> Shop {
     let shop = Shop::new().with(&format!("effects.run = {{ on = 'order.paid', type = 'command', argv = ['sh', 'run.sh', '$HOME; x'], retry = ['1ms'] {settings} }}"));
@@ -55,7 +55,7 @@ fn each_ending_leads_to_its_state_and_output_is_bounded() {
 }
 
 #[test]
-fn b23_a_background_child_that_holds_the_output_open_does_not_delay_the_result() {
+fn a_background_child_that_holds_the_output_open_does_not_delay_the_result() {
     let shop = running("sleep 300 & echo $! > pid; echo started", ", timeout = '200s'");
     shop.buy(STRIPE, "O42");
     assert_eq!(shop.intent("O42", "run")["state"], "done");

@@ -1,0 +1,69 @@
+//! Small things that the tests of several features need.
+
+use paidonce::sandbox::{Signed, btcpay, stripe};
+
+use super::*;
+
+pub const HOSTILE: &str = "<b>\"Zoë\" & $(touch pwned) `id`\r\nBcc: thief@example.com\u{1b}[2J";
+
+/// Works at either provider.
+pub fn app(price: &str, quantity: i64) -> Sale {
+    Sale { link: Some("plink_app".into()), ..sale(price).with_item("app", quantity) }
+}
+
+#[track_caller]
+pub fn assert_held(shop: &Shop, payment: &str, review: &str, words: &str) {
+    let payment = shop.payment(payment);
+    assert_eq!(payment["review"], review, "{payment:#}");
+    assert_has(&payment["note"], words);
+}
+
+pub fn sign(kind: ProviderKind, body: &str) -> Signed {
+    let header = if kind == BTCPAY {
+        ("BTCPay-Sig", btcpay::signature(SECRET, body))
+    } else {
+        ("Stripe-Signature", stripe::signature(SECRET, now(), body))
+    };
+    Signed { header, body: body.to_owned() }
+}
+
+pub fn import_keys(shop: &Shop, numbers: std::ops::Range<usize>) -> Value {
+    shop.write("keys.txt", numbers.map(|number| format!("KEY-{number:04}\n")).collect::<String>());
+    shop.cli("keys import app keys.txt --json").json()
+}
+
+pub fn rename(shop: &mut Shop, table: &str, from: &str, to: &str) {
+    let table = shop.config[table].as_table_mut().unwrap();
+    let entry = table.remove(from).unwrap();
+    table.insert(to.to_owned(), entry);
+    shop.restart();
+}
+
+pub fn is_key_valid(shop: &Shop, order: &str) -> bool {
+    let question = json!({ "key": shop.order(order)["keys"][0]["key"] }).to_string();
+    request("POST", &format!("{}/keys/check", shop.server().public), &[], Some(question.as_bytes())).json()["valid"]
+        == true
+}
+
+pub fn assert_same_call_repeated(shop: &Shop, times: usize) {
+    shop.settle();
+    let calls: Vec<_> = shop
+        .receiver
+        .calls()
+        .iter()
+        .map(|call| (call.header("idempotency-key").to_owned(), call.body.clone()))
+        .collect();
+    assert_eq!(calls, vec![calls[0].clone(); times]);
+    assert_eq!(shop.intent("O42", "ship")["idempotency_key"], calls[0].0);
+    assert_eq!(shop.intent("O42", "ship")["state"], "done");
+}
+
+pub fn stop(shop: &mut Shop) {
+    shop.server().terminate();
+    assert!(shop.server().wait_for_exit().success());
+    shop.kill();
+}
+
+pub fn stage(shop: &Shop, path: &str) -> String {
+    shop.public(path).text.split("data-stage=\"").nth(1).unwrap().split('"').next().unwrap().to_owned()
+}
