@@ -3,30 +3,45 @@
 -- a paid order has a good payment
 SELECT count(*) FROM orders o WHERE state = 'paid' AND NOT EXISTS (
     SELECT 1 FROM payments p WHERE p.order_seq = o.seq AND p.id = o.paid_by AND p.state = 'settled' AND p.spent
-        AND (p.standing ->> 'passed' OR p.standing ->> 'accepted'));
+        AND (p.assessment ->> 'passed' OR p.assessment ->> 'accepted'));
 
 -- an order with a good payment is paid
 SELECT count(*) FROM payments p JOIN orders o ON o.seq = p.order_seq
-WHERE p.state = 'settled' AND o.state <> 'paid' AND (p.standing ->> 'passed' OR p.standing ->> 'accepted');
+WHERE p.state = 'settled' AND o.state <> 'paid' AND (p.assessment ->> 'passed' OR p.assessment ->> 'accepted');
 
 -- a settled payment has paid an order, is in front of the owner or was dismissed
 SELECT count(*) FROM payments WHERE state = 'settled' AND review IS NULL
-    AND standing ->> 'passed' IS NULL AND standing ->> 'accepted' IS NULL AND standing ->> 'dismissed' IS NULL;
+    AND assessment ->> 'passed' IS NULL AND assessment ->> 'accepted' IS NULL AND assessment ->> 'dismissed' IS NULL;
 
 -- only an order that was paid has delivery intents
 SELECT count(*) FROM intents i JOIN orders o ON o.seq = i.order_seq WHERE i.trigger = 'order.paid' AND o.paid_at IS NULL;
 
 -- a revoked order has no delivery waiting
 SELECT count(*) FROM intents i JOIN orders o ON o.seq = i.order_seq
-WHERE i.trigger = 'order.paid' AND o.state = 'revoked' AND (i.state = 'pending' OR i.state = 'failed');
+WHERE i.trigger IN ('order.paid', 'order.restored') AND o.state = 'revoked' AND (i.state = 'pending' OR i.state = 'failed');
+
+-- an intent that waits its turn has another to wait for
+SELECT count(*) FROM intents i WHERE state <> 'done' AND state = 'pending' AND reason = 'waiting_for_earlier' AND NOT EXISTS (
+    SELECT 1 FROM intents other WHERE other.order_seq = i.order_seq AND other.lane = i.lane
+        AND (other.state = 'running' OR (other.seq < i.seq AND other.state IN ('pending', 'unknown'))));
+
+-- an intent about a payment belongs to that payment's order
+SELECT count(*) FROM intents i JOIN payments p ON p.seq = i.payment_seq WHERE i.order_seq IS NOT p.order_seq;
+
+-- an order that was paid has an entitlement for each item, and no other order has any
+SELECT count(*) FROM orders o
+WHERE iif(paid_at IS NULL, 0, json_array_length(items)) <> (SELECT count(*) FROM entitlements WHERE order_seq = o.seq);
+
+-- an entitlement is revoked exactly when its order is
+SELECT count(*) FROM entitlements e JOIN orders o ON o.seq = e.order_seq WHERE (e.revoked_at IS NULL) <> (o.state = 'paid');
 
 -- the ledger holds every entry that was booked
 SELECT count(*) FROM payments p
-WHERE coalesce(p.standing ->> '$.booked.entries', 0) <> (SELECT count(*) FROM ledger WHERE payment_seq = p.seq);
+WHERE coalesce(p.assessment ->> '$.booked.entries', 0) <> (SELECT count(*) FROM ledger WHERE payment_seq = p.seq);
 
--- licence keys belong to orders that were paid, one per unit
-SELECT count(*) FROM licence_keys k JOIN orders o ON o.seq = k.order_seq WHERE o.paid_at IS NULL OR NOT EXISTS (
-    SELECT 1 FROM json_each(o.items) WHERE value ->> 'product' = k.product AND value ->> 'quantity' >= k.unit);
+-- a sold licence key belongs to one unit of an entitlement
+SELECT count(*) FROM licence_keys k WHERE order_seq IS NOT NULL AND NOT EXISTS (
+    SELECT 1 FROM entitlements e WHERE e.order_seq = k.order_seq AND e.product = k.product AND k.unit <= e.quantity - e.keys_owed);
 
 -- an unfinished event still has its body
 SELECT count(*) FROM events WHERE state <> 'done' AND state <> 'ignored' AND seq NOT IN (SELECT event_seq FROM bodies);
@@ -43,8 +58,10 @@ SELECT count(*) FROM (
     ) GROUP BY name HAVING sum(total) <> 0);
 
 -- every reference points at a row
-SELECT (SELECT count(*) FROM pragma_foreign_key_check) + count(*) FROM events
-WHERE payment_seq IS NOT NULL AND payment_seq NOT IN (SELECT seq FROM payments);
+SELECT (SELECT count(*) FROM pragma_foreign_key_check)
+    + (SELECT count(*) FROM payments WHERE source_seq NOT IN (SELECT seq FROM sources))
+    + (SELECT count(*) FROM events WHERE source_seq NOT IN (SELECT seq FROM sources)
+        OR (payment_seq IS NOT NULL AND payment_seq NOT IN (SELECT seq FROM payments)));
 
 -- the file is sound
 SELECT count(*) FROM pragma_quick_check WHERE quick_check <> 'ok';

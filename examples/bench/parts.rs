@@ -5,9 +5,10 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use indexmap::IndexMap;
 use paidonce::{
+    clock::Clock,
     domain::money::Money,
     sandbox::{self, SECRET, Sale, StandIn, Step, btcpay::Btcpay},
-    service::Clock,
+    views::lists::{Listing, states_of},
 };
 
 use crate::{
@@ -169,7 +170,10 @@ pub fn idle(settings: &Settings) -> Result<()> {
 /// Each event is looked up at an API that answers in 20 ms.
 fn btcpay_run(settings: &Settings, count: usize, connections: usize) -> Result<Figures> {
     let btcpay = Btcpay::start(&Clock::default(), sandbox::btcpay::STORE, 0)?;
-    btcpay.trouble().latency = Duration::from_millis(20);
+    btcpay.api().intercept(|_, usual| {
+        std::thread::sleep(Duration::from_millis(20));
+        usual()
+    });
     // A poll would fetch invoices by the page, and so hide the cost of lookups.
     let source = format!("[sources.btcpay]\n{}secret = '{SECRET}'\npoll = 'off'", btcpay.source_lines());
     let (server, orders) = (Server::paidonce(settings, true, &source)?, orders(count));
@@ -288,13 +292,14 @@ pub fn million(settings: &Settings) -> Result<()> {
     let order = paid["items"][0]["id"].as_str().unwrap_or_default();
     let queries = ["", "?q=o", "?q=pi_", &format!("?q={order}"), "?cursor=1000"].map(str::to_owned);
     let lists = |prefix: &'static str| {
-        let states = |list: &'static str| {
-            paidonce::service::Service::states_of(list).into_iter().map(|state| format!("?state={state}"))
-        };
-        let filtered = |list: &'static str| {
-            queries.iter().cloned().chain(states(list)).map(move |query| format!("{prefix}/{list}{query}"))
-        };
-        ["orders", "payments", "events", "intents", "ledger"].into_iter().flat_map(filtered).collect::<Vec<_>>()
+        let mut paths = Vec::new();
+        for list in [Listing::Orders, Listing::Payments, Listing::Events, Listing::Intents, Listing::Ledger] {
+            let states = states_of(list).into_iter().map(|state| format!("?state={state}"));
+            for query in queries.iter().cloned().chain(states) {
+                paths.push(format!("{prefix}/{}{query}", list.into_str()));
+            }
+        }
+        paths
     };
     let own = |texts: &[&str]| texts.iter().map(|text| text.replace("ORDER", order)).collect::<Vec<_>>();
     let groups = [

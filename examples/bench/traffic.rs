@@ -1,8 +1,8 @@
 //! Orders and the requests that pay them, all made and signed before the clock starts.
 
 use paidonce::{
+    clock::Clock,
     sandbox::{SECRET, Signed, stripe::signature},
-    service::Clock,
 };
 
 pub const ORDER_PREFIX: &str = "ord-";

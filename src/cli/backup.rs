@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::{Context, output::while_showing, resume::AFTER_A_RESTORE};
-use crate::service::restore_backup;
+use crate::app::backups;
 
 /// Copy the database to a new file, and check the copy; the server can keep running
 #[derive(clap::Args)]
@@ -30,8 +30,8 @@ impl Backup {
     pub fn run(self, context: &Context) -> Result<()> {
         let config = context.load()?;
         anyhow::ensure!(config.database.exists(), "there is no database at {} to back up", config.database.display());
-        let service = context.open()?;
-        while_showing("Backing up", || service.backup(&self.file))?;
+        let app = context.open()?;
+        while_showing("Backing up", || backups::back_up(&app, &self.file))?;
         context.out.either(&json!({ "backup": self.file.to_string_lossy() }), |_| {
             format!("Backed up to {}, and checked the copy.", self.file.display())
         })
@@ -42,7 +42,7 @@ impl Restore {
     pub fn run(self, context: &Context) -> Result<()> {
         let config = context.load()?;
         let kept =
-            while_showing("Restoring", || restore_backup(config, &self.file))?.map(|path| path.display().to_string());
+            while_showing("Restoring", || backups::restore(config, &self.file))?.map(|path| path.display().to_string());
         context.out.either(&json!({ "replaced": kept }), |_| {
             let kept =
                 kept.as_ref().map(|path| format!(" The database that it replaced is now {path}.")).unwrap_or_default();

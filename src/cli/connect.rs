@@ -4,8 +4,9 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::Context;
+use crate::app::sources::connect::connect;
 
-/// Create or mend a source's webhook at its provider
+/// Create or repair a source's webhook at its provider
 #[derive(clap::Args)]
 #[command(
     after_help = "It is safe to run twice, and a running server takes the new secret up by itself.\n\nExample:\n  paidonce connect shop"
@@ -16,7 +17,7 @@ pub struct Connect {
 
 impl Connect {
     pub fn run(self, context: &Context) -> Result<()> {
-        let report = context.open()?.connect(&self.source)?;
+        let report = connect(&context.open()?, &self.source)?;
         context.out.either(&json!({ "result": report }), |_| report.clone())
     }
 }

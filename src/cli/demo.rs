@@ -9,14 +9,16 @@ use super::{
     serve::Server,
 };
 use crate::{
+    app::orders::register::{NewOrder, register, validate},
     config::Config,
+    context::Options,
     domain::money::Money,
     sandbox::{
         SECRET, Sale,
         month::{World, wait_until_idle},
         scenario::{Scenario, Stage},
     },
-    service::{NewOrder, Options},
+    views,
     web::Ports,
 };
 
@@ -37,15 +39,15 @@ impl Demo {
         let world = World::start(!self.exit)?;
         let [mut listen, mut admin_listen] = [([127, 0, 0, 1], 0).into(); 2];
         let ports = Ports::bind(&mut listen, &mut admin_listen)?;
-        let (path, text) = (dir.path().join("paidonce.toml"), world.furnish(dir.path(), listen, admin_listen)?);
+        let (path, text) = (dir.path().join("paidonce.toml"), world.write_files(dir.path(), listen, admin_listen)?);
         init::write(&path, &text)?;
         let options = Options { clock: world.clock.clone(), is_test: false };
         let mut server = Server::start(Config::load(&path)?, options, Some(ports))?;
 
         play_duplicates(&world, &server, context)?;
         if !self.exit {
-            while_showing("Filling in a month of trade", || world.trade(&server.service))?;
-            let config = server.service.config();
+            while_showing("Filling in a month of trade", || world.trade(&server.app))?;
+            let config = server.app.config();
             print(&format!(
                 "\nThe shop now has a month of trade, and a few things that need its owner.\n  Dashboard    {}\n  Admin token  {}\n  \
                  Commands     paidonce --config {} status\nPress Ctrl-C to stop; nothing is kept.",
@@ -61,14 +63,16 @@ impl Demo {
 }
 
 fn play_duplicates(world: &World, server: &Server, context: &Context) -> Result<()> {
-    let (service, price) = (&server.service, Money::new(25.into(), "USD"));
+    let (app, price) = (&server.app, Money::new(25.into(), "USD"));
     let order = NewOrder { amount: price.amount_text(), currency: price.currency.clone(), ..NewOrder::default() };
-    service.register_order("O42", order)?.wait()?;
-    let url = service.config().webhook_url("shop");
-    let stage = Stage { provider: &*world.btcpay, url: &url, secret: SECRET, pause: &|| _ = wait_until_idle(service) };
+    let registration = validate("O42", order, &app.config().catalogue)?;
+    app.write(|tx| register(tx, registration))?;
+    let url = app.config().webhook_url(world.coins.source);
+    let stage =
+        Stage { provider: &*world.coins.provider, url: &url, secret: SECRET, pause: &|| _ = wait_until_idle(app) };
     let (invoice, deliveries) = Scenario::Duplicate.play(&stage, &Sale::of(price.clone()).for_order("O42"));
 
-    let (stats, calls) = (service.stats()?, world.receiver.count());
+    let (stats, calls) = (app.read(views::stats::get)?, world.receiver.count());
     let counts = json!({ "deliveries": stats.deliveries, "events": stats.events, "orders_paid": stats.orders["paid"], "calls_received": calls });
     context.out.either(&counts, |_| {
         let mut story = format!("The shop registers order O42 for {price}. A buyer pays BTCPay invoice {invoice}.\n");

@@ -5,8 +5,8 @@ use indexmap::IndexMap;
 
 use super::{Context, output::while_showing};
 use crate::{
+    app::doctor::{Finding, Severity, examine},
     domain::text::count,
-    service::{Finding, Severity},
 };
 
 pub fn describe(finding: &Finding) -> String {
@@ -15,13 +15,13 @@ pub fn describe(finding: &Finding) -> String {
         Severity::Warning => "warning",
         Severity::Fault => "FAULT  ",
     };
-    let mend = finding.mend.as_ref().map(|mend| format!("\n           mend: {mend}")).unwrap_or_default();
-    format!("  {mark}  {}{mend}", finding.finding)
+    let fix = finding.fix.as_ref().map(|fix| format!("\n           mend: {fix}")).unwrap_or_default();
+    format!("  {mark}  {}{fix}", finding.finding)
 }
 
 pub fn run(context: &Context) -> Result<()> {
-    let service = context.open()?;
-    let report: IndexMap<String, Vec<Finding>> = while_showing("Checking", || service.examine())?.into_iter().collect();
+    let app = context.open()?;
+    let report: IndexMap<String, Vec<Finding>> = while_showing("Checking", || examine(&app))?.into_iter().collect();
     context.out.either(&report, |report| {
         let lines =
             report.iter().flat_map(|(part, findings)| [part.clone()].into_iter().chain(findings.iter().map(describe)));

@@ -6,7 +6,10 @@ use super::{
     Context, ListArgs,
     output::{fields, print},
 };
-use crate::service::views::EventView;
+use crate::{
+    app::inbox::owner,
+    views::{self, events::EventView},
+};
 
 /// Look into what providers have sent
 #[derive(clap::Subcommand)]
@@ -31,16 +34,17 @@ pub enum Events {
 
 impl Events {
     pub fn run(self, context: &Context) -> Result<()> {
-        let (service, out) = (context.open()?, &context.out);
+        let (app, out) = (context.open()?, &context.out);
         match self {
             Self::List(list) => out.page(
-                &service.events(&list.query())?,
+                &app.read(|tx| views::events::list(tx, &list.query()))?,
                 &["id", "source", "type", "state", "deliveries", "payment", "received_at", "error"],
             ),
-            Self::Show { id, body: true } => {
-                print(&service.event_body(&id)?.ok_or_else(|| anyhow::anyhow!("its body is no longer kept"))?)
-            }
-            Self::Show { id, body: false } => out.either(&service.event(&id)?, |event| {
+            Self::Show { id, body: true } => print(
+                &app.read(|tx| views::events::body(tx, &id))?
+                    .ok_or_else(|| anyhow::anyhow!("its body is no longer kept"))?,
+            ),
+            Self::Show { id, body: false } => out.either(&app.read(|tx| views::events::get(tx, &id))?, |event| {
                 fields(
                     event,
                     &[
@@ -60,8 +64,12 @@ impl Events {
                     ],
                 )
             }),
-            Self::Retry { id } => out.either(&service.retry_event(&id)?, new_state),
-            Self::Dismiss { id } => out.either(&service.dismiss_event(&id)?, new_state),
+            Self::Retry { id } => {
+                out.either(&app.write(move |tx| views::events::view(tx, &owner::retry(tx, &id)?))?, new_state)
+            }
+            Self::Dismiss { id } => {
+                out.either(&app.write(move |tx| views::events::view(tx, &owner::dismiss(tx, &id)?))?, new_state)
+            }
         }
     }
 }

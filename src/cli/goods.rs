@@ -5,7 +5,13 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::{Context, output::while_showing, read_import};
-use crate::service::{Page, import::read_keys};
+use crate::{
+    app::{
+        goods::{keys, stock},
+        import::read_keys,
+    },
+    views::{self, lists::Page},
+};
 
 /// Fill the pools of licence keys
 #[derive(clap::Subcommand)]
@@ -34,19 +40,22 @@ pub enum Stock {
 
 impl Keys {
     pub fn run(self, context: &Context) -> Result<()> {
-        let service = context.open()?;
+        let app = context.open()?;
         match self {
             Self::Import { product, file } => {
-                let keys = read_keys(&read_import(&file)?)?;
+                let new_keys = read_keys(&read_import(&file)?)?;
                 context.out.either(
-                    &while_showing("Importing keys", || service.import_keys(&product, keys))?,
+                    &while_showing("Importing keys", || app.write(move |tx| keys::import(tx, &product, &new_keys)))?,
                     ToString::to_string,
                 )
             }
             Self::Confirm { product, used } => {
-                let used =
-                    used.map(|file| anyhow::Ok(read_keys(&read_import(&file)?)?)).transpose()?.unwrap_or_default();
-                let product = service.confirm_pool(&product, used)?;
+                let used = match used {
+                    Some(file) => read_keys(&read_import(&file)?)?,
+                    None => Default::default(),
+                };
+                let product =
+                    app.write(move |tx| views::products::view(tx, keys::confirm_pool(tx, &product, &used)?))?;
                 context.out.either(&product, |product| {
                     format!("The pool is in use again. Keys left: {}.", product.keys_left.unwrap_or(0))
                 })
@@ -57,15 +66,15 @@ impl Keys {
 
 impl Stock {
     pub fn run(self, context: &Context) -> Result<()> {
-        let service = context.open()?;
+        let app = context.open()?;
         match self {
             Self::Set { product, quantity } => {
-                context.out.either(&service.set_stock(&product, quantity.into())?, |product| {
-                    format!("{} in stock: {quantity}.", product.name)
-                })
+                let product =
+                    app.write(move |tx| views::products::view(tx, stock::set(tx, &product, quantity.into())?))?;
+                context.out.either(&product, |product| format!("{} in stock: {quantity}.", product.name))
             }
             Self::List => context.out.page(
-                &Page::whole(service.products()?),
+                &Page::whole(app.read(views::products::list)?),
                 &["id", "name", "prices", "stock", "keys_left", "orders_waiting"],
             ),
         }

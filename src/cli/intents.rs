@@ -5,9 +5,13 @@ use serde_json::json;
 
 use super::{
     Context, ListArgs,
-    output::{fields, story},
+    output::{fields, timeline_section},
 };
-use crate::{domain::text::count, service::IntentAction};
+use crate::{
+    app::intents::owner,
+    domain::{intent::transition::IntentAction, text::count},
+    views,
+};
 
 const EXAMPLES: &str =
     "A failed intent did not happen. An unknown one may have: check at the other end, then say which.
@@ -41,19 +45,19 @@ pub enum Intents {
 
 impl Intents {
     pub fn run(self, context: &Context) -> Result<()> {
-        let (service, out) = (context.open()?, &context.out);
-        let act = |id: &str, action| {
-            out.either(&service.act_on_intent(id, action, None)?, |intent| {
-                format!("Intent {id} is now {}.", intent.state)
-            })
+        let (app, out) = (context.open()?, &context.out);
+        let act = |id: String, action| {
+            let intent = app.write(move |tx| views::intents::view(tx, &owner::act(tx, &id, action, None)?))?;
+            out.either(&intent, |intent| format!("Intent {} is now {}.", intent.id, intent.state))
         };
         match self {
             Self::List(list) => out.page(
-                &service.intents(&list.query())?,
+                &app.read(|tx| views::intents::list(tx, &list.query()))?,
                 &["id", "effect", "trigger", "state", "attempts", "order", "created_at", "error"],
             ),
             Self::Show { id } => {
-                let (intent, timeline) = (service.intent(&id)?, service.intent_timeline(&id)?);
+                let (intent, timeline) =
+                    (app.read(|tx| views::intents::get(tx, &id))?, app.read(|tx| views::timeline::of_intent(tx, &id))?);
                 let names = [
                     "id",
                     "effect",
@@ -68,15 +72,15 @@ impl Intents {
                     "next_attempt_at",
                     "next_action",
                 ];
-                out.either(&intent, |intent| fields(intent, &names) + &story(&timeline))
+                out.either(&intent, |intent| fields(intent, &names) + &timeline_section(&timeline))
             }
-            Self::Retry { id: Some(id), .. } => act(&id, IntentAction::Retry),
+            Self::Retry { id: Some(id), .. } => act(id, IntentAction::Retry),
             Self::Retry { id: None, .. } => {
-                let retried = service.retry_failed_intents()?;
+                let retried = owner::retry_all_failed(&app)?;
                 out.either(&json!({ "retried": retried }), |_| format!("Retrying {}.", count(retried, "failed intent")))
             }
-            Self::Done { id } => act(&id, IntentAction::Done),
-            Self::Cancel { id } => act(&id, IntentAction::Cancel),
+            Self::Done { id } => act(id, IntentAction::Done),
+            Self::Cancel { id } => act(id, IntentAction::Cancel),
         }
     }
 }

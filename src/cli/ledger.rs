@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context as _, Result};
 
 use super::{Context, output::progress};
-use crate::service::Service;
+use crate::views::ledger::{Period, each_entry, export_csv};
 
 /// Export the record of money in and out
 #[derive(clap::Subcommand)]
@@ -33,7 +33,7 @@ pub enum Ledger {
 impl Ledger {
     pub fn run(self, context: &Context) -> Result<()> {
         let Self::Export { from, to, output } = self;
-        let (service, period) = (context.open()?, Service::ledger_period(&from, &to)?);
+        let (app, period) = (context.open()?, Period::parse(&from, &to)?);
         let _bar = output.as_ref().map(|_| progress("Exporting the ledger"));
         let mut out: BufWriter<Box<dyn Write>> = BufWriter::new(match &output {
             None => Box::new(std::io::stdout().lock()),
@@ -43,11 +43,11 @@ impl Ledger {
             }
         });
         if !context.out.is_json {
-            return Ok(service.export_ledger(period, out)?);
+            return Ok(export_csv(&app, period, out)?);
         }
         write!(out, "{{\"items\": [")?;
         let mut separator = "";
-        service.each_ledger_entry(period, |entry| {
+        each_entry(&app, period, |entry| {
             writeln!(out, "{}", std::mem::replace(&mut separator, ","))?;
             Ok(serde_json::to_writer(&mut out, &entry)?)
         })?;

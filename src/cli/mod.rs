@@ -1,4 +1,4 @@
-//! The command line. Each command reads its arguments, calls the service and prints the result.
+//! The command line. Each command reads its arguments, calls a use case or a view, and prints the result.
 
 mod backup;
 mod connect;
@@ -30,9 +30,12 @@ use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use self::output::Output;
 use crate::{
+    app::{import::LARGEST_FILE, startup},
     config::Config,
+    context::{self, App, Options},
     domain::text::one_line,
-    service::{self, Options, Query, Service, import::LARGEST_FILE},
+    providers::Registry,
+    views::lists::Query,
 };
 
 const EXAMPLES: &str = "Examples:
@@ -83,7 +86,7 @@ enum Command {
     Status,
     /// Check the configuration, the providers and the database
     #[command(
-        after_help = "Each finding comes with its mend. A fault gives exit status 1; a warning does not.\n\nExample:\n  paidonce doctor"
+        after_help = "Each finding comes with its fix. A fault gives exit status 1; a warning does not.\n\nExample:\n  paidonce doctor"
     )]
     Doctor,
     #[command(subcommand)]
@@ -126,9 +129,13 @@ impl Context {
         Ok(Config::load(&self.config)?)
     }
 
-    fn open(&self) -> Result<Service> {
-        Ok(Service::open(self.load()?, Options::default())?)
+    fn open(&self) -> Result<App> {
+        Ok(startup::open(self.load()?, Options::default(), None)?)
     }
+}
+
+fn parse_provider(text: &str) -> Result<&'static str, String> {
+    Ok(Registry::default().find(text)?.name())
 }
 
 #[derive(Args)]
@@ -170,7 +177,7 @@ pub fn main() -> ExitCode {
         return ExitCode::SUCCESS;
     };
     let io_error = match error.downcast_ref() {
-        Some(service::Error::Io(error)) => Some(error),
+        Some(context::Error::Io(error)) => Some(error),
         _ => error.downcast_ref(),
     };
     // Whoever was reading, such as `head`, has seen enough.

@@ -6,13 +6,22 @@ use anyhow::{Context as _, Result};
 
 use super::{
     Context, ListArgs,
-    output::{fields, section, story, while_showing},
+    output::{fields, section, timeline_section, while_showing},
     read_import,
 };
 use crate::{
-    config::Secret,
+    app::{
+        goods::downloads,
+        import::import_orders,
+        orders::{
+            register::{NewItem, NewOrder, register, validate},
+            resend::{Resend, resend},
+        },
+        retention,
+    },
     domain::text::count,
-    service::{NewItem, NewOrder, Page, Resend},
+    settings::Secret,
+    views::{self, lists::Page},
 };
 
 const EXAMPLES: &str = "Examples:
@@ -89,7 +98,7 @@ fn parse_item(text: &str) -> Result<NewItem, String> {
 
 impl Orders {
     pub fn run(self, context: &Context) -> Result<()> {
-        let (service, out) = (context.open()?, &context.out);
+        let (app, out) = (context.open()?, &context.out);
         match self {
             Self::Add { id, amount, currency, amount_flag, currency_flag, email, items, payments, metadata } => {
                 let metadata = metadata
@@ -98,9 +107,10 @@ impl Orders {
                     .context("metadata: is not JSON")?;
                 let (amount, currency) =
                     (amount.or(amount_flag).unwrap_or_default(), currency.or(currency_flag).unwrap_or_default());
-                let (is_new, order) = service
-                    .register_order(&id, NewOrder { amount, currency, email, items, payments, metadata })?
-                    .wait()?;
+                let order = NewOrder { amount, currency, email, items, payments, metadata };
+                let registration = validate(&id, order, &app.config().catalogue)?;
+                let is_new = app.write(|tx| register(tx, registration))?;
+                let order = app.read(|tx| views::orders::get(tx, &id))?;
                 let news = if is_new { "is registered" } else { "was registered already" };
                 out.either(&order, |order| {
                     format!("Order {} {news}, and is {}. The buyer's page:\n{}", order.id, order.state, order.page_url)
@@ -108,16 +118,18 @@ impl Orders {
             }
             Self::Import { file } => {
                 let file = read_import(&file)?;
-                let imported = while_showing("Importing orders", || service.import_orders(&file))?;
+                let imported = while_showing("Importing orders", || import_orders(&app, &file))?;
                 out.either(&imported, |imported| {
                     format!("Added {} ({} known already).", count(imported.added, "order"), imported.known)
                 })
             }
-            Self::List(list) => {
-                out.page(&service.orders(&list.query())?, &["id", "state", "amount", "currency", "email", "created_at"])
-            }
+            Self::List(list) => out.page(
+                &app.read(|tx| views::orders::list(tx, &list.query()))?,
+                &["id", "state", "amount", "currency", "email", "created_at"],
+            ),
             Self::Show { id } => {
-                let (order, timeline) = (service.order(&id)?, service.order_timeline(&id)?);
+                let (order, timeline) =
+                    (app.read(|tx| views::orders::get(tx, &id))?, app.read(|tx| views::timeline::of_order(tx, &id))?);
                 out.either(&order, |order| {
                     fields(
                         order,
@@ -133,12 +145,15 @@ impl Orders {
                             order.intents.as_deref().unwrap_or_default(),
                             &["id", "effect", "state", "attempts", "next_action"],
                         )
-                        + &story(&timeline)
+                        + &timeline_section(&timeline)
                 })
             }
             Self::Resend { id, to, effect, key } => {
                 let key = key.unwrap_or_else(|| Secret::random().expose().to_owned());
-                let intents = Page::whole(service.resend_order(&id, &key, Resend { effect, to })?);
+                let (order_id, request) = (id.clone(), Resend { effect, to });
+                let intents = Page::whole(
+                    app.write(move |tx| views::intents::views(tx, &resend(tx, &order_id, &key, &request)?))?,
+                );
                 out.either(&intents, |intents| {
                     format!(
                         "The server sends order {id} again.{}",
@@ -147,12 +162,12 @@ impl Orders {
                 })
             }
             Self::Renew { id } => {
-                service.renew_downloads(&id)?;
-                out.either(&service.order(&id)?, |order| format!("The downloads are open again at {}", order.page_url))
+                let order = app.write(move |tx| views::orders::view(tx, &downloads::renew(tx, &id)?))?;
+                out.either(&order, |order| format!("The downloads are open again at {}", order.page_url))
             }
             Self::Forget { id } => {
-                service.forget_order(&id)?;
-                out.either(&service.order(&id)?, |_| {
+                retention::forget_order(&app, &id)?;
+                out.either(&app.read(|tx| views::orders::get(tx, &id))?, |_| {
                     "The buyer's details are erased. Backups and the provider still hold them.".to_owned()
                 })
             }

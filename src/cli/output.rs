@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::{
     domain::text::{clip, one_line},
-    service::{Moment, Page},
+    views::{lists::Page, timeline::TimelineEntry},
 };
 
 pub struct Output {
@@ -97,8 +97,8 @@ pub fn section<T: Serialize>(title: &str, items: &[T], columns: &[&str]) -> Stri
     if items.is_empty() { String::new() } else { format!("\n\n{title}\n{}", table(items, columns)) }
 }
 
-pub fn story(moments: &[Moment]) -> String {
-    section("Timeline", moments, &["at", "title", "detail"])
+pub fn timeline_section(entries: &[TimelineEntry]) -> String {
+    section("Timeline", entries, &["at", "title", "detail"])
 }
 
 /// Shows on a terminal, and nowhere else, that long work is going on.

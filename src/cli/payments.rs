@@ -4,9 +4,13 @@ use anyhow::Result;
 
 use super::{
     Context, ListArgs,
-    output::{fields, section, story},
+    output::{fields, section, timeline_section},
 };
-use crate::domain::money::parse_amount;
+use crate::{
+    app::payments::{refunds, review},
+    domain::money::parse_amount,
+    views,
+};
 
 const EXAMPLES: &str = "Examples:
   paidonce payments list --state review
@@ -44,14 +48,17 @@ pub enum Payments {
 
 impl Payments {
     pub fn run(self, context: &Context) -> Result<()> {
-        let (service, out) = (context.open()?, &context.out);
+        let (app, out) = (context.open()?, &context.out);
         match self {
             Self::List(list) => out.page(
-                &service.payments(&list.query())?,
+                &app.read(|tx| views::payments::list(tx, &list.query()))?,
                 &["id", "source", "state", "amount", "currency", "order", "review", "created_at"],
             ),
             Self::Show { id } => {
-                let (payment, timeline) = (service.payment(&id)?, service.payment_timeline(&id)?);
+                let (payment, timeline) = (
+                    app.read(|tx| views::payments::get(tx, &id))?,
+                    app.read(|tx| views::timeline::of_payment(tx, &id))?,
+                );
                 out.either(&payment, |payment| {
                     fields(
                         payment,
@@ -74,27 +81,47 @@ impl Payments {
                         "Refunds (a claim URL is for the buyer alone)",
                         &payment.refunds,
                         &["amount", "paid", "currency", "failed", "claim_url"],
-                    ) + &story(&timeline)
+                    ) + &timeline_section(&timeline)
                 })
             }
-            Self::Accept { id, order } => out.either(&service.accept_payment(&id, order)?, |payment| {
-                format!("Accepted: order {} is paid.", payment.order.as_deref().unwrap_or_default())
-            }),
+            Self::Accept { id, order } => {
+                let payment =
+                    app.write(move |tx| views::payments::view(tx, &review::accept(tx, &id, order.as_deref())?))?;
+                out.either(&payment, |payment| {
+                    format!("Accepted: order {} is paid.", payment.order.as_deref().unwrap_or_default())
+                })
+            }
             Self::Dismiss { id } => {
-                out.either(&service.dismiss_payment(&id)?, |_| format!("Payment {id} is dismissed."))
+                let payment = app.write(move |tx| views::payments::view(tx, &review::dismiss(tx, &id)?))?;
+                out.either(&payment, |payment| format!("Payment {} is dismissed.", payment.brief.id))
             }
             Self::Refund { id, amount, key } => {
-                let asked = amount
-                    .as_deref()
-                    .and_then(|amount| parse_amount(amount).ok())
-                    .map_or_else(|| "all".to_owned(), |amount| amount.to_string());
-                let (is_new, intent) =
-                    service.refund_payment(&id, &key.unwrap_or(format!("cli-{asked}")), amount.as_deref())?;
-                out.either(&intent, |intent| match is_new {
-                    true => format!("The server asks the provider for the refund, as intent {}. Follow it with `paidonce payments show {id}`.", intent.id),
-                    false => format!("You asked for this refund before: intent {} is {}. For a further one, add --key and any new word.", intent.id, intent.state),
+                let key = key.unwrap_or_else(|| default_key(amount.as_deref()));
+                let requested = app.write(move |tx| refunds::request(tx, &id, &key, amount.as_deref()))?;
+                out.either(&app.read(|tx| views::intents::view(tx, &requested.intent))?, |intent| {
+                    let (number, state, payment) =
+                        (&intent.id, intent.state, intent.payment.as_deref().unwrap_or_default());
+                    if requested.is_new {
+                        format!(
+                            "The server asks the provider for the refund, as intent {number}. \
+                             Follow it with `paidonce payments show {payment}`."
+                        )
+                    } else {
+                        format!(
+                            "You asked for this refund before: intent {number} is {state}. \
+                             For a further one, add --key and any new word."
+                        )
+                    }
                 })
             }
         }
+    }
+}
+
+/// The same command twice has the same key, and so makes one refund.
+fn default_key(amount: Option<&str>) -> String {
+    match amount.map(parse_amount) {
+        Some(Ok(amount)) => format!("cli-{amount}"),
+        _ => "cli-all".to_owned(),
     }
 }

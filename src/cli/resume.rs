@@ -3,7 +3,11 @@
 use anyhow::Result;
 
 use super::Context;
-use crate::{domain::text::count, service::AfterRestore};
+use crate::{
+    app::{intents, restore},
+    domain::{restore::AfterRestore, text::count},
+    views,
+};
 
 pub const AFTER_A_RESTORE: &str =
     "A restored database does not know what was delivered after its backup, so it starts paused.
@@ -26,22 +30,23 @@ pub struct Resume {
 }
 
 pub fn pause(context: &Context) -> Result<()> {
-    let service = context.open()?;
-    service.pause()?;
-    context.out.either(&service.stats()?, |_| {
+    let app = context.open()?;
+    app.write(intents::owner::pause)?;
+    context.out.either(&app.read(views::stats::get)?, |_| {
         "Effects are paused until `paidonce resume`. Webhooks are still taken.".to_owned()
     })
 }
 
 impl Resume {
     pub fn run(self, context: &Context) -> Result<()> {
-        let service = context.open()?;
-        let assumption = self
-            .delivered
-            .then_some(AfterRestore::Delivered)
-            .or(self.deliver_again.then_some(AfterRestore::DeliverAgain));
-        let settled = service.resume(assumption)?;
-        context.out.either(&service.stats()?, |stats| {
+        let app = context.open()?;
+        let assumption = match (self.delivered, self.deliver_again) {
+            (true, _) => Some(AfterRestore::Delivered),
+            (_, true) => Some(AfterRestore::DeliverAgain),
+            _ => None,
+        };
+        let settled = app.write(move |tx| restore::resume(tx, assumption))?;
+        context.out.either(&app.read(views::stats::get)?, |stats| {
             let left = stats.payments_in_review + stats.intents["unknown"];
             let settled = assumption.map(|_| format!(" Settled {}.", count(settled, "doubt"))).unwrap_or_default();
             let left = if left == 0 {

@@ -11,14 +11,16 @@ use signal_hook::{
 
 use super::{Context, init, output::print};
 use crate::{
+    app::startup,
     config::Config,
-    service::{Options, ServerLock, Service},
+    context::{App, Options, ServerLock},
+    views,
     web::{Ports, Web},
     worker::Worker,
 };
 
 pub struct Server {
-    pub service: Arc<Service>,
+    pub app: Arc<App>,
     pub web: Web,
     worker: Worker,
     signals: Signals,
@@ -45,11 +47,14 @@ impl Server {
         );
 
         let lock = ServerLock::take(&config.database)?;
-        let ports = ports.map_or_else(|| Ports::bind(&mut config.listen, &mut config.admin_listen), Ok)?;
-        let service = Arc::new(Service::open(config, options)?);
-        service.recover()?;
-        let web = Web::start(Arc::clone(&service), ports)?;
-        Ok(Self { worker: Worker::start(Arc::clone(&service))?, service, web, signals, _lock: lock })
+        let ports = match ports {
+            Some(ports) => ports,
+            None => Ports::bind(&mut config.listen, &mut config.admin_listen)?,
+        };
+        let app = Arc::new(startup::open(config, options, Some(&lock))?);
+        startup::recover(&app)?;
+        let web = Web::start(Arc::clone(&app), ports)?;
+        Ok(Self { worker: Worker::start(Arc::clone(&app))?, app, web, signals, _lock: lock })
     }
 
     pub fn wait_for_signal(&mut self) {
@@ -64,7 +69,7 @@ impl Server {
             scope.spawn(|| self.web.stop());
             self.worker.stop();
         });
-        if let Err(error) = self.service.close() {
+        if let Err(error) = startup::close(&self.app) {
             log::warn!("{error}");
         }
     }
@@ -85,7 +90,7 @@ pub fn run(context: &Context) -> Result<()> {
 }
 
 fn greeting(server: &Server, context: &Context) -> Result<String> {
-    let (config, stats) = (server.service.config(), server.service.stats()?);
+    let (config, stats) = (server.app.config(), server.app.read(views::stats::get)?);
     let mut lines = vec![
         format!("paidonce {} is running.", env!("CARGO_PKG_VERSION")),
         format!("  Public port  http://{}", config.listen),
@@ -95,7 +100,7 @@ fn greeting(server: &Server, context: &Context) -> Result<String> {
     if std::io::stdout().is_terminal() {
         lines.push(format!("  Sign in      {}  (works once)", server.web.sign_in_link()));
     }
-    for source in server.service.sources()? {
+    for source in server.app.read(views::sources::list)? {
         let polling = if source.has_secret { "" } else { "  (no secret yet, so it works by polling alone)" };
         lines.push(format!("  Webhook URL  {}{polling}", source.webhook_url));
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 
 use super::{Context, output::section};
-use crate::domain::text::count;
+use crate::{domain::text::count, views};
 
 fn by_state(counts: &BTreeMap<&str, i64>) -> String {
     let present: Vec<String> =
@@ -14,9 +14,9 @@ fn by_state(counts: &BTreeMap<&str, i64>) -> String {
 }
 
 pub fn run(context: &Context) -> Result<()> {
-    let service = context.open()?;
-    let attention = service.attention()?;
-    context.out.either(&service.stats()?, |stats| {
+    let app = context.open()?;
+    let attention = app.read(views::attention::get)?;
+    context.out.either(&app.read(views::stats::get)?, |stats| {
         let totals = format!(
             "Orders      {}\nPayments    {}\nIntents     {}\nEvents      {}\nDeliveries  {}",
             by_state(&stats.orders),

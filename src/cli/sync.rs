@@ -3,17 +3,24 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
+use serde::Serialize;
 
 use super::{
     Context,
     output::{progress, table},
 };
 use crate::{
+    app::inbox::{
+        lookups,
+        polling::{PollScope, poll},
+        preview::preview,
+    },
+    context::{self, App},
     domain::{
         text::count,
         time::{Millis, parse_period},
     },
-    service::{PollScope, SyncReport},
+    views::payments::PaymentView,
 };
 
 const EXAMPLES: &str =
@@ -39,42 +46,62 @@ pub struct Sync {
     apply: bool,
 }
 
+#[derive(Default, Serialize)]
+struct Report {
+    /// Events or invoices that told something new.
+    found: usize,
+    /// In a preview, each payment as it would then stand.
+    payments: BTreeMap<String, PaymentView>,
+}
+
 impl Sync {
     pub fn run(self, context: &Context) -> Result<()> {
-        let service = context.open()?;
-        let with_keys = service.config().sources.values().filter(|source| source.api_key.is_some());
-        let sources: Vec<String> =
-            self.source.map_or_else(|| with_keys.map(|source| source.name.clone()).collect(), |one| vec![one]);
+        let app = context.open()?;
+        let sources: Vec<&str> = match &self.source {
+            Some(name) => vec![name],
+            None => app.shop.sources.iter().filter(|source| source.has_api_key()).map(|source| source.name()).collect(),
+        };
         ensure!(!sources.is_empty(), "no source has an api_key, so there is nothing to ask");
-        let scope = self.since.map_or(PollScope::Sweep, if self.apply { PollScope::Since } else { PollScope::Preview });
-        let is_preview = matches!(scope, PollScope::Preview(_));
-        let (mut reports, mut failures) = (BTreeMap::new(), Vec::new());
+        let mut reports = BTreeMap::new();
+        let mut failures = Vec::new();
         for source in sources {
-            let bar = progress("Reading the provider's records");
-            let polled = service.poll(&source, scope, &|found| bar.set_message(format!("at {source}: {found} new")));
-            match polled
-                .and_then(|report| if is_preview { Ok(report) } else { service.look_up_due(&source).map(|()| report) })
-            {
-                Ok(report) => _ = reports.insert(source, report),
+            match self.sync(&app, source) {
+                Ok(report) => {
+                    reports.insert(source, report);
+                }
                 Err(error) => failures.push(format!("{source}: {error}")),
             }
         }
-        let describe = |(source, report): (&String, &SyncReport)| match report.found {
-            0 => format!("{source}: nothing new."),
-            found if is_preview => {
-                let payments = table(
-                    &Vec::from_iter(report.payments.values()),
-                    &["id", "created_at", "state", "amount", "currency", "order", "review"],
-                );
-                format!(
-                    "{source}: {} would be taken in. Nothing has changed; add --apply to do it.\n{payments}",
-                    count(found, "payment")
-                )
-            }
-            found => format!("{source}: took in {}. The server runs their effects.", count(found, "new record")),
-        };
-        context.out.either(&reports, |reports| reports.iter().map(describe).collect::<Vec<_>>().join("\n"))?;
+        context.out.either(&reports, |reports| {
+            reports.iter().map(|(source, report)| describe(source, report)).collect::<Vec<_>>().join("\n")
+        })?;
         ensure!(failures.is_empty(), failures.join("\n"));
         Ok(())
     }
+
+    fn sync(&self, app: &App, name: &str) -> context::Result<Report> {
+        let source = app.shop.source(name)?;
+        let bar = progress("Reading the provider's records");
+        if let (Some(since), false) = (self.since, self.apply) {
+            let payments = preview(app, source, since)?;
+            return Ok(Report { found: payments.len(), payments });
+        }
+        let scope = self.since.map_or(PollScope::Sweep, PollScope::Since);
+        let found = poll(app, source, scope, &|found| bar.set_message(format!("at {name}: {found} new")))?;
+        lookups::run_due(app, source)?;
+        Ok(Report { found, ..Report::default() })
+    }
+}
+
+fn describe(source: &str, report: &Report) -> String {
+    if report.found == 0 {
+        return format!("{source}: nothing new.");
+    }
+    if report.payments.is_empty() {
+        return format!("{source}: took in {}. The server runs their effects.", count(report.found, "new record"));
+    }
+    let columns = ["id", "created_at", "state", "amount", "currency", "order", "review"];
+    let payments = table(&Vec::from_iter(report.payments.values()), &columns);
+    let found = count(report.found, "payment");
+    format!("{source}: {found} would be taken in. Nothing has changed; add --apply to do it.\n{payments}")
 }

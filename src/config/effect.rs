@@ -8,16 +8,16 @@ use serde::Deserialize;
 use toml::Value;
 use ureq::http::HeaderName;
 
-use super::{
-    Config, Network, Secret, Smtp,
-    file::{ConfigError, OneOrMany, Section},
-    source::network,
-};
-use crate::domain::{
-    order::Order,
-    retry::EFFECT_SCHEDULE,
-    states::Trigger,
-    time::{Millis, SECOND, parse_duration},
+use super::{Config, Smtp};
+use crate::{
+    domain::{
+        intent::retry::{DEFAULT_SCHEDULE, RetryPolicy},
+        order::Order,
+        text::parse_name,
+        time::{Millis, SECOND, parse_duration},
+        trigger::Trigger,
+    },
+    settings::{ConfigError, Network, OneOrMany, Secret, Section},
 };
 
 const MOST_CONCURRENCY: usize = 256;
@@ -87,6 +87,10 @@ impl Effect {
             && (self.sources.is_empty() || has_source)
     }
 
+    pub fn retry_policy(&self) -> RetryPolicy<'_> {
+        RetryPolicy { schedule: &self.retry, idempotent: self.idempotent }
+    }
+
     pub fn writes_to_buyer(&self) -> bool {
         matches!(&self.action, Action::Email(email) if email.to.is_none())
     }
@@ -121,17 +125,12 @@ const HTTP_KEYS: &[&str] = &["url", "secret", "headers", "body", "ca_file", "pro
 const EMAIL_KEYS: &[&str] = &["to", "subject", "text", "html"];
 const COMMAND_KEYS: &[&str] = &["argv", "env"];
 
-pub(super) fn validate(
-    section: &Section,
-    name: &str,
-    mut raw: RawEffect,
-    config: &Config,
-) -> Result<Effect, ConfigError> {
-    let triggers = std::mem::replace(&mut raw.on, OneOrMany::Many(Vec::new())).into_vec();
-    let on: Vec<Trigger> = section.check("on", triggers.iter().map(|text| parse_trigger(text)).collect())?;
+pub(super) fn read(section: &Section, name: &str, mut raw: RawEffect, config: &Config) -> Result<Effect, ConfigError> {
+    let triggers = std::mem::take(&mut raw.on).0;
+    let on: Vec<Trigger> = section.check("on", triggers.iter().map(|text| parse_name(text)).collect())?;
     section.required("on", on.first())?;
     let known = |key: &str, names: Option<OneOrMany>, exists: &dyn Fn(&str) -> bool| {
-        let names = names.map(OneOrMany::into_vec).unwrap_or_default();
+        let names = names.unwrap_or_default().0;
         match names.iter().find(|name| !exists(name)) {
             Some(unknown) => Err(section.error(key, format!("there is no [{key}.{unknown}]"))),
             None => Ok(names),
@@ -143,13 +142,13 @@ pub(super) fn validate(
     }
     Ok(Effect {
         name: name.to_owned(),
-        products: known("products", raw.products.take(), &|name| config.catalogue.get(name).is_some())?,
+        products: known("products", raw.products.take(), &|name| config.catalogue.for_sale.contains_key(name))?,
         sources: known("sources", raw.sources.take(), &|name| config.sources.contains_key(name))?,
         idempotent: raw.idempotent.unwrap_or(false),
         timeout: section.interval("timeout", raw.timeout.take())?.unwrap_or(30 * SECOND),
         retry: match raw.retry.take() {
             Some(gaps) => section.check("retry", gaps.iter().map(|gap| parse_duration(gap)).collect())?,
-            None => EFFECT_SCHEDULE.to_vec(),
+            None => DEFAULT_SCHEDULE.to_vec(),
         },
         concurrency,
         action: match raw.r#type.to_ascii_lowercase().as_str() {
@@ -160,12 +159,6 @@ pub(super) fn validate(
         },
         on,
     })
-}
-
-fn parse_trigger(text: &str) -> Result<Trigger, String> {
-    let offered = || Trigger::ALL.iter().copied().filter(|trigger| *trigger != Trigger::RefundRequested);
-    let known = offered().find(|trigger| trigger.as_str().eq_ignore_ascii_case(text));
-    known.ok_or_else(|| format!("must be one of {}", offered().map(Trigger::as_str).collect::<Vec<_>>().join(", ")))
 }
 
 /// Reads `"text"` or `{ file = "path" }`.
@@ -186,9 +179,9 @@ fn http(section: &Section, raw: RawEffect) -> Result<HttpAction, ConfigError> {
     let url = section.secret("url", &section.required("url", raw.url)?)?;
     let decode = |secret: &Secret| {
         let key = STANDARD_PAD_INDIFFERENT.decode(secret.expose().strip_prefix("whsec_")?).ok()?;
-        (key.len() >= 24).then_some(key)
+        if key.len() >= 24 { Some(key) } else { None }
     };
-    let mend = "must be whsec_ and 24 or more bytes in base64; try `echo whsec_$(openssl rand -base64 32)`";
+    let fix = "must be whsec_ and 24 or more bytes in base64; try `echo whsec_$(openssl rand -base64 32)`";
     let signing_keys = section.secrets("secret", raw.secret)?.iter().map(decode).collect::<Option<_>>();
     let mut headers = Vec::new();
     for (name, value) in raw.headers.unwrap_or_default() {
@@ -206,10 +199,10 @@ fn http(section: &Section, raw: RawEffect) -> Result<HttpAction, ConfigError> {
     }
     Ok(HttpAction {
         url: Secret::new(section.http_url("url", url.expose())?.as_str()),
-        signing_keys: signing_keys.ok_or_else(|| section.error("secret", mend))?,
+        signing_keys: signing_keys.ok_or_else(|| section.error("secret", fix))?,
         headers,
         body: template(section, "body", raw.body)?,
-        network: network(section, raw.ca_file, raw.proxy)?,
+        network: Network::read(section, raw.ca_file, raw.proxy)?,
     })
 }
 
@@ -217,10 +210,11 @@ fn email(section: &Section, raw: RawEffect, on: &[Trigger], config: &Config) -> 
     section.forbid(&[HTTP_KEYS, COMMAND_KEYS, &["idempotent"]].concat(), "an email effect")?;
     let smtp =
         config.smtp.clone().ok_or_else(|| section.error("type", "email needs an [smtp] table with url and from"))?;
-    let to = raw.to.map(|to| to.parse::<Mailboxes>().ok().filter(|to| to.iter().next().is_some()));
-    let to = to
-        .map(|to| to.ok_or_else(|| section.error("to", "must be an address, or several with commas between")))
-        .transpose()?;
+    let to = match raw.to.map(|to| to.parse::<Mailboxes>()) {
+        None => None,
+        Some(Ok(to)) if to.iter().next().is_some() => Some(to),
+        Some(_) => return Err(section.error("to", "must be an address, or several with commas between")),
+    };
     if to.is_none() && on.iter().any(|trigger| trigger.is_alert()) {
         return Err(section.error("to", "is missing; an alert is for you, so give your own address"));
     }
@@ -229,7 +223,7 @@ fn email(section: &Section, raw: RawEffect, on: &[Trigger], config: &Config) -> 
     }
     if to.is_none()
         && config.public_url.is_none()
-        && config.catalogue.products().any(|product| product.download.is_some())
+        && config.catalogue.for_sale.values().any(|product| product.download.is_some())
     {
         return Err(config
             .file
@@ -249,12 +243,12 @@ fn command(section: &Section, raw: RawEffect, config: &Config) -> Result<Command
     let mut argv = raw.argv.unwrap_or_default().into_iter();
     let name = section.required("argv", argv.next())?;
     let found = which::which_in(&name, std::env::var_os("PATH"), &config.file.dir);
-    let mend = format!(
+    let fix = format!(
         "cannot run {name}: it is missing or not executable. There is no shell, so give each argument as its own item"
     );
     let secret = |(name, value): (String, Value)| Ok((name.clone(), section.secret(&format!("env.{name}"), &value)?));
     Ok(CommandAction {
-        program: found.map_err(|_| section.error("argv", mend))?,
+        program: found.map_err(|_| section.error("argv", fix))?,
         args: argv.collect(),
         env: raw.env.unwrap_or_default().into_iter().map(secret).collect::<Result<_, _>>()?,
         dir: config.file.dir.clone(),

@@ -1,9 +1,7 @@
 //! The configuration file, from TOML to validated types.
 
 mod effect;
-mod file;
 mod product;
-mod secret;
 mod smtp;
 mod source;
 pub mod starter;
@@ -15,17 +13,19 @@ use std::{
 };
 
 pub use effect::{Action, CommandAction, Effect, EmailAction, HeaderValue, HttpAction};
-pub use file::{ConfigError, ConfigFile};
-pub use secret::Secret;
+pub use product::check_readable;
 use serde::Deserialize;
 pub use smtp::{Smtp, SmtpSecurity};
-pub use source::{Network, Source, SourceKind, StripeSettings};
+pub use source::Source;
 
-use self::file::Section;
-use crate::domain::{
-    catalogue::Catalogue,
-    ids::check_email,
-    time::{DAY, MINUTE, Millis},
+use crate::{
+    domain::{
+        catalogue::Catalogue,
+        ids::check_email,
+        time::{DAY, MINUTE, Millis},
+    },
+    providers::Registry,
+    settings::{ConfigError, ConfigFile, Secret, Section},
 };
 
 const SHORTEST_ADMIN_TOKEN: usize = 24;
@@ -70,9 +70,9 @@ struct RawConfig {
     review_delay: Option<String>,
     keep_bodies: Option<String>,
     #[serde(default)]
-    sources: BTreeMap<String, source::RawSource>,
+    sources: BTreeMap<String, toml::Table>,
     #[serde(default)]
-    products: BTreeMap<String, product::RawProduct>,
+    products: BTreeMap<String, toml::Table>,
     smtp: Option<smtp::RawSmtp>,
     #[serde(default)]
     effects: BTreeMap<String, effect::RawEffect>,
@@ -90,18 +90,18 @@ struct RawBackup {
 impl Config {
     pub fn load(path: &Path) -> Result<Self, ConfigError> {
         let text = std::fs::read_to_string(path).map_err(|error| ConfigError::unreadable(path, &error))?;
-        Self::parse(path, &text)
+        Self::parse(path, &text, &Registry::default())
     }
 
     /// `path` names the text in messages, and anchors the paths inside it.
-    pub fn parse(path: &Path, text: &str) -> Result<Self, ConfigError> {
+    pub fn parse(path: &Path, text: &str, providers: &Registry) -> Result<Self, ConfigError> {
         let (file, raw): (_, RawConfig) = ConfigFile::parse(path, text)?;
         let top = file.section(String::new());
 
         let admin_token = top.secret("admin_token", &top.required("admin_token", raw.admin_token)?)?;
         if admin_token.expose().len() < SHORTEST_ADMIN_TOKEN {
-            let mend = format!("must be at least {SHORTEST_ADMIN_TOKEN} characters; try `openssl rand -hex 24`");
-            return Err(top.error("admin_token", mend));
+            let fix = format!("must be at least {SHORTEST_ADMIN_TOKEN} characters; try `openssl rand -hex 24`");
+            return Err(top.error("admin_token", fix));
         }
         let listen = address(&top, "listen", raw.listen.as_deref().unwrap_or("127.0.0.1:8787"))?;
         let admin_listen = address(&top, "admin_listen", raw.admin_listen.as_deref().unwrap_or("127.0.0.1:8788"))?;
@@ -121,15 +121,16 @@ impl Config {
             support_email: raw.support_email,
             review_delay: top.duration("review_delay", raw.review_delay)?.unwrap_or(5 * MINUTE),
             keep_bodies: top.duration("keep_bodies", raw.keep_bodies)?.unwrap_or(90 * DAY),
-            sources: file.each("sources", raw.sources, source::validate)?,
-            catalogue: product::catalogue(&file, raw.products)?,
-            smtp: raw.smtp.map(|smtp| smtp::validate(&file.section("smtp.".into()), smtp)).transpose()?,
+            sources: file
+                .each("sources", raw.sources, |section, name, values| source::read(section, name, values, providers))?,
+            catalogue: product::read_catalogue(&file, raw.products, providers)?,
+            smtp: raw.smtp.map(|smtp| smtp::read(&file.section("smtp.".into()), smtp)).transpose()?,
             effects: BTreeMap::new(),
             backup: raw.backup.map(|backup| backup_plan(&file.section("backup.".into()), backup)).transpose()?,
             file: file.clone(),
         };
         config.effects =
-            file.each("effects", raw.effects, |section, name, raw| effect::validate(section, name, raw, &config))?;
+            file.each("effects", raw.effects, |section, name, raw| effect::read(section, name, raw, &config))?;
         Ok(config)
     }
 

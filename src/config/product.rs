@@ -1,86 +1,78 @@
-//! `[products.NAME]`: the catalogue.
+//! `[products.NAME]`: the catalogue. Each provider reads its own references to a product.
 
 use std::{collections::BTreeMap, num::NonZeroU32, path::PathBuf};
 
-use serde::Deserialize;
-
-use super::file::{ConfigError, ConfigFile, OneOrMany, Section};
-use crate::domain::{
-    catalogue::{Catalogue, Download, KeySupply, Product},
-    money::Money,
-    time::DAY,
+use crate::{
+    domain::{
+        catalogue::{Catalogue, DownloadTerms, Product},
+        money::Money,
+        time::DAY,
+    },
+    providers::Registry,
+    settings::{ConfigError, ConfigFile, OneOrMany, Table},
 };
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct RawProduct {
-    name: String,
-    price: OneOrMany,
-    btcpay_item: Option<String>,
-    stripe_link: Option<String>,
-    stripe_price: Option<String>,
-    file: Option<PathBuf>,
-    download_limit: Option<NonZeroU32>,
-    download_expiry: Option<String>,
-    keys: Option<KeySupply>,
-    #[serde(default)]
-    track_stock: bool,
+const KEYS: &[&str] = &["name", "price", "file", "download_limit", "download_expiry", "keys", "track_stock"];
+
+pub(super) fn read_catalogue(
+    file: &ConfigFile,
+    tables: BTreeMap<String, toml::Table>,
+    registry: &Registry,
+) -> Result<Catalogue, ConfigError> {
+    let for_sale =
+        file.each("products", tables, |section, id, values| read(&Table::new(section, &values), id, registry))?;
+    let catalogue = Catalogue { for_sale, ..Catalogue::default() };
+    refuse_shared_references(file, &catalogue, registry)?;
+    Ok(catalogue)
 }
 
-pub(super) fn catalogue(file: &ConfigFile, raw: BTreeMap<String, RawProduct>) -> Result<Catalogue, ConfigError> {
-    let products = file.each("products", raw, validate)?;
+fn refuse_shared_references(file: &ConfigFile, catalogue: &Catalogue, registry: &Registry) -> Result<(), ConfigError> {
     let mut owners = BTreeMap::new();
-    for product in products.values() {
-        let codes = [
-            ("btcpay_item", Some(&product.btcpay_item)),
-            ("stripe_link", product.stripe_link.as_ref()),
-            ("stripe_price", product.stripe_price.as_ref()),
-        ];
-        for (key, code) in codes {
-            if let Some(other) = code.and_then(|code| owners.insert((key, code), &product.id)) {
-                return Err(file
-                    .error(&format!("products.{}.{key}", product.id), format!("is already used by product {other}")));
+    for provider in registry.all() {
+        for (product, listing) in catalogue.listings_at(provider.name()) {
+            for reference in [(provider.item_key(), &listing.item), (provider.link_key(), &listing.link)] {
+                if let (Some(key), Some(code)) = reference
+                    && let Some(other) = owners.insert((key, code), &product.id)
+                {
+                    let message = format!("is already used by product {other}");
+                    return Err(file.error(&format!("products.{}.{key}", product.id), message));
+                }
             }
         }
     }
-    Ok(Catalogue(products))
+    Ok(())
 }
 
-fn validate(section: &Section, id: &str, raw: RawProduct) -> Result<Product, ConfigError> {
+fn read(table: &Table, id: &str, registry: &Registry) -> Result<Product, ConfigError> {
+    let mut keys = KEYS.to_vec();
+    keys.extend(registry.all().flat_map(|provider| [provider.item_key(), provider.link_key()]).flatten());
+    table.refuse_keys_but(&keys)?;
+    let mut listings = BTreeMap::new();
+    for provider in registry.all() {
+        listings.insert(provider.name(), provider.read_listing(table, id)?);
+    }
+    Ok(Product {
+        id: id.to_owned(),
+        name: table.require("name")?,
+        prices: read_prices(table)?,
+        listings,
+        download: read_download(table)?,
+        keys: table.get("keys")?,
+        track_stock: table.get("track_stock")?.unwrap_or(false),
+    })
+}
+
+fn read_prices(table: &Table) -> Result<Vec<Money>, ConfigError> {
     let mut prices: Vec<Money> = Vec::new();
-    for text in raw.price.into_vec() {
-        let price = section.check("price", parse_price(&text))?;
+    for text in table.require::<OneOrMany>("price")?.0 {
+        let price = table.check("price", parse_price(&text))?;
         if prices.iter().any(|known| known.amount_in(&price.currency).is_some()) {
-            return Err(section.error("price", format!("has two prices in {}", price.currency)));
+            return Err(table.error("price", format!("has two prices in {}", price.currency)));
         }
         prices.push(price);
     }
-    section.required("price", prices.first())?;
-    if raw.stripe_link.as_ref().is_some_and(|link| !link.starts_with("plink_")) {
-        return Err(section.error("stripe_link", "must be the link's id, which starts with plink_, not its address"));
-    }
-    if raw.stripe_price.as_ref().is_some_and(|price| price.starts_with("prod_")) {
-        return Err(section.error("stripe_price", "is a product's id; use its price's, which starts with price_"));
-    }
-    let download = match raw.file {
-        None => section.forbid(&["download_limit", "download_expiry"], "a product with no file").map(|()| None)?,
-        Some(file) => Some(Download {
-            file: readable_file(section, section.path(&file))?,
-            limit: raw.download_limit.map_or(10, |limit| limit.get().into()),
-            expiry: section.interval("download_expiry", raw.download_expiry)?.unwrap_or(30 * DAY),
-        }),
-    };
-    Ok(Product {
-        id: id.to_owned(),
-        name: raw.name,
-        prices,
-        btcpay_item: raw.btcpay_item.unwrap_or_else(|| id.to_owned()),
-        stripe_link: raw.stripe_link,
-        stripe_price: raw.stripe_price,
-        download,
-        keys: raw.keys,
-        track_stock: raw.track_stock,
-    })
+    table.required("price", prices.first())?;
+    Ok(prices)
 }
 
 fn parse_price(text: &str) -> Result<Money, String> {
@@ -90,10 +82,25 @@ fn parse_price(text: &str) -> Result<Money, String> {
     }
 }
 
-fn readable_file(section: &Section, path: PathBuf) -> Result<PathBuf, ConfigError> {
-    match std::fs::File::open(&path).and_then(|file| file.metadata()) {
-        Ok(metadata) if metadata.is_file() => Ok(path),
-        Ok(_) => Err(section.error("file", format!("{} is not a file; to sell a folder, zip it", path.display()))),
-        Err(error) => Err(section.error("file", format!("cannot read {}: {error}", path.display()))),
+fn read_download(table: &Table) -> Result<Option<DownloadTerms>, ConfigError> {
+    let Some(file) = table.get::<PathBuf>("file")? else {
+        table.forbid(&["download_limit", "download_expiry"], "a product with no file")?;
+        return Ok(None);
+    };
+    let file = table.path(&file);
+    table.check("file", check_readable(&file))?;
+    Ok(Some(DownloadTerms {
+        file,
+        limit: table.get::<NonZeroU32>("download_limit")?.map_or(10, |limit| limit.get().into()),
+        expiry: table.interval("download_expiry", table.get("download_expiry")?)?.unwrap_or(30 * DAY),
+    }))
+}
+
+/// Says why a product's file cannot be downloaded.
+pub fn check_readable(path: &std::path::Path) -> Result<(), String> {
+    match std::fs::File::open(path).and_then(|file| file.metadata()) {
+        Ok(metadata) if metadata.is_file() => Ok(()),
+        Ok(_) => Err(format!("{} is not a file; to sell a folder, zip it", path.display())),
+        Err(error) => Err(format!("cannot read {}: {error}", path.display())),
     }
 }

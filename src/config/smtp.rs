@@ -9,10 +9,7 @@ use lettre::{
 use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 
-use super::{
-    file::{ConfigError, Section},
-    source::network,
-};
+use crate::settings::{ConfigError, Network, Section};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum SmtpSecurity {
@@ -43,7 +40,7 @@ pub(super) struct RawSmtp {
     ca_file: Option<PathBuf>,
 }
 
-pub(super) fn validate(section: &Section, raw: RawSmtp) -> Result<Smtp, ConfigError> {
+pub(super) fn read(section: &Section, raw: RawSmtp) -> Result<Smtp, ConfigError> {
     let misshapen = || {
         let forms = "smtps://user:password@host or smtp://user:password@host:587?tls=required";
         section.error("url", format!("must look like {forms}; in a password write # as %23, / as %2F and ? as %3F"))
@@ -67,7 +64,7 @@ pub(super) fn validate(section: &Section, raw: RawSmtp) -> Result<Smtp, ConfigEr
         host: host.to_owned(),
         port: url.port().unwrap_or(usual_port),
         security,
-        roots: network(section, raw.ca_file, None)?.roots.iter().map(|root| root.der().to_vec()).collect(),
+        roots: Network::read(section, raw.ca_file, None)?.roots.iter().map(|root| root.der().to_vec()).collect(),
         hello: match url.path().trim_matches('/') {
             "" => ClientId::default(),
             name => ClientId::Domain(name.to_owned()),

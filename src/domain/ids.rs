@@ -43,11 +43,11 @@ pub fn check_email(email: &str) -> Result<(), String> {
 
 /// The random secret made with the database. All that is derived from it survives a restore.
 #[derive(Clone)]
-pub struct Installation(pub [u8; 32]);
+pub struct InstallationSecret(pub [u8; 32]);
 
-impl Installation {
+impl InstallationSecret {
     fn derive(&self, purpose: &str, parts: &[&str]) -> [u8; 32] {
-        // No part can hold a NUL and be followed by another, so the join is unambiguous.
+        // Only the last part can hold a NUL, so two different lists never join into the same text.
         hmac_sha256(&self.0, &[purpose.as_bytes(), b"\0", parts.join("\0").as_bytes()])
     }
 
@@ -56,8 +56,13 @@ impl Installation {
         hex::encode(&self.derive("fingerprint", &[])[..8])
     }
 
-    pub fn idempotency_key(&self, effect: &str, subject: &str) -> String {
-        format!("{INTENT_KEY_PREFIX}{}", hex::encode(&self.derive("intent", &[effect, subject])[..16]))
+    /// Lets a source be recognised by its key or secret without storing either.
+    pub fn credential_fingerprint(&self, credential: &str) -> String {
+        hex::encode(&self.derive("credential", &[credential])[..8])
+    }
+
+    pub fn idempotency_key(&self, lane: &str, subject: &str) -> String {
+        format!("{INTENT_KEY_PREFIX}{}", hex::encode(&self.derive("intent", &[lane, subject])[..16]))
     }
 
     /// A signature followed by the order id, so that a page needs no stored token.
@@ -69,7 +74,11 @@ impl Installation {
     pub fn order_of_token(&self, token: &str) -> Option<String> {
         let bytes = BASE64_URL_SAFE_NO_PAD.decode(token).ok()?;
         let order_id = str::from_utf8(bytes.get(PAGE_TAG_BYTES..)?).ok()?;
-        same_secret(self.page_token(order_id).as_bytes(), token.as_bytes()).then(|| order_id.to_owned())
+        if same_secret(self.page_token(order_id).as_bytes(), token.as_bytes()) {
+            Some(order_id.to_owned())
+        } else {
+            None
+        }
     }
 
     /// Five groups of five characters: 125 bits.

@@ -1,19 +1,23 @@
-//! The rules of the product. Nothing here does I/O or reads a clock.
+//! Every business rule. Nothing here does I/O, reads a clock or names a provider.
 
+pub mod buyer;
 pub mod catalogue;
-pub mod decide;
-pub mod facts;
+pub mod entitlement;
+pub mod event;
+pub mod failure;
 pub mod ids;
-pub mod ledger;
+pub mod intent;
+pub mod matching;
 pub mod money;
+pub mod notice;
 pub mod order;
 pub mod payment;
-mod refund_doubt;
-pub mod retry;
-pub mod review;
-pub mod states;
+pub mod refund;
+pub mod restore;
+pub mod source;
 pub mod text;
 pub mod time;
+pub mod trigger;
 
 /// Keeps stored JSON short by leaving out what `#[serde(default)]` puts back.
 pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {

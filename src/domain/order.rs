@@ -1,12 +1,26 @@
 //! An order: what was to be bought, and at what price.
 
 use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, IntoStaticStr, VariantNames};
 
-use super::{money::Money, states::OrderState, time::Millis};
+use super::{money::Money, time::Millis};
 
 pub const MOST_LINES: usize = 100;
 /// Over all of an order's lines. Each unit may cost a licence key.
 pub const MOST_UNITS: i64 = 10_000;
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Display, EnumString, IntoStaticStr, VariantNames, Serialize, utoipa::ToSchema,
+)]
+#[strum(serialize_all = "snake_case", const_into_str)]
+#[serde(rename_all = "snake_case")]
+pub enum OrderState {
+    Open,
+    Processing,
+    Held,
+    Paid,
+    Revoked,
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Item {
@@ -28,7 +42,7 @@ pub struct Order {
     pub metadata: Option<String>,
     /// The id of the payment that paid it.
     pub paid_by: Option<String>,
-    /// When it was first paid, which is when its goods were set aside.
+    /// When it was first paid, which is when its entitlements were granted.
     pub paid_at: Option<Millis>,
     pub revocations: i64,
     pub forgotten: bool,
@@ -60,7 +74,7 @@ impl Order {
 }
 
 /// One line per product, in a fixed order, within the limits.
-pub fn combine(mut items: Vec<Item>) -> Result<Vec<Item>, String> {
+pub fn combine(items: Vec<Item>) -> Result<Vec<Item>, String> {
     let units = items.iter().fold(0_i64, |sum, item| sum.saturating_add(item.quantity));
     if items.iter().any(|item| item.quantity < 1) {
         return Err("a quantity must be a whole number of 1 or more".to_owned());
@@ -68,11 +82,9 @@ pub fn combine(mut items: Vec<Item>) -> Result<Vec<Item>, String> {
     if items.len() > MOST_LINES || units > MOST_UNITS {
         return Err(format!("an order holds at most {MOST_LINES} lines and {MOST_UNITS} units"));
     }
-    items.sort();
-    items.dedup_by(|later, kept| {
-        let is_same = later.product == kept.product;
-        kept.quantity += if is_same { later.quantity } else { 0 };
-        is_same
-    });
-    Ok(items)
+    let mut quantities = std::collections::BTreeMap::new();
+    for item in items {
+        *quantities.entry(item.product).or_default() += item.quantity;
+    }
+    Ok(quantities.into_iter().map(|(product, quantity)| Item { product, quantity }).collect())
 }

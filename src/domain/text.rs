@@ -1,4 +1,4 @@
-//! Keeping other people's text inert wherever it is shown.
+//! Small helpers for text, above all for keeping other people's text inert wherever it is shown.
 
 /// At most `limit` characters.
 pub fn clip(text: &str, limit: usize) -> String {
@@ -27,4 +27,9 @@ pub fn spreadsheet_cell(text: &str) -> String {
 pub fn count(number: impl TryInto<i64>, noun: &str) -> String {
     let number = number.try_into().unwrap_or(i64::MAX);
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// Reads the name of one of an enum's variants, in any letter case.
+pub fn parse_name<T: std::str::FromStr + strum::VariantNames>(text: &str) -> Result<T, String> {
+    text.to_ascii_lowercase().parse().map_err(|_| format!("must be one of {}", T::VARIANTS.join(", ")))
 }

@@ -27,14 +27,19 @@ pub fn iso(at: Millis) -> String {
     Timestamp::from_second(at.div_euclid(SECOND)).unwrap_or(Timestamp::MAX).to_string()
 }
 
+/// The UTC day, as `2027-01-31`.
+pub fn iso_date(at: Millis) -> String {
+    iso(at).split('T').take(1).collect()
+}
+
 /// Reads `30s`, `5m`, `90d` and the like.
 pub fn parse_duration(text: &str) -> Result<Millis, String> {
-    let text = text.trim().to_ascii_lowercase();
-    let (digits, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
-    let unit = UNITS.iter().find(|(name, _)| *name == unit.trim());
-    unit.and_then(|(_, size)| digits.parse::<Millis>().ok()?.checked_mul(*size))
-        .filter(|duration| *duration <= LONGEST)
-        .ok_or_else(|| "write a whole number and a unit (ms, s, m, h or d), such as \"30s\"".to_owned())
+    // In lower case, as humantime would take `5M` for five months.
+    let parsed = humantime::parse_duration(&text.trim().to_ascii_lowercase());
+    match parsed.map(|duration| Millis::try_from(duration.as_millis())) {
+        Ok(Ok(duration)) if duration <= LONGEST => Ok(duration),
+        _ => Err("write a whole number and a unit (ms, s, m, h or d), such as \"30s\"".to_owned()),
+    }
 }
 
 /// The duration in its largest whole unit, such as `7m`.
@@ -55,4 +60,21 @@ pub fn parse_period(text: &str) -> Result<(Millis, Millis), String> {
         .map(|start| start.as_millisecond())
         .map(|start| (start, start + DAY - 1))
         .ok_or_else(|| "write the year first, as 2027-01-31 or 2027-01-31T09:00:00Z".to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_documented_spelling_of_a_duration_is_read() {
+        let spellings =
+            [("250ms", 250), ("0s", 0), (" 30 s", 30 * SECOND), ("5M", 5 * MINUTE), ("24h", DAY), ("90d", 90 * DAY)];
+        for (text, duration) in spellings {
+            assert_eq!(parse_duration(text), Ok(duration), "{text}");
+        }
+        for text in ["", "5", "-1s", "soon", "36501d"] {
+            assert!(parse_duration(text).is_err(), "{text}");
+        }
+    }
 }

@@ -16,8 +16,7 @@ use super::{Call, Outcome, Perform};
 use crate::{
     config::CommandAction,
     domain::{
-        retry::Failure,
-        states::Category,
+        failure::{Failure, FailureKind},
         text::one_line,
         time::{Millis, rough_duration, std_duration},
     },
@@ -74,7 +73,7 @@ impl Perform for Command {
     fn perform(&self, call: &Call) -> Outcome {
         let started = self.start(call);
         let (mut child, mut output) =
-            started.map_err(|error| Failure::new(Category::Unreachable, format!("cannot start it: {error}")))?;
+            started.map_err(|error| Failure::new(FailureKind::Unreachable, format!("cannot start it: {error}")))?;
         let (stdin, payload) = (child.stdin.take(), call.payload.to_owned());
         // A program need not read its input.
         thread::spawn(move || stdin.map(|mut stdin| stdin.write_all(payload.as_bytes())));
@@ -98,21 +97,19 @@ impl Perform for Command {
         let said = one_line(String::from_utf8_lossy(&tail.lock()).trim());
         let said = self.action.env.iter().fold(said, |said, (_, secret)| said.replace(secret.expose(), "…"));
         let with_output = |what: String| if said.is_empty() { what } else { format!("{what}: {said}") };
-        let (category, what) = match status.map(|status| (status.code(), status.signal())) {
+        let (kind, what) = match status.map(|status| (status.code(), status.signal())) {
             Some((Some(0), _)) => return Ok(with_output("exit 0".to_owned())),
-            Some((Some(TRY_AGAIN), _)) => (Category::Busy, format!("exit {TRY_AGAIN}")),
-            Some((Some(code), _)) => (Category::Refused, format!("exit {code}")),
-            Some((None, signal)) => (Category::Uncertain, format!("killed by signal {}", signal.unwrap_or_default())),
-            None => (Category::Uncertain, format!("timed out after {}", rough_duration(self.timeout))),
+            Some((Some(TRY_AGAIN), _)) => (FailureKind::Busy, format!("exit {TRY_AGAIN}")),
+            Some((Some(code), _)) => (FailureKind::Refused, format!("exit {code}")),
+            Some((None, signal)) => {
+                (FailureKind::Uncertain, format!("killed by signal {}", signal.unwrap_or_default()))
+            }
+            None => (FailureKind::Uncertain, format!("timed out after {}", rough_duration(self.timeout))),
         };
-        Err(Failure::new(category, with_output(what)))
+        Err(Failure::new(kind, with_output(what)))
     }
 
     fn preview(&self, call: &Call) -> Outcome {
         Ok(format!("PAIDONCE_IDEMPOTENCY_KEY={} {}\n\n{}", call.key, self.action.program.display(), call.payload))
-    }
-
-    fn needs_keys(&self) -> bool {
-        true
     }
 }

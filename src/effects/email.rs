@@ -23,12 +23,11 @@ use super::{
 use crate::{
     config::{Config, Effect, EmailAction, SmtpSecurity},
     domain::{
-        retry::Failure,
-        states::Category,
+        failure::{Failure, FailureKind},
         text::{clip, one_line},
         time::std_duration,
     },
-    outbound::with_mend,
+    outbound::with_advice,
 };
 
 const RECEIPT_SUBJECT: &str = "Your order{% if shop.name %} from {{ shop.name }}{% endif %} is paid";
@@ -45,6 +44,7 @@ pub struct Email {
     html: Option<Template>,
 }
 
+#[derive(PartialEq)]
 struct Letter {
     to: Vec<Mailbox>,
     subject: String,
@@ -53,7 +53,7 @@ struct Letter {
 }
 
 fn unsendable(cause: impl ToString) -> Failure {
-    Failure::new(Category::Configuration, cause.to_string())
+    Failure::new(FailureKind::Configuration, cause.to_string())
 }
 
 impl Email {
@@ -67,12 +67,10 @@ impl Email {
         Ok(Self {
             subject: Template::new("subject", action.subject.as_deref().unwrap_or(subject), Escape::Text, config)?,
             text: Template::new("text", action.text.as_deref().unwrap_or(text), Escape::Text, config)?,
-            html: action
-                .html
-                .as_deref()
-                .or(html)
-                .map(|html| Template::new("html", html, Escape::Html, config))
-                .transpose()?,
+            html: match action.html.as_deref().or(html) {
+                Some(html) => Some(Template::new("html", html, Escape::Html, config)?),
+                None => None,
+            },
             action: action.clone(),
             timeout: std_duration(effect.timeout),
         })
@@ -100,7 +98,7 @@ impl Email {
             let public = TlsParameters::builder(server.host.clone());
             roots.try_fold(public, |tls, root| root.map(|root| tls.add_root_certificate(root)))?.build()
         };
-        let at_once = (server.security == SmtpSecurity::Tls).then(tls).transpose()?;
+        let at_once = if server.security == SmtpSecurity::Tls { Some(tls()?) } else { None };
         let address = (server.host.as_str(), server.port);
         let mut connection =
             SmtpConnection::connect(address, Some(self.timeout), &server.hello, at_once.as_ref(), None)?;
@@ -125,13 +123,15 @@ impl Email {
 }
 
 /// `otherwise` is for an error that is not the server's own answer.
-fn classify(error: &smtp::Error, otherwise: Category) -> Failure {
-    let category = match () {
-        () if error.is_transient() => Category::Busy,
-        () if error.is_permanent() || error.is_client() => Category::Refused,
-        () => otherwise,
+fn classify(error: &smtp::Error, otherwise: FailureKind) -> Failure {
+    let kind = if error.is_transient() {
+        FailureKind::Busy
+    } else if error.is_permanent() || error.is_client() {
+        FailureKind::Refused
+    } else {
+        otherwise
     };
-    Failure::new(category, format!("SMTP: {}", with_mend(one_line(&clip(&error.to_string(), 300)))))
+    Failure::new(kind, format!("SMTP: {}", with_advice(one_line(&clip(&error.to_string(), 300)))))
 }
 
 impl Perform for Email {
@@ -152,10 +152,10 @@ impl Perform for Email {
 
         let bytes = message.formatted();
         let mut connection =
-            self.connect(message.envelope(), &bytes).map_err(|error| classify(&error, Category::Unreachable))?;
-        let reply = connection.message(&bytes).map_err(|error| classify(&error, Category::Uncertain))?;
+            self.connect(message.envelope(), &bytes).map_err(|error| classify(&error, FailureKind::Unreachable))?;
+        let reply = connection.message(&bytes).map_err(|error| classify(&error, FailureKind::Uncertain))?;
         if reply.code().severity != Severity::PositiveCompletion {
-            return Err(Failure::new(Category::Uncertain, format!("SMTP: an odd answer, {}", reply.code())));
+            return Err(Failure::new(FailureKind::Uncertain, format!("SMTP: an odd answer, {}", reply.code())));
         }
         // The server has the message, however the goodbye goes.
         let _ = connection.quit();
@@ -168,7 +168,8 @@ impl Perform for Email {
         Ok(format!("To: {}\nSubject: {subject}\n\n{text}", to.join(", ")))
     }
 
-    fn needs_keys(&self) -> bool {
-        [&self.subject, &self.text].into_iter().chain(&self.html).any(|template| template.mentions_keys)
+    /// The preview leaves out the HTML.
+    fn sends_the_same(&self, one: &Call, other: &Call) -> bool {
+        self.write(one) == self.write(other)
     }
 }

@@ -8,15 +8,15 @@ use super::{
     template::{Escape, Template, context},
 };
 use crate::{
-    config::{Config, Effect, HeaderValue, HttpAction, Secret},
+    config::{Config, Effect, HeaderValue, HttpAction},
     domain::{
+        failure::{Failure, FailureKind},
         ids::hmac_sha256,
-        retry::Failure,
-        states::Category,
         text::{clip, one_line},
         time::SECOND,
     },
     outbound::{Client, Request},
+    settings::Secret,
 };
 
 const LONGEST_REPLY: u64 = 64 * 1024;
@@ -101,14 +101,14 @@ impl Http {
         }
         let Some((template, escape)) = &self.body else { return Ok((headers, call.payload.to_owned())) };
         let body = template.render(&context)?;
-        let mend = match serde_json::from_str::<serde::de::IgnoredAny>(&body) {
+        let fix = match serde_json::from_str::<serde::de::IgnoredAny>(&body) {
             _ if body.is_empty() => "the body comes out empty".to_owned(),
             Err(error) if *escape == Escape::Json => {
                 format!("the body is not JSON ({error}); put values in quotes, or set a Content-Type header")
             }
             _ => return Ok((headers, body)),
         };
-        Err(Failure::new(Category::Configuration, mend))
+        Err(Failure::new(FailureKind::Configuration, fix))
     }
 }
 
@@ -142,10 +142,5 @@ impl Perform for Http {
         let host = url::Url::parse(self.url.expose()).map(|url| url.origin().ascii_serialization()).unwrap_or_default();
         let headers: String = headers.iter().map(|(name, value)| format!("{name}: {value}\n")).collect();
         Ok(format!("POST {host}/…\nidempotency-key: {}\n{headers}\n{body}", call.key))
-    }
-
-    fn needs_keys(&self) -> bool {
-        self.body.as_ref().is_none_or(|(template, _)| template.mentions_keys)
-            || self.header_templates.iter().any(|(_, template)| template.mentions_keys)
     }
 }

@@ -3,17 +3,18 @@
 mod command;
 mod email;
 mod http;
-pub mod refund;
+
 mod template;
 
 pub use http::signature;
 
 use crate::{
     config::{Action, Config, Effect},
-    domain::{retry::Failure, time::Millis},
+    domain::{failure::Failure, time::Millis},
 };
 
 /// One attempt at one intent.
+#[derive(Clone, Copy)]
 pub struct Call<'a> {
     /// The same for every attempt.
     pub key: &'a str,
@@ -33,8 +34,10 @@ pub trait Perform: Send + Sync {
     /// What `perform` would send, less secrets.
     fn preview(&self, call: &Call) -> Outcome;
 
-    /// Whether it passes licence keys on, and so must wait for them.
-    fn needs_keys(&self) -> bool;
+    /// Whether two calls would send the same message.
+    fn sends_the_same(&self, one: &Call, other: &Call) -> bool {
+        self.preview(one) == self.preview(other)
+    }
 }
 
 /// Fails with the cause if a template is broken.

@@ -8,7 +8,10 @@ use serde_json::json;
 use super::Call;
 use crate::{
     config::Config,
-    domain::{retry::Failure, states::Category, text::one_line},
+    domain::{
+        failure::{Failure, FailureKind},
+        text::one_line,
+    },
 };
 
 /// Enough for an order with the most keys allowed; an endless loop runs out of it.
@@ -27,7 +30,6 @@ pub enum Escape {
 pub struct Template {
     name: String,
     environment: Environment<'static>,
-    pub mentions_keys: bool,
 }
 
 impl Template {
@@ -53,15 +55,15 @@ impl Template {
             };
             Ok(out.write_str(&text)?)
         });
-        let products: BTreeMap<_, _> = (config.catalogue.products())
+        let products: BTreeMap<_, _> = (config.catalogue.all())
             .map(|product| (&product.id, json!({ "name": product.name, "has_file": product.download.is_some() })))
             .collect();
         let shop = json!({ "name": config.shop_name, "support_email": config.support_email, "url": config.public_url });
         environment.add_global("products", Serde(products));
         environment.add_global("shop", Serde(shop));
         environment.add_template_owned(name.to_owned(), source.to_owned()).map_err(|error| broken(&error))?;
-        let mentions_keys = ["keys", "tojson"].iter().any(|word| source.contains(word));
-        Ok(Self { name: name.to_owned(), environment, mentions_keys })
+
+        Ok(Self { name: name.to_owned(), environment })
     }
 
     pub fn render(&self, context: &Value) -> Result<String, Failure> {
@@ -74,19 +76,19 @@ impl Template {
 
 /// The payload, with the fields of its `data` at the top as well.
 pub fn context(call: &Call) -> Result<Value, Failure> {
-    let mut payload: serde_json::Map<_, _> =
-        serde_json::from_str(call.payload).map_err(|error| Failure::new(Category::Configuration, error.to_string()))?;
+    let mut payload: serde_json::Map<_, _> = serde_json::from_str(call.payload)
+        .map_err(|error| Failure::new(FailureKind::Configuration, error.to_string()))?;
     payload.extend(payload.get("data").and_then(|data| data.as_object().cloned()).unwrap_or_default());
     payload.insert("idempotency_key".to_owned(), call.key.into());
     Ok(Serde(payload).into())
 }
 
 fn broken(error: &minijinja::Error) -> Failure {
-    let mend = match error.kind() {
+    let fix = match error.kind() {
         minijinja::ErrorKind::UndefinedError => {
             "; check its spelling, and guard what may be absent with {% if … %} or | default(\"\")"
         }
         _ => "",
     };
-    Failure::new(Category::Configuration, format!("broken template: {}{mend}", one_line(&error.to_string())))
+    Failure::new(FailureKind::Configuration, format!("broken template: {}{fix}", one_line(&error.to_string())))
 }

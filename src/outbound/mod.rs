@@ -21,13 +21,12 @@ use ureq::{
 
 use self::{resolver::LastAnswer, transport::Joining};
 use crate::{
-    config::Network,
     domain::{
-        retry::Failure,
-        states::Category,
+        failure::{Failure, FailureKind},
         text::{clip, one_line},
         time::{Millis, SECOND, std_duration},
     },
+    settings::Network,
 };
 
 const BUFFER: usize = 16 * 1024;
@@ -76,7 +75,7 @@ impl Client {
             }
             None => request.body(SendBody::none()),
         };
-        let request = request.map_err(|error| Failure::new(Category::Configuration, error.to_string()))?;
+        let request = request.map_err(|error| Failure::new(FailureKind::Configuration, error.to_string()))?;
         match self.agent.run(request) {
             Ok(response) => {
                 let (head, body) = response.into_parts();
@@ -86,9 +85,9 @@ impl Client {
                 Ok(Reply { status: head.status.as_u16(), headers: head.headers, body: bytes })
             }
             Err(error) if has_left.load(Ordering::Relaxed) => {
-                Err(Failure::new(Category::Uncertain, format!("sent, but no reply came: {}", describe(&error))))
+                Err(Failure::new(FailureKind::Uncertain, format!("sent, but no reply came: {}", describe(&error))))
             }
-            Err(error) => Err(Failure::new(Category::Unreachable, format!("no connection: {}", describe(&error)))),
+            Err(error) => Err(Failure::new(FailureKind::Unreachable, format!("no connection: {}", describe(&error)))),
         }
     }
 }
@@ -114,11 +113,11 @@ fn describe(error: &ureq::Error) -> String {
         ureq::Error::Io(error) => error.to_string(),
         other => other.to_string(),
     };
-    with_mend(one_line(&text))
+    with_advice(one_line(&text))
 }
 
 /// Adds what to do about a connection's error, where that is known.
-pub fn with_mend(error: String) -> String {
+pub fn with_advice(error: String) -> String {
     if error.contains("certificate") { error + "; for a private CA, set ca_file" } else { error }
 }
 
@@ -138,16 +137,16 @@ impl Reply {
 
     /// What a status other than 2xx says about whether the request took effect.
     pub fn failure(&self, message: String) -> Failure {
-        let category = match self.status {
-            408 | 429 | 503 => Category::Busy,
-            300..500 => Category::Refused,
-            _ => Category::Uncertain,
+        let kind = match self.status {
+            408 | 429 | 503 => FailureKind::Busy,
+            300..500 => FailureKind::Refused,
+            _ => FailureKind::Uncertain,
         };
         let retry_after = self.header("retry-after").and_then(|text| match text.trim().parse::<Millis>() {
             Ok(seconds) => Some(seconds.saturating_mul(SECOND)),
             Err(_) => Some(http_date(text)? - self.date().unwrap_or_else(|| jiff::Timestamp::now().as_millisecond())),
         });
-        Failure { category, message, retry_after }
+        Failure { kind, message, retry_after }
     }
 
     pub fn excerpt(&self) -> String {

@@ -3,17 +3,19 @@
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::provider_type::Connection;
 use crate::{
-    config::{Secret, Source},
     domain::{
-        retry::{Failure, LOOKUPS_AT_ONCE},
-        states::Category,
+        failure::{Failure, FailureKind},
         text::{clip, one_line},
         time::{Millis, SECOND},
     },
     outbound::{Builder, Client, Method, Reply, Request},
+    settings::Secret,
 };
 
+/// For each source.
+pub const LOOKUPS_AT_ONCE: usize = 16;
 const TIMEOUT: Millis = 30 * SECOND;
 const LONGEST_REPLY: u64 = 64 << 20;
 const LONGEST_TEXT: usize = 1000;
@@ -30,14 +32,20 @@ pub struct Api {
 }
 
 impl Api {
-    pub fn new(name: &'static str, source: &Source, scheme: &str, headers: Vec<(&'static str, String)>) -> Self {
+    pub fn new(
+        name: &'static str,
+        url: &str,
+        connection: &Connection,
+        scheme: &str,
+        headers: Vec<(&'static str, String)>,
+    ) -> Self {
         Self {
-            base: source.url.clone(),
+            base: url.to_owned(),
             name,
-            authorization: source.api_key.as_ref().map(|key| Secret::new(&format!("{scheme} {}", key.expose()))),
+            authorization: connection.api_key.as_ref().map(|key| Secret::new(&format!("{scheme} {}", key.expose()))),
             headers,
-            reads: Client::new(&source.network, TIMEOUT, LOOKUPS_AT_ONCE, LONGEST_REPLY),
-            writes: Client::new(&source.network, TIMEOUT, 0, LONGEST_REPLY),
+            reads: Client::new(&connection.network, TIMEOUT, LOOKUPS_AT_ONCE, LONGEST_REPLY),
+            writes: Client::new(&connection.network, TIMEOUT, 0, LONGEST_REPLY),
         }
     }
 
@@ -47,7 +55,7 @@ impl Api {
 
     pub fn request(&self, method: Method, path: &str) -> Result<Builder, Failure> {
         let key = self.authorization.as_ref();
-        let key = key.ok_or_else(|| Failure::new(Category::Configuration, "the source has no api_key"))?;
+        let key = key.ok_or_else(|| Failure::new(FailureKind::Configuration, "the source has no api_key"))?;
         let request = Request::builder().method(method).uri(format!("{}{path}", self.base));
         let request = request.header("authorization", key.expose());
         Ok(self.headers.iter().fold(request, |request, (name, value)| request.header(*name, value)))
@@ -64,10 +72,10 @@ impl Api {
 
     /// Reads the answer to a GET. A read changes nothing, so a server's fault is only an outage.
     pub fn read<T: DeserializeOwned>(&self, reply: &Reply) -> Result<T, Failure> {
-        self.parse(reply).map_err(|failure| match (reply.status, failure.category) {
-            (300..=399 | 401 | 403, _) => Failure { category: Category::Configuration, ..failure },
-            (408 | 503, _) if failure.retry_after.is_none() => Failure { category: Category::Unreachable, ..failure },
-            (_, Category::Uncertain) => Failure { category: Category::Unreachable, ..failure },
+        self.parse(reply).map_err(|failure| match (reply.status, failure.kind) {
+            (300..=399 | 401 | 403, _) => Failure { kind: FailureKind::Configuration, ..failure },
+            (408 | 503, _) if failure.retry_after.is_none() => Failure { kind: FailureKind::Unreachable, ..failure },
+            (_, FailureKind::Uncertain) => Failure { kind: FailureKind::Unreachable, ..failure },
             _ => failure,
         })
     }
@@ -83,7 +91,7 @@ impl Api {
         }
         from_json(&reply.body).map_err(|cause| {
             Failure::new(
-                Category::Uncertain,
+                FailureKind::Uncertain,
                 format!("{} gave an odd answer ({cause}); check the source's url", self.name),
             )
         })

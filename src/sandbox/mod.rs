@@ -8,18 +8,17 @@ pub mod smtp;
 pub mod stripe;
 pub mod wire;
 
-use std::sync::LazyLock;
+use std::{io, sync::LazyLock};
 
-use parking_lot::{Mutex, MutexGuard};
 use rust_decimal::Decimal;
 use serde_json::Value;
 
-use self::wire::{Request, Response};
+use self::wire::Server;
 use crate::{
-    config::Network,
-    domain::{money::Money, retry::Failure, states::ProviderKind, time::SECOND},
+    clock::Clock,
+    domain::{catalogue::Listing, failure::Failure, money::Money, time::SECOND},
     outbound::{self, Client, Reply},
-    service::Clock,
+    settings::Network,
 };
 
 /// Signs every stand-in's webhooks. It is public, so no real source may have it.
@@ -75,14 +74,26 @@ pub struct Signed {
 }
 
 pub trait StandIn: Send + Sync {
-    fn kind(&self) -> ProviderKind;
+    /// That of the provider that it stands in for.
+    fn name(&self) -> &'static str;
 
-    fn url(&self) -> String;
+    fn api(&self) -> &Server;
+
+    fn url(&self) -> String {
+        self.api().url()
+    }
 
     /// The lines of a `[sources.NAME]` table that point at it, less the secret.
     fn source_lines(&self) -> String;
 
-    fn trouble(&self) -> MutexGuard<'_, Trouble>;
+    /// Whether a buyer can pay in this currency.
+    fn takes(&self, currency: &str) -> bool;
+
+    /// Whether `Step::Late` leaves the payment for the owner to accept.
+    fn holds_late_money(&self) -> bool;
+
+    /// The sale as a purchase of the listed product, if paidonce could tell that from it.
+    fn catalogue_sale(&self, sale: Sale, listing: &Listing, has_api_key: bool) -> Option<Sale>;
 
     /// Starts a checkout, and returns the payment's id.
     fn open(&self, sale: &Sale) -> String;
@@ -97,11 +108,17 @@ pub trait StandIn: Send + Sync {
     fn refunds(&self, payment: &str) -> Vec<Decimal>;
 }
 
-pub fn start(kind: ProviderKind, clock: &Clock, port: u16) -> std::io::Result<Box<dyn StandIn>> {
-    Ok(match kind {
-        ProviderKind::Btcpay => Box::new(btcpay::Btcpay::start(clock, btcpay::STORE, port)?),
-        ProviderKind::Stripe => Box::new(stripe::Stripe::start(clock, Value::Null, port)?),
-    })
+type Start = fn(&toml::Table, &Clock, u16) -> io::Result<Box<dyn StandIn>>;
+
+const STAND_INS: [(&str, Start); 2] = [(btcpay::NAME, btcpay::start), (stripe::NAME, stripe::start)];
+pub const DEFAULT_PROVIDER: &str = STAND_INS[0].0;
+
+/// It imitates the store or account that a source with these `settings` expects. Port 0 is any free one.
+pub fn start(provider: &str, settings: &toml::Table, clock: &Clock, port: u16) -> io::Result<Box<dyn StandIn>> {
+    match STAND_INS.iter().find(|(name, _)| *name == provider) {
+        Some((_, start)) => start(settings, clock, port),
+        None => Err(io::Error::other(format!("there is no stand-in for {provider}"))),
+    }
 }
 
 pub fn deliver(url: &str, signed: &Signed) -> Result<Reply, Failure> {
@@ -110,39 +127,6 @@ pub fn deliver(url: &str, signed: &Signed) -> Result<Reply, Failure> {
         .header("content-type", "application/json")
         .header(signed.header.0, &signed.header.1);
     CLIENT.send(request, Some(signed.body.as_bytes()))
-}
-
-/// How a provider's API misbehaves, and what it has been asked.
-#[derive(Default)]
-pub struct Trouble {
-    /// Every request gets this status.
-    pub outage: Option<u16>,
-    /// So many requests get a 429.
-    pub rate_limited: usize,
-    /// So many writes take effect and then have their connection cut.
-    pub lost_replies: usize,
-    pub latency: std::time::Duration,
-    /// The method and path of each request.
-    pub requests: Vec<String>,
-}
-
-/// Answers through `handle`, but for whatever trouble is set.
-fn through_trouble(trouble: &Mutex<Trouble>, request: &Request, handle: impl FnOnce() -> Response) -> Response {
-    let take = |left: &mut usize| left.checked_sub(1).map(|fewer| *left = fewer).is_some();
-    let mut trouble = trouble.lock();
-    trouble.requests.push(format!("{} {}", request.method, request.path));
-    if let Some(status) = trouble.outage {
-        return Response::status(status);
-    }
-    if take(&mut trouble.rate_limited) {
-        return Response::status(429).with_header("retry-after", "1");
-    }
-    let (is_lost, latency) = (request.method != "GET" && take(&mut trouble.lost_replies), trouble.latency);
-    drop(trouble);
-    let date = jiff::fmt::rfc2822::DateTimePrinter::new().timestamp_to_rfc9110_string(&jiff::Timestamp::now());
-    let response = handle().with_header("date", &date.unwrap_or_default());
-    std::thread::sleep(latency);
-    if is_lost { Response::cut() } else { response }
 }
 
 /// Seeded by the clock, so that a simulation with a stopped one replays exactly.

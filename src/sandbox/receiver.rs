@@ -13,24 +13,20 @@ struct Log {
 }
 
 pub struct Receiver {
-    server: Server,
+    pub server: Server,
     log: Arc<Mutex<Log>>,
-    gate: Arc<Mutex<()>>,
 }
 
 impl Receiver {
     pub fn start() -> io::Result<Self> {
-        let (log, gate) = (Arc::<Mutex<Log>>::default(), Arc::<Mutex<()>>::default());
-        let (own_log, own_gate) = (Arc::clone(&log), Arc::clone(&gate));
+        let log = Arc::<Mutex<Log>>::default();
+        let own = Arc::clone(&log);
         let server = Server::http(0, move |request| {
-            let mut log = own_log.lock();
+            let mut log = own.lock();
             log.calls.push(request);
-            let response = log.script.pop_front().unwrap_or_else(|| Response::status(200));
-            drop(log);
-            drop(own_gate.lock());
-            response
+            log.script.pop_front().unwrap_or_else(|| Response::status(200))
         })?;
-        Ok(Self { server, log, gate })
+        Ok(Self { server, log })
     }
 
     pub fn url(&self) -> String {
@@ -40,11 +36,6 @@ impl Receiver {
     /// The next calls get these answers, and later ones a 200.
     pub fn answer_with(&self, responses: impl IntoIterator<Item = Response>) {
         self.log.lock().script = responses.into_iter().collect();
-    }
-
-    /// Calls are recorded, but not answered until the result is dropped.
-    pub fn hold(&self) -> impl Drop {
-        self.gate.lock()
     }
 
     pub fn calls(&self) -> Vec<Request> {

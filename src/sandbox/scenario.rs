@@ -5,7 +5,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::{Sale, Signed, StandIn, Step, deliver};
-use crate::domain::{money::Money, states::ProviderKind};
+use crate::{clock::Clock, domain::money::Money};
 
 const AT_ONCE: usize = 16;
 
@@ -121,7 +121,7 @@ impl Scenario {
             }
             Self::BadSignature => {
                 // The payment is never made: only the forged word of it exists.
-                let forger = super::start(provider.kind(), &crate::service::Clock::default(), 0);
+                let forger = super::start(provider.name(), &toml::Table::new(), &Clock::default(), 0);
                 let forged = forger.map(|forger| forger.step(&forger.open(&sale), Step::Settle)).unwrap_or_default();
                 vec![send(
                     url,
@@ -135,13 +135,15 @@ impl Scenario {
     }
 
     /// What a correct handler has done by the end.
-    pub fn right_outcome(self, provider: ProviderKind) -> &'static str {
-        match (self, provider) {
-            (Self::Underpaid, _) => "nothing is delivered, and the owner hears of the short payment",
-            (Self::Late, ProviderKind::Btcpay) => "nothing is delivered until the owner accepts the late payment",
-            (Self::Refund, _) => "the order is delivered once, then revoked",
-            (Self::LostWebhook, _) => "polling the provider finds the payment, and the order is delivered once",
-            (Self::BadSignature, _) => "the request is refused, and nothing is stored or delivered",
+    pub fn right_outcome(self, provider: &dyn StandIn) -> &'static str {
+        match self {
+            Self::Underpaid => "nothing is delivered, and the owner hears of the short payment",
+            Self::Late if provider.holds_late_money() => {
+                "nothing is delivered until the owner accepts the late payment"
+            }
+            Self::Refund => "the order is delivered once, then revoked",
+            Self::LostWebhook => "polling the provider finds the payment, and the order is delivered once",
+            Self::BadSignature => "the request is refused, and nothing is stored or delivered",
             _ => "the order is delivered exactly once",
         }
     }

@@ -20,15 +20,11 @@ pub struct Mail {
 #[derive(Default)]
 pub struct Mailbox {
     pub mail: Vec<Mail>,
-    /// Hangs up before its greeting.
-    pub is_down: bool,
-    /// Hangs up when it is offered a message.
-    pub cuts_before_data: bool,
-    /// Keeps each message, then hangs up without saying so.
-    pub cuts_after_data: bool,
-    /// An address that it refuses for good.
-    pub refuses: Option<String>,
 }
+
+/// Is shown the client's line and the usual reply, and gives the reply to send, or None to hang up.
+/// The greeting answers an empty line, and a stored message answers `.`.
+type Intercept = dyn Fn(&str, &str) -> Option<String> + Send + Sync;
 
 pub struct Smtp {
     server: Server,
@@ -37,9 +33,13 @@ pub struct Smtp {
 
 impl Smtp {
     pub fn start() -> io::Result<Self> {
+        Self::intercepted(|_, reply| Some(reply.to_owned()))
+    }
+
+    pub fn intercepted(intercept: impl Fn(&str, &str) -> Option<String> + Send + Sync + 'static) -> io::Result<Self> {
         let mailbox = Arc::<Mutex<Mailbox>>::default();
         let own = Arc::clone(&mailbox);
-        Ok(Self { server: Server::tcp(0, move |stream| talk(&stream, &own))?, mailbox })
+        Ok(Self { server: Server::tcp(0, move |stream| talk(&stream, &own, &intercept))?, mailbox })
     }
 
     pub fn url(&self) -> String {
@@ -51,39 +51,35 @@ impl Smtp {
     }
 }
 
-fn talk(mut stream: &TcpStream, mailbox: &Mutex<Mailbox>) -> io::Result<()> {
-    if mailbox.lock().is_down {
-        return Ok(());
-    }
-    stream.write_all(b"220 sandbox\r\n")?;
-    let (mut lines, mut to) = (BufReader::new(stream).lines().map_while(Result::ok), Vec::new());
+fn talk(stream: &TcpStream, mailbox: &Mutex<Mailbox>, intercept: &Intercept) -> io::Result<()> {
+    // True if the usual reply was sent.
+    let answer = |line: &str, usual: &str| {
+        let reply = intercept(line, usual).ok_or(io::ErrorKind::ConnectionAborted)?;
+        (&*stream).write_all(format!("{reply}\r\n").as_bytes())?;
+        Ok::<_, io::Error>(reply == usual)
+    };
+    answer("", "220 sandbox")?;
+    let mut lines = BufReader::new(stream).lines().map_while(Result::ok);
+    let mut to = Vec::new();
     while let Some(line) = lines.next() {
-        let reply = match line.strip_prefix("RCPT TO:").map(|address| address.trim_matches(['<', '>'])) {
-            Some(address) if mailbox.lock().refuses.as_deref() == Some(address) => "550 no such user",
-            Some(address) => {
-                to.push(address.to_owned());
-                "250 ok"
+        if let Some(address) = line.strip_prefix("RCPT TO:") {
+            if answer(&line, "250 ok")? {
+                to.push(address.trim_matches(['<', '>']).to_owned());
             }
-            None if line == "DATA" && mailbox.lock().cuts_before_data => return Ok(()),
-            None if line == "DATA" => {
-                stream.write_all(b"354 go on\r\n")?;
-                let message = lines
-                    .by_ref()
-                    .take_while(|line| line != ".")
-                    .map(|line| format!("{}\n", line.strip_prefix('.').unwrap_or(&line)))
-                    .collect();
-                let mut mailbox = mailbox.lock();
-                mailbox.mail.push(Mail { to: std::mem::take(&mut to), message });
-                if mailbox.cuts_after_data {
-                    return Ok(());
-                }
-                "250 queued"
-            }
-            None if line == "QUIT" => return stream.write_all(b"221 bye\r\n"),
-            None if line.starts_with("EHLO") => "250-sandbox\r\n250-8BITMIME\r\n250 SMTPUTF8",
-            None => "250 ok",
-        };
-        stream.write_all(format!("{reply}\r\n").as_bytes())?;
+        } else if line == "DATA" {
+            answer(&line, "354 go on")?;
+            let body = lines.by_ref().take_while(|line| line != ".");
+            let message = body.map(|line| format!("{}\n", line.strip_prefix('.').unwrap_or(&line))).collect();
+            mailbox.lock().mail.push(Mail { to: std::mem::take(&mut to), message });
+            answer(".", "250 queued")?;
+        } else if line == "QUIT" {
+            answer(&line, "221 bye")?;
+            break;
+        } else if line.starts_with("EHLO") {
+            answer(&line, "250-sandbox\r\n250-8BITMIME\r\n250 SMTPUTF8")?;
+        } else {
+            answer(&line, "250 ok")?;
+        }
     }
     Ok(())
 }

@@ -11,7 +11,10 @@ use std::{
     thread,
 };
 
+use parking_lot::RwLock;
 use serde_json::Value;
+
+use crate::domain::time::Millis;
 
 const LONGEST_REQUEST: u64 = 16 << 20;
 
@@ -66,15 +69,26 @@ impl Response {
         Self { body: body.to_string(), ..Self::status(status) }.with_header("content-type", "application/json")
     }
 
+    /// Adds the server's time, as real servers do.
+    pub fn dated(self, now: Millis) -> Self {
+        let now = jiff::Timestamp::from_millisecond(now).unwrap_or_default();
+        let date = jiff::fmt::rfc2822::DateTimePrinter::new().timestamp_to_rfc9110_string(&now);
+        self.with_header("date", &date.unwrap_or_default())
+    }
+
     pub fn with_header(mut self, name: &str, value: &str) -> Self {
         self.headers += &format!("{name}: {value}\r\n");
         self
     }
 }
 
+/// Is given a request and a way to get its usual answer.
+type Intercept = Arc<dyn Fn(&Request, &dyn Fn() -> Response) -> Response + Send + Sync>;
+
 /// Accepts connections on loopback until it is dropped.
 pub struct Server {
     pub address: SocketAddr,
+    intercept: Arc<RwLock<Option<Intercept>>>,
     is_closed: Arc<AtomicBool>,
     thread: Option<thread::JoinHandle<()>>,
 }
@@ -91,11 +105,27 @@ impl Server {
                 thread::spawn(move || stream.set_nodelay(true).and_then(|()| talk(stream)));
             }
         });
-        Ok(Self { address, is_closed, thread: Some(thread) })
+        Ok(Self { address, intercept: Arc::default(), is_closed, thread: Some(thread) })
     }
 
     pub fn http(port: u16, handle: impl Fn(Request) -> Response + Send + Sync + 'static) -> io::Result<Self> {
-        Self::tcp(port, move |stream| speak_http(stream, &handle))
+        let intercept = Arc::<RwLock<Option<Intercept>>>::default();
+        let own = Arc::clone(&intercept);
+        let answer = move |request: Request| {
+            let intercept = own.read().clone();
+            match intercept {
+                Some(intercept) => intercept(&request, &|| handle(request.clone())),
+                None => handle(request),
+            }
+        };
+        let mut server = Self::tcp(port, move |stream| speak_http(stream, &answer))?;
+        server.intercept = intercept;
+        Ok(server)
+    }
+
+    /// Puts a function between an HTTP server and its clients, to watch or change what passes.
+    pub fn intercept(&self, intercept: impl Fn(&Request, &dyn Fn() -> Response) -> Response + Send + Sync + 'static) {
+        *self.intercept.write() = Some(Arc::new(intercept));
     }
 
     pub fn url(&self) -> String {

@@ -7,36 +7,59 @@ use rusqlite::{
 use rust_decimal::Decimal;
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::domain::{money::Money, states::*};
+use crate::domain::{
+    catalogue::KeySupply,
+    event::{EventReason, EventState},
+    intent::{IntentStatus, history::Outcome},
+    money::Money,
+    notice::NoticeKind,
+    order::OrderState,
+    payment::{PaymentState, Review, ledger::LedgerKind},
+    source::SourceId,
+    trigger::Trigger,
+};
 
 macro_rules! stored_by_name {
     ($($name:ty),+) => {$(
         impl ToSql for $name {
             fn to_sql(&self, parameter: Assign) -> rusqlite::Result<()> {
-                self.as_str().to_sql(parameter)
+                self.into_str().to_sql(parameter)
             }
         }
 
         impl FromSql for $name {
             fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
-                value.as_str()?.parse().map_err(|message: String| FromSqlError::Other(message.into()))
+                value.as_str()?.parse().map_err(|error| FromSqlError::Other(Box::new(error)))
             }
         }
     )+};
 }
 
 stored_by_name!(
-    ProviderKind,
+    EventReason,
     EventState,
-    PaymentState,
-    OrderState,
-    IntentState,
-    Review,
-    Trigger,
-    Category,
+    IntentStatus,
+    KeySupply,
     LedgerKind,
-    NoticeKind
+    NoticeKind,
+    OrderState,
+    Outcome,
+    PaymentState,
+    Review,
+    Trigger
 );
+
+impl ToSql for SourceId {
+    fn to_sql(&self, parameter: Assign) -> rusqlite::Result<()> {
+        self.0.to_sql(parameter)
+    }
+}
+
+impl FromSql for SourceId {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        value.as_i64().map(Self)
+    }
+}
 
 pub struct Json<T>(pub T);
 

@@ -1,18 +1,18 @@
 //! A transaction in progress, and what it saves up for its end: totals, wake-ups and log lines.
 
-use std::{cell::RefCell, collections::BTreeMap};
+use std::cell::RefCell;
 
-use rusqlite::{Connection, OptionalExtension, Params, Row, params, types::FromSql};
+use rusqlite::{Connection, OptionalExtension, Params, Row, types::FromSql};
 use rust_decimal::Decimal;
 
-use super::{Bells, Result};
-
-const DELIVERIES: &str = "deliveries";
+use super::{Result, Signals};
+use crate::domain::source::SourceId;
 
 pub(super) enum Deferred {
+    Delivery,
     Count { table: &'static str, state: &'static str, by: i64 },
     Takings { day: i64, currency: String, net: Decimal, sales: i64 },
-    LastEvent { source: String, seq: i64 },
+    LastEvent { source: SourceId, seq: i64 },
     WakeIntents,
     WakeEvents,
     Log(log::Level, String),
@@ -20,7 +20,7 @@ pub(super) enum Deferred {
 
 pub struct Db<'a> {
     pub(super) connection: &'a Connection,
-    deferred: RefCell<Vec<Deferred>>,
+    pub(super) deferred: RefCell<Vec<Deferred>>,
 }
 
 impl<'a> Db<'a> {
@@ -33,9 +33,26 @@ impl<'a> Db<'a> {
         Ok(self.connection.prepare_cached(sql)?.execute(params)?)
     }
 
+    pub(super) fn run(&self, sql: &str, params: impl Params) -> Result<()> {
+        self.execute(sql, params)?;
+        Ok(())
+    }
+
     /// Returns the new row's number, or None if a conflict kept it out.
     pub(super) fn insert(&self, sql: &str, params: impl Params) -> Result<Option<i64>> {
-        Ok((self.execute(sql, params)? == 1).then(|| self.connection.last_insert_rowid()))
+        if self.execute(sql, params)? == 0 {
+            return Ok(None);
+        }
+        Ok(Some(self.connection.last_insert_rowid()))
+    }
+
+    pub(super) fn exists(&self, sql: &str, params: impl Params) -> Result<bool> {
+        Ok(self.connection.prepare_cached(sql)?.exists(params)?)
+    }
+
+    /// 0 for no row.
+    pub(super) fn count(&self, sql: &str, params: impl Params) -> Result<i64> {
+        Ok(self.value(sql, params)?.unwrap_or(0))
     }
 
     pub(super) fn one<T>(
@@ -69,6 +86,7 @@ impl<'a> Db<'a> {
         self.deferred.borrow_mut().push(deferred);
     }
 
+    /// Keeps the totals by state up to date.
     pub(super) fn count_move(&self, table: &'static str, from: Option<&'static str>, to: &'static str) {
         if let Some(from) = from {
             self.defer(Deferred::Count { table, state: from, by: -1 });
@@ -76,12 +94,8 @@ impl<'a> Db<'a> {
         self.defer(Deferred::Count { table, state: to, by: 1 });
     }
 
-    pub(super) fn count_delivery(&self) {
-        self.count_move(DELIVERIES, None, "");
-    }
-
     pub(super) fn has_delivery(&self) -> bool {
-        self.deferred.borrow().iter().any(|deferred| matches!(deferred, Deferred::Count { table: DELIVERIES, .. }))
+        self.deferred.borrow().iter().any(|deferred| matches!(deferred, Deferred::Delivery))
     }
 
     /// Logs the line if, and when, the transaction commits.
@@ -99,64 +113,13 @@ impl<'a> Db<'a> {
         self.deferred.borrow_mut().truncate(mark);
     }
 
-    /// Writes each total once for the whole batch, and returns the database's new progress.
-    pub(super) fn flush_totals(&self) -> Result<i64> {
-        let deferred = self.deferred.borrow();
-        let mut counts = BTreeMap::<_, i64>::new();
-        let mut last_events = BTreeMap::new();
-        let mut takings = BTreeMap::<_, (Decimal, i64)>::new();
-        for deferred in deferred.iter() {
-            match deferred {
-                Deferred::Count { table, state, by } => *counts.entry((*table, *state)).or_default() += by,
-                Deferred::Takings { day, currency, net, sales } => {
-                    let total = takings.entry((*day, currency)).or_default();
-                    *total = (total.0.saturating_add(*net), total.1 + sales);
-                }
-                Deferred::LastEvent { source, seq } => _ = last_events.insert(source, seq),
-                _ => {}
-            }
-        }
-        for (source, seq) in last_events {
-            self.execute(
-                "INSERT INTO counts VALUES ('last event of ' || ?1, ?2) ON CONFLICT DO UPDATE SET total = ?2",
-                params![source, seq],
-            )?;
-        }
-        for ((table, state), by) in counts.into_iter().filter(|(_, by)| *by != 0) {
-            self.add_to_count(format!("{table}.{state}").trim_end_matches('.'), by)?;
-        }
-        for ((day, currency), (net, sales)) in takings {
-            self.add_to_daily_total(day, currency, net, sales)?;
-        }
-        self.add_to_count("progress", 1)?;
-        self.progress()
-    }
-
-    pub(super) fn add_to_count(&self, name: &str, by: i64) -> Result<()> {
-        self.execute(
-            "INSERT INTO counts VALUES (?1, ?2) ON CONFLICT DO UPDATE SET total = total + ?2",
-            params![name, by],
-        )
-        .map(drop)
-    }
-
-    /// Rises with every commit that changes something.
-    pub(super) fn progress(&self) -> Result<i64> {
-        Ok(self.value("SELECT total FROM counts WHERE name = 'progress'", [])?.unwrap_or(0))
-    }
-
-    /// By names such as `deliveries` and `orders.paid`.
-    pub fn counts(&self) -> Result<BTreeMap<String, i64>> {
-        Ok(self.all("SELECT name, total FROM counts", [], |row| row.try_into())?.into_iter().collect())
-    }
-
-    pub(super) fn announce(self, bells: &Bells) {
+    pub(super) fn after_commit(self, signals: &Signals) {
         let deferred = self.deferred.into_inner();
         if deferred.iter().any(|deferred| matches!(deferred, Deferred::WakeIntents)) {
-            bells.intents.ring();
+            signals.intents.notify();
         }
         if deferred.iter().any(|deferred| matches!(deferred, Deferred::WakeEvents)) {
-            bells.events.ring();
+            signals.events.notify();
         }
         // One record, and so one write, for all of a level's lines.
         for level in [log::Level::Info, log::Level::Warn] {

@@ -10,7 +10,7 @@ use std::{
 use rusqlite::{Connection, OpenFlags};
 use tempfile::TempPath;
 
-use super::{Db, Error, Result, Store, connection::schema_version, marker::Marker};
+use super::{Db, Error, Result, Store, marker::Marker, migrations::format_of};
 
 /// Keeps a second `serve`, or a `restore`, off the database for as long as it is held.
 pub struct ServerLock(#[expect(dead_code, reason = "held for its lock")] File);
@@ -70,13 +70,13 @@ pub fn replace_database(_lock: &ServerLock, database: &Path, backup: &Path, stam
     }
     copy.persist(database).map_err(|error| Error::file(database, error.error))?;
     sync(folder_of(database))?;
-    Ok(had_database.then_some(kept))
+    Ok(if had_database { Some(kept) } else { None })
 }
 
 fn open_ours(path: &Path) -> Result<Connection> {
     let connection = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)
         .map_err(|error| Error::file(path, error))?;
-    match schema_version(&connection, path)? {
+    match format_of(&connection, path)? {
         0 => Err(Error::file(path, "it is empty, not a paidonce database")),
         _ => Ok(connection),
     }

@@ -1,7 +1,6 @@
-//! Intents, their frozen payloads and their attempts.
+//! Intents, their frozen payloads and their history.
 
-use rusqlite::{Row, params};
-use serde::{Deserialize, Serialize};
+use rusqlite::{Row, params, types::FromSqlError};
 
 use super::{
     Db, Result,
@@ -9,74 +8,22 @@ use super::{
     db::Deferred,
 };
 use crate::domain::{
+    failure::Failure,
+    intent::{
+        Details, Doubt, Intent, IntentKind, IntentStatus, State,
+        history::{HistoryLine, Outcome},
+    },
     is_default,
-    money::Money,
-    states::{Category, IntentState, Trigger},
     time::Millis,
+    trigger::Trigger,
 };
 
-/// What an intent needs beyond its order and payment.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct IntentDetails {
-    #[serde(skip_serializing_if = "is_default")]
-    pub money: Option<Money>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub dispute: Option<String>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub failed_intent: Option<i64>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub notice: Option<i64>,
-    /// The address that a resend goes to.
-    #[serde(skip_serializing_if = "is_default")]
-    pub to: Option<String>,
-}
-
-#[derive(Clone)]
-pub struct NewIntent<'a> {
-    pub trigger: Trigger,
-    /// The trigger's name and the business id of what it is about.
-    pub subject: String,
-    pub order_seq: Option<i64>,
-    pub payment_seq: Option<i64>,
-    pub details: &'a IntentDetails,
-}
-
-#[derive(Clone, Debug)]
-pub struct Intent {
-    pub seq: i64,
-    pub effect: String,
-    pub trigger: Trigger,
-    pub subject: String,
-    pub order_seq: Option<i64>,
-    pub payment_seq: Option<i64>,
-    pub details: IntentDetails,
-    pub state: IntentState,
-    pub attempts: i64,
-    pub due_at: Option<Millis>,
-    pub doubt_at: Option<Millis>,
-    pub category: Option<Category>,
-    pub error: Option<String>,
-    pub created_at: Millis,
-}
-
-/// One line of an intent's or payment's story.
-pub struct Step {
-    pub at: Millis,
-    pub what: String,
-    pub detail: String,
-}
-
-impl Step {
-    pub(super) fn read(row: &Row) -> rusqlite::Result<Self> {
-        Ok(Self { at: row.get(0)?, what: row.get(1)?, detail: row.get(2)? })
-    }
-}
-
+// `state <> 'done'` in the queries below lets SQLite use the partial index.
 macro_rules! select {
     ($rest:literal) => {
         concat!(
-            "SELECT seq, effect, trigger, subject, order_seq, payment_seq, details, state, attempts, due_at, doubt_at, category, error, created_at FROM intents ",
+            "SELECT seq, lane, subject, trigger, details, order_seq, payment_seq, state, due_at, reason, error,
+                    attempts, doubt_at, retried_at, created_at FROM intents ",
             $rest
         )
     };
@@ -84,136 +31,179 @@ macro_rules! select {
 
 fn read(row: &Row) -> rusqlite::Result<Intent> {
     let mut columns = Columns::of(row);
+    let unreadable = || rusqlite::Error::from(FromSqlError::InvalidType);
     Ok(Intent {
         seq: columns.take()?,
-        effect: columns.take()?,
-        trigger: columns.take()?,
+        lane: columns.take()?,
         subject: columns.take()?,
+        kind: kind_from(columns.take()?, columns.take()?).ok_or_else(unreadable)?,
         order_seq: columns.take()?,
         payment_seq: columns.take()?,
-        details: columns.take::<Option<Json<_>>>()?.map(|json| json.0).unwrap_or_default(),
-        state: columns.take()?,
+        state: state_from(columns.take()?, columns.take()?, columns.take()?, columns.take()?).ok_or_else(unreadable)?,
         attempts: columns.take()?,
-        due_at: columns.take()?,
         doubt_at: columns.take()?,
-        category: columns.take()?,
-        error: columns.take()?,
+        retried_at: columns.take()?,
         created_at: columns.take()?,
     })
 }
 
-impl Db<'_> {
-    /// Due at once. None if this effect already has an intent for the subject.
-    pub fn insert_intent(&self, effect: &str, intent: &NewIntent, now: Millis) -> Result<Option<i64>> {
-        let details = (!is_default(intent.details)).then_some(Json(intent.details));
-        let inserted = self.insert(
-            "INSERT INTO intents (effect, trigger, subject, order_seq, payment_seq, details, state, due_at, created_at, updated_at)
-             VALUES (?1, ?2, ?3, ?4, ?5, ?6, 'pending', ?7, ?7, ?7) ON CONFLICT DO NOTHING",
-            params![effect, intent.trigger, intent.subject, intent.order_seq, intent.payment_seq, details, now],
-        )?;
-        if inserted.is_some() {
-            self.count_move("intents", None, IntentState::Pending.as_str());
-            self.defer(Deferred::WakeIntents);
-        }
-        Ok(inserted)
-    }
+fn kind_from(trigger: Option<Trigger>, details: Option<Json<Details>>) -> Option<IntentKind> {
+    let details = details.map(|json| json.0).unwrap_or_default();
+    Some(match trigger {
+        Some(trigger) => IntentKind::Effect(trigger, details),
+        None => IntentKind::Refund(details.money?),
+    })
+}
 
-    /// Stores `intent` if it is still in state `from`, and says whether it was.
-    pub fn update_intent(&self, intent: &Intent, from: IntentState, now: Millis) -> Result<bool> {
-        let Intent { seq, state, attempts, due_at, doubt_at, category, error, .. } = intent;
-        let changed = self.execute(
-            "UPDATE intents SET state = ?, attempts = ?, due_at = ?, doubt_at = ?, category = ?, error = ?, updated_at = ? WHERE seq = ? AND state = ?",
-            params![state, attempts, due_at, doubt_at, category, error, now, seq, from],
-        )?;
-        if changed == 1 {
-            self.count_move("intents", Some(from.as_str()), state.as_str());
-            if due_at.is_some_and(|due| due <= now) {
-                self.defer(Deferred::WakeIntents);
-            }
-        }
-        Ok(changed == 1)
-    }
+fn state_from(
+    status: IntentStatus,
+    due_at: Option<Millis>,
+    reason: Option<String>,
+    error: Option<String>,
+) -> Option<State> {
+    let reason = reason.unwrap_or_default();
+    let failure = reason.parse().ok().map(|kind| Failure::new(kind, error.unwrap_or_default()));
+    Some(match (status, due_at) {
+        (IntentStatus::Pending, Some(at)) => State::Due { at, last_failure: failure },
+        (IntentStatus::Pending, None) => State::Waiting(reason.parse().ok()?),
+        (IntentStatus::Running, _) => State::Running,
+        (IntentStatus::Done, _) => State::Done,
+        (IntentStatus::Failed, _) => State::Failed(failure?),
+        (IntentStatus::Unknown, _) => State::Unknown(failure.map_or(Doubt::OlderCopy, Doubt::Attempt)),
+        (IntentStatus::Cancelled, _) => State::Cancelled(reason.parse().ok()?),
+    })
+}
 
-    pub fn intent(&self, seq: i64) -> Result<Option<Intent>> {
-        self.one(select!("WHERE seq = ?"), [seq], read)
-    }
+/// Stores a new intent and gives it its row number. False if its lane has one for the subject already.
+pub fn insert(db: &Db, intent: &mut Intent) -> Result<bool> {
+    let details = match &intent.kind {
+        IntentKind::Effect(_, details) => details.clone(),
+        IntentKind::Refund(amount) => Details { money: Some(amount.clone()), ..Details::default() },
+    };
+    let details = if is_default(&details) { None } else { Some(Json(details)) };
+    let Intent { lane, subject, order_seq, payment_seq, created_at, .. } = &*intent;
+    let inserted = db.insert(
+        "INSERT INTO intents (lane, subject, trigger, details, order_seq, payment_seq, state, due_at, created_at, updated_at)
+         VALUES (?1, ?2, ?3, ?4, ?5, ?6, 'pending', ?7, ?7, ?7) ON CONFLICT DO NOTHING",
+        params![lane, subject, intent.trigger(), details, order_seq, payment_seq, created_at],
+    )?;
+    let Some(seq) = inserted else { return Ok(false) };
+    intent.seq = seq;
+    db.count_move("intents", None, IntentStatus::Pending.into_str());
+    db.defer(Deferred::WakeIntents);
+    Ok(true)
+}
 
-    pub fn intents_of_order(&self, order_seq: i64) -> Result<Vec<Intent>> {
-        self.all(select!("WHERE order_seq = ? ORDER BY seq"), [order_seq], read)
+/// Stores a transition. False if the intent's status is no longer `from`.
+pub fn update(db: &Db, intent: &Intent, from: IntentStatus, now: Millis) -> Result<bool> {
+    let Intent { seq, state, attempts, doubt_at, retried_at, .. } = intent;
+    let (status, due_at) = (state.status(), state.next_attempt_at());
+    let error = state.failure().map(|failure| &failure.message);
+    let changed = db.execute(
+        "UPDATE intents SET state = ?, due_at = ?, reason = ?, error = ?, attempts = ?, doubt_at = ?, retried_at = ?, updated_at = ?
+         WHERE seq = ? AND state = ?",
+        params![status, due_at, state.category(), error, attempts, doubt_at, retried_at, now, seq, from],
+    )?;
+    if changed == 0 {
+        return Ok(false);
     }
+    db.count_move("intents", Some(from.into_str()), status.into_str());
+    if due_at.is_some_and(|due| due <= now) {
+        db.defer(Deferred::WakeIntents);
+    }
+    Ok(true)
+}
 
-    pub fn intents_of_payment(&self, payment_seq: i64) -> Result<Vec<Intent>> {
-        self.all(select!("WHERE payment_seq = ? ORDER BY seq"), [payment_seq], read)
-    }
+/// A payment takes its intents along when it moves to another order.
+pub fn move_with_payment(db: &Db, payment_seq: i64, order_seq: Option<i64>) -> Result<()> {
+    db.run("UPDATE intents SET order_seq = ? WHERE payment_seq = ?", params![order_seq, payment_seq])
+}
 
-    /// For any state but `done`.
-    pub fn intents_in(&self, state: IntentState) -> Result<Vec<i64>> {
-        self.values("SELECT seq FROM intents WHERE state <> 'done' AND state = ?", [state])
-    }
+pub fn get(db: &Db, seq: i64) -> Result<Option<Intent>> {
+    db.one(select!("WHERE seq = ?"), [seq], read)
+}
 
-    pub fn due_intents(&self, effect: &str, now: Millis, limit: usize) -> Result<Vec<Intent>> {
-        let sql = select!(
-            "WHERE state <> 'done' AND state = 'pending' AND effect = ? AND due_at <= ? ORDER BY due_at LIMIT ?"
-        );
-        self.all(sql, params![effect, now, limit as i64], read)
-    }
+/// Those about the order and those about its payments, oldest first.
+pub fn of_order(db: &Db, order_seq: i64) -> Result<Vec<Intent>> {
+    db.all(select!("WHERE order_seq = ? ORDER BY seq"), [order_seq], read)
+}
 
-    /// Each effect that has pending intents, with the time at which its first is due. One index seek per effect.
-    pub fn next_due_by_effect(&self) -> Result<Vec<(String, Millis)>> {
-        let sql = "SELECT effect, due_at FROM intents WHERE state <> 'done' AND state = 'pending' AND effect > ? ORDER BY effect LIMIT 1";
-        let first_due = "SELECT due_at FROM intents WHERE state <> 'done' AND state = 'pending' AND effect = ? AND due_at IS NOT NULL ORDER BY due_at";
-        let (mut found, mut last) = (Vec::new(), String::new());
-        while let Some(effect) = self.value::<String>(sql, [&last])? {
-            found.extend(self.value(first_due, [&effect])?.map(|due| (effect.clone(), due)));
-            last = effect;
-        }
-        Ok(found)
-    }
+pub fn of_payment(db: &Db, payment_seq: i64) -> Result<Vec<Intent>> {
+    db.all(select!("WHERE payment_seq = ? ORDER BY seq"), [payment_seq], read)
+}
 
-    pub fn has_intents_under_way(&self, effect: &str) -> Result<bool> {
-        let sql = "SELECT 1 FROM intents WHERE state <> 'done' AND state IN ('pending', 'running') AND effect = ?";
-        Ok(self.value::<i64>(sql, [effect])?.is_some())
-    }
+/// The other unfinished intents of the same lane and order, oldest first.
+pub fn siblings(db: &Db, intent: &Intent) -> Result<Vec<Intent>> {
+    let sql = select!(
+        "INDEXED BY intents_of_order WHERE order_seq = ? AND lane = ? AND seq <> ? AND state <> 'done' AND state <> 'cancelled'"
+    );
+    let mut siblings = db.all(sql, params![intent.order_seq, intent.lane, intent.seq], read)?;
+    // Nearly always there are none, and SQLite would set up a sorter all the same.
+    siblings.sort_by_key(|sibling| sibling.seq);
+    Ok(siblings)
+}
 
-    pub fn parked_intents(&self, effect: &str) -> Result<Vec<Intent>> {
-        self.all(
-            select!("WHERE state <> 'done' AND state = 'pending' AND effect = ? AND due_at IS NULL"),
-            [effect],
-            read,
-        )
-    }
+/// For any status but `done`.
+pub fn seqs_with_status(db: &Db, status: IntentStatus) -> Result<Vec<i64>> {
+    db.values("SELECT seq FROM intents WHERE state <> 'done' AND state = ?", [status])
+}
 
-    pub fn effects_with_pending_intents(&self) -> Result<Vec<String>> {
-        self.values("SELECT DISTINCT effect FROM intents WHERE state <> 'done' AND state = 'pending'", [])
-    }
+pub fn due(db: &Db, lane: &str, now: Millis, limit: usize) -> Result<Vec<Intent>> {
+    let sql =
+        select!("WHERE state <> 'done' AND state = 'pending' AND lane = ? AND due_at <= ? ORDER BY due_at LIMIT ?");
+    db.all(sql, params![lane, now, limit as i64], read)
+}
 
-    pub fn oldest_pending_intent(&self) -> Result<Option<Millis>> {
-        let sql = "SELECT created_at FROM intents WHERE seq = (SELECT min(+seq) FROM intents WHERE state <> 'done' AND state = 'pending')";
-        self.value(sql, [])
-    }
+pub fn waiting(db: &Db, lane: &str) -> Result<Vec<Intent>> {
+    db.all(select!("WHERE state <> 'done' AND state = 'pending' AND lane = ? AND due_at IS NULL"), [lane], read)
+}
 
-    pub fn payload(&self, intent_seq: i64) -> Result<Option<String>> {
-        self.value("SELECT payload FROM payloads WHERE intent_seq = ?", [intent_seq])
+/// Takes one index seek for each lane, however many intents wait.
+pub fn pending_lanes(db: &Db) -> Result<Vec<String>> {
+    let sql = "SELECT lane FROM intents WHERE state <> 'done' AND state = 'pending' AND lane > ? ORDER BY lane LIMIT 1";
+    let mut lanes: Vec<String> = Vec::new();
+    while let Some(lane) = db.value(sql, [lanes.last().map_or("", String::as_str)])? {
+        lanes.push(lane);
     }
+    Ok(lanes)
+}
 
-    pub fn freeze_payload(&self, intent_seq: i64, payload: &str) -> Result<()> {
-        self.execute("INSERT INTO payloads VALUES (?, ?)", params![intent_seq, payload]).map(drop)
-    }
+pub fn first_due_at(db: &Db, lane: &str) -> Result<Option<Millis>> {
+    let sql =
+        "SELECT due_at FROM intents WHERE state <> 'done' AND state = 'pending' AND lane = ? AND due_at IS NOT NULL
+               ORDER BY due_at";
+    db.value(sql, [lane])
+}
 
-    pub fn drop_payload(&self, intent_seq: i64) -> Result<()> {
-        self.execute("DELETE FROM payloads WHERE intent_seq = ?", [intent_seq]).map(drop)
-    }
+pub fn has_any_under_way(db: &Db, lane: &str) -> Result<bool> {
+    db.exists("SELECT 1 FROM intents WHERE state <> 'done' AND state IN ('pending', 'running') AND lane = ?", [lane])
+}
 
-    pub fn record_attempt(&self, intent_seq: i64, outcome: &str, detail: &str, at: Millis) -> Result<()> {
-        let sql = "INSERT INTO attempts VALUES (?1, (SELECT coalesce(max(number), 0) + 1 FROM attempts WHERE intent_seq = ?1), ?2, ?3, ?4)";
-        self.execute(sql, params![intent_seq, at, outcome, detail]).map(drop)
-    }
+pub fn oldest_pending_since(db: &Db) -> Result<Option<Millis>> {
+    let sql = "SELECT created_at FROM intents
+               WHERE seq = (SELECT min(+seq) FROM intents WHERE state <> 'done' AND state = 'pending')";
+    db.value(sql, [])
+}
 
-    pub fn attempts(&self, intent_seq: i64) -> Result<Vec<Step>> {
-        self.all(
-            "SELECT at, outcome, detail FROM attempts WHERE intent_seq = ? ORDER BY number",
-            [intent_seq],
-            Step::read,
-        )
-    }
+pub fn frozen_payload(db: &Db, seq: i64) -> Result<Option<String>> {
+    db.value("SELECT payload FROM payloads WHERE intent_seq = ?", [seq])
+}
+
+pub fn freeze_payload(db: &Db, seq: i64, payload: &str) -> Result<()> {
+    db.run("INSERT INTO payloads VALUES (?, ?)", params![seq, payload])
+}
+
+pub fn drop_payload(db: &Db, seq: i64) -> Result<()> {
+    db.run("DELETE FROM payloads WHERE intent_seq = ?", [seq])
+}
+
+pub fn add_history(db: &Db, seq: i64, outcome: Outcome, detail: &str, at: Millis) -> Result<()> {
+    let sql = "INSERT INTO attempts
+               VALUES (?1, (SELECT coalesce(max(number), 0) + 1 FROM attempts WHERE intent_seq = ?1), ?2, ?3, ?4)";
+    db.run(sql, params![seq, at, outcome, detail])
+}
+
+pub fn history(db: &Db, seq: i64) -> Result<Vec<HistoryLine>> {
+    let read = |row: &Row| Ok(HistoryLine { at: row.get(0)?, outcome: row.get(1)?, detail: row.get(2)? });
+    db.all("SELECT at, outcome, detail FROM attempts WHERE intent_seq = ? ORDER BY number", [seq], read)
 }

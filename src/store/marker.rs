@@ -9,7 +9,7 @@ use std::{
 };
 
 use super::{Error, Result};
-use crate::domain::ids::Installation;
+use crate::domain::ids::InstallationSecret;
 
 pub struct Marker {
     file: File,
@@ -48,7 +48,7 @@ impl Marker {
         Ok(progress.parse().ok().map(|progress| Recorded { fingerprint, progress, is_copy }))
     }
 
-    pub fn open(database: &Path, installation: &Installation) -> Result<Self> {
+    pub fn open(database: &Path, installation: &InstallationSecret) -> Result<Self> {
         let path = path_beside(database);
         let file = OpenOptions::new().write(true).create(true).truncate(false).mode(0o600).open(&path);
         let file = file.map_err(|error| Error::file(&path, error))?;
@@ -58,7 +58,7 @@ impl Marker {
     /// Makes whichever database comes next count as restored.
     pub fn disown(database: &Path) -> Result<()> {
         let progress = Self::read(database)?.map_or(0, |recorded| recorded.progress);
-        Self::open(database, &Installation([0; 32]))?.write_durably(progress)
+        Self::open(database, &InstallationSecret([0; 32]))?.write_durably(progress)
     }
 
     fn line(&self, progress: i64) -> String {

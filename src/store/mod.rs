@@ -1,22 +1,27 @@
-//! The database. This is the only code that names rusqlite.
+//! The database. This is the only code that names rusqlite. Each table has a module of functions over a `Db`.
 
 mod checkpoints;
 mod columns;
 mod connection;
 mod db;
-mod events;
+pub mod entitlements;
+pub mod events;
 mod files;
-mod goods;
-mod installation;
-mod intents;
-mod ledger;
+pub mod installation;
+pub mod intents;
+pub mod keys;
+pub mod ledger;
 mod marker;
-mod notices;
-mod orders;
-mod payments;
-mod retention;
-mod search;
-mod sources;
+mod migrations;
+pub mod notices;
+pub mod orders;
+pub mod payments;
+pub mod products;
+pub mod retention;
+pub mod search;
+mod signal;
+pub mod sources;
+pub mod totals;
 mod writer;
 
 use std::{
@@ -26,20 +31,14 @@ use std::{
 };
 
 pub use db::Db;
-pub use events::{Event, EventStatus, NewEvent};
 pub use files::{ServerLock, replace_database, verify_backup};
-pub use goods::{DownloadUse, LicenceKey};
-pub use intents::{Intent, IntentDetails, NewIntent, Step};
-pub use ledger::{DailyTotal, LedgerRow};
-pub use notices::Notice;
 use r2d2_sqlite::SqliteConnectionManager;
 use scheduled_thread_pool::ScheduledThreadPool;
-pub use search::{Filter, Listing};
-pub use sources::{Cursor, SourceRow};
-pub use writer::{Bell, Bells, Pending};
+pub use signal::{Signal, Signals};
+pub use writer::Pending;
 
 use self::{checkpoints::Checkpoints, marker::Marker, writer::Writer};
-use crate::domain::ids::Installation;
+use crate::domain::ids::InstallationSecret;
 
 const READERS: u32 = 4;
 
@@ -66,8 +65,8 @@ impl Error {
 }
 
 pub struct Store {
-    pub installation: Installation,
-    pub bells: Arc<Bells>,
+    pub installation: InstallationSecret,
+    pub signals: Arc<Signals>,
     /// Set if the file was found to be an older copy: the progress that the marker held.
     pub found_restored: Option<i64>,
     path: PathBuf,
@@ -77,7 +76,8 @@ pub struct Store {
 
 impl Store {
     /// Creates or migrates the file. If it is `found_restored`, the first write must deal with that.
-    pub fn open(path: &Path) -> Result<Self> {
+    /// `lock` is the server's, if the caller holds it.
+    pub fn open(path: &Path, lock: Option<&ServerLock>) -> Result<Self> {
         // A server that is stopped leaves its log empty.
         let was_in_use = !files::is_missing_or_empty(&files::with_suffix(path, "-wal"));
         // The marker is read first: another process may be committing, and it writes the marker second.
@@ -88,8 +88,17 @@ impl Store {
             return Err(Error::file(path, format!("it is gone, though its marker shows that it held records; {mend}")));
         }
         let mut connection = connection::open_writer(path)?;
-        let is_new = connection::migrate(&mut connection, path)?;
-        let (installation, progress) = Db::new(&connection).identity()?;
+        let is_new = match (migrations::format_of(&connection, path)?, lock) {
+            (migrations::FORMAT, _) => false,
+            (0, _) | (_, Some(_)) => migrations::migrate(&mut connection, path)?,
+            (_, None) => {
+                // An older server may be running, and its tables must not change under it.
+                let _lock = ServerLock::take(path)?;
+                migrations::migrate(&mut connection, path)?
+            }
+        };
+        let installation = installation::secret(&Db::new(&connection))?;
+        let progress = totals::progress(&Db::new(&connection))?;
         let marker = Marker::open(path, &installation)?;
         let found_restored = match recorded {
             _ if is_new => marker.write_durably(progress).map(|()| None)?,
@@ -100,7 +109,8 @@ impl Store {
             Some(seen) if seen.is_copy && was_in_use => Some(seen.progress),
             Some(seen) if seen.is_copy => marker.write_durably(progress).map(|()| None)?,
             Some(_) => None,
-            None => (progress > 0).then_some(0),
+            None if progress > 0 => Some(0),
+            None => None,
         };
         let readers = r2d2::Pool::builder()
             .max_size(READERS)
@@ -109,11 +119,11 @@ impl Store {
             .test_on_check_out(false)
             .connection_timeout(Duration::from_secs(5))
             .build_unchecked(SqliteConnectionManager::file(path).with_init(connection::prepare_reader));
-        let bells = Arc::new(Bells::default());
+        let signals = Arc::new(Signals::default());
         let writer = Checkpoints::start(path)
-            .and_then(|checkpoints| Writer::start(connection, marker, checkpoints, Arc::clone(&bells)))
+            .and_then(|checkpoints| Writer::start(connection, marker, checkpoints, Arc::clone(&signals)))
             .map_err(|error| Error::file(path, error))?;
-        Ok(Self { installation, bells, found_restored, path: path.to_owned(), readers, writer })
+        Ok(Self { installation, signals, found_restored, path: path.to_owned(), readers, writer })
     }
 
     /// Runs `query` on one consistent snapshot.

@@ -1,78 +1,79 @@
-//! Things for the owner that no payment or intent stands for. Each subject has at most one open notice of a kind.
+//! Notices for the owner, and whether each has been alerted of.
 
 use rusqlite::{Row, params};
 
 use super::{Db, Result, columns::Columns};
-use crate::domain::{states::NoticeKind, time::Millis};
+use crate::domain::{
+    notice::{Notice, NoticeKind},
+    time::Millis,
+};
 
 #[derive(Clone, Debug)]
-pub struct Notice {
+pub struct StoredNotice {
     pub seq: i64,
-    pub kind: NoticeKind,
-    pub subject: String,
-    pub message: String,
-    pub order_seq: Option<i64>,
     pub opened_at: Millis,
+    pub notice: Notice,
 }
 
 macro_rules! select {
     ($rest:literal) => {
-        concat!("SELECT seq, kind, subject, message, order_seq, opened_at FROM notices ", $rest)
+        concat!("SELECT seq, opened_at, kind, subject, message, order_seq FROM notices ", $rest)
     };
 }
 
-fn read(row: &Row) -> rusqlite::Result<Notice> {
+fn read(row: &Row) -> rusqlite::Result<StoredNotice> {
     let mut columns = Columns::of(row);
-    Ok(Notice {
+    Ok(StoredNotice {
         seq: columns.take()?,
-        kind: columns.take()?,
-        subject: columns.take()?,
-        message: columns.take()?,
-        order_seq: columns.take()?,
         opened_at: columns.take()?,
+        notice: Notice {
+            kind: columns.take()?,
+            subject: columns.take()?,
+            message: columns.take()?,
+            order_seq: columns.take()?,
+        },
     })
 }
 
-impl Db<'_> {
-    /// One that is open already only takes the new message, so it alerts once however long it lasts.
-    pub fn open_notice(&self, notice: &Notice, alert_at: Option<Millis>) -> Result<()> {
-        let Notice { kind, subject, message, order_seq, opened_at, .. } = notice;
-        self.execute(
-            "INSERT INTO notices (kind, subject, message, order_seq, opened_at, alert_at) VALUES (?1, ?2, ?3, ?4, ?5, ?6)
-             ON CONFLICT DO UPDATE SET message = ?3 WHERE message <> ?3",
-            params![kind, subject, message, order_seq, opened_at, alert_at],
-        )
-        .map(drop)
-    }
+/// One that is open already only takes the new message, so it alerts once however long it lasts.
+pub fn open(db: &Db, notice: &Notice, now: Millis, alert_at: Option<Millis>) -> Result<()> {
+    let Notice { kind, subject, message, order_seq } = notice;
+    db.run(
+        "INSERT INTO notices (kind, subject, message, order_seq, opened_at, alert_at) VALUES (?1, ?2, ?3, ?4, ?5, ?6)
+         ON CONFLICT DO UPDATE SET message = ?3 WHERE message <> ?3",
+        params![kind, subject, message, order_seq, now, alert_at],
+    )
+}
 
-    /// True if one was open.
-    pub fn close_notice(&self, kind: NoticeKind, subject: &str, now: Millis) -> Result<bool> {
-        let sql =
-            "UPDATE notices SET closed_at = ?, alert_at = NULL WHERE kind = ? AND subject = ? AND closed_at IS NULL";
-        Ok(self.execute(sql, params![now, kind, subject])? == 1)
-    }
+pub fn close(db: &Db, kind: NoticeKind, subject: &str, now: Millis) -> Result<()> {
+    let sql = "UPDATE notices SET closed_at = ?, alert_at = NULL WHERE kind = ? AND subject = ? AND closed_at IS NULL";
+    db.run(sql, params![now, kind, subject])
+}
 
-    pub fn notice(&self, seq: i64) -> Result<Option<Notice>> {
-        self.one(select!("WHERE seq = ?"), [seq], read)
-    }
+pub fn get(db: &Db, seq: i64) -> Result<Option<StoredNotice>> {
+    db.one(select!("WHERE seq = ?"), [seq], read)
+}
 
-    pub fn open_notice_about(&self, kind: NoticeKind, subject: &str) -> Result<Option<Notice>> {
-        self.one(select!("WHERE kind = ? AND subject = ? AND closed_at IS NULL"), params![kind, subject], read)
-    }
+pub fn open_about(db: &Db, kind: NoticeKind, subject: &str) -> Result<Option<StoredNotice>> {
+    db.one(select!("WHERE kind = ? AND subject = ? AND closed_at IS NULL"), params![kind, subject], read)
+}
 
-    pub fn open_notices(&self, kind: NoticeKind, limit: usize) -> Result<Vec<Notice>> {
-        self.all(select!("WHERE kind = ? AND closed_at IS NULL LIMIT ?"), params![kind, limit as i64], read)
-    }
+pub fn open_of_kind(db: &Db, kind: NoticeKind, limit: usize) -> Result<Vec<StoredNotice>> {
+    db.all(select!("WHERE kind = ? AND closed_at IS NULL LIMIT ?"), params![kind, limit as i64], read)
+}
 
-    pub fn count_open_notices(&self) -> Result<i64> {
-        Ok(self.value("SELECT count(*) FROM notices WHERE closed_at IS NULL", [])?.unwrap_or(0))
-    }
+pub fn count_open(db: &Db, kind: NoticeKind) -> Result<i64> {
+    db.count("SELECT count(*) FROM notices WHERE kind = ? AND closed_at IS NULL", [kind])
+}
 
-    pub fn notices_due_an_alert(&self, now: Millis, limit: usize) -> Result<Vec<Notice>> {
-        self.all(select!("WHERE alert_at <= ? LIMIT ?"), params![now, limit as i64], read)
-    }
+pub fn due_an_alert(db: &Db, now: Millis, limit: usize) -> Result<Vec<StoredNotice>> {
+    db.all(select!("WHERE alert_at <= ? LIMIT ?"), params![now, limit as i64], read)
+}
 
-    pub fn mark_notice_alerted(&self, seq: i64) -> Result<()> {
-        self.execute("UPDATE notices SET alert_at = NULL WHERE seq = ?", [seq]).map(drop)
-    }
+pub fn mark_alerted(db: &Db, seq: i64) -> Result<()> {
+    db.run("UPDATE notices SET alert_at = NULL WHERE seq = ?", [seq])
+}
+
+pub fn was_ever_opened(db: &Db, kind: NoticeKind, subject: &str) -> Result<bool> {
+    db.exists("SELECT 1 FROM notices WHERE kind = ? AND subject = ?", params![kind, subject])
 }

@@ -3,21 +3,27 @@
 use rusqlite::{Row, params};
 
 use super::{
-    Db, Result, Step,
+    Db, Result,
     columns::{Columns, Json},
 };
 use crate::domain::{
-    facts::value,
-    order::Order,
-    payment::Payment,
-    states::{ProviderKind, Review},
+    payment::{Payment, Review},
     time::Millis,
 };
+
+/// One line of a payment's history.
+pub struct DecisionLine {
+    pub at: Millis,
+    pub by_owner: bool,
+    pub cause: String,
+    pub outcome: String,
+}
 
 macro_rules! select {
     ($rest:literal) => {
         concat!(
-            "SELECT seq, id, provider, source, state, order_seq, spent, review, note, alert_at, facts, standing, first_seen_at, updated_at FROM payments ",
+            "SELECT seq, id, provider, source_seq, state, order_seq, spent, review, note, alert_at, facts, assessment,
+                    first_seen_at, updated_at FROM payments ",
             $rest
         )
     };
@@ -37,121 +43,123 @@ fn read(row: &Row) -> rusqlite::Result<Payment> {
         note: columns.take()?,
         alert_at: columns.take()?,
         facts: columns.json()?,
-        standing: columns.json()?,
+        assessment: columns.json()?,
         first_seen_at: columns.take()?,
         updated_at: columns.take()?,
     })
 }
 
-impl Db<'_> {
-    pub fn payment(&self, seq: i64) -> Result<Option<Payment>> {
-        self.one(select!("WHERE seq = ?"), [seq], read)
-    }
+pub fn get(db: &Db, seq: i64) -> Result<Option<Payment>> {
+    db.one(select!("WHERE seq = ?"), [seq], read)
+}
 
-    pub fn payment_at(&self, provider: ProviderKind, id: &str) -> Result<Option<Payment>> {
-        self.one(select!("WHERE id = ? AND provider = ?"), params![id, provider], read)
-    }
+pub fn by_id(db: &Db, provider: &str, id: &str) -> Result<Option<Payment>> {
+    db.one(select!("WHERE id = ? AND provider = ?"), [id, provider], read)
+}
 
-    /// By its own id or its Checkout Session's. A session can also be a payment of its own, which then gives way.
-    pub fn payment_known_as(&self, id: &str) -> Result<Option<Payment>> {
-        self.one(select!("WHERE id = ?1 OR checkout_id = ?1 ORDER BY spent DESC, id = ?1"), [id], read)
-    }
+/// Those of any provider that have this id or this checkout, likeliest first.
+/// A checkout can be stored as a payment of its own, and then gives way to the payment that it led to.
+pub fn known_as(db: &Db, id: &str) -> Result<Vec<Payment>> {
+    db.all(select!("WHERE id = ?1 OR checkout_id = ?1 ORDER BY spent DESC, id = ?1"), [id], read)
+}
 
-    pub fn payer_of(&self, order: &Order) -> Result<Option<Payment>> {
-        self.one(
-            select!("INDEXED BY payments_by_order WHERE order_seq = ? AND id = ?"),
-            params![order.seq, order.paid_by],
-            read,
-        )
-    }
+pub fn by_checkout(db: &Db, provider: &str, checkout_id: &str) -> Result<Option<Payment>> {
+    let is_it =
+        |payment: &Payment| payment.provider == provider && payment.facts.checkout_id.as_deref() == Some(checkout_id);
+    Ok(known_as(db, checkout_id)?.into_iter().find(is_it))
+}
 
-    pub fn payments_of_order(&self, order_seq: i64) -> Result<Vec<Payment>> {
-        self.all(select!("WHERE order_seq = ? ORDER BY seq"), [order_seq], read)
-    }
+pub fn of_order(db: &Db, order_seq: i64) -> Result<Vec<Payment>> {
+    db.all(select!("WHERE order_seq = ? ORDER BY seq"), [order_seq], read)
+}
 
-    /// Leaves out abandoned ones, which anyone can make in any number and which decide nothing.
-    pub fn payments_that_count(&self, order_seq: i64) -> Result<Vec<Payment>> {
-        let sql = select!(
-            "WHERE order_seq = ? AND (review IS NOT NULL OR (state <> 'pending' AND state <> 'failed')) ORDER BY seq"
-        );
-        self.all(sql, [order_seq], read)
-    }
+/// Leaves out abandoned checkouts, which anyone can make in any number and which decide nothing.
+pub fn that_count(db: &Db, order_seq: i64) -> Result<Vec<Payment>> {
+    let sql = select!(
+        "WHERE order_seq = ? AND (review IS NOT NULL OR (state <> 'pending' AND state <> 'failed')) ORDER BY seq"
+    );
+    db.all(sql, [order_seq], read)
+}
 
-    pub fn unspent_payments_claiming(&self, order_id: &str) -> Result<Vec<i64>> {
-        self.values("SELECT seq FROM payments WHERE open_claim = ? ORDER BY seq", [order_id])
-    }
+/// Those that name the order and have paid no other.
+pub fn seqs_claiming(db: &Db, order_id: &str) -> Result<Vec<i64>> {
+    db.values("SELECT seq FROM payments WHERE open_claim = ? ORDER BY seq", [order_id])
+}
 
-    pub fn payments_due_an_alert(&self, now: Millis, limit: usize) -> Result<Vec<Payment>> {
-        self.all(select!("WHERE alert_at <= ? LIMIT ?"), params![now, limit as i64], read)
-    }
+pub fn seqs_held_for(db: &Db, review: Review) -> Result<Vec<i64>> {
+    db.values(
+        "SELECT seq FROM payments INDEXED BY payments_in_review WHERE review IS NOT NULL AND review = ?",
+        [review],
+    )
+}
 
-    pub fn payments_held_for(&self, review: Review) -> Result<Vec<i64>> {
-        self.values(
-            "SELECT seq FROM payments INDEXED BY payments_in_review WHERE review IS NOT NULL AND review = ?",
-            [review],
-        )
-    }
+pub fn due_an_alert(db: &Db, now: Millis, limit: usize) -> Result<Vec<Payment>> {
+    db.all(select!("WHERE alert_at <= ? LIMIT ?"), params![now, limit as i64], read)
+}
 
-    pub fn payment_of_refund(&self, refund_id: &str) -> Result<Option<Payment>> {
-        self.one(select!("JOIN refund_links ON payment_seq = seq WHERE refund_id = ?"), [refund_id], read)
-    }
+pub fn by_refund(db: &Db, provider: &str, refund_id: &str) -> Result<Option<Payment>> {
+    let sql = select!("JOIN refund_links ON payment_seq = seq WHERE refund_id = ? AND provider = ?");
+    db.one(sql, [refund_id, provider], read)
+}
 
-    /// Inserts it and gives it its row number, or updates what was `stored`.
-    pub fn save_payment(&self, payment: &mut Payment, stored: Option<&Payment>) -> Result<()> {
-        let Payment { id, provider, source, state, order_seq, spent, review, note, alert_at, facts, standing, .. } =
-            &*payment;
-        let open_claim = facts.claim.as_ref().filter(|_| !spent).map(|claim| &claim.order_id);
-        let changing = params![
-            state,
-            order_seq,
-            spent,
-            review,
-            note,
-            alert_at,
-            Json(facts),
-            Json(standing),
-            payment.updated_at,
-            open_claim,
-            facts.checkout_id,
-            value(&facts.email)
-        ];
-        let seq = if let Some(stored) = stored {
-            self.execute(
-                "UPDATE payments SET state = ?, order_seq = ?, spent = ?, review = ?, note = ?, alert_at = ?, facts = ?, standing = ?,
-                        updated_at = ?, open_claim = ?, checkout_id = ?, email = ? WHERE seq = ?",
-                &*[changing, params![stored.seq]].concat(),
-            )?;
-            stored.seq
-        } else {
-            self.execute(
-                "INSERT INTO payments (state, order_seq, spent, review, note, alert_at, facts, standing, updated_at, open_claim, checkout_id, email,
-                        id, provider, source, first_seen_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                &*[changing, params![id, provider, source, payment.first_seen_at]].concat(),
-            )?;
-            self.connection.last_insert_rowid()
-        };
-        for refund_id in facts.refunds.keys() {
-            self.execute("INSERT INTO refund_links VALUES (?, ?) ON CONFLICT DO NOTHING", params![refund_id, seq])?;
-        }
-        self.count_move("payments", stored.map(|stored| stored.state.as_str()), state.as_str());
-        payment.seq = seq;
-        Ok(())
+/// Updates what was `stored`, or inserts the payment and gives it its row number.
+pub fn save(db: &Db, payment: &mut Payment, stored: Option<&Payment>) -> Result<()> {
+    let Payment { id, provider, source, state, order_seq, spent, review, note, alert_at, facts, assessment, .. } =
+        &*payment;
+    let open_claim = facts.claim.as_ref().filter(|_| !spent).map(|claim| &claim.order_id);
+    let checkout_id = facts.checkout_id.as_ref().filter(|checkout_id| *checkout_id != id);
+    let changing = params![
+        source,
+        state,
+        order_seq,
+        spent,
+        review,
+        note,
+        alert_at,
+        Json(facts),
+        Json(assessment),
+        payment.updated_at,
+        open_claim,
+        checkout_id,
+        payment.email()
+    ];
+    let seq = if let Some(stored) = stored {
+        db.run(
+            "UPDATE payments SET source_seq = ?, state = ?, order_seq = ?, spent = ?, review = ?, note = ?, alert_at = ?,
+                    facts = ?, assessment = ?, updated_at = ?, open_claim = ?, checkout_id = ?, email = ? WHERE seq = ?",
+            &*[changing, params![stored.seq]].concat(),
+        )?;
+        stored.seq
+    } else {
+        db.run(
+            "INSERT INTO payments (source_seq, state, order_seq, spent, review, note, alert_at, facts, assessment, updated_at,
+                                   open_claim, checkout_id, email, id, provider, first_seen_at)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            &*[changing, params![id, provider, payment.first_seen_at]].concat(),
+        )?;
+        db.connection.last_insert_rowid()
+    };
+    for refund_id in facts.refunds.keys() {
+        db.run("INSERT INTO refund_links VALUES (?, ?) ON CONFLICT DO NOTHING", params![refund_id, seq])?;
     }
+    db.count_move("payments", stored.map(|stored| stored.state.into_str()), state.into_str());
+    payment.seq = seq;
+    Ok(())
+}
 
-    pub fn record_decision(&self, payment_seq: i64, cause: &str, outcome: &str, now: Millis) -> Result<()> {
-        let sql = "INSERT INTO decisions VALUES (?1, (SELECT coalesce(max(number), 0) + 1 FROM decisions WHERE payment_seq = ?1), ?2, ?3, ?4)";
-        self.execute(sql, params![payment_seq, now, cause, outcome]).map(drop)
-    }
+pub fn add_decision(db: &Db, seq: i64, line: &DecisionLine) -> Result<()> {
+    let sql = "INSERT INTO decisions
+               VALUES (?1, (SELECT coalesce(max(number), 0) + 1 FROM decisions WHERE payment_seq = ?1), ?2, ?3, ?4, ?5)";
+    db.run(sql, params![seq, line.at, line.cause, line.outcome, line.by_owner])
+}
 
-    pub fn decisions(&self, payment_seq: i64) -> Result<Vec<Step>> {
-        self.all(
-            "SELECT at, cause, outcome FROM decisions WHERE payment_seq = ? ORDER BY number",
-            [payment_seq],
-            Step::read,
-        )
-    }
+pub fn decisions(db: &Db, seq: i64) -> Result<Vec<DecisionLine>> {
+    let read = |row: &Row| {
+        Ok(DecisionLine { at: row.get(0)?, by_owner: row.get(1)?, cause: row.get(2)?, outcome: row.get(3)? })
+    };
+    db.all("SELECT at, by_owner, cause, outcome FROM decisions WHERE payment_seq = ? ORDER BY number", [seq], read)
+}
 
-    pub fn count_in_review(&self) -> Result<i64> {
-        Ok(self.value("SELECT count(*) FROM payments WHERE review IS NOT NULL", [])?.unwrap_or(0))
-    }
+pub fn count_in_review(db: &Db) -> Result<i64> {
+    db.count("SELECT count(*) FROM payments WHERE review IS NOT NULL", [])
 }

@@ -2,54 +2,47 @@
 
 use rusqlite::params;
 
-use super::{Db, Result};
+use super::{Db, Result, intents};
 use crate::domain::time::Millis;
 
 /// Rows looked at in one transaction, so that webhooks never wait long behind it.
 const BATCH: i64 = 500;
 
-impl Db<'_> {
-    /// Prunes one batch of event bodies from beyond row `after`. Returns where to go on, or None at the cut-off.
-    pub fn prune_bodies(&self, cutoff: Millis, after: i64) -> Result<Option<i64>> {
-        let rows: Vec<(i64, Millis, bool)> = self.all(
-            "SELECT seq, received_at, state = 'done' OR state = 'ignored' FROM bodies CROSS JOIN events ON seq = event_seq
-             WHERE event_seq > ? ORDER BY event_seq LIMIT ?",
-            [after, BATCH],
-            |row| row.try_into(),
-        )?;
-        prune(&rows, cutoff, |seq| self.execute("DELETE FROM bodies WHERE event_seq = ?", [seq]).map(drop))
-    }
+/// Prunes one batch of event bodies from beyond row `after`. Returns where to go on, or None at the cut-off.
+pub fn prune_bodies(db: &Db, cutoff: Millis, after: i64) -> Result<Option<i64>> {
+    let rows: Vec<(i64, Millis, bool)> = db.all(
+        "SELECT seq, received_at, state = 'done' OR state = 'ignored' FROM bodies CROSS JOIN events ON seq = event_seq
+         WHERE event_seq > ? ORDER BY event_seq LIMIT ?",
+        [after, BATCH],
+        |row| row.try_into(),
+    )?;
+    prune(&rows, cutoff, |seq| db.run("DELETE FROM bodies WHERE event_seq = ?", [seq]))
+}
 
-    /// As `prune_bodies`, for payloads and the replies to attempts.
-    pub fn prune_attempts(&self, cutoff: Millis, after: i64) -> Result<Option<i64>> {
-        // A delivery cancelled by a refund can be armed again, and must then send the same body.
-        let rows: Vec<(i64, Millis, bool)> = self.all(
-            "SELECT seq, created_at, updated_at < ? AND (state = 'done' OR (state = 'cancelled' AND doubt_at IS NULL))
-             FROM payloads CROSS JOIN intents ON seq = intent_seq WHERE intent_seq > ? ORDER BY intent_seq LIMIT ?",
-            [cutoff, after, BATCH],
-            |row| row.try_into(),
-        )?;
-        prune(&rows, cutoff, |seq| self.erase_intent_details(seq))
-    }
+/// As `prune_bodies`, for payloads and the replies to attempts.
+pub fn prune_attempts(db: &Db, cutoff: Millis, after: i64) -> Result<Option<i64>> {
+    // A delivery cancelled by a refund can be armed again, and must then send the same body.
+    let rows: Vec<(i64, Millis, bool)> = db.all(
+        "SELECT seq, created_at, updated_at < ? AND (state = 'done' OR (state = 'cancelled' AND doubt_at IS NULL))
+         FROM payloads CROSS JOIN intents ON seq = intent_seq WHERE intent_seq > ? ORDER BY intent_seq LIMIT ?",
+        [cutoff, after, BATCH],
+        |row| row.try_into(),
+    )?;
+    prune(&rows, cutoff, |seq| erase_intent_details(db, seq))
+}
 
-    pub fn erase_intent_details(&self, intent_seq: i64) -> Result<()> {
-        self.drop_payload(intent_seq)?;
-        self.execute("UPDATE attempts SET detail = '' WHERE intent_seq = ?", [intent_seq])?;
-        self.execute(
-            "UPDATE intents SET details = json_remove(details, '$.to'), error = NULL WHERE seq = ?",
-            [intent_seq],
-        )
-        .map(drop)
-    }
+pub fn erase_intent_details(db: &Db, intent_seq: i64) -> Result<()> {
+    intents::drop_payload(db, intent_seq)?;
+    db.execute("UPDATE attempts SET detail = '' WHERE intent_seq = ?", [intent_seq])?;
+    db.run("UPDATE intents SET details = json_remove(details, '$.to'), error = NULL WHERE seq = ?", [intent_seq])
+}
 
-    pub fn erase_event_body(&self, event_seq: i64) -> Result<()> {
-        self.execute("DELETE FROM bodies WHERE event_seq = ?", [event_seq]).map(drop)
-    }
+pub fn erase_event_body(db: &Db, event_seq: i64) -> Result<()> {
+    db.run("DELETE FROM bodies WHERE event_seq = ?", [event_seq])
+}
 
-    pub fn erase_order_details(&self, order_seq: i64) -> Result<()> {
-        self.execute("UPDATE orders SET email = NULL, metadata = NULL, forgotten = 1 WHERE seq = ?", params![order_seq])
-            .map(drop)
-    }
+pub fn erase_order_details(db: &Db, order_seq: i64) -> Result<()> {
+    db.run("UPDATE orders SET email = NULL, metadata = NULL, forgotten = 1 WHERE seq = ?", params![order_seq])
 }
 
 fn prune(rows: &[(i64, Millis, bool)], cutoff: Millis, remove: impl Fn(i64) -> Result<()>) -> Result<Option<i64>> {

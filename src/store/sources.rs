@@ -1,46 +1,101 @@
-//! What is remembered of each source: its start, its settings and how far polling has got.
+//! What is remembered of each source: who it is, when it started and how far polling has got.
 
-use rusqlite::params;
+use rusqlite::{Row, params};
 
-use super::{Db, Result};
-use crate::domain::time::Millis;
+use super::{
+    Db, Result,
+    columns::{Columns, Json},
+};
+use crate::domain::{
+    source::{SourceId, SourceProfile},
+    time::Millis,
+};
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Cursor {
+    /// The start of the last poll that finished.
     pub polled_to: Option<Millis>,
     pub swept_at: Option<Millis>,
+    /// The creation time of the oldest payment that may still change unannounced.
     pub watch_from: Option<Millis>,
 }
 
-pub struct SourceRow {
-    pub identity: String,
+#[derive(Clone, Debug, PartialEq)]
+pub struct SourceRecord {
+    pub id: SourceId,
+    pub profile: SourceProfile,
+    pub former_names: Vec<String>,
+    pub is_configured: bool,
+    /// When its store or account was first configured.
     pub since: Millis,
-    pub settings: String,
+    /// Where the source that it may have replaced had got to.
+    pub catch_up_from: Option<Millis>,
+    /// The settings under which its events were last read.
+    pub filters: String,
     pub cursor: Cursor,
 }
 
-impl Db<'_> {
-    pub fn source(&self, name: &str) -> Result<Option<SourceRow>> {
-        let sql = "SELECT identity, since, settings, polled_to, swept_at, watch_from FROM sources JOIN accounts USING (identity) WHERE name = ?";
-        self.one(sql, [name], |row| {
-            let cursor = Cursor { polled_to: row.get(3)?, swept_at: row.get(4)?, watch_from: row.get(5)? };
-            Ok(SourceRow { identity: row.get(0)?, since: row.get(1)?, settings: row.get(2)?, cursor })
-        })
-    }
+const SELECT: &str = "SELECT seq, name, provider, account, credentials, former_names, is_configured, since,
+                      catch_up_from, filters, polled_to, swept_at, watch_from FROM sources";
 
-    /// Points a source at a store or account. One that we know already keeps its first `since`.
-    pub fn enrol_source(&self, name: &str, identity: &str, since: Millis) -> Result<()> {
-        self.execute("INSERT INTO accounts VALUES (?, ?) ON CONFLICT DO NOTHING", params![identity, since])?;
-        self.execute("INSERT OR REPLACE INTO sources (name, identity, settings) VALUES (?, ?, '')", [name, identity])
-            .map(drop)
-    }
+fn read(row: &Row) -> rusqlite::Result<SourceRecord> {
+    let mut columns = Columns::of(row);
+    Ok(SourceRecord {
+        id: columns.take()?,
+        profile: SourceProfile {
+            name: columns.take()?,
+            provider: columns.take()?,
+            account: columns.take()?,
+            credentials: columns.json()?,
+        },
+        former_names: columns.json()?,
+        is_configured: columns.take()?,
+        since: columns.take()?,
+        catch_up_from: columns.take()?,
+        filters: columns.take()?,
+        cursor: Cursor { polled_to: columns.take()?, swept_at: columns.take()?, watch_from: columns.take()? },
+    })
+}
 
-    pub fn set_source_settings(&self, name: &str, settings: &str) -> Result<()> {
-        self.execute("UPDATE sources SET settings = ? WHERE name = ?", [settings, name]).map(drop)
-    }
+/// Those that were in the configuration last come first.
+pub fn all(db: &Db) -> Result<Vec<SourceRecord>> {
+    db.all(&format!("{SELECT} ORDER BY is_configured DESC, seq"), [], read)
+}
 
-    pub fn set_cursor(&self, name: &str, cursor: Cursor) -> Result<()> {
-        let sql = "UPDATE sources SET polled_to = ?, swept_at = ?, watch_from = ? WHERE name = ?";
-        self.execute(sql, params![cursor.polled_to, cursor.swept_at, cursor.watch_from, name]).map(drop)
+pub fn get(db: &Db, id: SourceId) -> Result<SourceRecord> {
+    let record = db.one(&format!("{SELECT} WHERE seq = ?"), [id], read)?;
+    Ok(record.ok_or(rusqlite::Error::QueryReturnedNoRows)?)
+}
+
+pub fn save(db: &Db, record: &SourceRecord) -> Result<()> {
+    let SourceRecord { id, profile, former_names, is_configured, since, catch_up_from, filters, cursor } = record;
+    db.run(
+        "INSERT OR REPLACE INTO sources (seq, name, provider, account, credentials, former_names, is_configured, since,
+                catch_up_from, filters, polled_to, swept_at, watch_from) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        params![
+            id, profile.name, profile.provider, profile.account, Json(&profile.credentials), Json(former_names),
+            is_configured, since, catch_up_from, filters, cursor.polled_to, cursor.swept_at, cursor.watch_from
+        ],
+    )?;
+    if let Some(account) = &profile.account {
+        db.run("INSERT OR IGNORE INTO accounts VALUES (?, ?, ?)", params![profile.provider, account, since])?;
     }
+    Ok(())
+}
+
+/// When the profile's store or account was first configured, under any name.
+pub fn account_since(db: &Db, profile: &SourceProfile) -> Result<Option<Millis>> {
+    db.value(
+        "SELECT since FROM accounts WHERE provider = ? AND account = ?",
+        params![profile.provider, profile.account],
+    )
+}
+
+pub fn set_filters(db: &Db, id: SourceId, filters: &str) -> Result<()> {
+    db.run("UPDATE sources SET filters = ? WHERE seq = ?", params![filters, id])
+}
+
+pub fn set_cursor(db: &Db, id: SourceId, cursor: Cursor) -> Result<()> {
+    let sql = "UPDATE sources SET polled_to = ?, swept_at = ?, watch_from = ? WHERE seq = ?";
+    db.run(sql, params![cursor.polled_to, cursor.swept_at, cursor.watch_from, id])
 }

@@ -1,48 +1,17 @@
 //! The one thread that writes. Whatever is queued when it is free becomes one transaction and one sync.
 
-use std::{
-    sync::Arc,
-    thread::JoinHandle,
-    time::{Duration, Instant},
-};
+use std::{sync::Arc, thread::JoinHandle};
 
 use crossbeam_channel::{Receiver, Sender};
-use parking_lot::{Condvar, Mutex};
+
 use rusqlite::Connection;
 use tokio::sync::oneshot;
 
-use super::{Db, Error, Result, checkpoints::Checkpoints, marker::Marker};
+use super::{Db, Error, Result, Signals, checkpoints::Checkpoints, marker::Marker, totals};
 use crate::crash;
 
 const QUEUE: usize = 4096;
 const LARGEST_BATCH: usize = 512;
-
-/// Wakes the loops that wait for work. A ring is never lost: a waiter names the last ring it has heard.
-#[derive(Default)]
-pub struct Bell {
-    rings: Mutex<u64>,
-    rung: Condvar,
-}
-
-impl Bell {
-    pub fn ring(&self) {
-        *self.rings.lock() += 1;
-        self.rung.notify_all();
-    }
-
-    /// Returns the count of rings, once it differs from `heard` or `timeout` has passed.
-    pub fn wait(&self, heard: u64, timeout: Duration) -> u64 {
-        let mut rings = self.rings.lock();
-        self.rung.wait_while_until(&mut rings, |rings| *rings == heard, Instant::now() + timeout);
-        *rings
-    }
-}
-
-#[derive(Default)]
-pub struct Bells {
-    pub intents: Bell,
-    pub events: Bell,
-}
 
 /// The result of a queued job.
 pub struct Pending<T, E>(oneshot::Receiver<Result<T, E>>);
@@ -101,12 +70,12 @@ impl Writer {
         connection: Connection,
         marker: Marker,
         checkpoints: Checkpoints,
-        bells: Arc<Bells>,
+        signals: Arc<Signals>,
     ) -> std::io::Result<Self> {
         let (queue, jobs) = crossbeam_channel::bounded(QUEUE);
         let thread = std::thread::Builder::new()
             .name("writer".into())
-            .spawn(move || run(&connection, &jobs, &marker, checkpoints, &bells))?;
+            .spawn(move || run(&connection, &jobs, &marker, checkpoints, &signals))?;
         Ok(Self { running: Some((queue, thread)) })
     }
 
@@ -138,7 +107,7 @@ fn run(
     jobs: &Receiver<QueuedJob>,
     marker: &Marker,
     mut checkpoints: Checkpoints,
-    bells: &Bells,
+    signals: &Signals,
 ) {
     while let Ok(first) = jobs.recv() {
         let mut batch = vec![first];
@@ -153,7 +122,7 @@ fn run(
         }
         batch.into_iter().for_each(|job| job.answer(&commit));
         if commit.is_ok() {
-            db.announce(bells);
+            db.after_commit(signals);
             let _ = checkpoints.after_commit(&Db::new(connection));
         }
     }
@@ -162,7 +131,7 @@ fn run(
 /// Returns the database's new progress, if anything changed.
 fn commit_batch(db: &Db, batch: &mut Batch, jobs: &Receiver<QueuedJob>) -> Result<Option<i64>> {
     let begin = |batch: &mut Batch| {
-        // Those who queued during a wait for the lock have waited too.
+        // If the lock cannot be had, the jobs that queued meanwhile fail too, so that none waits for it twice.
         db.execute("BEGIN IMMEDIATE", []).inspect_err(|_| batch.extend(jobs.try_iter().take(QUEUE)))
     };
     begin(batch)?;
@@ -175,7 +144,7 @@ fn commit_batch(db: &Db, batch: &mut Batch, jobs: &Receiver<QueuedJob>) -> Resul
         begin(batch)?;
         batch.iter_mut().try_for_each(|job| run_alone(db, job.as_mut()))?;
     }
-    let progress = if db.connection.total_changes() == changes_before { None } else { Some(db.flush_totals()?) };
+    let progress = if db.connection.total_changes() == changes_before { None } else { Some(totals::flush(db)?) };
     let has_delivery = db.has_delivery();
     if has_delivery {
         crash::point("before-commit");
@@ -198,7 +167,10 @@ fn run_together(db: &Db, batch: &mut Batch, jobs: &Receiver<QueuedJob>) -> Resul
             }
             db.forget_since(mark);
         }
-        let Some(next) = (batch.len() < LARGEST_BATCH).then(|| jobs.try_recv().ok()).flatten() else { break };
+        if batch.len() >= LARGEST_BATCH {
+            break;
+        }
+        let Ok(next) = jobs.try_recv() else { break };
         batch.push(next);
     }
     Ok(true)

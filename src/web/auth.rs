@@ -2,6 +2,7 @@
 
 use std::{
     collections::HashMap,
+    num::NonZeroU32,
     time::{Duration, Instant},
 };
 
@@ -21,16 +22,13 @@ use sha2::{Digest, Sha256};
 use super::{
     State,
     api::error_response,
-    throttle::{Throttle, peer},
+    throttle::{Lockout, peer},
 };
-use crate::{
-    config::{Config, Secret},
-    domain::ids::same_secret,
-};
+use crate::{config::Config, domain::ids::same_secret, settings::Secret};
 
 const SESSION_LIFE: Duration = Duration::from_secs(12 * 60 * 60);
 const LINK_LIFE: Duration = Duration::from_secs(30 * 60);
-const GUESSES_A_MINUTE: u32 = 10;
+const GUESSES_A_MINUTE: NonZeroU32 = NonZeroU32::new(10).unwrap();
 pub const SIGN_IN: &str = "/sign-in";
 
 /// Secrets are kept and compared as hashes, so that neither memory nor timing gives one away.
@@ -61,37 +59,48 @@ pub enum Denied {
     Throttled,
 }
 
-pub struct Gate {
+pub struct AdminAuth {
     token: Hash,
     /// Cookies ignore ports, so each server on a host needs its own name.
     cookie_name: String,
     sessions: Mutex<HashMap<Hash, Session>>,
     link: Mutex<Option<(Hash, Instant)>>,
-    guesses: Throttle,
+    /// One for each way in, so that a person who mistypes at the form cannot lock the shop's backend out.
+    sign_in_guesses: Lockout,
+    bearer_guesses: Lockout,
     last_guess: Mutex<Hash>,
 }
 
-impl Gate {
+impl AdminAuth {
     pub fn new(config: &Config) -> Self {
         Self {
             token: hash(config.admin_token.expose()),
             cookie_name: format!("paidonce_{}", config.admin_listen.port()),
             sessions: Mutex::default(),
             link: Mutex::default(),
-            guesses: Throttle::new(GUESSES_A_MINUTE),
+            sign_in_guesses: Lockout::after(GUESSES_A_MINUTE),
+            bearer_guesses: Lockout::after(GUESSES_A_MINUTE),
             last_guess: Mutex::default(),
         }
     }
 
-    pub fn check_token(&self, request: &HttpRequest, token: &str) -> Result<(), Denied> {
-        let guess = hash(token.trim());
-        let is_right = same_secret(&self.token, &guess);
-        // A script stuck on an old token is not guessing, and must not lock the shop's backend out.
-        let is_new_guess = !is_right && std::mem::replace(&mut *self.last_guess.lock(), guess) != guess;
-        match self.guesses.allow(peer(request), is_new_guess.into()) {
-            false => Err(Denied::Throttled),
-            true => is_right.then_some(()).ok_or(Denied::Wrong),
+    pub fn check_sign_in(&self, request: &HttpRequest, token: &str) -> Result<(), Denied> {
+        self.check_token(&self.sign_in_guesses, request, token)
+    }
+
+    fn check_token(&self, lockout: &Lockout, request: &HttpRequest, token: &str) -> Result<(), Denied> {
+        if lockout.is_locked(peer(request)) {
+            return Err(Denied::Throttled);
         }
+        let guess = hash(token.trim());
+        if same_secret(&self.token, &guess) {
+            return Ok(());
+        }
+        // A script stuck on an old token is not guessing, and must not lock the shop's backend out.
+        if std::mem::replace(&mut *self.last_guess.lock(), guess) != guess {
+            lockout.note_wrong_guess(peer(request));
+        }
+        Err(Denied::Wrong)
     }
 
     pub fn new_link_code(&self) -> String {
@@ -146,10 +155,13 @@ pub async fn guard(
     let authorization =
         request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
     let bearer = authorization.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-    let admitted = match (bearer, state.gate.session(request.request())) {
+    let admitted = match (bearer, state.auth.session(request.request())) {
         _ if path == SIGN_IN => Ok(()),
-        (Some((_, token)), _) => state.gate.check_token(request.request(), token),
-        (None, Some(session)) if !is_for_programs => Ok(_ = request.extensions_mut().insert(session)),
+        (Some((_, token)), _) => state.auth.check_token(&state.auth.bearer_guesses, request.request(), token),
+        (None, Some(session)) if !is_for_programs => {
+            request.extensions_mut().insert(session);
+            Ok(())
+        }
         (None, _) => Err(Denied::Wrong),
     };
     let refusal: HttpResponse = match admitted {

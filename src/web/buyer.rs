@@ -12,11 +12,15 @@ use serde_json::json;
 use super::{
     State,
     api::{ApiError, error_response, read_json},
-    call,
     pages::see_other,
+    read,
     throttle::client,
 };
-use crate::service::{BuyerPage, Download, Error, Result, Return};
+use crate::{
+    app::goods::downloads::{self, DownloadRequest},
+    context::{Error, Result},
+    views::buyer::{self, BuyerPage, Return},
+};
 
 pub fn routes(config: &mut web::ServiceConfig) {
     let readable = |path: &str| {
@@ -36,20 +40,20 @@ fn show(state: &State, page: Result<BuyerPage>) -> HttpResponse {
         Err(Error::Conflict(_)) => (StatusCode::GONE, json!({ "stage": "closed" })),
         Err(_) => (StatusCode::SERVICE_UNAVAILABLE, json!({ "stage": "unavailable" })),
     };
-    let config = state.service.config();
+    let config = state.app.config();
     let context = json!({ "page": page, "shop": config.shop_name, "support": config.support_email });
     state.pages.render(status, "buyer", &context)
 }
 
 async fn order(state: Data<State>, token: Path<String>) -> HttpResponse {
-    show(&state, call(&state, move |service| service.order_page(&token)).await)
+    show(&state, read(&state, move |tx| buyer::order_page(tx, &token)).await)
 }
 
 async fn return_link(state: Data<State>, path: Path<(String, String)>) -> HttpResponse {
-    match call(&state, move |service| service.return_from_checkout(&path.0, &path.1)).await {
+    match read(&state, move |tx| buyer::return_link(tx, &path.0, &path.1)).await {
         Ok(Return::Order(token)) => {
             // A proxy may serve us under a path.
-            let public_url = state.service.config().public_url.as_deref().and_then(|url| url::Url::parse(url).ok());
+            let public_url = state.app.config().public_url.as_deref().and_then(|url| url::Url::parse(url).ok());
             see_other(&format!(
                 "{}/orders/{token}",
                 public_url.as_ref().map_or("", |url| url.path().trim_end_matches('/'))
@@ -74,10 +78,10 @@ async fn send_file(
         request.headers().get(header::RANGE).and_then(|range| range.to_str().ok()).filter(|range| !range.contains(','));
     let first_byte =
         range.and_then(|range| range.strip_prefix("bytes=")?.split('-').next()?.trim().parse::<u64>().ok());
-    let download = Download { token, product, is_resuming: first_byte > Some(0) };
+    let download = DownloadRequest { token, product, is_resuming: first_byte > Some(0) };
     let asked = download.clone();
-    let file = call(state, move |service| {
-        let file = service.file_for(&asked)?;
+    let file = read(state, move |tx| {
+        let file = downloads::file(tx, &asked)?;
         Ok(NamedFile::open(&file)
             .inspect_err(|error| log::error!("a buyer cannot download {}: {error}", file.display()))?)
     });
@@ -89,11 +93,11 @@ async fn send_file(
     let response = file.set_content_disposition(disposition).into_response(request);
     if response.status().is_success() && request.method() == Method::GET {
         // A range can be answered with the whole file, if that has changed since.
-        let download = Download {
+        let download = DownloadRequest {
             is_resuming: download.is_resuming && response.status() == StatusCode::PARTIAL_CONTENT,
             ..download
         };
-        call(state, move |service| service.count_download(download)).await?;
+        state.app.submit(move |tx| downloads::count(tx, &download)).done().await?;
     }
     Ok(response)
 }
@@ -105,9 +109,9 @@ struct KeyQuestion {
 
 /// A POST, so that keys stay out of proxies' logs.
 async fn check_key(state: Data<State>, request: HttpRequest, payload: Payload) -> Result<HttpResponse, ApiError> {
-    if !state.key_checks.allow(client(&request), 1) {
+    if !state.key_checks.allow(client(&request)) {
         return Ok(error_response(StatusCode::TOO_MANY_REQUESTS, "too many checks; try again in a minute"));
     }
     let KeyQuestion { key } = read_json(&state, &request, payload).await?;
-    Ok(HttpResponse::Ok().json(call(&state, move |service| service.check_key(&key)).await?))
+    Ok(HttpResponse::Ok().json(read(&state, move |tx| buyer::check_key(tx, &key)).await?))
 }

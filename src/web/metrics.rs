@@ -12,7 +12,10 @@ use prometheus_client::{
     registry::Registry,
 };
 
-use crate::service::{Result, Service};
+use crate::{
+    context::{Result, Tx},
+    views,
+};
 
 pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -20,12 +23,14 @@ type Labels = [(&'static str, String); 1];
 
 fn gauges(label: &'static str, values: impl IntoIterator<Item = (impl ToString, i64)>) -> Family<Labels, Gauge> {
     let family = Family::<Labels, Gauge>::default();
-    values.into_iter().for_each(|(name, value)| _ = family.get_or_create(&[(label, name.to_string())]).set(value));
+    for (name, value) in values {
+        family.get_or_create(&[(label, name.to_string())]).set(value);
+    }
     family
 }
 
-pub fn scrape(service: &Service) -> Result<String> {
-    let (stats, products, sources) = (service.stats()?, service.products()?, service.sources()?);
+pub fn scrape(tx: &Tx) -> Result<String> {
+    let (stats, products, sources) = (views::stats::get(tx)?, views::products::list(tx)?, views::sources::list(tx)?);
     let mut registry = Registry::with_prefix("paidonce");
     registry.register("deliveries", "Authentic webhook requests", ConstCounter::new(stats.deliveries.unsigned_abs()));
     let states: [(&str, BTreeMap<_, _>); 4] = [
@@ -55,9 +60,9 @@ pub fn scrape(service: &Service) -> Result<String> {
     let failing = sources.iter().map(|source| (&source.id, i64::from(source.poll_error.is_some())));
     registry.register("poll_failing", "1 while polling fails", gauges("source", failing));
     let refused = Family::<Labels, Counter>::default();
-    sources
-        .iter()
-        .for_each(|source| _ = refused.get_or_create(&[("source", source.id.clone())]).inc_by(source.refused));
+    for source in &sources {
+        refused.get_or_create(&[("source", source.id.clone())]).inc_by(source.refused);
+    }
     registry.register("refused_requests", "Webhook requests refused since the server started", refused);
 
     let mut text = String::new();

@@ -13,33 +13,34 @@ mod webhooks;
 use std::{
     io,
     net::{SocketAddr, TcpListener},
+    num::NonZeroU32,
     sync::Arc,
     thread::JoinHandle,
     time::Duration,
 };
 
 use actix_web::{
-    App, HttpServer,
+    HttpServer,
     dev::ServerHandle,
     middleware::{DefaultHeaders, from_fn},
     rt::System,
     web::{self, Data},
 };
 
-use self::{auth::Gate, pages::Pages, throttle::Throttle};
-use crate::service::{Result, Service};
+use self::{auth::AdminAuth, pages::Pages, throttle::Throttle};
+use crate::context::{App, Result, Tx};
 
 const MOST_CONNECTIONS: usize = 4096;
 const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
 /// Longer than a reverse proxy keeps an idle connection, so that we never close one that it is about to use.
 const KEEP_ALIVE: Duration = Duration::from_secs(130);
 const BLOCKING_THREADS: usize = 8;
-const KEY_CHECKS_A_MINUTE: u32 = 60;
+const KEY_CHECKS_A_MINUTE: NonZeroU32 = NonZeroU32::new(60).unwrap();
 
 struct State {
-    service: Arc<Service>,
+    app: Arc<App>,
     pages: Pages,
-    gate: Gate,
+    auth: AdminAuth,
     key_checks: Throttle,
     bodies: body::Budget,
 }
@@ -47,14 +48,21 @@ struct State {
 /// Runs a use case off the server's own thread, as it may wait for the disk.
 async fn call<T: Send + 'static>(
     state: &Data<State>,
-    work: impl FnOnce(&Service) -> Result<T> + Send + 'static,
+    work: impl FnOnce(&App) -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    let service = Arc::clone(&state.service);
+    let app = Arc::clone(&state.app);
     let (reply, result) = tokio::sync::oneshot::channel();
     // Boxed, so that the runtime's task code is built once and not for each use case.
-    let task: Box<dyn FnOnce() + Send> = Box::new(move || _ = reply.send(work(&service)));
+    let task: Box<dyn FnOnce() + Send> = Box::new(move || _ = reply.send(work(&app)));
     actix_web::rt::task::spawn_blocking(task);
     result.await.map_err(io::Error::other)?
+}
+
+async fn read<T: Send + 'static>(
+    state: &Data<State>,
+    query: impl FnOnce(&Tx) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    call(state, |app| app.read(query)).await
 }
 
 pub struct Ports {
@@ -97,24 +105,27 @@ fn safety_headers(state: &State, referrer_policy: &str) -> DefaultHeaders {
 }
 
 impl Web {
-    pub fn start(service: Arc<Service>, ports: Ports) -> io::Result<Self> {
+    pub fn start(app: Arc<App>, ports: Ports) -> io::Result<Self> {
         let state = Data::new(State {
-            gate: Gate::new(service.config()),
+            auth: AdminAuth::new(app.config()),
             pages: Pages::new(),
-            key_checks: Throttle::new(KEY_CHECKS_A_MINUTE),
+            key_checks: Throttle::per_minute(KEY_CHECKS_A_MINUTE),
             bodies: body::Budget::default(),
-            service,
+            app,
         });
         let (for_public, for_admin) = (state.clone(), state.clone());
         let public = move || {
             let buyers = web::scope("").wrap(safety_headers(&for_public, "no-referrer"));
-            let app = App::new().app_data(for_public.clone()).configure(|app| webhooks::routes(app, &for_public));
-            app.service(buyers.configure(buyer::routes))
+            let routes = actix_web::App::new()
+                .app_data(for_public.clone())
+                .configure(|config| webhooks::routes(config, &for_public));
+            routes.service(buyers.configure(buyer::routes))
         };
         let admin = move || {
-            let app = App::new().app_data(for_admin.clone()).configure(api::routes).configure(dashboard::routes);
+            let routes =
+                actix_web::App::new().app_data(for_admin.clone()).configure(api::routes).configure(dashboard::routes);
             // Under `no-referrer`, a browser would not tell us the `Origin` of our own forms.
-            app.wrap(from_fn(auth::guard)).wrap(safety_headers(&for_admin, "same-origin"))
+            routes.wrap(from_fn(auth::guard)).wrap(safety_headers(&for_admin, "same-origin"))
         };
         macro_rules! serve {
             ($app:expr, $listener:expr, $workers:expr) => {
@@ -146,8 +157,8 @@ impl Web {
 
     /// Signs one browser in, once, within half an hour.
     pub fn sign_in_link(&self) -> String {
-        let code = self.state.gate.new_link_code();
-        format!("http://{}/sign-in?code={code}", self.state.service.config().admin_listen)
+        let code = self.state.auth.new_link_code();
+        format!("http://{}/sign-in?code={code}", self.state.app.config().admin_listen)
     }
 
     /// Stops accepting, and answers the requests in flight.

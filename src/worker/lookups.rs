@@ -5,30 +5,69 @@ use std::{
     sync::Arc,
 };
 
-use super::{Shift, pool::Pool};
-use crate::domain::retry::LOOKUPS_AT_ONCE;
+use crossbeam_channel::Receiver;
 
-pub fn run(shift: &Arc<Shift>, source: &str) {
-    let (report, reports) = crossbeam_channel::unbounded();
-    let (own_shift, own_source) = (Arc::clone(shift), source.to_owned());
-    let mut pool = Pool::new(LOOKUPS_AT_ONCE, move |subject: String| {
-        own_shift.survive(&own_source, own_shift.service.look_up(&own_source, &subject));
-        let _ = report.send(subject);
-        own_shift.service.bells().events.ring();
-    });
-    let (mut busy, mut queue, mut next_due, mut heard) = (HashSet::new(), VecDeque::new(), None, 0);
-    while !shift.is_over() {
-        reports.try_iter().for_each(|subject| _ = busy.remove(&subject));
-        if queue.is_empty() && busy.len() < LOOKUPS_AT_ONCE {
-            let (due, later) = shift.survive(source, shift.service.due_lookups(source)).unwrap_or_default();
-            (queue, next_due) = (due.into_iter().filter(|subject| !busy.contains(subject)).collect(), later);
+use super::{
+    pool::Pool,
+    runner::{Runner, Task},
+};
+use crate::{
+    app::inbox::lookups::{self, LOOKUPS_AT_ONCE},
+    context::{Result, Signal},
+    domain::{source::SourceId, time::Millis},
+};
+
+pub struct Lookups {
+    source: SourceId,
+    pool: Pool<String>,
+    queue: VecDeque<String>,
+    in_flight: HashSet<String>,
+    finished: Receiver<String>,
+}
+
+impl Lookups {
+    pub fn new(runner: &Arc<Runner>, source: SourceId) -> Self {
+        let (report, finished) = crossbeam_channel::unbounded();
+        let runner = Arc::clone(runner);
+        let pool = Pool::new(LOOKUPS_AT_ONCE, move |subject: String| {
+            let app = &runner.app;
+            if let Some(source) = app.shop.source_by_id(source)
+                && let Err(error) = lookups::look_up(app, source, &subject)
+            {
+                runner.pause_after(source.name(), &error);
+            }
+            let _ = report.send(subject);
+            app.store.signals.events.notify();
+        });
+        Self { source, pool, queue: VecDeque::new(), in_flight: HashSet::new(), finished }
+    }
+
+    fn has_room(&self) -> bool {
+        self.in_flight.len() < LOOKUPS_AT_ONCE
+    }
+}
+
+impl Task for Lookups {
+    fn run_due(&mut self, runner: &Runner) -> Result<Millis> {
+        for subject in self.finished.try_iter() {
+            self.in_flight.remove(&subject);
         }
-        while busy.len() < LOOKUPS_AT_ONCE
-            && let Some(subject) = queue.pop_front()
+        let mut next_at = None;
+        if self.queue.is_empty() && self.has_room() {
+            let due = runner.app.read(|tx| lookups::due(tx, tx.configured_source(self.source)?))?;
+            self.queue = due.subjects.into_iter().filter(|subject| !self.in_flight.contains(subject)).collect();
+            next_at = due.next_at;
+        }
+        while self.has_room()
+            && let Some(subject) = self.queue.pop_front()
         {
-            busy.insert(subject.clone());
-            pool.give(subject, busy.len());
+            self.in_flight.insert(subject.clone());
+            self.pool.give(subject, self.in_flight.len());
         }
-        heard = shift.service.bells().events.wait(heard, shift.wait_until(next_due.take()));
+        Ok(runner.time_until(next_at))
+    }
+
+    fn signal<'r>(&self, runner: &'r Runner) -> &'r Signal {
+        &runner.app.store.signals.events
     }
 }

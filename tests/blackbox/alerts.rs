@@ -49,3 +49,17 @@ fn a_summary_holds_neither_a_whole_invoice_id_nor_what_the_receiver_said() {
         [&invoice, "Zebedee"].iter().for_each(|secret| assert_lacks(&summary, secret));
     }
 }
+
+#[test]
+fn a_payment_that_is_held_again_for_the_same_reason_alerts_again() {
+    let shop = Shop::new().alerting(&["payment.needs_review"]).start();
+    let invoice = shop.buy(BTCPAY, "O42");
+    for alerts in 1..=2 {
+        let pull = shop.btcpay.records().offer(&format!("Refund {invoice}"), "0.0002", "BTC");
+        let paid_out = shop.btcpay.records().pay_out(&pull);
+        shop.announce(BTCPAY, &paid_out);
+        assert_held(&shop, &invoice, "refund_unclear", "");
+        assert_eq!(shop.alerts.count(), alerts);
+        shop.cli(&format!("payments accept {invoice}")).ok();
+    }
+}

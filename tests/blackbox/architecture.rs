@@ -1,52 +1,72 @@
 //! The rules of docs/architecture.md hold.
 
+use std::path::PathBuf;
+
 use crate::harness::project::{files, root};
+
+/// A module may import only those in the rows below its own, so there can be no circle.
+const LAYERS: [&[&str]; 12] = [
+    &["lib", "main"],
+    &["cli"],
+    &["web", "worker", "sandbox"],
+    &["app"],
+    &["views"],
+    &["context"],
+    &["store", "effects"],
+    &["config"],
+    &["providers"],
+    &["outbound"],
+    &["settings", "clock", "crash"],
+    &["domain"],
+];
+
+/// Each source file with the top-level module that it is in.
+fn sources() -> Vec<(String, PathBuf, String)> {
+    let src = root().join("src");
+    let module_of =
+        |path: &PathBuf| path.strip_prefix(&src).unwrap().iter().next().unwrap().to_str().unwrap().replace(".rs", "");
+    files(&src, "rs").into_iter().map(|(path, source)| (module_of(&path), path, source)).collect()
+}
+
+fn depth_of(module: &str) -> usize {
+    LAYERS
+        .iter()
+        .position(|row| row.contains(&module))
+        .unwrap_or_else(|| panic!("{module} has no place among the layers"))
+}
 
 #[test]
 fn imports_point_one_way() {
-    let base = ["domain", "config", "outbound", "crash"];
-    let layers: [(&str, &[&str]); 12] = [
-        ("cli", &["web", "worker", "sandbox", "service"]),
-        ("web", &["service"]),
-        ("worker", &["service"]),
-        // A stand-in for a provider shares its API version and currency table.
-        ("sandbox", &["service", "providers"]),
-        ("service", &["store", "providers", "effects"]),
-        // A refund is an effect that a provider carries out.
-        ("effects", &["providers"]),
-        ("providers", &[]),
-        ("store", &[]),
-        ("outbound", &[]),
-        ("config", &[]),
-        ("crash", &[]),
-        ("domain", &[]),
-    ];
-    for (path, source) in files(&root().join("src"), "rs") {
-        let module = path
-            .strip_prefix(root().join("src"))
-            .unwrap()
-            .iter()
-            .next()
-            .unwrap()
-            .to_str()
-            .unwrap()
-            .trim_end_matches(".rs");
-        let Some((_, below)) = layers.iter().find(|(name, _)| *name == module) else {
-            assert!(["lib", "main"].contains(&module), "{module} has no place among the layers");
-            continue;
-        };
+    for (module, path, source) in sources() {
         for import in source.split("crate::").skip(1).flat_map(first_segments) {
-            let is_allowed =
-                import == module || (module != "domain" && (base.contains(&import) || below.contains(&import)));
-            assert!(is_allowed, "{} imports {import}", path.display());
+            assert!(import == module || depth_of(import) > depth_of(&module), "{} imports {import}", path.display());
         }
+    }
+}
+
+#[test]
+fn the_database_and_the_web_framework_each_stay_in_their_room() {
+    for (module, path, source) in sources() {
         assert!(module == "store" || !source.contains("rusqlite"), "{}", path.display());
         assert!(module == "web" || !source.contains("actix_web"), "{}", path.display());
-        assert!(
-            module != "domain" || ["::now()", "std::fs", "std::net", "std::env"].iter().all(|io| !source.contains(io)),
-            "{}",
-            path.display()
-        );
+    }
+}
+
+#[test]
+fn the_domain_does_no_io_and_reads_no_clock() {
+    for (_, path, source) in sources().into_iter().filter(|(module, ..)| module == "domain") {
+        for io in ["::now()", "std::fs", "std::net", "std::env"] {
+            assert!(!source.contains(io), "{} uses {io}", path.display());
+        }
+    }
+}
+
+#[test]
+fn no_rule_use_case_or_view_names_a_provider() {
+    let neutral = ["domain", "app", "views", "context", "store", "worker", "effects"];
+    for (_, path, source) in sources().into_iter().filter(|(module, ..)| neutral.contains(&module.as_str())) {
+        let source = source.to_lowercase();
+        assert!(!source.contains("btcpay") && !source.contains("stripe"), "{}", path.display());
     }
 }
 

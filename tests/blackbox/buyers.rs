@@ -94,7 +94,7 @@ fn the_return_link_stops_leading_to_the_order_after_a_day_and_tokens_cannot_be_g
     let payment = shop.buy(STRIPE, "O42");
     assert_eq!(stage(&shop, &format!("/return/stripe/{payment}")), "waiting");
     let earlier = (now() - 25 * 3600) * 1000;
-    shop.database().execute_batch(&format!("UPDATE orders SET paid_at = {earlier}; UPDATE payments SET standing = json_set(standing, '$.settled_at', {earlier})")).unwrap();
+    shop.database().execute_batch(&format!("UPDATE orders SET paid_at = {earlier}; UPDATE payments SET assessment = json_set(assessment, '$.settled_at', {earlier})")).unwrap();
     assert_eq!(stage(&shop, &return_link(&shop, STRIPE, &payment)), "received");
 
     shop.register("O43", "25.00 USD");

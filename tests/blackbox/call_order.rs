@@ -35,3 +35,86 @@ fn a_stalled_effect_delays_no_other_and_keeps_to_its_concurrency() {
     shop.settle();
     assert_eq!(shop.receiver.count(), 5);
 }
+
+/// One effect hears of every change of access.
+fn following_access() -> Shop {
+    Shop::new().with("effects.receipt = '-'\neffects.ship.on = ['order.paid', 'order.revoked']")
+}
+
+fn heard(shop: &Shop) -> Vec<String> {
+    shop.receiver.calls().iter().map(|call| call.json()["type"].as_str().unwrap().to_owned()).collect()
+}
+
+#[test]
+fn a_revocation_waits_for_the_slow_call_that_gave_access() {
+    for is_idempotent in [false, true] {
+        let shop = following_access().with(&format!("effects.ship.idempotent = {is_idempotent}")).start();
+        let payment = shop.checkout(STRIPE, "O42");
+        let held = shop.receiver.hold();
+        shop.send(STRIPE, &shop.stripe.step(&payment, Step::Settle));
+        until("the first call is open", || shop.receiver.count() == 1);
+        shop.send(STRIPE, &shop.stripe.step(&payment, refund("25")));
+        until("the second has had its turn", || {
+            shop.receiver.count() > 1 || shop.intent("O42", "ship")["category"] == "waiting_for_earlier"
+        });
+        assert_eq!(heard(&shop), ["order.paid"]);
+
+        drop(held);
+        shop.settle();
+        assert_eq!(heard(&shop), ["order.paid", "order.revoked"]);
+    }
+}
+
+#[test]
+fn a_later_call_waits_behind_a_doubtful_one_and_says_why_while_other_orders_go_on() {
+    let mut shop = following_access().start();
+    shop.receiver.answer_with([Response::cut()]);
+    let payment = shop.buy(STRIPE, "O42");
+    let doubtful = shop.intent("O42", "ship");
+    shop.tell(STRIPE, &payment, refund("25"));
+    shop.restart();
+    shop.buy(STRIPE, "other");
+    assert_eq!(heard(&shop), ["order.paid", "order.paid"]);
+    assert_has(&shop.intent("O42", "ship")["error"], &format!("intent {}", doubtful["id"].as_str().unwrap()));
+
+    shop.act_on(&doubtful, "done");
+    shop.settle();
+    assert_eq!(heard(&shop), ["order.paid", "order.paid", "order.revoked"]);
+}
+
+/// Refunds the payment in full, and then has that refund fail.
+fn refund_and_fail(shop: &Shop, payment: &str) {
+    let refunded = shop.stripe.step(payment, refund("25"));
+    shop.announce(STRIPE, &refunded);
+    let failed = with(&refunded["data"]["object"], json!({ "status": "failed" }));
+    shop.announce(STRIPE, &shop.stripe_event("refund.failed", failed));
+}
+
+#[test]
+fn the_backend_hears_each_time_that_access_is_back() {
+    let shop = following_access().with("effects.ship.on = ['order.paid', 'order.revoked', 'order.restored']").start();
+    let payment = shop.buy(STRIPE, "O42");
+    refund_and_fail(&shop, &payment);
+    assert_eq!(heard(&shop), ["order.paid", "order.revoked", "order.restored"]);
+
+    shop.tell(STRIPE, &payment, refund("25"));
+    let again = shop.pay(STRIPE, &sale("25.00 USD").for_order("O42"));
+    shop.cli(&format!("payments accept {again}")).ok();
+    shop.settle();
+    assert_eq!(heard(&shop)[3..], ["order.revoked", "order.restored"]);
+    assert_eq!(shop.receiver.calls()[4].json()["data"]["order"]["keys"][0]["revoked"], false);
+    assert_eq!(shop.stats()["notices"], 0);
+}
+
+#[test]
+fn a_revocation_that_was_never_sent_is_cancelled_when_access_comes_back() {
+    let shop = following_access().start();
+    let payment = shop.buy(STRIPE, "O42");
+    shop.cli("pause").ok();
+    refund_and_fail(&shop, &payment);
+    shop.cli("resume").ok();
+    shop.settle();
+
+    assert_eq!(heard(&shop), ["order.paid"]);
+    assert_eq!((&shop.intent("O42", "ship")["state"], &shop.stats()["notices"]), (&json!("cancelled"), &json!(0)));
+}

@@ -35,7 +35,7 @@ fn payments_made_while_down_are_each_fulfilled_once(kind: ProviderKind) {
     let day = 86_400;
     shop.database()
         .execute_batch(&format!(
-            "UPDATE sources SET polled_to = polled_to - {day}000; UPDATE accounts SET since = since - {day}000 * 2"
+            "UPDATE sources SET polled_to = polled_to - {day}000; UPDATE accounts SET since = since - {day}000 * 2; UPDATE sources SET since = since - {day}000 * 2"
         ))
         .unwrap();
     shop.btcpay.records().invoices.values_mut().for_each(|invoice| invoice["createdTime"] = json!(now() - day + 60));

@@ -30,7 +30,7 @@ fn the_receipt_has_items_keys_and_link_and_a_hostile_name_stays_text() {
 #[test]
 fn a_connection_cut_after_data_is_unknown() {
     let shop = Shop::new().with("effects.receipt.retry = ['1ms']").start();
-    shop.smtp.mailbox().cuts_after_data = true;
+    shop.smtp.trouble().cuts_after_data = true;
     shop.buy(STRIPE, "O42");
     assert_eq!(shop.intent("O42", "receipt")["state"], "unknown");
     shop.assert_once("O42");
@@ -39,7 +39,7 @@ fn a_connection_cut_after_data_is_unknown() {
 #[test]
 fn a_connection_cut_before_data_is_retried_and_its_notice_ends_with_its_retries() {
     let shop = Shop::new().with("effects.receipt.retry = ['1ms']").start();
-    shop.smtp.mailbox().cuts_before_data = true;
+    shop.smtp.trouble().cuts_before_data = true;
     shop.buy(STRIPE, "O42");
     let intent = shop.intent("O42", "receipt");
     assert_eq!((&intent["state"], &intent["attempts"]), (&json!("failed"), &json!(2)));
@@ -49,8 +49,8 @@ fn a_connection_cut_before_data_is_retried_and_its_notice_ends_with_its_retries(
 #[test]
 fn while_smtp_is_down_only_emails_retry_and_one_refusal_shows() {
     let shop = Shop::new().with(&format!("effects.receipt.retry = {:?}", vec!["200ms"; 1000])).start();
-    shop.smtp.mailbox().is_down = true;
-    shop.smtp.mailbox().refuses = Some("buyer7@example.com".into());
+    shop.smtp.trouble().is_down = true;
+    shop.smtp.trouble().refuses = Some("buyer7@example.com".into());
     for number in 0..200 {
         let payment =
             shop.btcpay.open(&Sale { email: Some(format!("buyer{number}@example.com")), ..app("25.00 USD", 1) });
@@ -61,7 +61,7 @@ fn while_smtp_is_down_only_emails_retry_and_one_refusal_shows() {
     });
     let before = shop.list("orders?limit=500");
 
-    shop.smtp.mailbox().is_down = false;
+    shop.smtp.trouble().is_down = false;
     shop.settle();
     let (mail, failed) = (shop.smtp.mailbox().mail.clone(), shop.list("intents?state=failed"));
     assert_eq!((mail.len(), failed.len(), shop.receiver.count()), (199, 1, 200));

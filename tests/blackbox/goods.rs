@@ -97,3 +97,28 @@ fn the_key_check_knows_only_sold_keys_and_limits_each_client() {
     until("the guesser is stopped", || check("GUESS", "192.0.2.2").status == 429);
     assert_eq!(check("KEY-0000", "192.0.2.1").status, 200);
 }
+
+#[test]
+fn a_message_waits_for_keys_only_if_it_would_hold_them() {
+    let bodies = [
+        ("{{ order }}", true),
+        ("{{ data.order[\"ke\" ~ \"ys\"] }}", true),
+        ("Three monkeys sold", false),
+        ("{{ order.id | tojson }}", false),
+    ];
+    let mut shop = Shop::new().with("products.app.keys = 'pool'\neffects.ship = '-'");
+    for (number, (body, _)) in bodies.iter().enumerate() {
+        let target = format!("url = '{}', headers = {{ Content-Type = 'text/plain' }}", shop.receiver.url());
+        shop.set(&format!("effects.e{number} = {{ on = 'order.paid', type = 'http', body = '{body}', {target} }}"));
+    }
+    let shop = shop.start();
+    shop.buy(STRIPE, "O42");
+    for (number, (body, waits)) in bodies.into_iter().enumerate() {
+        assert_eq!(shop.intent("O42", &format!("e{number}"))["category"] == "waiting_for_keys", waits, "{body}");
+    }
+
+    import_keys(&shop, 0..1);
+    shop.settle();
+    let has_key: Vec<bool> = shop.receiver.calls().iter().map(|call| call.body.contains("KEY-0000")).collect();
+    assert_eq!(has_key, [false, false, true, true]);
+}

@@ -106,7 +106,7 @@ fn an_order_registered_over_a_week_late_waits_for_the_owner(kind: ProviderKind) 
     let payment = shop.pay(kind, &sale("25.00 USD").for_order("O42"));
     let eight_days_ago = (now() - 8 * 86_400) * 1000;
     shop.database()
-        .execute("UPDATE payments SET standing = json_set(standing, '$.settled_at', ?)", [eight_days_ago])
+        .execute("UPDATE payments SET assessment = json_set(assessment, '$.settled_at', ?)", [eight_days_ago])
         .unwrap();
 
     assert_eq!(shop.register("O42", "25.00 USD")["payments"][0]["review"], "registered_late");

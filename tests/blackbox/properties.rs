@@ -1,10 +1,13 @@
-//! Seeded property tests, on the real service and database but without the web server.
+//! Seeded property tests, on the real use cases and database but without the web server.
 
 use paidonce::{
-    config::Config,
+    app::{doctor::broken_invariants, import::import_orders, inbox::lookups},
+    clock::Clock,
+    context::App,
     domain::money::parse_amount,
-    sandbox::{Signed, btcpay, stripe},
-    service::{Options, Query, Service},
+    providers::Registry,
+    sandbox::Signed,
+    views::{self, lists::Query},
 };
 use proptest::{prelude::*, sample::Index, test_runner::RngSeed};
 use rust_decimal::Decimal;
@@ -23,14 +26,15 @@ fn check<S: Strategy>(cases: u32, strategy: S, test: impl Fn(S::Value)) {
         .unwrap();
 }
 
-fn open(shop: &Shop) -> Service {
-    Service::open(Config::parse(&shop.path("paidonce.toml"), &shop.config.to_string()).unwrap(), Options::default())
-        .unwrap()
+fn open(shop: &Shop) -> App {
+    open_in_process(&shop.path("paidonce.toml"), &shop.config.to_string(), &Clock::default(), &Registry::default())
 }
 
 /// False if it was refused.
-fn receive(service: &Service, kind: ProviderKind, signed: Signed) -> bool {
-    service.receive(kind.as_str(), Some(&signed.header.1), signed.body).map(|stored| stored.wait().unwrap()).is_ok()
+fn receive(running: &App, kind: ProviderKind, signed: Signed) -> bool {
+    let source = running.shop.source(kind).unwrap();
+    let queued = paidonce::app::inbox::receive::receive(running, source, &[signed.header], signed.body);
+    queued.map(|stored| stored.wait().unwrap()).is_ok()
 }
 
 /// The events of one purchase, a second apart, and what must be true at the end: refunded, net and the order's state.
@@ -81,7 +85,7 @@ fn story(shop: &Shop, payment: &str, ending: usize) -> (Vec<Value>, [&'static st
 #[test]
 fn any_order_and_repetition_of_a_purchases_events_ends_the_same() {
     let shop = Shop::new().with("sources.stripe = { api_key = '-', poll = '-' }");
-    let service = open(&shop);
+    let running = open(&shop);
     let arrivals = (0..5_usize, prop::collection::vec(0..11_usize, 0..8)).prop_flat_map(|(ending, repeats)| {
         (Just(ending), Just((0..11).chain(repeats).collect::<Vec<_>>()).prop_shuffle())
     });
@@ -91,33 +95,38 @@ fn any_order_and_repetition_of_a_purchases_events_ends_the_same() {
         arrival
             .iter()
             .filter_map(|position| events.get(*position))
-            .for_each(|event| assert!(receive(&service, STRIPE, shop.stripe.sign(event, SECRET))));
+            .for_each(|event| assert!(receive(&running, STRIPE, shop.stripe.sign(event, SECRET))));
 
-        let (payment, order) = (service.payment(&id).unwrap().payment, service.order(&id).unwrap());
-        let ledger = service.ledger(&Query { q: Some(id), ..Query::default() }).unwrap().items;
+        let payment = running.read(|tx| views::payments::get(tx, &id)).unwrap().payment;
+        let order = running.read(|tx| views::orders::get(tx, &id)).unwrap();
+        let ledger =
+            running.read(|tx| views::ledger::list(tx, &Query { q: Some(id), ..Query::default() })).unwrap().items;
         let net: Decimal = ledger.iter().map(|entry| entry.amount.parse::<Decimal>().unwrap()).sum();
-        assert_eq!([&payment.brief.refunded, &net.normalize().to_string(), order.state.as_str()], expected);
+        assert_eq!([&payment.brief.refunded, &net.normalize().to_string(), order.state.into_str()], expected);
         assert_eq!(
             (payment.brief.amount.as_str(), payment.brief.review, payment.email.as_deref()),
             ("25.00", None, Some("buyer@example.com"))
         );
-        assert_eq!(payment.brief.state.as_str(), if expected[2] == "paid" { "settled" } else { "reversed" });
+        assert_eq!(payment.brief.state.into_str(), if expected[2] == "paid" { "settled" } else { "reversed" });
         assert!(order.keys.len() <= 1 && (expected[2] != "paid" || order.keys.len() == 1));
     });
-    assert_eq!(service.broken_invariants().unwrap(), [""; 0]);
+    assert_eq!(running.read(broken_invariants).unwrap(), [""; 0]);
 }
 
 #[test]
 fn no_signature_header_panics_or_passes() {
     let shop = Shop::new();
-    let service = open(&shop);
+    let running = open(&shop);
     let headers = prop_oneof![".{0,80}", "((t|v1|v0|sha256)=(-?[0-9]{0,22}|[0-9a-f]{63,65}|.?),?){0,5}"];
     check(2000, headers, |header| {
         for kind in [BTCPAY, STRIPE] {
             assert!(!receive(
-                &service,
+                &running,
                 kind,
-                Signed { header: ("", header.clone()), body: r#"{"id":"e","deliveryId":"d","type":"t"}"#.into() }
+                Signed {
+                    header: (sign(kind, "").header.0, header.clone()),
+                    body: r#"{"id":"e","deliveryId":"d","type":"t"}"#.into()
+                }
             ));
         }
     });
@@ -126,7 +135,7 @@ fn no_signature_header_panics_or_passes() {
 #[test]
 fn no_amount_panics_and_those_taken_are_exact() {
     let shop = Shop::new();
-    let service = open(&shop);
+    let running = open(&shop);
     check(1500, prop_oneof!["[0-9]{1,32}(\\.[0-9]{1,32})?", "[-0-9.,' €$eE+]{0,12}", "\\PC{0,6}"], |text| {
         if let Ok(amount) = parse_amount(&text)
             && text.len() <= 19
@@ -136,8 +145,7 @@ fn no_amount_panics_and_those_taken_are_exact() {
         }
         // The second row is wrong, so the file must be refused however the first is read.
         assert!(
-            service
-                .import_orders(format!("id;amount;currency\na;{text};EUR\nb;;EUR").replace('"', "").as_bytes())
+            import_orders(&running, format!("id;amount;currency\na;{text};EUR\nb;;EUR").replace('"', "").as_bytes())
                 .is_err()
         );
     });
@@ -159,7 +167,7 @@ fn spoil(document: &mut Value, place: Index, replacement: &Value) {
 #[test]
 fn no_event_body_or_invoice_panics_or_breaks_an_invariant() {
     let shop = Shop::new().with("sources.stripe = { api_key = '-', poll = '-' }");
-    let service = open(&shop);
+    let running = open(&shop);
     let oddities = json!([null, true, -1, 0, 1.5, i64::MAX, i64::MIN, u64::MAX, "", "x", "-5", "99999999999999999999999999999999", "999999999999999", "\u{0}é", [], [[]], {}, { "id": 1 }]);
     let changes =
         prop::collection::vec((any::<Index>(), prop::sample::select(oddities.as_array().unwrap().clone())), 1..4);
@@ -170,18 +178,19 @@ fn no_event_body_or_invoice_panics_or_breaks_an_invariant() {
         };
         let (events, _) = story(&shop, &shop.stripe.open(&app("25.00 USD", 1)), ending);
         let body = spoilt(which.get(&events).clone()).to_string();
-        receive(&service, STRIPE, Signed { header: ("", stripe::signature(SECRET, now(), &body)), body });
-        assert!(receive(&service, STRIPE, shop.stripe.sign(&events[5], SECRET)));
+        receive(&running, STRIPE, sign(STRIPE, &body));
+        assert!(receive(&running, STRIPE, shop.stripe.sign(&events[5], SECRET)));
 
         let invoice = shop.btcpay.open(&app("25.00 USD", 1));
         let event = shop.btcpay.step(&invoice, Step::Settle);
         let record = spoilt(shop.btcpay.records().invoices[&invoice].clone());
         shop.btcpay.records().invoices[&invoice] = record;
         for body in [spoilt(event.clone()).to_string(), event.to_string()] {
-            receive(&service, BTCPAY, Signed { header: ("", btcpay::signature(SECRET, &body)), body });
+            receive(&running, BTCPAY, sign(BTCPAY, &body));
         }
-        service.look_up("btcpay", &invoice).unwrap();
+        lookups::look_up(&running, running.shop.source(BTCPAY).unwrap(), &invoice).unwrap();
     });
-    assert!(service.takings().is_ok() && service.payments(&Query { limit: Some(500), ..Query::default() }).is_ok());
-    assert_eq!(service.broken_invariants().unwrap(), [""; 0]);
+    assert!(running.read(views::takings::by_currency).is_ok());
+    assert!(running.read(|tx| views::payments::list(tx, &Query { limit: Some(500), ..Query::default() })).is_ok());
+    assert_eq!(running.read(broken_invariants).unwrap(), [""; 0]);
 }

@@ -1,6 +1,6 @@
 //! Which requests are authentic, and the answers to those that are not.
 
-use paidonce::sandbox::{Signed, btcpay, stripe};
+use paidonce::sandbox::{Signed, stripe};
 
 use crate::harness::*;
 

@@ -1,5 +1,6 @@
 //! `init`: a configuration from flags, from answers on a terminal or, failing both, the starter file.
 
+mod answers;
 mod questions;
 
 use std::{
@@ -8,13 +9,14 @@ use std::{
 };
 
 use anyhow::{Context as _, Result, bail, ensure};
-use toml::Value;
 
-use super::{Context, connect::Connect, doctor::describe, output::print};
+use self::answers::{Answers, table};
+use super::{Context, connect::Connect, doctor::describe, output::print, parse_provider};
 use crate::{
-    config::{Config, Secret, starter},
-    domain::states::ProviderKind,
-    service::{Severity, examine_key},
+    app::doctor::{Severity, examine_key},
+    config::{Config, starter},
+    providers::Registry,
+    settings::Secret,
 };
 
 const EXAMPLES: &str = "On a terminal it asks; elsewhere, with no flags, it writes a commented starter file.
@@ -32,8 +34,8 @@ const SOURCE: &str = "shop";
 #[command(after_help = EXAMPLES)]
 pub struct Init {
     /// btcpay or stripe
-    #[arg(long)]
-    provider: Option<ProviderKind>,
+    #[arg(long, value_parser = parse_provider)]
+    provider: Option<&'static str>,
     /// BTCPay's address
     #[arg(long, requires = "provider")]
     url: Option<String>,
@@ -97,14 +99,8 @@ pub fn write_starter(path: &Path) -> Result<()> {
     write(path, &starter::text(Secret::random().expose()))
 }
 
-/// A table with those of its keys that have a value.
-fn table(name: &str, keys: &[(&str, Option<Value>)]) -> String {
-    let lines: String = keys.iter().filter_map(|(key, value)| Some(format!("{key} = {}\n", value.as_ref()?))).collect();
-    if name.is_empty() { lines } else { format!("\n[{name}]\n{lines}") }
-}
-
 impl Init {
-    pub fn run(mut self, context: &Context) -> Result<()> {
+    pub fn run(self, context: &Context) -> Result<()> {
         let path = &context.config;
         let token = match std::fs::read_to_string(path) {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => Secret::random().expose().to_owned(),
@@ -116,14 +112,16 @@ impl Init {
                 ),
             },
         };
+        let mut answers = self.answers();
+        let mut connects = self.connect;
         if self.provider.is_some() {
             ensure!(
                 self.smtp_url.is_none() || self.from.is_some(),
                 "a mail server is given, so add --from and your address"
             );
-            self.check(path, &token, true)?;
+            check(&answers, path, &token, true)?;
         } else if std::io::stdin().is_terminal() && std::io::stderr().is_terminal() {
-            self.ask(path, &token)?;
+            connects = questions::ask(&mut answers, path, &token)?;
         } else {
             write(path, &starter::text(&token))?;
             return print(&format!(
@@ -131,75 +129,59 @@ impl Init {
                 path.display()
             ));
         }
-        write(path, &self.text(&token))?;
+        write(path, &answers.to_toml(&token)?)?;
         // Opening the database fixes the source's start: payments from now on count.
         context.open()?;
         print(&format!("Wrote {}.", path.display()))?;
-        if self.connect {
+        if connects {
             Connect { source: SOURCE.to_owned() }.run(context)?;
         }
         let polling = format!(" It works by polling until you set public_url and run `paidonce connect {SOURCE}`.");
-        print(&format!("Next: `paidonce serve`.{}", if self.connect || self.secret.is_some() { "" } else { &polling }))
+        print(&format!(
+            "Next: `paidonce serve`.{}",
+            if connects || answers.source.contains_key("secret") { "" } else { &polling }
+        ))
     }
 
-    fn text(&self, token: &str) -> String {
-        let text = |value: &Option<String>| value.clone().map(Value::from);
-        let fixed = |value: &str| Some(Value::from(value));
-        let mut file =
-            "# Paths are relative to this file. Restart after a change; `paidonce doctor` checks it.\n".to_owned();
-        let ports = [("listen", fixed("127.0.0.1:8787")), ("admin_listen", fixed("127.0.0.1:8788"))];
-        file += &table(
-            "",
-            &[&ports[..], &[("admin_token", fixed(token)), ("public_url", text(&self.public_url))]].concat(),
-        );
-        let is_test_key = self.api_key.as_ref().is_some_and(|key| key.get(2..8) == Some("_test_"));
-        let source = [
-            ("provider", self.provider.and_then(|provider| fixed(provider.as_str()))),
-            ("url", text(&self.url)),
-            ("store_id", text(&self.store_id)),
-            ("api_key", text(&self.api_key)),
-            ("secret", text(&self.secret)),
-            ("proxy", text(&self.proxy)),
-            ("ca_file", text(&self.ca_file)),
-            ("live", is_test_key.then_some(false.into())),
-        ];
-        file += &table(&format!("sources.{SOURCE}"), &source);
-        if let Some(id) = &self.product {
-            // BTCPay's item ids can hold what ours cannot.
-            let own_id = id.replace(|c: char| !c.is_ascii_alphanumeric() && c != '_', "-");
-            let product = [
-                ("name", text(&self.name).or(fixed(id))),
-                ("price", text(&self.price)),
-                ("btcpay_item", fixed(id).filter(|_| own_id != *id)),
-                ("stripe_link", text(&self.stripe_link)),
-                ("keys", fixed("generate").filter(|_| self.keys)),
-                ("file", text(&self.file)),
-            ];
-            file += &table(&format!("products.{own_id}"), &product);
+    fn answers(&self) -> Answers {
+        Answers {
+            provider: self.provider.and_then(|name| Registry::default().find(name).ok()),
+            top: table([("public_url", self.public_url.clone())]),
+            source: table([
+                ("url", self.url.clone()),
+                ("store_id", self.store_id.clone()),
+                ("api_key", self.api_key.clone()),
+                ("secret", self.secret.clone()),
+                ("proxy", self.proxy.clone()),
+                ("ca_file", self.ca_file.clone()),
+            ]),
+            product_id: self.product.clone(),
+            product: table([
+                ("name", self.name.clone()),
+                ("price", self.price.clone()),
+                ("stripe_link", self.stripe_link.clone()),
+                ("keys", if self.keys { Some("generate".to_owned()) } else { None }),
+                ("file", self.file.clone()),
+            ]),
+            smtp: table([("url", self.smtp_url.clone()), ("from", self.from.clone())]),
         }
-        if self.smtp_url.is_some() {
-            let alerts = Some(vec!["payment.needs_review", "intent.failed", "attention"].into());
-            file += &table("smtp", &[("url", text(&self.smtp_url)), ("from", text(&self.from))]);
-            file += &table("effects.receipt", &[("on", fixed("order.paid")), ("type", fixed("email"))]);
-            file += &table("effects.alerts", &[("on", alerts), ("type", fixed("email")), ("to", text(&self.from))]);
-        }
-        file
     }
+}
 
-    /// Checks the answers so far as a configuration and, with `asks_provider`, against the provider.
-    fn check(&self, path: &Path, token: &str, asks_provider: bool) -> Result<()> {
-        let config = Config::parse(path, &self.text(token)).map_err(|error| anyhow::anyhow!("{}", error.cause()))?;
-        let needs_link = self.provider == Some(ProviderKind::Stripe) && self.product.is_some();
-        ensure!(
-            !needs_link || self.stripe_link.is_some(),
-            "a product sold through Stripe needs its Payment Link's id (--stripe-link)"
-        );
-        let findings = if asks_provider { examine_key(&config, SOURCE) } else { Vec::new() };
-        findings.iter().try_for_each(|finding| print(&describe(finding)))?;
-        ensure!(
-            findings.iter().all(|finding| finding.severity != Severity::Fault),
-            "the provider did not accept those details, so nothing was written"
-        );
-        Ok(())
+/// Checks the answers so far as a configuration and, with `asks_provider`, against the provider.
+fn check(answers: &Answers, path: &Path, token: &str, asks_provider: bool) -> Result<()> {
+    let config = Config::parse(path, &answers.to_toml(token)?, &Registry::default());
+    let config = config.map_err(|error| anyhow::anyhow!("{}", error.cause()))?;
+    if !asks_provider {
+        return Ok(());
     }
+    let findings = examine_key(&config.sources[SOURCE], &config);
+    for finding in &findings {
+        print(&describe(finding))?;
+    }
+    ensure!(
+        findings.iter().all(|finding| finding.severity != Severity::Fault),
+        "the provider did not accept those details, so nothing was written"
+    );
+    Ok(())
 }

@@ -1,112 +1,130 @@
 //! The guided `init`. Each group of questions is asked again until its answers check out.
 
-use std::path::Path;
+use std::{io, path::Path};
 
 use anyhow::Result;
 use dialoguer::{Confirm, Input, Password, Select};
+use toml::Table;
 
-use super::Init;
-use crate::domain::states::ProviderKind;
+use super::{answers::Answers, check};
+use crate::providers::{Prompt, Registry};
 
-/// Offers the last answer again, for mending. An empty answer is none.
-fn ask(question: &str, answer: &mut Option<String>) -> Result<bool> {
-    let input = Input::<String>::new().with_prompt(question).with_initial_text(answer.take().unwrap_or_default());
-    *answer = Some(input.allow_empty(true).interact_text()?.trim().to_owned()).filter(|text| !text.is_empty());
-    Ok(answer.is_some())
+/// Keeps each answer in a table, and offers the last one again when a question is repeated.
+struct Terminal<'a>(&'a mut Table);
+
+impl Terminal<'_> {
+    fn keep(&mut self, key: &str, typed: &str) -> Option<String> {
+        let answer = typed.trim();
+        if answer.is_empty() {
+            self.0.remove(key);
+            return None;
+        }
+        self.0.insert(key.to_owned(), answer.into());
+        Some(answer.to_owned())
+    }
 }
 
-fn ask_secret(question: &str, answer: &mut Option<String>) -> Result<bool> {
-    let typed = Password::new().with_prompt(format!("{question} (hidden)")).allow_empty_password(true).interact()?;
-    *answer = Some(typed.trim().to_owned()).filter(|text| !text.is_empty());
-    Ok(answer.is_some())
+impl Prompt for Terminal<'_> {
+    fn ask(&mut self, key: &str, question: &str, suggestion: &str) -> io::Result<Option<String>> {
+        let last = self.0.get(key).and_then(toml::Value::as_str).unwrap_or(suggestion);
+        let typed = ask_line(question, last)?;
+        Ok(self.keep(key, &typed))
+    }
+
+    fn ask_hidden(&mut self, key: &str, question: &str) -> io::Result<Option<String>> {
+        let typed =
+            Password::new().with_prompt(format!("{question} (hidden)")).allow_empty_password(true).interact()?;
+        Ok(self.keep(key, &typed))
+    }
 }
 
-impl Init {
-    pub(super) fn ask(&mut self, path: &Path, token: &str) -> Result<()> {
-        let groups: [fn(&mut Self) -> Result<()>; 4] =
-            [Self::ask_source, Self::ask_address, Self::ask_product, Self::ask_mail];
-        // One from the environment waits for its turn, as it does not check out without an address.
-        let mail_server = self.smtp_url.take();
-        for (number, group) in groups.into_iter().enumerate() {
-            self.smtp_url = mail_server.clone().filter(|_| number == groups.len() - 1);
-            group(self)?;
-            while let Err(error) = self.check(path, token, number == 0) {
-                eprintln!("That will not work: {error}\n");
-                group(self)?;
-            }
-            eprintln!();
-        }
-        if self.public_url.is_some() && self.api_key.is_some() && self.secret.is_none() {
-            self.connect =
-                Confirm::new().with_prompt("Create the webhook at the provider now?").default(true).interact()?;
-        }
-        Ok(())
-    }
+fn ask_line(question: &str, initial: &str) -> io::Result<String> {
+    Ok(Input::<String>::new().with_prompt(question).with_initial_text(initial).allow_empty(true).interact_text()?)
+}
 
-    fn ask_source(&mut self) -> Result<()> {
-        let is_stripe = self.provider == Some(ProviderKind::Stripe);
-        let choice = Select::new()
-            .with_prompt("Where do payments come from?")
-            .items(["BTCPay Server", "Stripe"])
-            .default(is_stripe.into())
-            .interact()?;
-        self.provider = Some(ProviderKind::ALL[choice]);
-        (self.secret, self.proxy) = (None, None);
-        if self.provider == Some(ProviderKind::Stripe) {
-            (self.url, self.store_id) = (None, None);
-            if !ask_secret("A restricted API key, rk_…, or nothing to use a webhook alone", &mut self.api_key)? {
-                ask_secret("The webhook's signing secret, whsec_…", &mut self.secret)?;
-            }
-            return Ok(());
-        }
-        ask("BTCPay's address, such as https://btcpay.example.com", &mut self.url)?;
-        if self.url.as_ref().is_some_and(|url| url.contains(".onion")) {
-            self.proxy = Some("socks5h://127.0.0.1:9050".to_owned());
-            ask("Tor's SOCKS proxy", &mut self.proxy)?;
-        }
-        ask("The Store Id (Settings > General)", &mut self.store_id)?;
-        ask_secret("An API key that can view invoices (Account > API Keys)", &mut self.api_key).map(drop)
-    }
+/// Fills in the answers, and returns whether to create the webhook.
+pub fn ask(answers: &mut Answers, path: &Path, token: &str) -> Result<bool> {
+    // A mail server from the environment waits for its turn, as it does not check out without an address.
+    let smtp = std::mem::take(&mut answers.smtp);
+    ask_until_right(answers, path, token, true, ask_source)?;
+    ask_until_right(answers, path, token, false, ask_address)?;
+    ask_until_right(answers, path, token, false, ask_product)?;
+    answers.smtp = smtp;
+    ask_until_right(answers, path, token, false, ask_mail)?;
 
-    fn ask_address(&mut self) -> Result<()> {
-        ask(
-            "This server's public address, such as https://pay.example.com, or nothing if it has none",
-            &mut self.public_url,
-        )
-        .map(drop)
+    let can_connect = answers.top.contains_key("public_url") && answers.source.contains_key("api_key");
+    if !can_connect || answers.source.contains_key("secret") {
+        return Ok(false);
     }
+    Ok(Confirm::new().with_prompt("Create the webhook at the provider now?").default(true).interact()?)
+}
 
-    fn ask_product(&mut self) -> Result<()> {
-        let is_stripe = self.provider == Some(ProviderKind::Stripe);
-        let question = if is_stripe {
-            "A short id for your first product, or nothing to skip"
-        } else {
-            "Your first product's item id at the Point of Sale, or nothing to skip"
-        };
-        if ask(question, &mut self.product)? {
-            ask("Its name for buyers", &mut self.name)?;
-            ask("Its price, such as 25.00 USD", &mut self.price)?;
-            is_stripe.then(|| ask("Its Payment Link's id, plink_…", &mut self.stripe_link)).transpose()?;
-            self.keys = Confirm::new().with_prompt("Give each buyer a licence key?").default(true).interact()?;
-            // A download is reached by a link, which needs the public address.
-            self.public_url
-                .is_some()
-                .then(|| ask("A file for buyers to download, or nothing", &mut self.file))
-                .transpose()?;
-        }
-        Ok(())
+fn ask_until_right(
+    answers: &mut Answers,
+    path: &Path,
+    token: &str,
+    asks_provider: bool,
+    group: fn(&mut Answers) -> Result<()>,
+) -> Result<()> {
+    group(answers)?;
+    while let Err(error) = check(answers, path, token, asks_provider) {
+        eprintln!("That will not work: {error}\n");
+        group(answers)?;
     }
+    eprintln!();
+    Ok(())
+}
 
-    fn ask_mail(&mut self) -> Result<()> {
-        let is_given = self.smtp_url.is_some() && self.from.is_none();
-        if is_given
-            || ask_secret(
-                "A mail server for receipts, as smtps://user:password@host, or nothing to skip",
-                &mut self.smtp_url,
-            )?
-        {
-            ask("Your address: receipts come from it, and alerts go to it", &mut self.from)?;
-        }
-        Ok(())
+fn ask_source(answers: &mut Answers) -> Result<()> {
+    let providers: Vec<_> = Registry::default().all().filter(|provider| provider.guide().is_some()).collect();
+    let last =
+        providers.iter().position(|provider| answers.provider.is_some_and(|last| last.name() == provider.name()));
+    let choice = Select::new()
+        .with_prompt("Where do payments come from?")
+        .items(providers.iter().map(|provider| provider.title()))
+        .default(last.unwrap_or(0))
+        .interact()?;
+    if last != Some(choice) {
+        answers.source.clear();
     }
+    // These are asked for only after certain other answers, which may now change.
+    answers.source.retain(|key, _| key != "secret" && key != "proxy");
+    answers.provider = Some(providers[choice]);
+    Ok(answers.guide()?.ask_about_source(&mut Terminal(&mut answers.source))?)
+}
+
+fn ask_address(answers: &mut Answers) -> Result<()> {
+    let question = "This server's public address, such as https://pay.example.com, or nothing if it has none";
+    Terminal(&mut answers.top).ask("public_url", question, "")?;
+    Ok(())
+}
+
+fn ask_product(answers: &mut Answers) -> Result<()> {
+    let guide = answers.guide()?;
+    let id = ask_line(guide.product_question(), &answers.product_id.take().unwrap_or_default())?;
+    if id.trim().is_empty() {
+        return Ok(());
+    }
+    answers.product_id = Some(id.trim().to_owned());
+    let mut product = Terminal(&mut answers.product);
+    product.ask("name", "Its name for buyers", "")?;
+    product.ask("price", "Its price, such as 25.00 USD", "")?;
+    guide.ask_about_product(&mut product)?;
+    let has_keys = Confirm::new().with_prompt("Give each buyer a licence key?").default(true).interact()?;
+    product.keep("keys", if has_keys { "generate" } else { "" });
+    // A download is reached by a link, which needs the public address.
+    if answers.top.contains_key("public_url") {
+        product.ask("file", "A file for buyers to download, or nothing", "")?;
+    }
+    Ok(())
+}
+
+fn ask_mail(answers: &mut Answers) -> Result<()> {
+    let is_from_environment = answers.smtp.contains_key("url") && !answers.smtp.contains_key("from");
+    let mut smtp = Terminal(&mut answers.smtp);
+    let question = "A mail server for receipts, as smtps://user:password@host, or nothing to skip";
+    if is_from_environment || smtp.ask_hidden("url", question)?.is_some() {
+        smtp.ask("from", "Your address: receipts come from it, and alerts go to it", "")?;
+    }
+    Ok(())
 }

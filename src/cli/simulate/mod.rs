@@ -2,16 +2,14 @@
 
 mod handler;
 mod rehearsal;
+mod throwaway;
 
 use anyhow::Result;
 
-use super::Context;
-use crate::{
-    domain::states::ProviderKind,
-    sandbox::{
-        SECRET,
-        scenario::{Delivery, Scenario},
-    },
+use super::{Context, parse_provider};
+use crate::sandbox::{
+    SECRET,
+    scenario::{Delivery, Scenario},
 };
 
 const EXAMPLES: &str = "It never touches your database or a real provider.
@@ -29,8 +27,8 @@ const ORDER: &str = "simulated-1";
 pub struct Simulate {
     scenario: Scenario,
     /// btcpay or stripe; by default that of your first source
-    #[arg(long)]
-    provider: Option<ProviderKind>,
+    #[arg(long, value_parser = parse_provider)]
+    provider: Option<&'static str>,
     /// The source to play
     #[arg(long, conflicts_with_all = ["provider", "url"])]
     source: Option<String>,
@@ -65,8 +63,8 @@ fn list(deliveries: &[Delivery]) -> String {
 impl Simulate {
     pub fn run(self, context: &Context) -> Result<()> {
         match &self.url {
-            Some(url) => self.aim_at(url, context),
-            None => self.rehearse(context),
+            Some(url) => handler::aim_at(&self, url, context),
+            None => rehearsal::rehearse(&self, context),
         }
     }
 }

@@ -5,12 +5,12 @@ use serde_json::Value;
 
 use crate::{
     domain::{
+        event::EventReason,
         ids::is_plain_id,
-        states::Category,
         text::quoted,
         time::{Millis, from_seconds},
     },
-    providers::{Meaning, Reading, api::from_json},
+    providers::{Content, ParsedEvent, api::from_json},
 };
 
 /// Starts the subject of an event that names a pull payment and no invoice.
@@ -51,32 +51,32 @@ fn plain(value: &Value) -> Option<&str> {
     value.as_str().filter(|id| is_plain_id(id))
 }
 
-pub fn read(body: &[u8], store_id: &str) -> Result<Reading, String> {
+pub fn parse(body: &[u8], store_id: &str) -> Result<ParsedEvent, String> {
     let event: Envelope = from_json(body)?;
     let deliveries = [&event.original_delivery_id, &event.orignal_delivery_id, &event.delivery_id];
     let delivery = deliveries.into_iter().find_map(plain).ok_or("it has no deliveryId")?;
     let kind = plain(&event.r#type).ok_or("it has no type")?;
-    let meaning = match event.store_id.as_str() {
+    let content = match event.store_id.as_str() {
         _ if [Some(delivery), plain(&event.invoice_id)].iter().flatten().any(|id| id.starts_with("__test__")) => {
-            Meaning::unused("It comes from BTCPay's test button.")
+            Content::unused("It comes from BTCPay's test button.")
         }
-        _ if !USED_TYPES.contains(&kind) => Meaning::unused("paidonce does not use this type."),
-        None => Meaning::Invalid("It has no storeId.".to_owned()),
-        Some(other) if other != store_id => Meaning::Ignored(
-            Category::Setting,
+        _ if !USED_TYPES.contains(&kind) => Content::unused("paidonce does not use this type."),
+        None => Content::Invalid("It has no storeId.".to_owned()),
+        Some(other) if other != store_id => Content::Ignored(
+            EventReason::Setting,
             format!("It is for store {}, and store_id names another.", quoted(other)),
         ),
         Some(_) if kind.starts_with("Payout") => match plain(&event.pull_payment_id) {
-            Some(id) => Meaning::Lookup(format!("{PULL_PAYMENT}{id}")),
-            None => Meaning::unused("The payout is not a refund."),
+            Some(id) => Content::NeedsLookup(format!("{PULL_PAYMENT}{id}")),
+            None => Content::unused("The payout is not a refund."),
         },
         Some(_) => match plain(&event.invoice_id) {
-            Some(id) => Meaning::Lookup(id.to_owned()),
-            None => Meaning::Invalid("It has no usable invoiceId.".to_owned()),
+            Some(id) => Content::NeedsLookup(id.to_owned()),
+            None => Content::Invalid("It has no usable invoiceId.".to_owned()),
         },
     };
     let event_id = format!("{delivery}:{}", plain(&event.webhook_id).unwrap_or_default());
-    Ok(Reading { event_id, kind: kind.to_owned(), meaning, foreign: None })
+    Ok(ParsedEvent { event_id, kind: kind.to_owned(), content, foreign: None })
 }
 
 pub fn pull_payment_id(body: &[u8]) -> Option<String> {

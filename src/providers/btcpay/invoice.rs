@@ -1,72 +1,27 @@
 //! A Greenfield invoice as facts.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use rust_decimal::Decimal;
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
-use super::{Btcpay, refund::Offer};
+use super::{
+    Btcpay,
+    amount::{Amount, capped, rounded},
+    metadata::{buyer, lines},
+    odd_answer,
+    payment_methods::{self, PaymentMethod},
+    refund::Offer,
+};
 use crate::{
     domain::{
-        facts::{Buyer, Claim, Facts, Line, Observation, Status, Told},
+        failure::Failure,
         ids::is_plain_id,
-        money::{LARGEST, Money, currency_code, is_in_range, parse_amount, usual_decimals},
-        order::MOST_LINES,
-        retry::Failure,
-        states::Category,
-        text::clip,
+        money::{Money, currency_code, is_in_range},
+        payment::facts::{Buyer, Claim, Facts, Observation, Ranked, Status},
         time::from_seconds,
     },
-    providers::{
-        Memory,
-        api::{MOST_ANSWERS, text},
-    },
+    providers::api::text,
 };
-
-const ADDRESS: [(&str, &str); 6] = [
-    ("buyerAddress1", "line1"),
-    ("buyerAddress2", "line2"),
-    ("buyerCity", "city"),
-    ("buyerState", "state"),
-    ("buyerZip", "postal_code"),
-    ("buyerCountry", "country"),
-];
-/// Metadata that is not an answer to a form.
-const CONVENTIONAL: &[&str] = &[
-    "orderId",
-    "orderUrl",
-    "itemCode",
-    "itemDesc",
-    "posData",
-    "receiptData",
-    "buyerEmail",
-    "buyerName",
-    "buyerPhone",
-    "paymentRequestId",
-    "physical",
-    "taxIncluded",
-];
-
-/// A decimal from a JSON string or number, never by way of a float.
-#[derive(Clone, Copy, Default)]
-pub struct Amount(pub Decimal);
-
-impl<'de> Deserialize<'de> for Amount {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let raw = <&RawValue>::deserialize(deserializer)?;
-        parse_amount(raw.get().trim_matches('"')).map(Self).map_err(serde::de::Error::custom)
-    }
-}
-
-/// Anyone can open an invoice for an absurd amount, which must not make it unreadable.
-fn capped<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Amount, D::Error> {
-    let text = <&RawValue>::deserialize(deserializer)?.get().trim_matches('"');
-    match text.parse::<Decimal>() {
-        Ok(amount) if !is_in_range(&amount) => Ok(Amount(LARGEST.into())),
-        _ => parse_amount(text).map(Amount).map_err(serde::de::Error::custom),
-    }
-}
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -93,195 +48,123 @@ struct Checkout {
     payment_tolerance: Option<Amount>,
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct PaymentMethod {
-    payment_method_id: Option<String>,
-    /// BTCPay 1.x's name for the same.
-    payment_method: Option<String>,
-    pub rate: Option<Amount>,
-    payment_method_paid: Option<Amount>,
-    #[serde(default)]
-    payments: Vec<CoinPayment>,
+pub fn fetch(btcpay: &Btcpay, id: &str) -> Result<Invoice, Failure> {
+    let invoice: Invoice = btcpay.api.get(&btcpay.in_store(&format!("/invoices/{id}")))?;
+    if invoice.id == id { Ok(invoice) } else { Err(odd_answer("another invoice than was asked for")) }
 }
 
-#[derive(Deserialize)]
-struct CoinPayment {
-    status: String,
-    fee: Option<Amount>,
-}
-
-impl PaymentMethod {
-    fn id(&self) -> &str {
-        self.payment_method_id.as_deref().or(self.payment_method.as_deref()).unwrap_or_default()
+impl Invoice {
+    fn detail(&self) -> &str {
+        self.additional_status.as_deref().unwrap_or("None")
     }
 
-    pub fn coin(&self) -> &str {
-        self.id().split(['-', '_']).next().unwrap_or_default()
+    /// The owner set its status by hand.
+    fn is_marked(&self) -> bool {
+        self.detail() == "Marked"
     }
 
-    fn live_payments(&self) -> impl Iterator<Item = &CoinPayment> {
-        self.payments.iter().filter(|payment| payment.status != "Invalid")
+    fn is_settled_by_payment(&self) -> bool {
+        self.status == "Settled" && !self.is_marked()
     }
 
-    /// How money that came this way can go back, if any did. LNURL has no payouts of its own.
-    pub fn payout_method(&self) -> Option<String> {
-        self.live_payments()
-            .next()
-            .map(|_| self.id().replace("-LNURLPAY", "-LightningNetwork").replace("-LNURL", "-LN"))
-    }
-
-    fn is_paid_on_chain(&self) -> bool {
-        !self.id().contains("LN") && !self.id().contains("Lightning") && self.live_payments().next().is_some()
-    }
-
-    /// In the invoice's currency, less the network fee that the buyer was charged on top.
-    fn paid(&self) -> Option<Decimal> {
-        let fees: Decimal = self.live_payments().filter_map(|payment| payment.fee).map(|fee| fee.0).sum();
-        (self.payment_method_paid?.0 - fees).max(Decimal::ZERO).checked_mul(self.rate?.0)
-    }
-}
-
-pub fn odd(cause: &str) -> Failure {
-    Failure::new(Category::Unreachable, format!("BTCPay gave an odd answer: {cause}"))
-}
-
-/// To the currency's usual decimals; coins have eight.
-pub fn rounded(amount: Decimal, currency: &str) -> Decimal {
-    amount.round_dp(usual_decimals(currency).unwrap_or(8)).normalize()
-}
-
-impl Btcpay {
-    /// The invoice with its refunds: those we know of, and the pull payments `named` by events.
-    pub(super) fn fetch_invoice(
-        &self,
-        id: &str,
-        mut named: BTreeSet<String>,
-        memory: &dyn Memory,
-    ) -> Result<Observation, Failure> {
-        let known = memory.facts(id)?;
-        named.extend(known.iter().flat_map(|facts| facts.refunds.keys().cloned()));
-        let offers = named.iter().map(|id| self.offer(self.pull_payment(id)?)).collect::<Result<Vec<_>, _>>()?;
-        self.observe(&self.invoice(id)?, &offers, known.as_ref())
-    }
-
-    fn invoice(&self, id: &str) -> Result<Invoice, Failure> {
-        let invoice: Invoice = self.api.get(&self.in_store(&format!("/invoices/{id}")))?;
-        if invoice.id == id { Ok(invoice) } else { Err(odd("another invoice than was asked for")) }
-    }
-
-    pub(super) fn payment_methods(&self, invoice: &str) -> Result<Vec<PaymentMethod>, Failure> {
-        self.api.get(&self.in_store(&format!("/invoices/{invoice}/payment-methods")))
-    }
-
-    pub(super) fn observe(
-        &self,
-        invoice: &Invoice,
-        offers: &[Offer],
-        known: Option<&Facts>,
-    ) -> Result<Observation, Failure> {
-        if !is_plain_id(&invoice.id) || invoice.store_id.as_ref().is_some_and(|store| *store != self.store_id) {
-            return Err(odd("an invoice that is not this store's"));
-        }
-        // A buyer can type any currency. XXX is the code for none, and meets no price.
-        let currency = currency_code(&invoice.currency).unwrap_or_else(|_| "XXX".to_owned());
-        let detail = invoice.additional_status.as_deref().unwrap_or("None");
-        let is_marked = detail == "Marked";
-        let status = match invoice.status.as_str() {
+    fn status(&self) -> Result<Status, Failure> {
+        Ok(match self.status.as_str() {
             "New" => Status::Pending,
             "Processing" => Status::Processing,
             "Settled" => Status::Settled,
-            "Invalid" if is_marked => Status::Voided,
+            "Invalid" if self.is_marked() => Status::Voided,
             "Expired" | "Invalid" => Status::Failed,
-            _ => return Err(odd("an invoice status that paidonce does not know")),
-        };
-        let checkout = invoice.checkout.as_ref();
-        let is_hasty = status == Status::Settled
-            && !is_marked
-            && checkout.is_some_and(|checkout| checkout.speed_policy.as_deref() == Some("HighSpeed"));
-        let is_untouched = detail == "None" && matches!(invoice.status.as_str(), "New" | "Expired");
-        // Settled by payment is final, so what a further request once told us still holds.
-        let settled =
-            known.filter(|known| known.status() == Status::Settled && status == Status::Settled && !is_marked);
-        let paid = invoice
-            .paid_amount
-            .map(|paid| paid.0)
-            .or(settled.map(Facts::received))
-            .or(is_untouched.then_some(Decimal::ZERO));
-        let needs_rate = offers.iter().any(|offer| offer.paid.amount_in(&currency).is_none());
-        let methods: Vec<PaymentMethod> = if paid.is_none() || needs_rate || (is_hasty && settled.is_none()) {
-            self.payment_methods(&invoice.id)?
-        } else {
-            Vec::new()
-        };
-        let summed = || methods.iter().try_fold(Decimal::ZERO, |sum, method| sum.checked_add(method.paid()?));
-        let paid = paid
-            .or_else(|| Some(rounded(summed()?, &currency)).filter(is_in_range))
-            .ok_or_else(|| odd("an invoice that does not say what was paid"))?;
+            _ => return Err(odd_answer("an invoice status that paidonce does not know")),
+        })
+    }
 
-        let is_tolerant =
-            checkout.and_then(|checkout| checkout.payment_tolerance).is_some_and(|percent| !percent.0.is_zero());
-        let worth = match invoice.r#type.as_deref() {
-            _ if is_marked => invoice.amount.0,
+    /// It settled under a policy that waits for no block.
+    fn may_be_unconfirmed(&self) -> bool {
+        let policy = self.checkout.as_ref().and_then(|checkout| checkout.speed_policy.as_deref());
+        self.is_settled_by_payment() && policy == Some("HighSpeed")
+    }
+
+    /// None if only its payment methods can tell, as before BTCPay 2.1.2.
+    fn paid(&self, settled: Option<&Facts>) -> Option<Decimal> {
+        let is_untouched = self.detail() == "None" && matches!(self.status.as_str(), "New" | "Expired");
+        match (self.paid_amount, settled) {
+            (Some(paid), _) => Some(paid.0),
+            (None, Some(settled)) => Some(settled.received()),
+            (None, None) if is_untouched => Some(Decimal::ZERO),
+            (None, None) => None,
+        }
+    }
+
+    /// What counts toward the price.
+    fn worth(&self, paid: Decimal, currency: &str) -> Decimal {
+        let tolerance = self.checkout.as_ref().and_then(|checkout| checkout.payment_tolerance).unwrap_or_default();
+        if self.is_marked() {
+            self.amount.0
+        } else if self.r#type.as_deref() == Some("TopUp") {
             // `paidAmount` counts unconfirmed money too. Only the first payment, which set `amount`, has settled.
-            Some("TopUp") => rounded(invoice.amount.0, &currency).min(paid),
-            _ if is_tolerant => invoice.amount.0.min(paid),
-            _ => invoice.amount.0,
-        };
-        let metadata =
-            invoice.metadata.as_ref().and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or(Value::Null);
-        let created = from_seconds(invoice.created_time);
-        let whole = Money::new(if paid.is_zero() { invoice.amount.0 } else { paid }, &currency);
-        let facts = Facts {
-            progress: Told(0, status),
-            created: Some(created),
-            paid_at: Some(created),
-            asked: Some(Told(0, invoice.amount.0)),
-            received: Some(Told(0, paid)),
-            worth: (worth != paid).then(|| Money::new(worth, &currency)),
-            claim: text(&metadata["orderId"]).map(|order_id| Claim { by_merchant: false, order_id }),
-            lines: lines(&metadata),
-            email: text(&metadata["buyerEmail"]).map(|email| Told(0, email)),
-            buyer: Some(buyer(&metadata)).filter(|buyer| *buyer != Buyer::default()).map(|buyer| Told(0, buyer)),
-            zero_conf: is_hasty
-                && settled.map_or_else(|| methods.iter().any(PaymentMethod::is_paid_on_chain), |known| known.zero_conf),
-            refunds: offers.iter().map(|offer| (offer.id.clone(), offer.as_refund(&whole, &methods))).collect(),
-            currency: Some(currency),
-            ..Facts::default()
-        };
-        Ok(Observation { payment_id: invoice.id.clone(), facts, is_whole: true, occurred: None })
+            rounded(self.amount.0, currency).min(paid)
+        } else if tolerance.0.is_zero() {
+            self.amount.0
+        } else {
+            self.amount.0.min(paid)
+        }
     }
 }
 
-/// The cart comes first: `itemCode` is set for any one-line cart, whatever its count.
-fn lines(metadata: &Value) -> Vec<Line> {
-    let unwrapped: Option<Value> = metadata["posData"].as_str().and_then(|json| serde_json::from_str(json).ok());
-    let line = |entry: &Value| Line {
-        code: text(&entry["id"]).unwrap_or_default(),
-        quantity: text(&entry["count"])
-            .and_then(|count| count.trim_end_matches(".0").parse().ok())
-            .filter(|count| *count > 0),
+/// The invoice as facts, with `offers` as its refunds. It fetches the payment methods only if it needs them.
+pub fn observe(
+    btcpay: &Btcpay,
+    invoice: &Invoice,
+    offers: &[Offer],
+    known: Option<&Facts>,
+) -> Result<Observation, Failure> {
+    if !is_plain_id(&invoice.id) || invoice.store_id.as_ref().is_some_and(|store| *store != btcpay.store_id) {
+        return Err(odd_answer("an invoice that is not this store's"));
+    }
+    let status = invoice.status()?;
+    // A buyer can type any currency. XXX is the code for none, and meets no price.
+    let currency = currency_code(&invoice.currency).unwrap_or_else(|_| "XXX".to_owned());
+    // Settling by payment is final, so what we learnt then still holds.
+    let settled = known.filter(|known| known.status() == Status::Settled && invoice.is_settled_by_payment());
+
+    let paid = invoice.paid(settled);
+    let needs_rate = offers.iter().any(|offer| offer.paid.amount_in(&currency).is_none());
+    let needs_methods = paid.is_none() || needs_rate || (invoice.may_be_unconfirmed() && settled.is_none());
+    let methods = if needs_methods { payment_methods::fetch(btcpay, &invoice.id)? } else { Vec::new() };
+    let paid = paid.or_else(|| total_paid(&methods, &currency));
+    let paid = paid.ok_or_else(|| odd_answer("an invoice that does not say what was paid"))?;
+    let is_on_chain = match settled {
+        Some(settled) => settled.zero_conf,
+        None => methods.iter().any(PaymentMethod::is_paid_on_chain),
     };
-    match unwrapped.as_ref().unwrap_or(&metadata["posData"])["cart"].as_array().filter(|cart| !cart.is_empty()) {
-        // One line past the limit is kept, so that the order is refused rather than cut short.
-        Some(cart) => cart.iter().take(MOST_LINES + 1).map(line).collect(),
-        None => text(&metadata["itemCode"]).map(|code| Line { code, quantity: Some(1) }).into_iter().collect(),
-    }
+
+    let worth = invoice.worth(paid, &currency);
+    let metadata =
+        invoice.metadata.as_ref().and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or(Value::Null);
+    let buyer = buyer(&metadata);
+    let created = from_seconds(invoice.created_time);
+    let whole = Money::new(if paid.is_zero() { invoice.amount.0 } else { paid }, &currency);
+    let facts = Facts {
+        progress: Ranked(0, status),
+        created: Some(created),
+        paid_at: Some(created),
+        asked: Some(Ranked(0, invoice.amount.0)),
+        received: Some(Ranked(0, paid)),
+        worth: if worth == paid { None } else { Some(Money::new(worth, &currency)) },
+        claim: text(&metadata["orderId"]).map(|order_id| Claim { by_merchant: false, order_id }),
+        checkout_id: Some(invoice.id.clone()),
+        lines: lines(&metadata),
+        email: text(&metadata["buyerEmail"]).map(|email| Ranked(0, email)),
+        buyer: if buyer == Buyer::default() { None } else { Some(Ranked(0, buyer)) },
+        zero_conf: invoice.may_be_unconfirmed() && is_on_chain,
+        refunds: offers.iter().map(|offer| (offer.id.clone(), offer.as_refund(&whole, &methods))).collect(),
+        currency: Some(currency),
+        ..Facts::default()
+    };
+    Ok(Observation { payment_id: invoice.id.clone(), facts, is_complete: true, occurred: None })
 }
 
-fn buyer(metadata: &Value) -> Buyer {
-    let is_answer = |key: &str| !CONVENTIONAL.contains(&key) && ADDRESS.iter().all(|(theirs, _)| *theirs != key);
-    let answers = metadata.as_object().into_iter().flatten().filter(|(key, _)| is_answer(key));
-    Buyer {
-        name: text(&metadata["buyerName"]),
-        phone: text(&metadata["buyerPhone"]),
-        address: ADDRESS
-            .iter()
-            .filter_map(|(theirs, ours)| Some(((*ours).to_owned(), text(&metadata[theirs])?)))
-            .collect(),
-        answers: answers
-            .filter_map(|(key, answer)| Some((clip(key, 100), text(answer)?)))
-            .take(MOST_ANSWERS)
-            .collect::<BTreeMap<_, _>>(),
-    }
+fn total_paid(methods: &[PaymentMethod], currency: &str) -> Option<Decimal> {
+    let total = methods.iter().try_fold(Decimal::ZERO, |sum, method| sum.checked_add(method.paid()?))?;
+    Some(rounded(total, currency)).filter(is_in_range)
 }

@@ -7,22 +7,53 @@ use serde_json::value::RawValue;
 
 use super::{
     Btcpay,
-    invoice::{Invoice, odd},
-    refund::PullPayment,
+    invoice::{self, Invoice},
+    lookup::fetch_with_refunds,
+    odd_answer,
+    refund::{self, PullPayment},
 };
 use crate::{
     domain::{
-        facts::{Observation, Refund, Status},
-        retry::Failure,
+        failure::Failure,
+        payment::facts::{Observation, Status},
         time::{Millis, SECOND, from_seconds},
     },
-    providers::{Catch, api::from_json},
+    providers::{KnownPayments, Page, Poll, Polling, api::from_json},
 };
 
-const PAGE: usize = 250;
+const PAGE_SIZE: usize = 250;
 
-/// Pull payments by each word of their names.
-type Named<'a> = BTreeMap<&'a str, Vec<&'a PullPayment>>;
+impl Polling for Btcpay {
+    fn poll(&self, from: Millis) -> Box<dyn Poll + '_> {
+        Box::new(Run { btcpay: self, from, stage: Stage::Start, pull_payments: BTreeMap::new() })
+    }
+
+    /// An invoice of any age can be marked settled by hand.
+    fn needs_sweeps(&self) -> bool {
+        true
+    }
+}
+
+struct Run<'a> {
+    btcpay: &'a Btcpay,
+    from: Millis,
+    stage: Stage,
+    /// By each word of their names that may be an invoice's id.
+    pull_payments: BTreeMap<String, Vec<PullPayment>>,
+}
+
+/// Refunds come first, so that an invoice that was refunded while we were away is never delivered.
+enum Stage {
+    Start,
+    /// Those still to be looked at.
+    Refunds(std::vec::IntoIter<PullPayment>),
+    /// The next page: up to `take` invoices, created no later than the second `end`.
+    Invoices {
+        end: Option<i64>,
+        take: usize,
+    },
+    Finished,
+}
 
 /// What paging needs of an invoice. The rest is read one invoice at a time, so that an odd one spoils no page.
 #[derive(Deserialize)]
@@ -32,91 +63,112 @@ struct Times {
     monitoring_expiration: Option<i64>,
 }
 
-pub fn poll(btcpay: &Btcpay, from: Millis, catch: &mut dyn Catch) -> Result<Option<Millis>, Failure> {
-    // Refunds come first, so that an invoice refunded while we were away is never delivered.
-    let pulls = btcpay.pull_payments()?;
-    let mut named = Named::new();
-    for pull in &pulls {
-        pull.words().for_each(|word| named.entry(word).or_default().push(pull));
-    }
-    let mut first_failure = None;
-    for pull in &pulls {
-        go_on_past(refresh_refund(btcpay, pull, &named, catch), &mut first_failure)?;
-    }
-
-    let mut watch_from = None;
-    let (mut end, mut take) = (None, PAGE);
-    loop {
-        let fetched_at = catch.now();
-        let until = end.map(|end| format!("&endDate={end}")).unwrap_or_default();
-        let query = format!("/invoices?includeArchived=true&startDate={}{until}&take={take}", from / SECOND);
-        let reply = btcpay.api.get_reply(&btcpay.in_store(&query))?;
-        let (page, invoices): (Vec<Times>, Vec<Box<RawValue>>) = (btcpay.api.read(&reply)?, btcpay.api.read(&reply)?);
-        let mut observations = Vec::new();
-        for (times, invoice) in page.iter().zip(invoices) {
-            if times.monitoring_expiration.is_some_and(|until| from_seconds(until) >= fetched_at) {
-                watch_from = watch_from.into_iter().chain([from_seconds(times.created_time)]).min();
-            }
-            let invoice =
-                from_json::<Invoice>(invoice.get().as_bytes()).map_err(|cause| odd(&format!("in an invoice, {cause}")));
-            let news = invoice.and_then(|invoice| {
-                news_of(btcpay, &invoice, named.get(invoice.id.as_str()).map_or(&[], Vec::as_slice), catch)
-            });
-            go_on_past(news.map(|news| observations.extend(news)), &mut first_failure)?;
+impl Poll for Run<'_> {
+    fn next_page(&mut self, known: &dyn KnownPayments) -> Result<Option<Page>, Failure> {
+        let mut page = Page { fetched_at: known.now(), ..Page::default() };
+        match &mut self.stage {
+            Stage::Start => self.list_refunds()?,
+            Stage::Refunds(left) => match left.next() {
+                Some(pull) => add_to(&mut page, self.refresh_refund(&pull, known))?,
+                None => self.stage = Stage::Invoices { end: None, take: PAGE_SIZE },
+            },
+            &mut Stage::Invoices { end, take } => self.stage = self.read_invoices(&mut page, end, take, known)?,
+            Stage::Finished => return Ok(None),
         }
-        catch.observations(observations, fetched_at)?;
+        Ok(Some(page))
+    }
+}
 
-        let Some(oldest) = page.iter().map(|invoice| invoice.created_time).min().filter(|_| page.len() >= take) else {
-            return first_failure.map_or(Ok(watch_from), Err);
+/// One bad record must not keep the others back, unless BTCPay has asked us to wait.
+fn add_to(page: &mut Page, news: Result<Option<Observation>, Failure>) -> Result<(), Failure> {
+    match news {
+        Ok(observation) => page.observations.extend(observation),
+        Err(failure) if failure.retry_after.is_some() => return Err(failure),
+        Err(failure) => {
+            page.skipped.get_or_insert(failure);
+        }
+    }
+    Ok(())
+}
+
+impl Run<'_> {
+    fn list_refunds(&mut self) -> Result<(), Failure> {
+        let pulls = refund::list_pull_payments(self.btcpay)?;
+        for pull in &pulls {
+            for word in pull.words() {
+                self.pull_payments.entry(word.to_owned()).or_default().push(pull.clone());
+            }
+        }
+        self.stage = Stage::Refunds(pulls.into_iter());
+        Ok(())
+    }
+
+    fn pull_payments_naming(&self, invoice: &str) -> &[PullPayment] {
+        self.pull_payments.get(invoice).map_or(&[], Vec::as_slice)
+    }
+
+    /// Reads a known invoice again, if this refund of it is new or can still be claimed.
+    fn refresh_refund(&self, pull: &PullPayment, known: &dyn KnownPayments) -> Result<Option<Observation>, Failure> {
+        let Some(invoice) = pull.known_invoice(known)? else { return Ok(None) };
+        let facts = known.facts(&invoice)?.unwrap_or_default();
+        if facts.refunds.get(&pull.id).is_some_and(|refund| !refund.is_open()) {
+            return Ok(None);
+        }
+        // All of its refunds at once, or one that was made in parts would look partial at first.
+        let pulls = self.pull_payments_naming(&invoice).iter().chain([pull]);
+        fetch_with_refunds(self.btcpay, &invoice, pulls.map(|pull| pull.id.clone()).collect(), known).map(Some)
+    }
+
+    /// Fills the page, and returns what comes next.
+    fn read_invoices(
+        &self,
+        page: &mut Page,
+        end: Option<i64>,
+        take: usize,
+        known: &dyn KnownPayments,
+    ) -> Result<Stage, Failure> {
+        let api = &self.btcpay.api;
+        let until = end.map(|end| format!("&endDate={end}")).unwrap_or_default();
+        let query = format!("/invoices?includeArchived=true&startDate={}{until}&take={take}", self.from / SECOND);
+        let reply = api.get_reply(&self.btcpay.in_store(&query))?;
+        let times: Vec<Times> = api.read(&reply)?;
+        for invoice in api.read::<Vec<Box<RawValue>>>(&reply)? {
+            add_to(page, self.news_of(&invoice, known))?;
+        }
+        let is_monitored =
+            |times: &&Times| times.monitoring_expiration.is_some_and(|end| from_seconds(end) >= page.fetched_at);
+        page.watch_from = times.iter().filter(is_monitored).map(|times| from_seconds(times.created_time)).min();
+
+        let oldest = match times.iter().map(|times| times.created_time).min() {
+            Some(oldest) if times.len() >= take => oldest,
+            _ => return Ok(Stage::Finished),
         };
         // The list has no tiebreak, so `skip` could step over an invoice. We page by time instead, read the last
         // second again, and ask for more when one second fills a page.
         let next_end = oldest.saturating_add(1);
         match end {
-            Some(end) if oldest > end => return Err(odd("a list that ignores endDate")),
-            Some(end) if next_end >= end => take *= 4,
-            _ => (end, take) = (Some(next_end), PAGE),
+            Some(end) if oldest > end => Err(odd_answer("a list that ignores endDate")),
+            Some(end) if next_end >= end => Ok(Stage::Invoices { end: Some(end), take: take * 4 }),
+            _ => Ok(Stage::Invoices { end: Some(next_end), take: PAGE_SIZE }),
         }
     }
-}
 
-/// One bad record must not keep the others back, unless BTCPay has asked us to wait.
-/// The poll still fails in the end, so its window is tried again.
-fn go_on_past(step: Result<(), Failure>, first_failure: &mut Option<Failure>) -> Result<(), Failure> {
-    match step {
-        Err(failure) if failure.retry_after.is_some() => return Err(failure),
-        Err(failure) => _ = first_failure.get_or_insert(failure),
-        Ok(()) => {}
+    fn news_of(&self, listed: &RawValue, known: &dyn KnownPayments) -> Result<Option<Observation>, Failure> {
+        let invoice: Invoice =
+            from_json(listed.get().as_bytes()).map_err(|cause| odd_answer(&format!("in an invoice, {cause}")))?;
+        let known = known.facts(&invoice.id)?;
+        let mut offers = Vec::new();
+        for pull in self.pull_payments_naming(&invoice.id) {
+            if known.as_ref().is_none_or(|known| !known.refunds.contains_key(&pull.id)) {
+                offers.push(refund::fetch_offer(self.btcpay, pull)?);
+            }
+        }
+        let observation = invoice::observe(self.btcpay, &invoice, &offers, known.as_ref())?;
+        let facts = &observation.facts;
+        let is_news = match known {
+            Some(known) => known != *facts,
+            None => !facts.received().is_zero() || matches!(facts.status(), Status::Settled | Status::Processing),
+        };
+        Ok(if is_news { Some(observation) } else { None })
     }
-    Ok(())
-}
-
-fn refresh_refund(btcpay: &Btcpay, pull: &PullPayment, named: &Named, catch: &mut dyn Catch) -> Result<(), Failure> {
-    let Some(invoice) = pull.known_invoice(catch)? else { return Ok(()) };
-    if catch.facts(&invoice)?.and_then(|facts| facts.refunds.get(&pull.id).map(Refund::is_open)).unwrap_or(true) {
-        let fetched_at = catch.now();
-        // All at once, or a refund made in parts would look partial at first.
-        let pulls = named.get(invoice.as_str()).into_iter().flatten().copied().chain([pull]);
-        let observation = btcpay.fetch_invoice(&invoice, pulls.map(|pull| pull.id.clone()).collect(), catch)?;
-        catch.observations(vec![observation], fetched_at)?;
-    }
-    Ok(())
-}
-
-fn news_of(
-    btcpay: &Btcpay,
-    invoice: &Invoice,
-    pulls: &[&PullPayment],
-    catch: &dyn Catch,
-) -> Result<Option<Observation>, Failure> {
-    let known = catch.facts(&invoice.id)?;
-    let unseen = pulls.iter().filter(|pull| known.as_ref().is_none_or(|known| !known.refunds.contains_key(&pull.id)));
-    let offers = unseen.map(|pull| btcpay.offer((*pull).clone())).collect::<Result<Vec<_>, _>>()?;
-    let observation = btcpay.observe(invoice, &offers, known.as_ref())?;
-    let facts = &observation.facts;
-    let is_news = match known {
-        Some(known) => known != *facts,
-        None => !facts.received().is_zero() || matches!(facts.status(), Status::Settled | Status::Processing),
-    };
-    Ok(is_news.then_some(observation))
 }

@@ -6,20 +6,23 @@ use serde_json::json;
 
 use super::{
     Btcpay,
-    invoice::{Amount, PaymentMethod, odd, rounded},
+    amount::{Amount, rounded},
+    odd_answer,
+    payment_methods::{self, PaymentMethod},
 };
 use crate::{
     domain::{
-        facts::{Facts, Observation, Refund, Unpriced},
+        failure::Failure,
         ids::{INTENT_KEY_PREFIX, is_plain_id},
         money::{Money, is_in_range},
-        retry::Failure,
+        payment::facts::{Facts, Observation, Refund, Unpriced},
+        time::{MINUTE, Millis},
     },
     outbound::Method,
-    providers::{Meaning, Memory, RefundOrder},
+    providers::{KnownPayments, RefundRequest, Refunds},
 };
 
-pub const LIST: &str = "/pull-payments?includeArchived=true";
+const LIST: &str = "/pull-payments?includeArchived=true";
 
 #[derive(Clone, Deserialize)]
 pub struct PullPayment {
@@ -54,12 +57,12 @@ impl PullPayment {
         self.name.as_deref().unwrap_or_default().split_whitespace().filter(|word| is_plain_id(word)).take(10)
     }
 
-    pub fn known_invoice(&self, memory: &dyn Memory) -> Result<Option<String>, Failure> {
-        if let Some(invoice) = memory.payment_of_refund(&self.id)? {
+    pub fn known_invoice(&self, known: &dyn KnownPayments) -> Result<Option<String>, Failure> {
+        if let Some(invoice) = known.payment_of_refund(&self.id)? {
             return Ok(Some(invoice));
         }
         for word in self.words() {
-            if memory.facts(word)?.is_some() {
+            if known.facts(word)?.is_some() {
                 return Ok(Some(word.to_owned()));
             }
         }
@@ -78,11 +81,11 @@ impl Offer {
             money.amount_in(currency).or_else(|| Some(rounded(methods.iter().find_map(at_rate)?, currency)))
         };
         let refund = Refund { token: self.token.clone(), ..Refund::default() };
-        match convert(&self.paid).zip(convert(&self.offered)) {
-            Some((paid, offered)) => {
+        match (convert(&self.paid), convert(&self.offered)) {
+            (Some(paid), Some(offered)) => {
                 Refund { paid, offered, converted: self.paid.amount_in(currency).is_none(), ..refund }
             }
-            None => Refund {
+            _ => Refund {
                 offered: if self.offered.amount.is_zero() { Decimal::ZERO } else { whole.amount },
                 unpriced: Some(Unpriced { paid: self.paid.clone(), offered: self.offered.clone() }),
                 ..refund
@@ -91,66 +94,70 @@ impl Offer {
     }
 }
 
-impl Btcpay {
-    pub(super) fn pull_payment(&self, id: &str) -> Result<PullPayment, Failure> {
-        self.api.get(&format!("/api/v1/pull-payments/{id}"))
-    }
-
-    /// A key that may not list them still learns of refunds from webhooks, and `doctor` says so.
-    pub(super) fn pull_payments(&self) -> Result<Vec<PullPayment>, Failure> {
-        let reply = self.api.get_reply(&self.in_store(LIST))?;
-        if matches!(reply.status, 403 | 404) { Ok(Vec::new()) } else { self.api.read(&reply) }
-    }
-
-    pub(super) fn offer(&self, pull: PullPayment) -> Result<Offer, Failure> {
-        if !is_plain_id(&pull.id) {
-            return Err(odd("a pull payment with no usable id"));
-        }
-        let payouts: Vec<Payout> = self.api.get(&format!("/api/v1/pull-payments/{}/payouts", pull.id))?;
-        let total = |counts: fn(&str) -> bool| {
-            let counted = payouts.iter().filter(|payout| counts(&payout.state));
-            let sum = counted.map(|payout| Some(payout.original_amount.or(payout.amount)?.0)).sum::<Option<Decimal>>();
-            sum.ok_or_else(|| odd("a payout with no amount"))
-        };
-        let offered = if pull.archived { total(|state| state != "Cancelled")? } else { pull.amount.0 };
-        Ok(Offer {
-            paid: Money::new(total(|state| state == "Completed")?, &pull.currency),
-            offered: Money::new(offered, &pull.currency),
-            token: pull.words().find(|word| word.starts_with(INTENT_KEY_PREFIX)).map(str::to_owned),
-            id: pull.id.clone(),
-        })
-    }
-
-    pub(super) fn invoice_of_pull_payment(&self, id: &str, memory: &dyn Memory) -> Result<Meaning, Failure> {
-        Ok(match self.pull_payment(id)?.known_invoice(memory)? {
-            Some(invoice) => Meaning::Lookup(invoice),
-            None => Meaning::unused("The payout is not a refund of a known invoice."),
-        })
-    }
+pub fn fetch_pull_payment(btcpay: &Btcpay, id: &str) -> Result<PullPayment, Failure> {
+    btcpay.api.get(&format!("/api/v1/pull-payments/{id}"))
 }
 
-fn offered(pull: PullPayment, order: &RefundOrder) -> Observation {
-    let refund = Refund { offered: pull.amount.0, token: Some(order.token.to_owned()), ..Refund::default() };
+/// A key that may not list them still learns of refunds from webhooks, and `doctor` says so.
+pub fn list_pull_payments(btcpay: &Btcpay) -> Result<Vec<PullPayment>, Failure> {
+    let reply = btcpay.api.get_reply(&btcpay.in_store(LIST))?;
+    if matches!(reply.status, 403 | 404) { Ok(Vec::new()) } else { btcpay.api.read(&reply) }
+}
+
+pub fn fetch_offer(btcpay: &Btcpay, pull: &PullPayment) -> Result<Offer, Failure> {
+    if !is_plain_id(&pull.id) {
+        return Err(odd_answer("a pull payment with no usable id"));
+    }
+    let payouts: Vec<Payout> = btcpay.api.get(&format!("/api/v1/pull-payments/{}/payouts", pull.id))?;
+    let total = |counts: fn(&str) -> bool| {
+        let counted = payouts.iter().filter(|payout| counts(&payout.state));
+        let sum = counted.map(|payout| Some(payout.original_amount.or(payout.amount)?.0)).sum::<Option<Decimal>>();
+        sum.ok_or_else(|| odd_answer("a payout with no amount"))
+    };
+    let offered = if pull.archived { total(|state| state != "Cancelled")? } else { pull.amount.0 };
+    Ok(Offer {
+        paid: Money::new(total(|state| state == "Completed")?, &pull.currency),
+        offered: Money::new(offered, &pull.currency),
+        token: pull.words().find(|word| word.starts_with(INTENT_KEY_PREFIX)).map(str::to_owned),
+        id: pull.id.clone(),
+    })
+}
+
+fn offered(pull: PullPayment, request: &RefundRequest) -> Observation {
+    let refund = Refund { offered: pull.amount.0, token: Some(request.token.to_owned()), ..Refund::default() };
     let facts = Facts { refunds: [(pull.id, refund)].into(), ..Facts::default() };
-    Observation { payment_id: order.payment_id.to_owned(), facts, is_whole: false, occurred: None }
+    Observation { payment_id: request.payment_id.to_owned(), facts, is_complete: false, occurred: None }
 }
 
-pub fn find(btcpay: &Btcpay, order: &RefundOrder) -> Result<Option<Observation>, Failure> {
-    let pulls: Vec<PullPayment> = btcpay.api.get(&btcpay.in_store(LIST))?;
-    Ok(pulls.into_iter().find(|pull| pull.words().any(|word| word == order.token)).map(|pull| offered(pull, order)))
-}
+impl Refunds for Btcpay {
+    fn find(&self, request: &RefundRequest) -> Result<Option<Observation>, Failure> {
+        let pulls: Vec<PullPayment> = self.api.get(&self.in_store(LIST))?;
+        Ok(pulls
+            .into_iter()
+            .find(|pull| pull.words().any(|word| word == request.token))
+            .map(|pull| offered(pull, request)))
+    }
 
-pub fn make(btcpay: &Btcpay, order: &RefundOrder) -> Result<Observation, Failure> {
-    // Left out, it would be the checkout's default method, which the buyer may not have used.
-    let method = btcpay.payment_methods(order.payment_id)?.iter().find_map(PaymentMethod::payout_method);
-    let body = json!({
-        "payoutMethodId": method,
-        // BTCPay 1.x's name for the same.
-        "paymentMethod": method,
-        "name": format!("Refund {} {}", order.payment_id, order.token),
-        "refundVariant": "Custom",
-        "customAmount": order.money.amount_text(),
-        "customCurrency": order.money.currency,
-    });
-    Ok(offered(btcpay.write(Method::POST, &format!("/invoices/{}/refund", order.payment_id), &body)?, order))
+    fn make(&self, request: &RefundRequest) -> Result<Observation, Failure> {
+        // Left out, it would be the checkout's default method, which the buyer may not have used.
+        let method = payment_methods::fetch(self, request.payment_id)?.iter().find_map(PaymentMethod::payout_method);
+        let body = json!({
+            "payoutMethodId": method,
+            // BTCPay 1.x's name for the same.
+            "paymentMethod": method,
+            "name": format!("Refund {} {}", request.payment_id, request.token),
+            "refundVariant": "Custom",
+            "customAmount": request.amount.amount_text(),
+            "customCurrency": request.amount.currency,
+        });
+        Ok(offered(self.write(Method::POST, &format!("/invoices/{}/refund", request.payment_id), &body)?, request))
+    }
+
+    fn lag(&self) -> Millis {
+        5 * MINUTE
+    }
+
+    fn claim_url(&self, refund_id: &str) -> Option<String> {
+        Some(format!("{}/pull-payments/{refund_id}", self.api.base))
+    }
 }

@@ -2,7 +2,8 @@
 
 use rust_decimal::{Decimal, prelude::ToPrimitive};
 
-use crate::{config::StripeSettings, domain::money::currency_code};
+use super::settings::Settings;
+use crate::domain::money::currency_code;
 
 const NO_DECIMALS: &[&str] =
     &["BIF", "CLP", "DJF", "GNF", "JPY", "KMF", "KRW", "MGA", "PYG", "RWF", "VND", "VUV", "XAF", "XOF", "XPF"];
@@ -24,7 +25,7 @@ pub struct Unit {
 }
 
 impl Unit {
-    pub fn of(currency: &str, settings: &StripeSettings) -> Result<Self, String> {
+    pub fn of(currency: &str, settings: &Settings) -> Result<Self, String> {
         let currency = currency_code(currency)?;
         Ok(Self {
             decimals: settings.currency_decimals.get(&currency).copied().or_else(|| decimals(&currency)),

@@ -5,16 +5,16 @@ use serde_json::{Value, value::RawValue};
 
 use super::{
     Stripe,
-    objects::{Moment, Object},
+    objects::{EventInfo, Object},
 };
 use crate::{
     domain::{
+        event::EventReason,
         ids::is_plain_id,
-        states::Category,
         text::{clip, one_line, quoted},
         time::from_seconds,
     },
-    providers::{Meaning, Reading, api::from_json},
+    providers::{Content, ParsedEvent, api::from_json},
 };
 
 /// What `connect` subscribes to and polling asks for. Stripe takes up to 20.
@@ -61,44 +61,44 @@ struct Data {
 }
 
 impl Envelope<'_> {
-    pub fn snapshot(&self) -> Result<(Object, Moment<'_>), String> {
+    pub fn snapshot(&self) -> Result<(Object, EventInfo<'_>), String> {
         let data: Data = from_json(self.data.ok_or("it has no data")?.get().as_bytes())?;
-        let moment = Moment {
+        let event = EventInfo {
             kind: self.r#type.as_str().unwrap_or_default(),
             at: from_seconds(self.created.as_i64().ok_or("it has no `created` time")?),
             refunds_uncaptured: self.api_version.as_str().is_some_and(|version| version < "2025-03-31"),
         };
-        Ok((data.object, moment))
+        Ok((data.object, event))
     }
 }
 
-pub fn read(stripe: &Stripe, body: &[u8]) -> Result<Reading, String> {
+pub fn parse(stripe: &Stripe, body: &[u8]) -> Result<ParsedEvent, String> {
     let event: Envelope = from_json(body)?;
     let event_id = event.id.as_str().filter(|id| is_plain_id(id)).ok_or("it has no event id")?;
     let kind = event.r#type.as_str().filter(|kind| !kind.is_empty()).ok_or("it has no type")?;
     let understood = match screen(stripe, &event, kind) {
-        Some(meaning) => Ok((meaning, None)),
+        Some(content) => Ok((content, None)),
         None => understand(stripe, &event),
     };
-    let (meaning, foreign) = understood.unwrap_or_else(|cause| (unusable(&cause), None));
-    Ok(Reading { event_id: event_id.to_owned(), kind: one_line(&clip(kind, 100)), meaning, foreign })
+    let (content, foreign) = understood.unwrap_or_else(|cause| (unusable(&cause), None));
+    Ok(ParsedEvent { event_id: event_id.to_owned(), kind: one_line(&clip(kind, 100)), content, foreign })
 }
 
-pub fn unusable(cause: &str) -> Meaning {
-    Meaning::Invalid(format!("Its content cannot be used: {cause}."))
+pub fn unusable(cause: &str) -> Content {
+    Content::Invalid(format!("Its content cannot be used: {cause}."))
 }
 
 /// Sets aside what is not for this source.
-fn screen(stripe: &Stripe, event: &Envelope, kind: &str) -> Option<Meaning> {
+fn screen(stripe: &Stripe, event: &Envelope, kind: &str) -> Option<Content> {
     let settings = &stripe.settings;
-    let by_setting = |reason| Some(Meaning::Ignored(Category::Setting, reason));
+    let by_setting = |reason| Some(Content::Ignored(EventReason::Setting, reason));
     if event.object == "v2.core.event" {
         let reason =
             "It is a thin event, with no snapshot. Give paidonce a destination whose payload style is Snapshot.";
-        return Some(Meaning::Invalid(reason.to_owned()));
+        return Some(Content::Invalid(reason.to_owned()));
     }
     if !USED_TYPES.contains(&kind) && !ALSO_READ.contains(&kind) {
-        return Some(Meaning::unused("paidonce does not use this type."));
+        return Some(Content::unused("paidonce does not use this type."));
     }
     match (event.livemode.as_bool(), event.account.as_str()) {
         (None, _) => Some(unusable("it has no `livemode`")),
@@ -114,27 +114,27 @@ fn screen(stripe: &Stripe, event: &Envelope, kind: &str) -> Option<Meaning> {
     }
 }
 
-fn understand(stripe: &Stripe, event: &Envelope) -> Result<(Meaning, Option<String>), String> {
-    let (object, moment) = event.snapshot()?;
-    let is_ours = stripe.settings.only_metadata.iter().all(|(key, wanted)| object.metadata[key] == **wanted);
-    let foreign = (!is_ours).then(|| "Its payment's metadata does not match the source's only_metadata.".to_owned());
-    let meaning = match object.observe(&moment, &stripe.settings)? {
-        Meaning::Observed(observation) if stripe.wants_lines(&object, &moment) || stripe.wants_invoice(&object) => {
-            Meaning::Lookup(observation.payment_id)
+/// The event's content, and why it seems to be another shop's if it does.
+fn understand(stripe: &Stripe, envelope: &Envelope) -> Result<(Content, Option<String>), String> {
+    let (object, event) = envelope.snapshot()?;
+    let content = match object.observe(&event, &stripe.settings)? {
+        Content::Observation(observation) if needs_lines(stripe, &object, &event) || needs_invoice(stripe, &object) => {
+            Content::NeedsLookup(observation.payment_id)
         }
-        meaning => meaning,
+        content => content,
     };
-    Ok((meaning, foreign))
+    if stripe.settings.only_metadata.iter().all(|(key, wanted)| object.metadata[key] == **wanted) {
+        return Ok((content, None));
+    }
+    Ok((content, Some("Its payment's metadata does not match the source's only_metadata.".to_owned())))
 }
 
-impl Stripe {
-    pub(super) fn wants_lines(&self, object: &Object, moment: &Moment) -> bool {
-        let may_be_ours =
-            self.sells_by_price || object.link().is_some_and(|link| self.links.iter().any(|ours| ours == link));
-        self.api.has_key() && may_be_ours && moment.is_about_session() && !moment.ends_session()
-    }
+pub fn needs_lines(stripe: &Stripe, object: &Object, event: &EventInfo) -> bool {
+    let may_be_ours =
+        stripe.sells_by_price || object.link().is_some_and(|link| stripe.links.iter().any(|ours| ours == link));
+    stripe.api.has_key() && may_be_ours && event.is_about_session() && !event.ends_session()
+}
 
-    pub(super) fn wants_invoice(&self, object: &Object) -> bool {
-        self.api.has_key() && object.subscription_invoice().is_some()
-    }
+pub fn needs_invoice(stripe: &Stripe, object: &Object) -> bool {
+    stripe.api.has_key() && object.subscription_invoice().is_some()
 }

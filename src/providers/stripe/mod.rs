@@ -1,99 +1,89 @@
 //! Stripe. Its events carry a snapshot, so most need no lookup.
 
-mod calls;
 mod currency;
 mod event;
+mod lists;
+mod lookup;
 mod objects;
+mod poll;
+mod refund;
+mod settings;
 mod setup;
 mod signature;
 
 pub use currency::decimals;
+use serde::de::DeserializeOwned;
+pub use settings::StripeType;
 
-use super::{Catch, Finding, Meaning, Memory, Provider, Reading, RefundOrder, Webhook, api::Api};
+use self::settings::Settings;
+use super::{Headers, Lookups, ParsedEvent, Polling, Provider, Refunds, Setup, api::Api};
 use crate::{
-    config::{Secret, Source, StripeSettings},
-    domain::{catalogue::Catalogue, facts::Observation, retry::Failure, time::Millis},
+    domain::{
+        failure::{Failure, FailureKind},
+        time::Millis,
+    },
+    outbound::Builder,
+    settings::Secret,
 };
 
 pub const API_VERSION: &str = "2026-12-16.endive";
 
-pub struct Stripe {
+struct Stripe {
     api: Api,
-    settings: StripeSettings,
+    settings: Settings,
     /// The Payment Links of the catalogue.
     links: Vec<String>,
     sells_by_price: bool,
 }
 
+fn odd_answer(cause: &str) -> Failure {
+    Failure::new(FailureKind::Unreachable, format!("Stripe gave an odd answer: {cause}"))
+}
+
+fn form<'a>(fields: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
+    form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish()
+}
+
 impl Stripe {
-    pub fn new(source: &Source, settings: &StripeSettings, catalogue: &Catalogue) -> Self {
-        let mut headers = vec![("stripe-version", API_VERSION.to_owned())];
-        headers.extend(settings.account.clone().map(|account| ("stripe-account", account)));
-        Self {
-            api: Api::new("Stripe", source, "Bearer", headers),
-            settings: settings.clone(),
-            links: catalogue.products().filter_map(|product| product.stripe_link.clone()).collect(),
-            sells_by_price: catalogue.products().any(|product| product.stripe_price.is_some()),
-        }
+    fn post<T: DeserializeOwned>(&self, request: Builder, form: &str) -> Result<T, Failure> {
+        let reply = self.api.write_reply(request, "application/x-www-form-urlencoded", form)?;
+        self.api.parse(&reply).map_err(|failure| {
+            let kind = match (reply.header("stripe-should-retry"), reply.status, failure.kind) {
+                (Some("true"), _, FailureKind::Refused) | (None, 409, _) => FailureKind::Busy,
+                (Some("false"), _, FailureKind::Busy) => FailureKind::Refused,
+                _ => failure.kind,
+            };
+            Failure { kind, ..failure }
+        })
     }
 }
 
 impl Provider for Stripe {
-    fn signature_header(&self) -> &'static str {
-        "Stripe-Signature"
+    fn verify(&self, headers: &dyn Headers, body: &[u8], secrets: &[Secret], now: Millis) -> Result<(), String> {
+        signature::verify(headers.require("Stripe-Signature")?, body, secrets, now)
     }
 
-    fn verify(&self, header: &str, body: &[u8], secrets: &[Secret], now: Millis) -> Result<(), String> {
-        signature::verify(header, body, secrets, now)
+    fn parse(&self, body: &[u8]) -> Result<ParsedEvent, String> {
+        event::parse(self, body)
     }
 
-    fn read(&self, body: &[u8]) -> Result<Reading, String> {
-        event::read(self, body)
+    fn shares_its_account(&self) -> bool {
+        !self.settings.only_metadata.is_empty()
     }
 
-    fn settings(&self) -> String {
-        let StripeSettings { live, account, only_metadata, currency_decimals } = &self.settings;
-        serde_json::json!([live, account, only_metadata, currency_decimals]).to_string()
+    fn lookups(&self) -> Option<&dyn Lookups> {
+        Some(self)
     }
 
-    fn look_up(&self, _subject: &str, bodies: &[Vec<u8>], memory: &dyn Memory) -> Result<Vec<Meaning>, Failure> {
-        calls::complete_sessions(self, bodies, memory)
+    fn polling(&self) -> Option<&dyn Polling> {
+        Some(self)
     }
 
-    fn poll(&self, from: Millis, catch: &mut dyn Catch) -> Result<Option<Millis>, Failure> {
-        calls::poll(self, from, catch).map(|()| None)
+    fn refunds(&self) -> Option<&dyn Refunds> {
+        Some(self)
     }
 
-    fn needs_sweeps(&self) -> bool {
-        false
-    }
-
-    fn find_refund(&self, order: &RefundOrder) -> Result<Option<Observation>, Failure> {
-        calls::find_refund(self, order)
-    }
-
-    fn make_refund(&self, order: &RefundOrder) -> Result<Observation, Failure> {
-        calls::make_refund(self, order)
-    }
-
-    /// Stripe's idempotency key covers a call that is still running.
-    fn refund_lag(&self) -> Millis {
-        0
-    }
-
-    fn claim_url(&self, _refund_id: &str) -> Option<String> {
-        None
-    }
-
-    fn check_key(&self, findings: &mut Vec<Finding>) -> Result<Option<Millis>, Failure> {
-        setup::check_key(self, findings)
-    }
-
-    fn find_webhook(&self, url: &str) -> Result<Option<Webhook>, Failure> {
-        setup::find_webhook(self, url)
-    }
-
-    fn set_webhook(&self, url: &str, found: Option<&Webhook>, secret: Option<&Secret>) -> Result<Secret, Failure> {
-        setup::set_webhook(self, url, found, secret)
+    fn setup(&self) -> Option<&dyn Setup> {
+        Some(self)
     }
 }

@@ -3,18 +3,16 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::currency::Unit;
+use super::{currency::Unit, settings::Settings};
 use crate::{
-    config::StripeSettings,
     domain::{
-        facts::{Buyer, Claim, Dispute, Facts, Observation, Refund, Status, Told},
         ids::is_plain_id,
         money::Money,
-        states::DisputeState,
+        payment::facts::{Buyer, Claim, Dispute, DisputeState, Facts, Observation, Ranked, Refund, Status},
         time::{Millis, from_seconds},
     },
     providers::{
-        Meaning,
+        Content,
         api::{MOST_ANSWERS, text},
     },
 };
@@ -22,22 +20,22 @@ use crate::{
 /// The metadata key under which a refund of ours carries its token.
 pub const TOKEN_KEY: &str = "paidonce_key";
 
-// The PaymentIntent knows the money best, and the Checkout Session the buyer.
+// Ranks. The PaymentIntent knows the money best, and the Checkout Session the buyer.
 const LEAST: i64 = 1;
 const MIDDLE: i64 = 2;
 const MOST: i64 = 3;
-const SETTLED: Told<Status> = Told(i64::MAX, Status::Settled);
-const ENDED: Told<Status> = Told(i64::MAX - 1, Status::Failed);
+const SETTLED: Ranked<Status> = Ranked(i64::MAX, Status::Settled);
+const ENDED: Ranked<Status> = Ranked(i64::MAX - 1, Status::Failed);
 
 /// The event in which an object came.
-pub struct Moment<'a> {
+pub struct EventInfo<'a> {
     pub kind: &'a str,
     pub at: Millis,
     /// Before API version 2025-03-31, the part of an authorisation that is let go shows as a refund.
     pub refunds_uncaptured: bool,
 }
 
-impl Moment<'_> {
+impl EventInfo<'_> {
     pub fn is_about_session(&self) -> bool {
         self.kind.starts_with("checkout.session.")
     }
@@ -117,97 +115,98 @@ impl Object {
         required(self.id.as_deref().filter(|id| is_plain_id(id)), "id")
     }
 
-    pub fn observe(&self, moment: &Moment, settings: &StripeSettings) -> Result<Meaning, String> {
-        let is_intent = moment.kind.starts_with("payment_intent.");
+    pub fn observe(&self, event: &EventInfo, settings: &Settings) -> Result<Content, String> {
+        let is_intent = event.kind.starts_with("payment_intent.");
         let payment_id = match reference(&self.payment_intent) {
             _ if self.mode.as_deref() == Some("setup") => {
-                return Ok(Meaning::unused("The checkout only saves a payment method."));
+                return Ok(Content::unused("The checkout only saves a payment method."));
             }
             Some(id) => id,
-            None if is_intent || moment.is_about_session() => self.own_id()?,
-            None => return Ok(Meaning::unused("It belongs to a charge that has no PaymentIntent.")),
+            None if is_intent || event.is_about_session() => self.own_id()?,
+            None => return Ok(Content::unused("It belongs to a charge that has no PaymentIntent.")),
         };
         let unit = Unit::of(required(self.currency.as_deref(), "currency")?, settings)?;
-        let mut facts = match moment.kind {
-            _ if is_intent => self.intent(moment, &unit)?,
-            _ if moment.is_about_session() => self.session(moment, &unit, settings)?,
+        let mut facts = match event.kind {
+            _ if is_intent => self.intent(event, &unit)?,
+            _ if event.is_about_session() => self.session(event, &unit, settings)?,
             kind if kind.starts_with("charge.dispute.") => self.dispute(&unit)?,
-            kind if kind.starts_with("refund.") || kind == "charge.refund.updated" => self.refund(moment, &unit)?,
-            _ => self.charge(moment, &unit)?,
+            kind if kind.starts_with("refund.") || kind == "charge.refund.updated" => self.refund(event, &unit)?,
+            _ => self.charge(event, &unit)?,
         };
-        facts.created = Some(self.created.map_or(moment.at, from_seconds));
-        facts.paid_at = (facts.status() == Status::Settled).then_some(moment.at);
+        facts.created = Some(self.created.map_or(event.at, from_seconds));
+        if facts.status() == Status::Settled {
+            facts.paid_at = Some(event.at);
+        }
         facts.unit_unknown = unit.decimals.is_none();
         facts.currency = Some(unit.currency);
         let observation =
-            Observation { payment_id: payment_id.to_owned(), facts, is_whole: false, occurred: Some(moment.at) };
-        Ok(Meaning::Observed(Box::new(observation)))
+            Observation { payment_id: payment_id.to_owned(), facts, is_complete: false, occurred: Some(event.at) };
+        Ok(Content::Observation(Box::new(observation)))
     }
 
     fn merchants_claim(&self) -> Option<Claim> {
         text(&self.metadata["order_id"]).map(|order_id| Claim { by_merchant: true, order_id })
     }
 
-    fn intent(&self, moment: &Moment, unit: &Unit) -> Result<Facts, String> {
+    fn intent(&self, event: &EventInfo, unit: &Unit) -> Result<Facts, String> {
         let progress = match required(self.status.as_deref(), "status")? {
             "succeeded" => SETTLED,
             "canceled" => ENDED,
-            "processing" | "requires_capture" => Told(moment.at, Status::Processing),
+            "processing" | "requires_capture" => Ranked(event.at, Status::Processing),
             // Not final: the buyer may try another card.
-            _ if moment.kind == "payment_intent.payment_failed" => Told(moment.at, Status::Failed),
-            _ => Told(moment.at, Status::Pending),
+            _ if event.kind == "payment_intent.payment_failed" => Ranked(event.at, Status::Failed),
+            _ => Ranked(event.at, Status::Pending),
         };
-        let taken = (progress == SETTLED).then(|| required(self.amount_received, "amount_received")).transpose()?;
+        let taken = if progress == SETTLED { Some(required(self.amount_received, "amount_received")?) } else { None };
         Ok(Facts {
             claim: self.merchants_claim(),
-            email: text(&self.receipt_email).map(|email| Told(MIDDLE, email)),
-            buyer: buyer(&Value::Null, &self.shipping, &Value::Null).map(|buyer| Told(LEAST, buyer)),
+            email: text(&self.receipt_email).map(|email| Ranked(MIDDLE, email)),
+            buyer: buyer(&Value::Null, &self.shipping, &Value::Null).map(|buyer| Ranked(LEAST, buyer)),
             progress,
-            ..self.sums(taken, MOST, moment, unit)
+            ..self.sums(taken, MOST, event, unit)
         })
     }
 
-    fn charge(&self, moment: &Moment, unit: &Unit) -> Result<Facts, String> {
+    fn charge(&self, event: &EventInfo, unit: &Unit) -> Result<Facts, String> {
         let is_captured = self.status.as_deref() == Some("succeeded") && self.captured == Some(true);
         let taken =
-            is_captured.then(|| required(self.amount_captured.or(self.amount), "amount_captured")).transpose()?;
+            if is_captured { Some(required(self.amount_captured.or(self.amount), "amount_captured")?) } else { None };
         // A capture made under a newer API version than the event's leaves no refund for the part that was let go.
-        let is_all_gone = self.refunded == Some(true) && moment.refunds_uncaptured;
+        let is_all_gone = self.refunded == Some(true) && event.refunds_uncaptured;
         let refunded = if is_all_gone { self.amount.max(self.amount_refunded) } else { self.amount_refunded };
         let refunded = refunded.filter(|total| is_captured && *total > 0).and_then(|total| unit.major(total));
         Ok(Facts {
-            progress: if is_captured { SETTLED } else { Told::default() },
+            progress: if is_captured { SETTLED } else { Ranked::default() },
             claim: self.merchants_claim(),
             email: text(&self.billing_details["email"])
                 .or_else(|| text(&self.receipt_email))
-                .map(|email| Told(LEAST, email)),
-            buyer: buyer(&self.billing_details, &self.shipping, &Value::Null).map(|buyer| Told(MIDDLE, buyer)),
-            refund_totals: refunded.map(|total| (moment.at, total)).into_iter().collect(),
-            ..self.sums(taken, MIDDLE, moment, unit)
+                .map(|email| Ranked(LEAST, email)),
+            buyer: buyer(&self.billing_details, &self.shipping, &Value::Null).map(|buyer| Ranked(MIDDLE, buyer)),
+            refund_totals: refunded.map(|total| (event.at, total)).into_iter().collect(),
+            ..self.sums(taken, MIDDLE, event, unit)
         })
     }
 
-    fn sums(&self, taken: Option<u64>, weight: i64, moment: &Moment, unit: &Unit) -> Facts {
-        let let_go = self
-            .amount
-            .zip(taken)
-            .filter(|_| moment.refunds_uncaptured)
-            .map(|(asked, taken)| asked.saturating_sub(taken));
+    fn sums(&self, taken: Option<u64>, rank: i64, event: &EventInfo, unit: &Unit) -> Facts {
+        let let_go = match (self.amount, taken) {
+            (Some(asked), Some(taken)) if event.refunds_uncaptured => asked.saturating_sub(taken),
+            _ => 0,
+        };
         Facts {
-            asked: self.amount.and_then(|amount| Some(Told(weight, unit.major(amount)?))),
-            received: taken.and_then(|amount| Some(Told(weight, unit.major(amount)?))),
-            uncaptured: let_go.and_then(|amount| unit.major(amount)).unwrap_or_default(),
+            asked: self.amount.and_then(|amount| Some(Ranked(rank, unit.major(amount)?))),
+            received: taken.and_then(|amount| Some(Ranked(rank, unit.major(amount)?))),
+            uncaptured: unit.major(let_go).unwrap_or_default(),
             ..Facts::default()
         }
     }
 
-    fn session(&self, moment: &Moment, unit: &Unit, settings: &StripeSettings) -> Result<Facts, String> {
+    fn session(&self, event: &EventInfo, unit: &Unit, settings: &Settings) -> Result<Facts, String> {
         let total = required(self.amount_total, "amount_total")?;
         let progress = match required(self.payment_status.as_deref(), "payment_status")? {
-            _ if moment.ends_session() => ENDED,
+            _ if event.ends_session() => ENDED,
             "paid" => SETTLED,
             "no_payment_required" if total == 0 => SETTLED,
-            _ => Told(moment.at, Status::Processing),
+            _ => Ranked(event.at, Status::Processing),
         };
         let money = |minor, unit: &Unit| Some(Money::new(unit.major(minor)?, &unit.currency));
         let (worth, subtotal) = match &self.currency_conversion {
@@ -221,7 +220,7 @@ impl Object {
         let order_id = text(&self.metadata["order_id"]).or_else(|| text(&self.client_reference_id));
         let shipping = [&self.collected_information["shipping_details"], &self.shipping_details, &self.shipping];
         let shipping = shipping.into_iter().find(|details| details.is_object()).unwrap_or(&Value::Null);
-        let total = unit.major(total).map(|total| Told(LEAST, total));
+        let total = unit.major(total).map(|total| Ranked(LEAST, total));
         Ok(Facts {
             received: total.clone().filter(|_| progress == SETTLED),
             asked: total,
@@ -230,8 +229,8 @@ impl Object {
             link: self.link().map(str::to_owned),
             email: text(&self.customer_details["email"])
                 .or_else(|| text(&self.customer_email))
-                .map(|email| Told(MOST, email)),
-            buyer: buyer(&self.customer_details, shipping, &self.custom_fields).map(|buyer| Told(MOST, buyer)),
+                .map(|email| Ranked(MOST, email)),
+            buyer: buyer(&self.customer_details, shipping, &self.custom_fields).map(|buyer| Ranked(MOST, buyer)),
             unjoined: self.is_unjoined(),
             progress,
             worth,
@@ -240,14 +239,15 @@ impl Object {
         })
     }
 
-    pub fn refund(&self, moment: &Moment, unit: &Unit) -> Result<Facts, String> {
+    pub fn refund(&self, event: &EventInfo, unit: &Unit) -> Result<Facts, String> {
         let id = self.own_id()?.to_owned();
+        let has_failed = matches!(self.status.as_deref(), Some("failed" | "canceled"));
         // A pending refund has already left the merchant's balance, and the charge's own total counts it.
         let refund = unit.major(required(self.amount, "amount")?).map(|amount| Refund {
-            failed_at: matches!(self.status.as_deref(), Some("failed" | "canceled")).then_some(moment.at),
+            failed_at: if has_failed { Some(event.at) } else { None },
             paid: amount,
             offered: amount,
-            created: self.created.map_or(moment.at, from_seconds),
+            created: self.created.map_or(event.at, from_seconds),
             token: text(&self.metadata[TOKEN_KEY]),
             ..Refund::default()
         });
@@ -283,5 +283,5 @@ fn buyer(contact: &Value, shipping: &Value, custom_fields: &Value) -> Option<Buy
             .collect(),
         answers: custom_fields.as_array().into_iter().flatten().filter_map(answer).take(MOST_ANSWERS).collect(),
     };
-    (buyer != Buyer::default()).then_some(buyer)
+    if buyer == Buyer::default() { None } else { Some(buyer) }
 }

@@ -1,12 +1,12 @@
 //! The `Stripe-Signature` header.
 
 use crate::{
-    config::Secret,
     domain::{
         ids::{hmac_sha256, same_secret},
         time::{MINUTE, Millis, from_seconds, rough_duration},
     },
-    providers::WRONG_SECRET,
+    providers::provider::WRONG_SECRET,
+    settings::Secret,
 };
 
 const TOLERANCE: Millis = 5 * MINUTE;

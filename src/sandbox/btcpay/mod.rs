@@ -9,15 +9,13 @@ use parking_lot::{Mutex, MutexGuard};
 use rust_decimal::Decimal;
 use serde_json::{Value, json};
 
-use super::{
-    API_KEY, Ids, Sale, Signed, StandIn, Step, Trouble, through_trouble,
-    wire::{Request, Response, Server},
-};
+use super::{API_KEY, Ids, Sale, Signed, StandIn, Step, wire::Server};
 use crate::{
-    domain::{ids::hmac_sha256, states::ProviderKind, time::SECOND},
-    service::Clock,
+    clock::Clock,
+    domain::{catalogue::Listing, ids::hmac_sha256, time::SECOND},
 };
 
+pub const NAME: &str = "btcpay";
 pub const STORE: &str = "SandboxStore";
 
 /// The store's records, in Greenfield's shapes.
@@ -37,21 +35,14 @@ pub struct Records {
     ids: Ids,
 }
 
-#[derive(Clone)]
-struct Shared {
-    records: Arc<Mutex<Records>>,
-    trouble: Arc<Mutex<Trouble>>,
-}
-
-impl Shared {
-    fn answer(&self, request: &Request) -> Response {
-        through_trouble(&self.trouble, request, || self.records.lock().answer(request))
-    }
-}
-
 pub struct Btcpay {
     server: Server,
-    shared: Shared,
+    records: Arc<Mutex<Records>>,
+}
+
+pub(super) fn start(settings: &toml::Table, clock: &Clock, port: u16) -> io::Result<Box<dyn StandIn>> {
+    let store_id = settings.get("store_id").and_then(toml::Value::as_str).unwrap_or(STORE);
+    Ok(Box::new(Btcpay::start(clock, store_id.trim(), port)?))
 }
 
 impl Btcpay {
@@ -74,13 +65,17 @@ impl Btcpay {
             clock: clock.clone(),
             ids: Ids::new(clock),
         };
-        let shared = Shared { records: Arc::new(records.into()), trouble: Arc::default() };
-        let own = shared.clone();
-        Ok(Self { server: Server::http(port, move |request| own.answer(&request))?, shared })
+        let records = Arc::new(Mutex::new(records));
+        let own = Arc::clone(&records);
+        let server = Server::http(port, move |request| {
+            let mut records = own.lock();
+            records.answer(&request).dated(records.clock.now())
+        })?;
+        Ok(Self { server, records })
     }
 
     pub fn records(&self) -> MutexGuard<'_, Records> {
-        self.shared.records.lock()
+        self.records.lock()
     }
 }
 
@@ -152,12 +147,12 @@ impl Records {
 }
 
 impl StandIn for Btcpay {
-    fn kind(&self) -> ProviderKind {
-        ProviderKind::Btcpay
+    fn name(&self) -> &'static str {
+        NAME
     }
 
-    fn url(&self) -> String {
-        self.server.url()
+    fn api(&self) -> &Server {
+        &self.server
     }
 
     fn source_lines(&self) -> String {
@@ -168,8 +163,16 @@ impl StandIn for Btcpay {
         )
     }
 
-    fn trouble(&self) -> MutexGuard<'_, Trouble> {
-        self.shared.trouble.lock()
+    fn takes(&self, _currency: &str) -> bool {
+        true
+    }
+
+    fn holds_late_money(&self) -> bool {
+        true
+    }
+
+    fn catalogue_sale(&self, sale: Sale, listing: &Listing, _has_api_key: bool) -> Option<Sale> {
+        Some(sale.with_item(listing.item.as_deref()?, 1))
     }
 
     fn open(&self, sale: &Sale) -> String {

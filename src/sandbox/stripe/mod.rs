@@ -8,12 +8,14 @@ use parking_lot::{Mutex, MutexGuard};
 use rust_decimal::{Decimal, prelude::ToPrimitive};
 use serde_json::{Value, json};
 
-use super::{API_KEY, Ids, Sale, Signed, StandIn, Step, Trouble, through_trouble, wire::Server};
+use super::{API_KEY, Ids, Sale, Signed, StandIn, Step, wire::Server};
 use crate::{
-    domain::{ids::hmac_sha256, states::ProviderKind, time::SECOND},
+    clock::Clock,
+    domain::{catalogue::Listing, ids::hmac_sha256, money::usual_decimals, time::SECOND},
     providers::stripe::{API_VERSION, decimals},
-    service::Clock,
 };
+
+pub const NAME: &str = "stripe";
 
 /// One purchase, as the objects that Stripe's events carry once it has succeeded.
 #[derive(Clone)]
@@ -42,7 +44,11 @@ pub struct Records {
 pub struct Stripe {
     server: Server,
     records: Arc<Mutex<Records>>,
-    trouble: Arc<Mutex<Trouble>>,
+}
+
+pub(super) fn start(settings: &toml::Table, clock: &Clock, port: u16) -> io::Result<Box<dyn StandIn>> {
+    let account = json!({ "livemode": settings.get("live"), "account": settings.get("account"), "metadata": settings.get("only_metadata") });
+    Ok(Box::new(Stripe::start(clock, account, port)?))
 }
 
 impl Stripe {
@@ -58,12 +64,12 @@ impl Stripe {
             ids: Ids::new(clock),
             account,
         }));
-        let trouble = Arc::<Mutex<Trouble>>::default();
-        let (own_records, own_trouble) = (Arc::clone(&records), Arc::clone(&trouble));
+        let own = Arc::clone(&records);
         let server = Server::http(port, move |request| {
-            through_trouble(&own_trouble, &request, || own_records.lock().answer(&request))
+            let mut records = own.lock();
+            records.answer(&request).dated(records.clock.now())
         })?;
-        Ok(Self { server, records, trouble })
+        Ok(Self { server, records })
     }
 
     pub fn records(&self) -> MutexGuard<'_, Records> {
@@ -116,20 +122,33 @@ impl Records {
 }
 
 impl StandIn for Stripe {
-    fn kind(&self) -> ProviderKind {
-        ProviderKind::Stripe
+    fn name(&self) -> &'static str {
+        NAME
     }
 
-    fn url(&self) -> String {
-        self.server.url()
+    fn api(&self) -> &Server {
+        &self.server
     }
 
     fn source_lines(&self) -> String {
         format!("provider = \"stripe\"\nurl = \"{}\"\napi_key = \"{API_KEY}\"\n", self.url())
     }
 
-    fn trouble(&self) -> MutexGuard<'_, Trouble> {
-        self.trouble.lock()
+    fn takes(&self, currency: &str) -> bool {
+        usual_decimals(currency).is_some()
+    }
+
+    fn holds_late_money(&self) -> bool {
+        false
+    }
+
+    /// A price shows only in the line items, which take an API key to read.
+    fn catalogue_sale(&self, sale: Sale, listing: &Listing, has_api_key: bool) -> Option<Sale> {
+        if listing.link.is_none() && (listing.item.is_none() || !has_api_key) {
+            return None;
+        }
+        let price = listing.item.as_deref().unwrap_or("price_simulated");
+        Some(Sale { link: listing.link.clone(), ..sale.with_item(price, 1) })
     }
 
     fn open(&self, sale: &Sale) -> String {

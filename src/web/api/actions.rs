@@ -3,17 +3,33 @@
 use actix_web::{
     HttpRequest, HttpResponse,
     http::StatusCode,
-    web::{Data, Path, Payload},
+    web::{Data, Json, Path, Payload},
 };
 use serde::Deserialize;
 use utoipa::ToSchema;
 
-use super::{Answer, ApiError, answer, read_json};
+use super::{Answer, ApiError, read, read_json, write};
 use crate::{
-    service::{
-        AfterRestore, IntentAction, NewOrder, Page, Resend, Stats,
-        import::{LARGEST_FILE, OrdersImported, read_keys},
-        views::*,
+    app::{
+        goods::{
+            downloads,
+            keys::{self, KeysImported},
+            stock,
+        },
+        import::{self, LARGEST_FILE, OrdersImported, read_keys},
+        inbox, intents, notices,
+        orders::{
+            self,
+            register::{self, NewOrder},
+            resend::Resend,
+        },
+        payments::{refunds, review},
+        restore, retention,
+    },
+    domain::{intent::transition::IntentAction, restore::AfterRestore},
+    views::{
+        self, events::EventView, intents::IntentView, lists::Page, orders::OrderView, payments::PaymentView,
+        products::ProductView, stats::Stats,
     },
     web::{State, call},
 };
@@ -69,8 +85,11 @@ pub async fn register_order(
     id: Path<String>,
     payload: Payload,
 ) -> Result<HttpResponse, ApiError> {
-    let (is_new, order) =
-        state.service.register_order(&id, read_json(&state, &request, payload).await?)?.done().await?;
+    let id = id.into_inner();
+    let registration =
+        register::validate(&id, read_json(&state, &request, payload).await?, &state.app.config().catalogue)?;
+    let Json((is_new, order)) =
+        write(&state, move |tx| Ok((register::register(tx, registration)?, views::orders::get(tx, &id)?))).await?;
     Ok(HttpResponse::build(if is_new { StatusCode::CREATED } else { StatusCode::OK }).json(order))
 }
 
@@ -78,7 +97,7 @@ pub async fn register_order(
 #[utoipa::path(post, path = "/api/orders", request_body(content = String, content_type = "text/csv"), responses((status = 200, description = "", body = OrdersImported)))]
 pub async fn import_orders(state: Data<State>, request: HttpRequest, payload: Payload) -> Answer<OrdersImported> {
     let file = state.bodies.read(&request, payload, LARGEST_FILE).await?;
-    answer(&state, move |service| service.import_orders(file.as_ref())).await
+    Ok(Json(call(&state, move |app| import::import_orders(app, file.as_ref())).await?))
 }
 
 /// Send a paid order again, as a new operation
@@ -90,20 +109,25 @@ pub async fn resend(
     id: Path<String>,
     payload: Payload,
 ) -> Answer<Page<IntentView>> {
-    let (key, resend) = (request_key(&request), read_json(&state, &request, payload).await?);
-    answer(&state, move |service| service.resend_order(&id, &key, resend).map(Page::whole)).await
+    let (key, asked) = (request_key(&request), read_json(&state, &request, payload).await?);
+    let id = id.into_inner();
+    write(&state, move |tx| views::intents::views(tx, &orders::resend::resend(tx, &id, &key, &asked)?).map(Page::whole))
+        .await
 }
 
 /// Give an order's downloads their full count and time again
 #[utoipa::path(post, path = "/api/orders/{id}/renew", params(("id" = String, Path)), responses((status = 200, description = "", body = OrderView)))]
 pub async fn renew(state: Data<State>, id: Path<String>) -> Answer<OrderView> {
-    answer(&state, move |service| service.renew_downloads(&id).and_then(|()| service.order(&id))).await
+    let id = id.into_inner();
+    write(&state, move |tx| views::orders::view(tx, &downloads::renew(tx, &id)?)).await
 }
 
 /// Erase the buyer's personal data
 #[utoipa::path(post, path = "/api/orders/{id}/forget", params(("id" = String, Path)), responses((status = 200, description = "", body = OrderView)))]
 pub async fn forget(state: Data<State>, id: Path<String>) -> Answer<OrderView> {
-    answer(&state, move |service| service.forget_order(&id).and_then(|()| service.order(&id))).await
+    let forgotten = id.clone();
+    call(&state, move |app| retention::forget_order(app, &forgotten)).await?;
+    read(&state, move |tx| views::orders::get(tx, &id)).await
 }
 
 /// Let a held payment pay an order
@@ -115,13 +139,15 @@ pub async fn accept(
     payload: Payload,
 ) -> Answer<PaymentView> {
     let Accept { order } = read_json(&state, &request, payload).await?;
-    answer(&state, move |service| service.accept_payment(&id, order)).await
+    let id = id.into_inner();
+    write(&state, move |tx| views::payments::view(tx, &review::accept(tx, &id, order.as_deref())?)).await
 }
 
 /// Take a held payment off the list, delivering nothing
 #[utoipa::path(post, path = "/api/payments/{id}/dismiss", params(("id" = String, Path)), responses((status = 200, description = "", body = PaymentView)))]
 pub async fn dismiss(state: Data<State>, id: Path<String>) -> Answer<PaymentView> {
-    answer(&state, move |service| service.dismiss_payment(&id)).await
+    let id = id.into_inner();
+    write(&state, move |tx| views::payments::view(tx, &review::dismiss(tx, &id)?)).await
 }
 
 /// Ask the provider for a refund
@@ -134,19 +160,22 @@ pub async fn refund(
     payload: Payload,
 ) -> Answer<IntentView> {
     let (key, Refund { amount }) = (request_key(&request), read_json(&state, &request, payload).await?);
-    answer(&state, move |service| Ok(service.refund_payment(&id, &key, amount.as_deref())?.1)).await
+    let id = id.into_inner();
+    write(&state, move |tx| views::intents::view(tx, &refunds::request(tx, &id, &key, amount.as_deref())?.intent)).await
 }
 
 /// Read an event afresh
 #[utoipa::path(post, path = "/api/events/{id}/retry", params(("id" = String, Path)), responses((status = 200, description = "", body = EventView)))]
 pub async fn retry_event(state: Data<State>, id: Path<String>) -> Answer<EventView> {
-    answer(&state, move |service| service.retry_event(&id)).await
+    let id = id.into_inner();
+    write(&state, move |tx| views::events::view(tx, &inbox::owner::retry(tx, &id)?)).await
 }
 
 /// Give up on an event that is stuck or invalid
 #[utoipa::path(post, path = "/api/events/{id}/dismiss", params(("id" = String, Path)), responses((status = 200, description = "", body = EventView)))]
 pub async fn dismiss_event(state: Data<State>, id: Path<String>) -> Answer<EventView> {
-    answer(&state, move |service| service.dismiss_event(&id)).await
+    let id = id.into_inner();
+    write(&state, move |tx| views::events::view(tx, &inbox::owner::dismiss(tx, &id)?)).await
 }
 
 /// Retry an intent with the same key, mark it done, or cancel it
@@ -159,13 +188,15 @@ pub async fn act_on_intent(
     payload: Payload,
 ) -> Answer<IntentView> {
     let Seen { attempts } = read_json(&state, &request, payload).await?;
-    answer(&state, move |service| service.act_on_intent(&path.0, path.1, attempts)).await
+    let (id, action) = path.into_inner();
+    write(&state, move |tx| views::intents::view(tx, &intents::owner::act(tx, &id, action, attempts)?)).await
 }
 
 /// Close a notice
 #[utoipa::path(post, path = "/api/notices/{id}/dismiss", params(("id" = String, Path)), responses((status = 204, description = "It is closed")))]
 pub async fn dismiss_notice(state: Data<State>, id: Path<String>) -> Result<HttpResponse, ApiError> {
-    call(&state, move |service| service.dismiss_notice(&id)).await?;
+    let id = id.into_inner();
+    write(&state, move |tx| notices::dismiss(tx, &id)).await?;
     Ok(HttpResponse::NoContent().finish())
 }
 
@@ -179,7 +210,9 @@ pub async fn import_keys(
     payload: Payload,
 ) -> Answer<KeysImported> {
     let file = state.bodies.read(&request, payload, LARGEST_FILE).await?;
-    answer(&state, move |service| service.import_keys(&id, read_keys(file.as_ref())?)).await
+    let id = id.into_inner();
+    let new_keys = call(&state, move |_| read_keys(file.as_ref())).await?;
+    write(&state, move |tx| keys::import(tx, &id, &new_keys)).await
 }
 
 /// Set a product's stock
@@ -191,18 +224,21 @@ pub async fn set_stock(
     payload: Payload,
 ) -> Answer<ProductView> {
     let Stock { quantity } = read_json(&state, &request, payload).await?;
-    answer(&state, move |service| service.set_stock(&id, quantity)).await
+    let id = id.into_inner();
+    write(&state, move |tx| views::products::view(tx, stock::set(tx, &id, quantity)?)).await
 }
 
 /// Stop running effects; webhooks are still taken
 #[utoipa::path(post, path = "/api/pause", responses((status = 200, description = "", body = Stats)))]
 pub async fn pause(state: Data<State>) -> Answer<Stats> {
-    answer(&state, |service| service.pause().and_then(|()| service.stats())).await
+    write(&state, intents::owner::pause).await?;
+    read(&state, views::stats::get).await
 }
 
 /// Run effects again
 #[utoipa::path(post, path = "/api/resume", request_body = Option<Resume>, responses((status = 200, description = "", body = Stats)))]
 pub async fn resume(state: Data<State>, request: HttpRequest, payload: Payload) -> Answer<Stats> {
     let Resume { assume } = read_json(&state, &request, payload).await?;
-    answer(&state, move |service| service.resume(assume).and_then(|_| service.stats())).await
+    write(&state, move |tx| restore::resume(tx, assume)).await?;
+    read(&state, views::stats::get).await
 }

@@ -4,7 +4,7 @@ use actix_web::{HttpResponse, ResponseError, http::StatusCode};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::{domain::text::clip, service::Error, web::body::Unread};
+use crate::{context::Error, domain::text::clip, web::body::Unread};
 
 pub const KINDS: [(u16, &str, &str); 10] = [
     (400, "bad_request", "The request cannot be read"),

@@ -20,16 +20,26 @@ use utoipa::{
     },
 };
 
-use super::{State, body::LARGEST_BODY, call};
-use crate::service::{Error, Result, Service};
+use super::{State, body::LARGEST_BODY};
+use crate::{
+    context::{Error, Result, Tx},
+    domain::intent::transition::IntentAction,
+};
 
 type Answer<T> = Result<Json<T>, ApiError>;
 
-async fn answer<T: Send + 'static>(
+async fn read<T: Send + 'static>(
     state: &Data<State>,
-    work: impl FnOnce(&Service) -> Result<T> + Send + 'static,
+    query: impl FnOnce(&Tx) -> Result<T> + Send + 'static,
 ) -> Answer<T> {
-    Ok(Json(call(state, work).await?))
+    Ok(Json(super::read(state, query).await?))
+}
+
+async fn write<T: Send + 'static>(
+    state: &Data<State>,
+    job: impl FnOnce(&Tx) -> Result<T> + Clone + Send + 'static,
+) -> Answer<T> {
+    Ok(Json(state.app.submit(job).done().await?))
 }
 
 /// Names each route once, for both the router and the document.
@@ -39,7 +49,7 @@ macro_rules! api {
         #[openapi(
             info(title = "paidonce", description = "The admin API. Amounts are decimal strings in major units; times are RFC 3339."),
             paths($($($module::$handler),+),+),
-            components(schemas(error::ErrorBody, crate::service::IntentAction)),
+            components(schemas(error::ErrorBody, IntentAction)),
             security(("admin_token" = []))
         )]
         struct Document;
@@ -95,10 +105,9 @@ api! {
 async fn wrong_method(allowed: &[&str]) -> HttpResponse {
     let allowed = allowed.join(", ").to_uppercase();
     let mut response = error_response(StatusCode::METHOD_NOT_ALLOWED, &format!("this call takes {allowed}"));
-    allowed
-        .parse()
-        .into_iter()
-        .for_each(|allowed| _ = response.headers_mut().insert(actix_web::http::header::ALLOW, allowed));
+    if let Ok(allowed) = allowed.parse() {
+        response.headers_mut().insert(actix_web::http::header::ALLOW, allowed);
+    }
     response
 }
 

@@ -10,94 +10,107 @@ use serde::Deserialize;
 use tokio::sync::mpsc;
 use utoipa::IntoParams;
 
-use super::{Answer, ApiError, answer};
+use super::{Answer, ApiError, read};
 use crate::{
-    service::{Attention, Moment, Page, Query, Service, SourceView, Stats, views::*},
-    web::{State, call, metrics},
+    views::{
+        self,
+        attention::Attention,
+        events::EventView,
+        intents::IntentView,
+        ledger::LedgerView,
+        lists::{Page, Query},
+        orders::OrderView,
+        payments::{PaymentDetail, PaymentView},
+        products::ProductView,
+        sources::SourceView,
+        stats::Stats,
+        timeline::TimelineEntry,
+    },
+    web::{State, metrics},
 };
 
 /// Totals by state
 #[utoipa::path(get, path = "/api/stats", responses((status = 200, description = "", body = Stats)))]
 pub async fn stats(state: Data<State>) -> Answer<Stats> {
-    answer(&state, Service::stats).await
+    read(&state, views::stats::get).await
 }
 
 /// What waits for the owner
 #[utoipa::path(get, path = "/api/attention", responses((status = 200, description = "", body = Attention)))]
 pub async fn attention(state: Data<State>) -> Answer<Attention> {
-    answer(&state, Service::attention).await
+    read(&state, views::attention::get).await
 }
 
 /// Orders, newest first
 #[utoipa::path(get, path = "/api/orders", params(Query), responses((status = 200, description = "", body = Page<OrderView>)))]
 pub async fn orders(state: Data<State>, query: web::Query<Query>) -> Answer<Page<OrderView>> {
-    answer(&state, move |service| service.orders(&query)).await
+    read(&state, move |tx| views::orders::list(tx, &query)).await
 }
 
 /// One order
 #[utoipa::path(get, path = "/api/orders/{id}", params(("id" = String, Path)), responses((status = 200, description = "", body = OrderView)))]
 pub async fn order(state: Data<State>, id: Path<String>) -> Answer<OrderView> {
-    answer(&state, move |service| service.order(&id)).await
+    read(&state, move |tx| views::orders::get(tx, &id)).await
 }
 
 /// Payments, newest first
 #[utoipa::path(get, path = "/api/payments", params(Query), responses((status = 200, description = "", body = Page<PaymentView>)))]
 pub async fn payments(state: Data<State>, query: web::Query<Query>) -> Answer<Page<PaymentView>> {
-    answer(&state, move |service| service.payments(&query)).await
+    read(&state, move |tx| views::payments::list(tx, &query)).await
 }
 
 /// One payment
 #[utoipa::path(get, path = "/api/payments/{id}", params(("id" = String, Path)), responses((status = 200, description = "", body = PaymentDetail)))]
 pub async fn payment(state: Data<State>, id: Path<String>) -> Answer<PaymentDetail> {
-    answer(&state, move |service| service.payment(&id)).await
+    read(&state, move |tx| views::payments::get(tx, &id)).await
 }
 
 /// Events, newest first
 #[utoipa::path(get, path = "/api/events", params(Query), responses((status = 200, description = "", body = Page<EventView>)))]
 pub async fn events(state: Data<State>, query: web::Query<Query>) -> Answer<Page<EventView>> {
-    answer(&state, move |service| service.events(&query)).await
+    read(&state, move |tx| views::events::list(tx, &query)).await
 }
 
 /// One event
 #[utoipa::path(get, path = "/api/events/{id}", params(("id" = String, Path)), responses((status = 200, description = "", body = EventView)))]
 pub async fn event(state: Data<State>, id: Path<String>) -> Answer<EventView> {
-    answer(&state, move |service| service.event(&id)).await
+    read(&state, move |tx| views::events::get(tx, &id)).await
 }
 
 /// Intents, newest first
 #[utoipa::path(get, path = "/api/intents", params(Query), responses((status = 200, description = "", body = Page<IntentView>)))]
 pub async fn intents(state: Data<State>, query: web::Query<Query>) -> Answer<Page<IntentView>> {
-    answer(&state, move |service| service.intents(&query)).await
+    read(&state, move |tx| views::intents::list(tx, &query)).await
 }
 
 /// One intent
 #[utoipa::path(get, path = "/api/intents/{id}", params(("id" = String, Path)), responses((status = 200, description = "", body = IntentView)))]
 pub async fn intent(state: Data<State>, id: Path<String>) -> Answer<IntentView> {
-    answer(&state, move |service| service.intent(&id)).await
+    read(&state, move |tx| views::intents::get(tx, &id)).await
 }
 
 /// Ledger entries, newest first
 #[utoipa::path(get, path = "/api/ledger", params(Query), responses((status = 200, description = "", body = Page<LedgerView>)))]
 pub async fn ledger(state: Data<State>, query: web::Query<Query>) -> Answer<Page<LedgerView>> {
-    answer(&state, move |service| service.ledger(&query)).await
+    read(&state, move |tx| views::ledger::list(tx, &query)).await
 }
 
 /// An order's story
-#[utoipa::path(get, path = "/api/orders/{id}/timeline", params(("id" = String, Path)), responses((status = 200, description = "", body = Page<Moment>)))]
-pub async fn timeline(state: Data<State>, id: Path<String>) -> Answer<Page<Moment>> {
-    answer(&state, move |service| service.order_timeline(&id).map(Page::whole)).await
+#[utoipa::path(get, path = "/api/orders/{id}/timeline", params(("id" = String, Path)), responses((status = 200, description = "", body = Page<TimelineEntry>)))]
+pub async fn timeline(state: Data<State>, id: Path<String>) -> Answer<Page<TimelineEntry>> {
+    read(&state, move |tx| views::timeline::of_order(tx, &id).map(Page::whole)).await
 }
 
 /// Products, with their stock and keys
 #[utoipa::path(get, path = "/api/products", responses((status = 200, description = "", body = Page<ProductView>)))]
 pub async fn products(state: Data<State>) -> Answer<Page<ProductView>> {
-    answer(&state, |service| service.products().map(Page::whole)).await
+    read(&state, |tx| views::products::list(tx).map(Page::whole)).await
 }
 
 /// Sources, and how they are doing
 #[utoipa::path(get, path = "/api/sources", responses((status = 200, description = "", body = Page<SourceView>)))]
 pub async fn sources(state: Data<State>) -> Answer<Page<SourceView>> {
-    answer(&state, |service| service.sources().map(Page::whole)).await
+    read(&state, |tx| views::sources::list(tx).map(Page::whole)).await
 }
 
 /// This document
@@ -109,7 +122,7 @@ pub async fn openapi() -> Json<utoipa::openapi::OpenApi> {
 /// Prometheus metrics
 #[utoipa::path(get, path = "/metrics", responses((status = 200, description = "", body = String, content_type = "application/openmetrics-text")))]
 pub async fn metrics(state: Data<State>) -> Result<HttpResponse, ApiError> {
-    Ok(HttpResponse::Ok().content_type(metrics::CONTENT_TYPE).body(call(&state, metrics::scrape).await?))
+    Ok(HttpResponse::Ok().content_type(metrics::CONTENT_TYPE).body(read(&state, metrics::scrape).await?.0))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -138,11 +151,11 @@ impl io::Write for Pipe {
 /// The ledger as CSV
 #[utoipa::path(get, path = "/api/ledger.csv", params(Period), responses((status = 200, description = "", body = String, content_type = "text/csv")))]
 pub async fn ledger_csv(state: Data<State>, period: web::Query<Period>) -> Result<HttpResponse, ApiError> {
-    let period = Service::ledger_period(&period.from, &period.to)?;
+    let period = views::ledger::Period::parse(&period.from, &period.to)?;
     let (sender, mut chunks) = mpsc::channel(4);
     actix_web::rt::task::spawn_blocking(move || {
         // An error cuts the connection, so that half an export cannot pass for a whole one.
-        if let Err(error) = state.service.export_ledger(period, Pipe(sender.clone())) {
+        if let Err(error) = views::ledger::export_csv(&state.app, period, Pipe(sender.clone())) {
             let _ = sender.blocking_send(Err(io::Error::other(error)));
         }
     });

@@ -10,15 +10,37 @@ use actix_web::{
 use serde_json::json;
 
 use crate::{
-    domain::{ids::same_secret, text::count},
-    service::{
-        AfterRestore, Error, IntentAction, Resend, Result, Service,
+    app::{
+        goods::{downloads, keys, stock},
         import::{LARGEST_FILE, read_keys},
+        inbox, intents, notices,
+        orders::resend::{Resend, resend},
+        payments::{refunds, review},
+        restore, retention,
     },
+    context::{App, Error, Result},
+    domain::{ids::same_secret, intent::transition::IntentAction, restore::AfterRestore, text::count},
+    views,
     web::{State, api::ApiError, auth::Session, call, pages::see_other},
 };
 
-type Form = HashMap<String, String>;
+struct Form(HashMap<String, String>);
+
+impl Form {
+    /// An empty field counts as left out.
+    fn get(&self, name: &str) -> Option<String> {
+        self.0.get(name).map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+    }
+
+    /// The page that the form was on, if that is one of ours.
+    fn back(&self) -> &str {
+        let path = self.0.get("back").map_or("/", String::as_str);
+        let is_local = path.starts_with('/')
+            && !path[1..].starts_with(['/', '\\'])
+            && path.bytes().all(|byte| byte.is_ascii_graphic());
+        if is_local { path } else { "/" }
+    }
+}
 
 /// Browsers say where a request began. A proxy may change `Host`, so `Origin` is only the fallback.
 pub fn is_from_elsewhere(request: &HttpRequest) -> bool {
@@ -32,92 +54,116 @@ pub fn is_from_elsewhere(request: &HttpRequest) -> bool {
 }
 
 pub async fn act(state: Data<State>, request: HttpRequest, payload: Payload) -> Result<HttpResponse, ApiError> {
-    let form: Form = form_urlencoded::parse(state.bodies.read(&request, payload, LARGEST_FILE).await?.as_ref())
-        .into_owned()
-        .collect();
-    let is_genuine =
-        |session: &Session| form.get("csrf").is_some_and(|csrf| same_secret(session.csrf.as_bytes(), csrf.as_bytes()));
-    let Some(session) = Session::of(&request).filter(|session| is_genuine(session) && !is_from_elsewhere(&request))
-    else {
-        let message = "that form is out of date or came from another site; go back and reload the page";
-        return Ok(state.pages.render(StatusCode::FORBIDDEN, "problem", &json!({ "message": message })));
+    let body = state.bodies.read(&request, payload, LARGEST_FILE).await?;
+    let form = Form(form_urlencoded::parse(body.as_ref()).into_owned().collect());
+    let csrf = form.get("csrf").unwrap_or_default();
+    let session = match Session::of(&request) {
+        Some(session) if same_secret(session.csrf.as_bytes(), csrf.as_bytes()) && !is_from_elsewhere(&request) => {
+            session
+        }
+        _ => {
+            let message = "that form is out of date or came from another site; go back and reload the page";
+            return Ok(state.pages.render(StatusCode::FORBIDDEN, "problem", &json!({ "message": message })));
+        }
     };
-    let is_local = |path: &&String| {
-        path.starts_with('/') && !path[1..].starts_with(['/', '\\']) && path.bytes().all(|byte| byte.is_ascii_graphic())
-    };
-    let back = see_other(form.get("back").filter(is_local).map_or("/", String::as_str));
-    if form.get("action").is_some_and(|action| action == "sign-out") {
-        state.gate.close_session(&session);
+    if form.get("action").as_deref() == Some("sign-out") {
+        state.auth.close_session(&session);
         return Ok(see_other("/"));
     }
-    let flash = match call(&state, move |service| perform(service, &form)).await {
+    let back = see_other(form.back());
+    let flash = match call(&state, move |app| perform(app, &form)).await {
         Ok(message) => (true, message),
         Err(error) => (false, error.to_string()),
     };
-    state.gate.swap_flash(&session, Some(flash));
+    state.auth.swap_flash(&session, Some(flash));
     Ok(back)
 }
 
-fn perform(service: &Service, form: &Form) -> Result<String> {
-    let optional = |name: &str| form.get(name).map(|value| value.trim().to_owned()).filter(|value| !value.is_empty());
-    let [action, id, key] = ["action", "id", "key"].map(|name| optional(name).unwrap_or_default());
-    let on_intent = |action| {
-        let intent =
-            service.act_on_intent(&id, action, optional("attempts").and_then(|attempts| attempts.parse().ok()))?;
-        Ok(format!("Intent {id} is now {}.", intent.state))
-    };
-    let resume = |assumption| service.resume(assumption).map(|_| "Effects are running.".to_owned());
-    let keys = || optional("keys").map(|keys| read_keys(keys.as_bytes())).transpose();
-    match action.as_str() {
-        "accept" => service
-            .accept_payment(&id, optional("order"))
-            .map(|payment| format!("Accepted: order {} is paid.", payment.order.unwrap_or_default())),
-        "dismiss" => service.dismiss_payment(&id).map(|_| format!("Payment {id} is dismissed.")),
+/// Returns what to tell the owner.
+fn perform(app: &App, form: &Form) -> Result<String> {
+    let id = form.get("id").unwrap_or_default();
+    // Each page that is shown has a key of its own, so a second click on it is the same request.
+    let key = form.get("key").unwrap_or_default();
+    let message = match form.get("action").unwrap_or_default().as_str() {
+        "accept" => {
+            let order = form.get("order");
+            let payment =
+                app.write(move |tx| views::payments::view(tx, &review::accept(tx, &id, order.as_deref())?))?;
+            format!("Accepted: order {} is paid.", payment.order.unwrap_or_default())
+        }
+        "dismiss" => format!("Payment {} is dismissed.", app.write(move |tx| review::dismiss(tx, &id))?.id),
         "refund" => {
-            let amount = optional("amount").ok_or_else(|| Error::invalid("amount", "is empty"))?;
-            service
-                .refund_payment(&id, &key, Some(&amount))
-                .map(|_| "The refund is on its way to the provider.".to_owned())
+            let amount = form.get("amount").ok_or_else(|| Error::invalid("amount", "is empty"))?;
+            app.write(move |tx| refunds::request(tx, &id, &key, Some(&amount)))?;
+            "The refund is on its way to the provider.".to_owned()
         }
-        "retry" => on_intent(IntentAction::Retry),
-        "done" => on_intent(IntentAction::Done),
-        "cancel" => on_intent(IntentAction::Cancel),
-        "retry-failed" => {
-            service.retry_failed_intents().map(|retried| format!("Retrying {}.", count(retried, "failed intent")))
-        }
+        "retry" => act_on_intent(app, form, id, IntentAction::Retry)?,
+        "done" => act_on_intent(app, form, id, IntentAction::Done)?,
+        "cancel" => act_on_intent(app, form, id, IntentAction::Cancel)?,
+        "retry-failed" => format!("Retrying {}.", count(intents::owner::retry_all_failed(app)?, "failed intent")),
         "retry-event" => {
-            service.retry_event(&id).map(|event| format!("The event was read again, and is {}.", event.state))
+            let event = app.write(move |tx| inbox::owner::retry(tx, &id))?;
+            format!("The event was read again, and is {}.", event.status.state)
         }
-        "dismiss-event" => service.dismiss_event(&id).map(|_| "The event is dismissed.".to_owned()),
+        "dismiss-event" => {
+            app.write(move |tx| inbox::owner::dismiss(tx, &id))?;
+            "The event is dismissed.".to_owned()
+        }
         "retry-events" => {
-            service.retry_stuck_events().map(|()| "The stuck events are being looked up again.".to_owned())
+            app.write(inbox::owner::retry_stuck)?;
+            "The stuck events are being looked up again.".to_owned()
         }
-        "dismiss-notice" => service.dismiss_notice(&id).map(|()| "Noted.".to_owned()),
+        "dismiss-notice" => {
+            app.write(move |tx| notices::dismiss(tx, &id))?;
+            "Noted.".to_owned()
+        }
         "resend" => {
-            let intents = service.resend_order(&id, &key, Resend { to: optional("to"), effect: None })?;
-            Ok(format!(
-                "Sending again: {}.",
-                intents.iter().map(|intent| intent.effect.as_str()).collect::<Vec<_>>().join(", ")
-            ))
+            let request = Resend { to: form.get("to"), effect: None };
+            let intents = app.write(move |tx| resend(tx, &id, &key, &request))?;
+            format!("Sending again: {}.", intents.into_iter().map(|intent| intent.lane).collect::<Vec<_>>().join(", "))
         }
-        "renew" => service.renew_downloads(&id).map(|()| "The downloads are open again.".to_owned()),
-        "forget" => service.forget_order(&id).map(|()| "The buyer's details are erased.".to_owned()),
+        "renew" => {
+            app.write(move |tx| downloads::renew(tx, &id))?;
+            "The downloads are open again.".to_owned()
+        }
+        "forget" => {
+            retention::forget_order(app, &id)?;
+            "The buyer's details are erased.".to_owned()
+        }
         "stock" => {
-            let quantity = optional("quantity").and_then(|quantity| quantity.parse().ok());
-            let product = service
-                .set_stock(&id, quantity.ok_or_else(|| Error::invalid("quantity", "must be a whole number"))?)?;
-            Ok(format!("{} in stock: {}.", product.name, product.stock.unwrap_or(0)))
+            let quantity = form.get("quantity").and_then(|quantity| quantity.parse().ok());
+            let quantity = quantity.ok_or_else(|| Error::invalid("quantity", "must be a whole number"))?;
+            app.write(move |tx| Ok(format!("{} in stock: {quantity}.", stock::set(tx, &id, quantity)?.name)))?
         }
-        "keys" => Ok(service
-            .import_keys(&id, keys()?.ok_or_else(|| Error::invalid("keys", "paste one key a line"))?)?
-            .to_string()),
+        "keys" => {
+            let pasted = form.get("keys").ok_or_else(|| Error::invalid("keys", "paste one key a line"))?;
+            let pasted = read_keys(pasted.as_bytes())?;
+            app.write(move |tx| keys::import(tx, &id, &pasted))?.to_string()
+        }
         "confirm-pool" => {
-            service.confirm_pool(&id, keys()?.unwrap_or_default()).map(|_| "The pool is in use again.".to_owned())
+            let used = read_keys(form.get("keys").unwrap_or_default().as_bytes())?;
+            app.write(move |tx| keys::confirm_pool(tx, &id, &used).map(drop))?;
+            "The pool is in use again.".to_owned()
         }
-        "pause" => service.pause().map(|()| "Effects are paused. Webhooks are still taken.".to_owned()),
-        "resume" => resume(None),
-        "resume-delivered" => resume(Some(AfterRestore::Delivered)),
-        "resume-again" => resume(Some(AfterRestore::DeliverAgain)),
-        _ => Err(Error::invalid("action", "is not known")),
-    }
+        "pause" => {
+            app.write(intents::owner::pause)?;
+            "Effects are paused. Webhooks are still taken.".to_owned()
+        }
+        "resume" => resume(app, None)?,
+        "resume-delivered" => resume(app, Some(AfterRestore::Delivered))?,
+        "resume-again" => resume(app, Some(AfterRestore::DeliverAgain))?,
+        _ => return Err(Error::invalid("action", "is not known")),
+    };
+    Ok(message)
+}
+
+fn act_on_intent(app: &App, form: &Form, id: String, action: IntentAction) -> Result<String> {
+    let seen_attempts = form.get("attempts").and_then(|attempts| attempts.parse().ok());
+    let intent = app.write(move |tx| intents::owner::act(tx, &id, action, seen_attempts))?;
+    Ok(format!("Intent {} is now {}.", intent.seq, intent.state.status()))
+}
+
+fn resume(app: &App, answer: Option<AfterRestore>) -> Result<String> {
+    app.write(move |tx| restore::resume(tx, answer))?;
+    Ok("Effects are running.".to_owned())
 }

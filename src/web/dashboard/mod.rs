@@ -14,11 +14,16 @@ use super::{
     State,
     api::{ApiError, ledger_csv},
     auth::{SIGN_IN, Session},
-    call,
+    read,
 };
 use crate::{
-    config::Secret,
-    service::{Error, Query, Result, Service},
+    app::goods::downloads,
+    context::{Error, Result, Tx, find},
+    settings::Secret,
+    views::{
+        self,
+        lists::{Listing, Query, states_of},
+    },
 };
 
 pub fn routes(config: &mut web::ServiceConfig) {
@@ -28,7 +33,9 @@ pub fn routes(config: &mut web::ServiceConfig) {
         .route("/act", web::post().to(actions::act))
         .route("/search", web::get().to(search))
         .route("/ledger.csv", web::get().to(ledger_csv))
-        .route("/{list:orders|payments|events|intents|ledger|products|sources}", web::get().to(list))
+        .route("/products", web::get().to(products))
+        .route("/sources", web::get().to(sources))
+        .route("/{list:orders|payments|events|intents|ledger}", web::get().to(list))
         .route("/{list:orders|payments|events|intents|sources}/{id}", web::get().to(record))
         .default_service(web::to(missing));
 }
@@ -38,17 +45,17 @@ async fn show(
     state: Data<State>,
     request: HttpRequest,
     name: &str,
-    gather: impl FnOnce(&Service) -> Result<Value> + Send + 'static,
+    gather: impl FnOnce(&Tx) -> Result<Value> + Send + 'static,
 ) -> HttpResponse {
-    let gathered = call(&state, |service| Ok((gather(service)?, service.stats()?))).await.map_err(ApiError::from);
+    let gathered = read(&state, |tx| Ok((gather(tx)?, views::stats::get(tx)?))).await.map_err(ApiError::from);
     let (status, name, mut context, stats) = match gathered {
         Ok((context, stats)) => (StatusCode::OK, name, context, Some(stats)),
         Err(error) => (error.status, "problem", json!({ "message": error.message }), None),
     };
     let session = Session::of(&request);
-    context["flash"] = json!(session.as_ref().and_then(|session| state.gate.swap_flash(session, None)));
+    context["flash"] = json!(session.as_ref().and_then(|session| state.auth.swap_flash(session, None)));
     context["stats"] = json!(stats);
-    context["shop"] = json!(state.service.config().shop_name);
+    context["shop"] = json!(state.app.config().shop_name);
     context["section"] = json!(request.path().split('/').nth(1));
     context["form"] = json!({
         "csrf": session.map(|session| session.csrf),
@@ -60,34 +67,44 @@ async fn show(
 }
 
 async fn home(state: Data<State>, request: HttpRequest) -> HttpResponse {
-    show(state, request, "home", |service| {
-        let has_sources = !service.config().sources.is_empty();
-        Ok(json!({ "attention": service.attention()?, "takings": service.takings()?, "has_sources": has_sources }))
+    show(state, request, "home", |tx| {
+        let has_sources = !tx.shop.config.sources.is_empty();
+        Ok(json!({ "attention": views::attention::get(tx)?, "takings": views::takings::by_currency(tx)?, "has_sources": has_sources }))
     })
     .await
 }
 
 async fn search(state: Data<State>, request: HttpRequest, query: web::Query<Query>) -> HttpResponse {
-    show(state, request, "search", move |service| {
+    show(state, request, "search", move |tx| {
         let query = Query { q: query.q.clone(), limit: Some(20), ..Query::default() };
-        Ok(json!({ "orders": service.orders(&query)?, "payments": service.payments(&query)?, "events": service.events(&query)?, "query": query }))
+        Ok(json!({ "orders": views::orders::list(tx, &query)?, "payments": views::payments::list(tx, &query)?, "events": views::events::list(tx, &query)?, "query": query }))
     })
     .await
 }
 
-async fn list(state: Data<State>, request: HttpRequest, list: Path<String>, query: web::Query<Query>) -> HttpResponse {
-    let template = ["products", "sources"].into_iter().find(|own| own == &*list).unwrap_or("list");
-    show(state, request, template, move |service| {
-        let page = match list.as_str() {
-            "orders" => json!(service.orders(&query)?),
-            "payments" => json!(service.payments(&query)?),
-            "events" => json!(service.events(&query)?),
-            "intents" => json!(service.intents(&query)?),
-            "ledger" => json!(service.ledger(&query)?),
-            "products" => return Ok(json!({ "products": service.products()? })),
-            _ => return Ok(json!({ "sources": service.sources()? })),
+async fn products(state: Data<State>, request: HttpRequest) -> HttpResponse {
+    show(state, request, "products", |tx| Ok(json!({ "products": views::products::list(tx)? }))).await
+}
+
+async fn sources(state: Data<State>, request: HttpRequest) -> HttpResponse {
+    show(state, request, "sources", |tx| Ok(json!({ "sources": views::sources::list(tx)? }))).await
+}
+
+async fn list(
+    state: Data<State>,
+    request: HttpRequest,
+    listing: Path<Listing>,
+    query: web::Query<Query>,
+) -> HttpResponse {
+    show(state, request, "list", move |tx| {
+        let page = match *listing {
+            Listing::Orders => json!(views::orders::list(tx, &query)?),
+            Listing::Payments => json!(views::payments::list(tx, &query)?),
+            Listing::Events => json!(views::events::list(tx, &query)?),
+            Listing::Intents => json!(views::intents::list(tx, &query)?),
+            Listing::Ledger => json!(views::ledger::list(tx, &query)?),
         };
-        Ok(json!({ "page": page, "query": *query, "states": Service::states_of(&list) }))
+        Ok(json!({ "page": page, "query": *query, "states": states_of(*listing) }))
     })
     .await
 }
@@ -95,23 +112,31 @@ async fn list(state: Data<State>, request: HttpRequest, list: Path<String>, quer
 async fn record(state: Data<State>, request: HttpRequest, path: Path<(String, String)>) -> HttpResponse {
     let (list, id) = path.into_inner();
     let template = list.trim_end_matches('s').to_owned();
-    show(state, request, &template, move |service| {
+    show(state, request, &template, move |tx| {
         Ok(match list.as_str() {
-            "orders" => {
-                let order = service.order(&id)?;
-                let payments = order.payments.iter().map(|payment| service.payment(&payment.id)).collect::<Result<Vec<_>>>()?;
-                let catalogue = &service.config().catalogue;
-                let has_file = order.items.iter().any(|item| catalogue.get(&item.product).is_some_and(|product| product.download.is_some()));
-                let metadata = order.metadata.as_ref().map(|json| json.get());
-                json!({ "order": order, "metadata": metadata, "payments": payments, "has_file": has_file, "timeline": service.order_timeline(&id)? })
+            "orders" => order_context(tx, &id)?,
+            "payments" => {
+                json!({ "payment": views::payments::get(tx, &id)?, "timeline": views::timeline::of_payment(tx, &id)? })
             }
-            "payments" => json!({ "payment": service.payment(&id)?, "timeline": service.payment_timeline(&id)? }),
-            "events" => json!({ "event": service.event(&id)?, "body": service.event_body(&id)? }),
-            "intents" => json!({ "intent": service.intent(&id)?, "timeline": service.intent_timeline(&id)? }),
-            _ => json!({ "source": service.source(&id)? }),
+            "events" => json!({ "event": views::events::get(tx, &id)?, "body": views::events::body(tx, &id)? }),
+            "intents" => {
+                json!({ "intent": views::intents::get(tx, &id)?, "timeline": views::timeline::of_intent(tx, &id)? })
+            }
+            _ => json!({ "source": views::sources::get(tx, &id)? }),
         })
     })
     .await
+}
+
+fn order_context(tx: &Tx, id: &str) -> Result<Value> {
+    let order = find::order(tx, id)?;
+    Ok(json!({
+        "order": views::orders::view(tx, &order)?,
+        "metadata": order.metadata,
+        "payments": views::payments::of_order(tx, id)?,
+        "has_file": !downloads::renewable(tx, &order)?.is_empty(),
+        "timeline": views::timeline::of_order(tx, id)?,
+    }))
 }
 
 async fn missing(state: Data<State>, request: HttpRequest) -> HttpResponse {

@@ -23,7 +23,7 @@ pub struct Token {
 fn admit(state: &State, request: &HttpRequest) -> HttpResponse {
     HttpResponse::SeeOther()
         .insert_header(("location", "/"))
-        .insert_header(("set-cookie", state.gate.open_session(request)))
+        .insert_header(("set-cookie", state.auth.open_session(request)))
         .finish()
 }
 
@@ -33,7 +33,7 @@ fn refuse(state: &State, status: StatusCode, error: &str) -> HttpResponse {
 
 pub async fn by_link(state: Data<State>, request: HttpRequest, link: Query<Link>) -> HttpResponse {
     match &link.code {
-        Some(code) if state.gate.spend_link_code(code) => admit(&state, &request),
+        Some(code) if state.auth.spend_link_code(code) => admit(&state, &request),
         Some(_) => refuse(&state, StatusCode::UNAUTHORIZED, "That link has been used, or is over 30 minutes old."),
         None => refuse(&state, StatusCode::OK, ""),
     }
@@ -44,7 +44,7 @@ pub async fn by_token(state: Data<State>, request: HttpRequest, form: Form<Token
     if super::actions::is_from_elsewhere(&request) {
         return refuse(&state, StatusCode::FORBIDDEN, "That request came from another site.");
     }
-    match state.gate.check_token(&request, &form.token) {
+    match state.auth.check_sign_in(&request, &form.token) {
         Ok(()) => admit(&state, &request),
         Err(Denied::Wrong) => refuse(&state, StatusCode::UNAUTHORIZED, "That is not the admin token."),
         Err(Denied::Throttled) => refuse(&state, StatusCode::TOO_MANY_REQUESTS, "Too many wrong tries. Wait a minute."),

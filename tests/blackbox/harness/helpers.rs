@@ -1,6 +1,15 @@
 //! Small things that the tests of several features need.
 
-use paidonce::sandbox::{Signed, btcpay, stripe};
+use paidonce::{
+    app::{
+        inbox::{events::Ack, receive::receive},
+        startup,
+    },
+    config::Config,
+    context::{App, Options},
+    providers::Registry,
+    sandbox::{Signed, btcpay, stripe},
+};
 
 use super::*;
 
@@ -66,4 +75,17 @@ pub fn stop(shop: &mut Shop) {
 
 pub fn stage(shop: &Shop, path: &str) -> String {
     shop.public(path).text.split("data-stage=\"").nth(1).unwrap().split('"').next().unwrap().to_owned()
+}
+
+/// Opens the shop in this process, as `serve` does, but with no web server and no worker.
+pub fn open_in_process(config_path: &std::path::Path, config: &str, clock: &Clock, providers: &Registry) -> App {
+    let config = Config::parse(config_path, config, providers).unwrap();
+    let app = startup::open(config, Options { clock: clock.clone(), is_test: false }, None).unwrap();
+    startup::recover(&app).unwrap();
+    app
+}
+
+/// None if it was refused, or could not be stored.
+pub fn receive_in_process(app: &App, source: &str, signed: Signed) -> Option<Ack> {
+    receive(app, app.shop.source(source).unwrap(), &[signed.header], signed.body).ok()?.wait().ok()
 }

@@ -3,9 +3,9 @@
 use std::io::{Read, Write};
 
 use paidonce::{
-    config::Network,
     outbound::{Client, Reply, Request},
     sandbox::{Signed, deliver},
+    settings::Network,
 };
 
 use super::*;

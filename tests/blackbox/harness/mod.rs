@@ -1,5 +1,6 @@
 //! A shop under test: the real binary in a folder of its own, with stand-ins all around it.
 
+mod faults;
 mod helpers;
 mod http;
 mod process;
@@ -11,22 +12,25 @@ use std::{
     time::{Duration, Instant},
 };
 
+pub use faults::*;
 pub use helpers::*;
 pub use http::{Answer, request};
-pub use paidonce::{
-    domain::{money::Money, states::ProviderKind},
-    sandbox::{SECRET, Sale, StandIn, Step, stripe::with, wire::Response},
-};
 use paidonce::{
-    sandbox::{btcpay, receiver::Receiver, smtp::Smtp, stripe::Stripe},
-    service::Clock,
+    clock::Clock,
+    sandbox::{btcpay, smtp::Smtp, stripe::Stripe},
+};
+pub use paidonce::{
+    domain::money::Money,
+    sandbox::{SECRET, Sale, StandIn, Step, stripe::with, wire::Response},
 };
 pub use process::{Ran, Server, binary, run_in};
 pub use serde_json::{Value, json};
 
 pub const TOKEN: &str = "the-admin-token-of-the-tests";
-pub const BTCPAY: ProviderKind = ProviderKind::Btcpay;
-pub const STRIPE: ProviderKind = ProviderKind::Stripe;
+/// A provider's name, which is also its source's.
+pub type ProviderKind = &'static str;
+pub const BTCPAY: ProviderKind = "btcpay";
+pub const STRIPE: ProviderKind = "stripe";
 
 /// Makes a test of each provider from a function that takes one.
 macro_rules! for_both_providers {
@@ -84,11 +88,11 @@ pub fn assert_lacks(text: impl ToString, part: &str) {
 
 pub struct Shop {
     server: Option<Server>,
-    pub btcpay: btcpay::Btcpay,
-    pub stripe: Stripe,
-    pub receiver: Receiver,
-    pub alerts: Receiver,
-    pub smtp: Smtp,
+    pub btcpay: FaultyProvider<btcpay::Btcpay>,
+    pub stripe: FaultyProvider<Stripe>,
+    pub receiver: SlowReceiver,
+    pub alerts: SlowReceiver,
+    pub smtp: Faulty<MailTrouble, Smtp>,
     pub config: toml::Table,
     dir: tempfile::TempDir,
 }
@@ -98,9 +102,9 @@ impl Shop {
     /// and for each paid order calls `receiver` and sends a receipt.
     pub fn new() -> Self {
         let clock = Clock::default();
-        let (btcpay, stripe) =
-            (btcpay::Btcpay::start(&clock, btcpay::STORE, 0).unwrap(), Stripe::start(&clock, Value::Null, 0).unwrap());
-        let (receiver, smtp) = (Receiver::start().unwrap(), Smtp::start().unwrap());
+        let btcpay = faulty_provider(btcpay::Btcpay::start(&clock, btcpay::STORE, 0).unwrap());
+        let stripe = faulty_provider(Stripe::start(&clock, Value::Null, 0).unwrap());
+        let (receiver, smtp) = (SlowReceiver::start(), faulty_smtp());
         let config = format!(
             r#"
             listen = "127.0.0.1:0"
@@ -135,7 +139,7 @@ impl Shop {
             smtp.url(),
             receiver.url()
         );
-        let (config, dir, alerts) = (config.parse().unwrap(), tempfile::tempdir().unwrap(), Receiver::start().unwrap());
+        let (config, dir, alerts) = (config.parse().unwrap(), tempfile::tempdir().unwrap(), SlowReceiver::start());
         Self { server: None, btcpay, stripe, receiver, alerts, smtp, config, dir }
     }
 
@@ -228,7 +232,7 @@ impl Shop {
         connection
     }
 
-    pub fn provider(&self, kind: ProviderKind) -> &dyn StandIn {
+    pub fn provider(&self, kind: ProviderKind) -> &FaultyProvider {
         if kind == BTCPAY { &self.btcpay } else { &self.stripe }
     }
 

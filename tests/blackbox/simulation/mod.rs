@@ -1,8 +1,9 @@
-//! The real service and database under a stopped clock and seeded faults, judged by an independent model.
+//! The real use cases and database under a stopped clock and seeded faults, judged by an independent model.
 //!
 //! `PAIDONCE_SEEDS=0..10000` is the long run, and `PAIDONCE_SEEDS=7..8` replays one seed.
 
 mod model;
+mod owner;
 mod world;
 
 use std::sync::atomic::{AtomicU64, Ordering};

@@ -2,7 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use paidonce::service::{Query, Service};
+use paidonce::{
+    app::doctor::broken_invariants,
+    context::App,
+    domain::{order::OrderState, payment::Review},
+    views::{self, lists::Query},
+};
 
 use crate::harness::*;
 
@@ -32,7 +37,11 @@ pub struct Model {
     /// Event ids that got a 200.
     pub acknowledged: BTreeSet<String>,
     /// The key and body of each call that took effect, by effect and order.
-    pub happened: BTreeMap<(String, String), Vec<(String, String)>>,
+    pub happened: BTreeMap<(String, String), Vec<(String, Value)>>,
+    /// The idempotency keys of those calls.
+    pub keys_seen: BTreeSet<String>,
+    pub keys_made: usize,
+    pub has_renamed_product: bool,
 }
 
 impl Model {
@@ -41,30 +50,46 @@ impl Model {
         has_order && (payment.is_accepted || (payment.is_settled && payment.dollars >= PRICE))
     }
 
-    pub fn record_call(&mut self, effect: &str, order: &str, key: &str, body: &str) {
+    pub fn payment(&mut self, id: &str) -> &mut Payment {
+        self.payments.iter_mut().find(|payment| payment.id == id).unwrap()
+    }
+
+    pub fn record_call(&mut self, effect: &str, key: &str, body: &Value) {
+        let order = body["data"]["order"]["id"].as_str().unwrap();
+        let is_new = self.keys_seen.insert(key.to_owned());
         assert!(
             self.payments.iter().any(|payment| payment.order == order && self.pays(payment)),
             "unpaid order {order} was fulfilled"
         );
         let calls = self.happened.entry((effect.to_owned(), order.to_owned())).or_default();
-        calls.push((key.to_owned(), body.to_owned()));
+        calls.push((key.to_owned(), body.clone()));
         match effect {
             "ship" => assert_eq!(calls.len(), 1, "order {order} was shipped twice"),
+            "access" => assert!(is_new, "a call about the access of order {order} was repeated"),
             _ => assert_eq!(calls.first(), calls.last(), "order {order} was synced with another key or body"),
         }
     }
 
-    pub fn has_happened(&self, effect: &str, order: &str) -> bool {
+    /// What the backend believes, going by the last that it heard.
+    fn has_access(&self, order: &str) -> bool {
+        let calls = self.happened.get(&("access".to_owned(), order.to_owned()));
+        calls.and_then(|calls| calls.last()).is_some_and(|(_, body)| body["type"] != "order.revoked")
+    }
+
+    fn has_happened(&self, effect: &str, order: &str) -> bool {
         self.happened.contains_key(&(effect.to_owned(), order.to_owned()))
     }
 
     /// For a world that has healed. `refunds` gives the refunds that a provider made at our request.
-    pub fn judge(&self, service: &Service, refunds: impl Fn(&Payment) -> Vec<i64>) {
+    pub fn judge(&self, app: &App, refunds: impl Fn(&Payment) -> Vec<i64>) {
         for id in &self.acknowledged {
-            let state = service.event(id).unwrap_or_else(|_| panic!("acknowledged event {id} is lost")).state;
-            assert!(["done", "ignored"].contains(&state.as_str()), "event {id} is {state}");
+            let state = app
+                .read(|tx| views::events::get(tx, id))
+                .unwrap_or_else(|_| panic!("acknowledged event {id} is lost"))
+                .state;
+            assert!(["done", "ignored"].contains(&state.into_str()), "event {id} is {state}");
         }
-        let stats = service.stats().unwrap();
+        let stats = app.read(views::stats::get).unwrap();
         assert_eq!(
             ["pending", "running", "failed", "unknown"].map(|state| stats.intents[state]),
             [0; 4],
@@ -77,7 +102,8 @@ impl Model {
             assert_eq!(ours.len(), payment.refund_keys.len(), "each request makes one refund of {}", payment.id);
             let kept = payment.dollars - payment.refunded_at_provider - ours.iter().sum::<i64>();
             assert!(kept >= 0, "{} was refunded more than it paid", payment.id);
-            let entries = service.ledger(&Query { q: Some(payment.id.clone()), ..Query::default() }).unwrap().items;
+            let of_payment = Query { q: Some(payment.id.clone()), ..Query::default() };
+            let entries = app.read(|tx| views::ledger::list(tx, &of_payment)).unwrap().items;
             let net: f64 = entries
                 .iter()
                 .filter(|entry| entry.payment == payment.id)
@@ -87,7 +113,7 @@ impl Model {
                 payment.is_settled || payment.is_accepted || payment.was_dismissed || kept < payment.dollars;
             assert_eq!(net as i64, if is_booked { kept } else { 0 }, "the ledger of {}", payment.id);
 
-            let seen = service.payment(&payment.id).unwrap().payment;
+            let seen = app.read(|tx| views::payments::get(tx, &payment.id)).unwrap().payment;
             let is_with_owner = seen.brief.review.is_some() || seen.dismissed;
             let is_fulfilled = ["ship", "sync"].iter().all(|effect| self.has_happened(effect, &payment.order));
             assert!(
@@ -97,14 +123,15 @@ impl Model {
             );
             if kept > 0 && self.pays(payment) {
                 standing.insert(&payment.order);
-                // Only a refund or the owner's own dismissal may stand between a right payment and its goods.
+                // Only a refund, a dismissal or a discontinued product may stand between a right payment and its goods.
                 let has_history = self.payments.iter().any(|other| {
                     other.order == payment.order && (other.refunded_at_provider > 0 || !other.refund_keys.is_empty())
                 });
                 assert!(
                     is_fulfilled
                         || has_history
-                        || seen.brief.review.is_some_and(|review| review.as_str() == "was_dismissed")
+                        || seen.brief.review == Some(Review::WasDismissed)
+                        || (self.has_renamed_product && seen.brief.review == Some(Review::ProductRemoved))
                         || seen.dismissed,
                     "{} was not fulfilled",
                     payment.id
@@ -112,10 +139,12 @@ impl Model {
             }
         }
 
-        let orders = service.orders(&Query::default()).unwrap().items;
+        let orders = app.read(|tx| views::orders::list(tx, &Query::default())).unwrap().items;
         for order in &orders {
+            let is_paid = order.state == OrderState::Paid;
+            assert_eq!(self.has_access(&order.id), is_paid, "the last word to the backend on order {}", order.id);
             assert!(
-                order.state.as_str() != "paid" || (standing.contains(&order.id) && order.keys.len() == 1),
+                !is_paid || (standing.contains(&order.id) && order.keys.len() == 1),
                 "order {} should not be paid, or lacks its key",
                 order.id
             );
@@ -123,7 +152,9 @@ impl Model {
         let keys: Vec<&String> = orders.iter().flat_map(|order| &order.keys).map(|key| &key.key).collect();
         assert_eq!(keys.len(), keys.iter().collect::<BTreeSet<_>>().len(), "a key went to two orders");
         let ever_paid = orders.iter().filter(|order| order.paid_at.is_some()).count() as i64;
-        assert_eq!(service.products().unwrap()[0].stock, Some(STOCK - ever_paid));
-        assert_eq!(service.broken_invariants().unwrap(), [""; 0]);
+        if !self.has_renamed_product {
+            assert_eq!(app.read(views::products::list).unwrap()[0].stock, Some(STOCK - ever_paid));
+        }
+        assert_eq!(app.read(broken_invariants).unwrap(), [""; 0]);
     }
 }

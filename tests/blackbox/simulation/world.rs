@@ -1,17 +1,32 @@
-//! The moves of a run: buyers, providers, faults and the owner.
+//! The moves of a run: buyers, providers, faults and changes to the configuration.
 
 use std::cell::RefCell;
 
 use paidonce::{
-    config::Config,
+    app::{
+        alerts,
+        delivery::{self, Finished, Job},
+        goods::stock,
+        inbox::{
+            events::Ack,
+            lookups,
+            polling::{self, PollScope},
+        },
+        orders::register::{self, NewItem, NewOrder},
+    },
+    clock::Clock,
+    context::App,
     domain::time::{HOUR, MINUTE, SECOND},
+    providers::Registry,
     sandbox::{btcpay, receiver::Receiver, stripe::Stripe},
-    service::{Clock, Finished, IntentAction, Job, NewItem, NewOrder, Options, PollScope, Query, Service},
-    worker::run_due_intents,
+    views::{self, lists::Query},
 };
 use rust_decimal::prelude::ToPrimitive;
 
-use super::model::{Model, PRICE, Payment, STOCK};
+use super::{
+    model::{Model, PRICE, Payment, STOCK},
+    owner::Owner,
+};
 use crate::harness::*;
 
 const ORDERS: [&str; 3] = ["A", "B", "C"];
@@ -21,17 +36,24 @@ pub struct World {
     seed: u64,
     rng: RefCell<fastrand::Rng>,
     clock: Clock,
-    btcpay: btcpay::Btcpay,
-    stripe: Stripe,
+    btcpay: FaultyProvider<btcpay::Btcpay>,
+    stripe: FaultyProvider<Stripe>,
     receiver: Receiver,
-    config: Config,
-    service: Option<Service>,
+    names: Names,
+    app: Option<App>,
     model: RefCell<Model>,
     /// Webhooks that a provider has yet to deliver, or will deliver again.
     in_flight: Vec<(ProviderKind, Value)>,
     is_healed: bool,
     trace: RefCell<Vec<String>>,
-    _dir: tempfile::TempDir,
+    dir: tempfile::TempDir,
+}
+
+/// What things are called in the configuration just now.
+struct Names {
+    btcpay: &'static str,
+    stripe: &'static str,
+    product: &'static str,
 }
 
 impl Drop for World {
@@ -50,59 +72,68 @@ impl Drop for World {
 impl World {
     pub fn new(seed: u64) -> Self {
         let clock = Clock::stopped_at((1_800_000_000 + seed as i64) * SECOND);
-        let (btcpay, stripe) =
-            (btcpay::Btcpay::start(&clock, btcpay::STORE, 0).unwrap(), Stripe::start(&clock, Value::Null, 0).unwrap());
-        let (receiver, dir) = (Receiver::start().unwrap(), tempfile::tempdir().unwrap());
-        let config = format!(
-            "admin_token = '{TOKEN}'\n[sources.btcpay]\n{}secret = '{SECRET}'\n[sources.stripe]\n{}secret = '{SECRET}'
-             [products.app]\nname = 'App'\nprice = '{PRICE} USD'\nstripe_link = 'plink_app'\nkeys = 'pool'\ntrack_stock = true
-             [effects.ship]\non = 'order.paid'\ntype = 'http'\nurl = '{2}'\nretry = ['1s', '1m']
-             [effects.sync]\non = 'order.paid'\ntype = 'http'\nurl = '{2}'\nretry = ['1s', '1m']\nidempotent = true",
-            btcpay.source_lines(),
-            stripe.source_lines(),
-            receiver.url()
-        );
-        let config = Config::parse(&dir.path().join("paidonce.toml"), &config).unwrap();
-        let rng = fastrand::Rng::with_seed(seed).into();
-        let (model, trace, in_flight) = Default::default();
         let mut world = Self {
             seed,
-            rng,
+            rng: fastrand::Rng::with_seed(seed).into(),
+            btcpay: faulty_provider(btcpay::Btcpay::start(&clock, btcpay::STORE, 0).unwrap()),
+            stripe: faulty_provider(Stripe::start(&clock, Value::Null, 0).unwrap()),
             clock,
-            btcpay,
-            stripe,
-            receiver,
-            config,
-            service: None,
-            model,
-            in_flight,
+            receiver: Receiver::start().unwrap(),
+            names: Names { btcpay: BTCPAY, stripe: STRIPE, product: "app" },
+            app: None,
+            model: RefCell::default(),
+            in_flight: Vec::new(),
             is_healed: false,
-            trace,
-            _dir: dir,
+            trace: RefCell::default(),
+            dir: tempfile::tempdir().unwrap(),
         };
         world.restart();
-        world.service().set_stock("app", STOCK).unwrap();
-        world.add_keys(2);
+        world.app().write(|tx| stock::set(tx, "app", STOCK).map(drop)).unwrap();
+        world.owner().add_keys("app", 2);
         world
     }
 
-    fn service(&self) -> &Service {
-        self.service.as_ref().unwrap()
+    fn config(&self) -> String {
+        let Names { btcpay, stripe, product } = self.names;
+        let (btcpay_lines, stripe_lines) = (self.btcpay.source_lines(), self.stripe.source_lines());
+        let call = format!("type = 'http'\nurl = '{}'\nretry = ['1s', '1m']", self.receiver.url());
+        format!(
+            "admin_token = '{TOKEN}'
+             [sources.{btcpay}]\n{btcpay_lines}secret = '{SECRET}'
+             [sources.{stripe}]\n{stripe_lines}secret = '{SECRET}'
+             [products.{product}]\nname = 'App'\nprice = '{PRICE} USD'\nkeys = 'pool'\ntrack_stock = true
+             btcpay_item = 'app'\nstripe_link = 'plink_app'
+             [effects.ship]\non = 'order.paid'\n{call}
+             [effects.sync]\non = 'order.paid'\n{call}\nidempotent = true
+             [effects.access]\non = ['order.paid', 'order.revoked', 'order.restored']\n{call}"
+        )
     }
 
-    fn provider(&self, kind: ProviderKind) -> &dyn StandIn {
+    pub fn app(&self) -> &App {
+        self.app.as_ref().unwrap()
+    }
+
+    fn owner(&self) -> Owner<'_> {
+        Owner { world: self, model: &self.model }
+    }
+
+    fn source_name(&self, kind: ProviderKind) -> &'static str {
+        if kind == BTCPAY { self.names.btcpay } else { self.names.stripe }
+    }
+
+    fn provider(&self, kind: ProviderKind) -> &FaultyProvider {
         if kind == BTCPAY { &self.btcpay } else { &self.stripe }
     }
 
-    fn below(&self, bound: usize) -> usize {
+    pub fn below(&self, bound: usize) -> usize {
         self.rng.borrow_mut().usize(..bound)
     }
 
-    fn pick<T: Clone>(&self, choices: &[T]) -> Option<T> {
+    pub fn pick<T: Clone>(&self, choices: &[T]) -> Option<T> {
         (!choices.is_empty()).then(|| choices[self.below(choices.len())].clone())
     }
 
-    fn note(&self, line: String) {
+    pub fn note(&self, line: String) {
         self.trace.borrow_mut().push(line);
     }
 
@@ -119,8 +150,9 @@ impl World {
                     self.pick(&[None, None, Some(502), Some(401), Some(429)]).flatten()
             }
             83..86 => self.with_failing_commits(),
-            86..89 => self.crash_in_mid_call(),
-            89..96 => self.act_as_owner(),
+            86..88 => self.crash_in_mid_call(),
+            88..90 => self.rename_something(),
+            90..97 => self.owner().act(self.names.product),
             _ => self.clock.advance([SECOND, MINUTE, 20 * MINUTE, HOUR][self.below(4)]),
         }
         self.clock.advance(self.below(2000) as i64);
@@ -131,10 +163,11 @@ impl World {
         let order = NewOrder {
             amount: PRICE.to_string(),
             currency: "USD".into(),
-            items: vec![NewItem { product: "app".into(), quantity: None }],
+            items: vec![NewItem { product: self.names.product.into(), quantity: None }],
             ..NewOrder::default()
         };
-        if self.service().register_order(id, order).unwrap().wait().is_ok() {
+        let order = register::validate(id, order, &self.app().config().catalogue).unwrap();
+        if self.app().write(|tx| register::register(tx, order)).is_ok() {
             self.model.borrow_mut().registered.insert(id.to_owned());
             self.note(format!("registered {id}"));
         }
@@ -195,30 +228,25 @@ impl World {
         let which = self.below(self.in_flight.len().max(1));
         let Some((kind, event)) = self.in_flight.get(which) else { return };
         let signed = self.provider(*kind).sign(event, SECRET);
-        let receipt = self.service().receive(kind.as_str(), Some(&signed.header.1), signed.body).unwrap().wait().ok();
+        let receipt = receive_in_process(self.app(), self.source_name(kind), signed);
         let id = event["id"]
             .as_str()
             .map_or_else(|| format!("{}:SandboxWebhook", event["originalDeliveryId"].as_str().unwrap()), str::to_owned);
         self.note(format!("delivered {id}: {receipt:?}"));
         if let Some(receipt) = receipt {
             let is_new = self.model.borrow_mut().acknowledged.insert(id);
-            assert!(is_new || format!("{receipt:?}") == "Duplicate", "a repeat was taken for a new event");
+            assert!(is_new || receipt == Ack::Duplicate, "a repeat was taken for a new event");
             self.in_flight.swap_remove(which);
         }
     }
 
     fn poll(&self, kind: ProviderKind, scope: PollScope) {
-        self.note(format!(
-            "polled {kind}: {:?}",
-            self.service().poll(kind.as_str(), scope, &|_| {}).ok().map(|report| report.found)
-        ));
+        let source = self.app().shop.source(self.source_name(kind)).unwrap();
+        self.note(format!("polled {kind}: {:?}", polling::poll(self.app(), source, scope, &|_| {}).ok()));
     }
 
     fn perform(&self, job: Job) -> Finished {
-        let (effect, order) = (
-            job.effect().to_owned(),
-            serde_json::from_str::<Value>(&job.payload).unwrap()["data"]["order"]["id"].clone(),
-        );
+        let effect = job.intent.lane.clone();
         let answers = [
             (Response::cut(), true),
             (Response::status(500), true),
@@ -235,32 +263,26 @@ impl World {
         });
         let calls_before = self.receiver.count();
 
-        let finished = self.service().perform(job);
+        let finished = delivery::perform(self.app(), job);
         if takes_effect && let Some(call) = self.receiver.calls().get(calls_before) {
-            self.note(format!("{effect} happened for {order}"));
-            self.model.borrow_mut().record_call(
-                &effect,
-                order.as_str().unwrap(),
-                call.header("idempotency-key"),
-                &call.body,
-            );
+            let body = call.json();
+            self.note(format!("{effect} happened for {}: {}", body["data"]["order"]["id"], body["type"]));
+            self.model.borrow_mut().record_call(&effect, call.header("idempotency-key"), &body);
         }
         finished
     }
 
     fn work(&self) {
-        let looked_up = PROVIDERS.map(|kind| self.service().look_up_due(kind.as_str()).is_ok());
-        let ran = self
-            .service()
-            .raise_alerts()
-            .and_then(|()| run_due_intents(self.service(), |job| self.perform(job)))
-            .is_ok();
+        let app = self.app();
+        let looked_up: Vec<bool> =
+            app.shop.sources.iter().map(|source| lookups::run_due(app, source).is_ok()).collect();
+        let ran = alerts::raise(app).is_ok() && delivery::run_due(app, |job| self.perform(job)).is_ok();
         self.note(format!("worked: {looked_up:?} {ran}"));
     }
 
     /// Every commit raises the database's progress, so failing that fails each one at its last step.
     fn with_failing_commits(&mut self) {
-        let database = rusqlite::Connection::open(&self.config.database).unwrap();
+        let database = rusqlite::Connection::open(&self.app().config().database).unwrap();
         let fail = "CREATE TRIGGER disk_fault BEFORE UPDATE ON counts WHEN new.name = 'progress' BEGIN SELECT raise(ABORT, 'disk fault'); END";
         database.execute_batch(fail).unwrap();
         self.note("commits fail".to_owned());
@@ -271,81 +293,36 @@ impl World {
         database.execute_batch("DROP TRIGGER disk_fault").unwrap();
     }
 
+    /// Of the calls that are in flight together, the last to start is the first to arrive.
     fn crash_in_mid_call(&mut self) {
-        let wanted = self.service().due_effects().unwrap().into_iter().map(|(effect, _)| (effect, 2)).collect();
-        for job in self.service().exchange(Vec::new(), wanted).unwrap().jobs.into_iter().filter(|_| self.below(2) == 0)
-        {
-            self.perform(job);
+        let wanted = self.app().read(delivery::due_lanes).unwrap().into_iter().map(|due| (due.lane, 3)).collect();
+        for job in delivery::record_and_claim(self.app(), Vec::new(), wanted).unwrap().jobs.into_iter().rev() {
+            if self.below(3) > 0 {
+                self.perform(job);
+            }
         }
+        self.restart();
+    }
+
+    fn rename_something(&mut self) {
+        let (name, choices) = match self.below(5) {
+            0 | 1 => (&mut self.names.btcpay, [BTCPAY, "coins"]),
+            2 | 3 => (&mut self.names.stripe, [STRIPE, "cards"]),
+            _ => (&mut self.names.product, ["app", "app2"]),
+        };
+        *name = if *name == choices[0] { choices[1] } else { choices[0] };
+        let line = format!("renamed to {name}");
+        self.note(line);
+        self.model.get_mut().has_renamed_product |= self.names.product != "app";
         self.restart();
     }
 
     fn restart(&mut self) {
         self.note("restarted".to_owned());
-        self.service = None;
-        self.service =
-            Some(Service::open(self.config.clone(), Options { clock: self.clock.clone(), is_test: false }).unwrap());
-        self.service().recover().unwrap();
-        assert!(!self.service().stats().unwrap().restored);
-    }
-
-    fn add_keys(&self, count: usize) {
-        let batch = self.trace.borrow().len();
-        self.service().import_keys("app", (0..count).map(|number| format!("KEY-{batch}-{number}")).collect()).unwrap();
-    }
-
-    fn in_state(state: &str) -> Query {
-        Query { state: Some(state.to_owned()), ..Query::default() }
-    }
-
-    fn act_as_owner(&self) {
-        let service = self.service();
-        let held: Vec<String> = service
-            .payments(&Self::in_state("review"))
-            .unwrap()
-            .items
-            .into_iter()
-            .map(|payment| payment.brief.id)
-            .collect();
-        let (choice, held) = (self.below(6), self.pick(&held));
-        self.note(format!("the owner does {choice}, with {held:?} held"));
-        let mut model = self.model.borrow_mut();
-        match (choice, held) {
-            (0, Some(id)) if service.accept_payment(&id, None).is_ok() => {
-                model.payments.iter_mut().for_each(|payment| payment.is_accepted |= payment.id == id)
-            }
-            (1, Some(id)) => {
-                service.dismiss_payment(&id).unwrap();
-                model.payments.iter_mut().for_each(|payment| payment.was_dismissed |= payment.id == id);
-            }
-            (2, _) => self.add_keys(1),
-            (3, _) => {
-                let (which, key, amount) = (
-                    self.below(model.payments.len().max(1)),
-                    self.below(2).to_string(),
-                    self.pick(&[None, Some("2")]).flatten(),
-                );
-                if let Some(payment) = model.payments.get_mut(which).filter(|payment| payment.refunded_at_provider == 0)
-                    && service.refund_payment(&payment.id, &key, amount).is_ok()
-                {
-                    self.note(format!("asked to refund {amount:?} of {} as {key}", payment.id));
-                    payment.refund_keys.insert(key);
-                }
-            }
-            _ => self.settle_intents(&model),
-        }
-    }
-
-    /// The owner looks at the other end, and tells the truth.
-    fn settle_intents(&self, model: &Model) {
-        self.service().retry_failed_intents().unwrap();
-        for intent in self.service().intents(&Self::in_state("unknown")).unwrap().items {
-            let has_happened = model.has_happened(&intent.effect, intent.order.as_deref().unwrap_or_default());
-            let act = |action| self.service().act_on_intent(&intent.id, action, Some(intent.attempts));
-            act(if has_happened { IntentAction::Done } else { IntentAction::Retry })
-                .or_else(|_| act(IntentAction::Cancel))
-                .unwrap();
-        }
+        self.app = None;
+        let path = self.dir.path().join("paidonce.toml");
+        self.app = Some(open_in_process(&path, &self.config(), &self.clock, &Registry::default()));
+        assert!(!self.app().read(views::stats::get).unwrap().restored);
     }
 
     /// All faults end. Webhooks that were lost stay lost.
@@ -356,14 +333,16 @@ impl World {
         while !self.in_flight.is_empty() {
             self.deliver_a_webhook();
         }
-        self.add_keys(30);
+        for product in self.app().config().catalogue.all() {
+            self.owner().add_keys(&product.id, 30);
+        }
         // A refund made in one round is claimed and seen in the next, so the last round must start with none waiting.
         let mut was_waiting = true;
         for round in 0..100 {
             if round >= 3 && !was_waiting {
                 break;
             }
-            let intents = self.service().stats().unwrap().intents;
+            let intents = self.app().read(views::stats::get).unwrap().intents;
             was_waiting = ["pending", "failed", "unknown"].iter().any(|state| intents[state] > 0);
             self.clock.advance(2 * HOUR);
             let mut records = self.btcpay.records();
@@ -376,7 +355,7 @@ impl World {
             unclaimed.iter().for_each(|id| _ = records.pay_out(id));
             drop(records);
             PROVIDERS.iter().for_each(|kind| self.poll(*kind, PollScope::Routine));
-            self.settle_intents(&self.model.borrow());
+            self.owner().settle_intents();
             self.work();
         }
     }
@@ -385,11 +364,11 @@ impl World {
         let refunds = |payment: &Payment| {
             self.provider(payment.kind).refunds(&payment.id).iter().map(|amount| amount.to_i64().unwrap()).collect()
         };
-        self.model.borrow().judge(self.service(), refunds);
+        self.model.borrow().judge(self.app(), refunds);
         self.note(
             serde_json::to_string(&(
-                self.service().stats().unwrap(),
-                self.service().ledger(&Query::default()).unwrap(),
+                self.app().read(views::stats::get).unwrap(),
+                self.app().read(|tx| views::ledger::list(tx, &Query::default())).unwrap(),
             ))
             .unwrap(),
         );

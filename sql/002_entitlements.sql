@@ -1,0 +1,196 @@
+-- Records what was sold, gives sources an identity apart from their names, and ties intents to their orders.
+-- The runner turns foreign keys off, so that tables can be rebuilt, and checks them before it commits.
+
+-- ## Sources
+
+CREATE TABLE new_sources (
+    seq            INTEGER PRIMARY KEY,
+    provider       TEXT NOT NULL,
+    name           TEXT NOT NULL,  -- its latest in the configuration
+    former_names   TEXT NOT NULL DEFAULT '[]',
+    account        TEXT,
+    credentials    TEXT NOT NULL DEFAULT '[]',  -- fingerprints, to know it by after a rename
+    is_configured  INTEGER NOT NULL,
+    since          INTEGER NOT NULL,
+    catch_up_from  INTEGER,  -- where the source that it may have replaced had got to
+    filters        TEXT NOT NULL DEFAULT '',  -- the settings that decide whether an event is ignored
+    polled_to      INTEGER,  -- start of the last poll that finished
+    swept_at       INTEGER,
+    watch_from     INTEGER   -- creation time of the oldest payment that may still change unannounced
+) STRICT;
+INSERT INTO new_sources (provider, name, account, is_configured, since, filters, polled_to, swept_at, watch_from)
+SELECT substr(identity, 1, instr(identity, ':') - 1), name, iif(identity GLOB 'btcpay:*', substr(identity, 8), NULL),
+       1, since, settings, polled_to, swept_at, watch_from
+FROM sources JOIN accounts USING (identity) ORDER BY since DESC, name;
+
+-- An event's source is the one that has its name now.
+CREATE TEMP TABLE named_sources AS SELECT name, seq FROM new_sources;
+UPDATE counts SET name = 'last event of source ' || named.seq
+FROM named_sources named WHERE counts.name = 'last event of ' || named.name;
+
+-- A name that passed from one provider to another was two sources.
+INSERT INTO new_sources (provider, name, is_configured, since)
+SELECT provider, source, 0, min(first_seen_at) FROM payments
+WHERE (provider, source) NOT IN (SELECT provider, name FROM new_sources) GROUP BY provider, source;
+
+-- When each store or account that has an id was first configured.
+CREATE TABLE new_accounts (
+    provider  TEXT NOT NULL,
+    account   TEXT NOT NULL,
+    since     INTEGER NOT NULL,
+    PRIMARY KEY (provider, account)
+) STRICT, WITHOUT ROWID;
+INSERT INTO new_accounts SELECT 'btcpay', substr(identity, 8), since FROM accounts WHERE identity GLOB 'btcpay:*';
+
+DROP TABLE sources;
+DROP TABLE accounts;
+ALTER TABLE new_sources RENAME TO sources;
+ALTER TABLE new_accounts RENAME TO accounts;
+
+-- ## Payments
+
+CREATE TABLE new_payments (
+    seq            INTEGER PRIMARY KEY,
+    id             TEXT NOT NULL,
+    provider       TEXT NOT NULL,
+    source_seq     INTEGER NOT NULL,  -- no foreign key, as for events.payment_seq; see invariants.sql
+    state          TEXT NOT NULL CHECK (state = 'pending' OR state = 'processing' OR state = 'settled' OR state = 'failed' OR state = 'reversed'),
+    order_seq      INTEGER REFERENCES orders,
+    spent          INTEGER NOT NULL CHECK (NOT spent OR order_seq IS NOT NULL),
+    review         TEXT,
+    note           TEXT,
+    alert_at       INTEGER CHECK (alert_at IS NULL OR review IS NOT NULL),
+    facts          TEXT NOT NULL,
+    assessment     TEXT NOT NULL,
+    first_seen_at  INTEGER NOT NULL,
+    updated_at     INTEGER NOT NULL,
+    -- Copied from `facts`, to be found by.
+    open_claim     TEXT,
+    checkout_id    TEXT,  -- unless it is the payment's own id
+    email          TEXT COLLATE NOCASE,
+    UNIQUE (id, provider)
+) STRICT;
+INSERT INTO new_payments
+SELECT p.seq, id, p.provider, (SELECT seq FROM sources s WHERE s.provider = p.provider AND s.name = p.source),
+       state, order_seq, spent, review, note, alert_at,
+       iif(p.provider = 'btcpay', json_set(facts, '$.checkout_id', id), facts),
+       standing, first_seen_at, updated_at, open_claim, nullif(checkout_id, id), email
+FROM payments p;
+DROP TABLE payments;
+ALTER TABLE new_payments RENAME TO payments;
+CREATE INDEX payments_by_order ON payments (order_seq) WHERE order_seq IS NOT NULL;
+CREATE INDEX payments_by_state ON payments (state) WHERE state <> 'settled';
+CREATE INDEX payments_in_review ON payments (seq) WHERE review IS NOT NULL;
+CREATE INDEX payments_to_alert ON payments (alert_at) WHERE alert_at IS NOT NULL;
+CREATE INDEX payments_by_claim ON payments (open_claim) WHERE open_claim IS NOT NULL;
+CREATE INDEX payments_by_checkout ON payments (checkout_id) WHERE checkout_id IS NOT NULL;
+CREATE INDEX payments_by_email ON payments (email) WHERE email IS NOT NULL;
+
+ALTER TABLE decisions ADD COLUMN by_owner INTEGER NOT NULL DEFAULT 0;
+UPDATE decisions SET by_owner = 1 WHERE cause GLOB 'you*';
+
+-- ## The inbox
+
+CREATE TABLE new_events (
+    seq           INTEGER PRIMARY KEY,
+    event_id      TEXT NOT NULL,
+    source_seq    INTEGER NOT NULL,
+    type          TEXT NOT NULL,
+    state         TEXT NOT NULL CHECK (state = 'pending' OR state = 'done' OR state = 'ignored' OR state = 'invalid' OR state = 'failed'),
+    subject       TEXT,  -- events with one subject share one lookup
+    payment_seq   INTEGER,  -- no foreign key: setting one would copy the pages it touches; see invariants.sql
+    deliveries    INTEGER NOT NULL,  -- 0 when only polling has seen it
+    attempts      INTEGER NOT NULL DEFAULT 0,
+    due_at        INTEGER CHECK (state <> 'pending' OR due_at IS NOT NULL),
+    reason        TEXT,
+    error         TEXT,
+    received_at   INTEGER NOT NULL,
+    delivered_at  INTEGER NOT NULL,
+    UNIQUE (event_id, source_seq)
+) STRICT;
+INSERT INTO new_events
+SELECT seq, event_id, (SELECT seq FROM named_sources WHERE name = source), type, state, subject, payment_seq,
+       deliveries, attempts, due_at, category, error, received_at, delivered_at
+FROM events;
+DROP TABLE events;
+DROP TABLE named_sources;
+ALTER TABLE new_events RENAME TO events;
+CREATE INDEX events_by_payment ON events (payment_seq) WHERE payment_seq IS NOT NULL;
+CREATE INDEX events_by_state ON events (state) WHERE state <> 'done';
+CREATE INDEX events_due ON events (source_seq, due_at) WHERE due_at IS NOT NULL;
+CREATE INDEX events_by_subject ON events (subject) WHERE state <> 'done';
+CREATE INDEX events_by_setting ON events (source_seq) WHERE reason = 'setting';
+
+-- ## Intents
+
+CREATE TABLE new_intents (
+    seq          INTEGER PRIMARY KEY,
+    lane         TEXT NOT NULL,  -- the effect's name, or 'refund:' and the provider's
+    trigger      TEXT,  -- null for a refund
+    subject      TEXT NOT NULL,
+    order_seq    INTEGER REFERENCES orders,  -- that of its payment, if it is about one
+    payment_seq  INTEGER REFERENCES payments,
+    details      TEXT CHECK (trigger IS NOT NULL OR details IS NOT NULL),
+    state        TEXT NOT NULL CHECK (state = 'pending' OR state = 'running' OR state = 'done' OR state = 'failed' OR state = 'unknown' OR state = 'cancelled'),
+    -- What it waits for, how it failed, or who cancelled it.
+    reason       TEXT CHECK (reason IS NOT NULL OR due_at IS NOT NULL OR state = 'running' OR state = 'done'),
+    error        TEXT,
+    due_at       INTEGER CHECK (due_at IS NULL OR state = 'pending'),
+    attempts     INTEGER NOT NULL DEFAULT 0,
+    doubt_at     INTEGER,  -- the last attempt that may have got through
+    retried_at   INTEGER,  -- the owner's last retry
+    created_at   INTEGER NOT NULL,
+    updated_at   INTEGER NOT NULL
+) STRICT;
+INSERT INTO new_intents
+SELECT seq, effect, nullif(trigger, 'refund.requested'), subject,
+       coalesce(order_seq, (SELECT order_seq FROM payments WHERE seq = payment_seq)), payment_seq, details, state,
+       CASE WHEN state = 'running' OR state = 'done' THEN NULL
+            WHEN category = 'revoked' AND trigger = 'order.revoked' THEN 'order_restored'
+            ELSE category END,
+       iif(category IN ('unreachable', 'busy', 'refused', 'uncertain', 'configuration') AND state <> 'running', error, NULL),
+       due_at, attempts, doubt_at, NULL, created_at, updated_at
+FROM intents;
+DROP TABLE intents;
+ALTER TABLE new_intents RENAME TO intents;
+-- An intent's identity is (lane, subject). Leading with the row it is about keeps these indexes sequential.
+CREATE UNIQUE INDEX intents_of_order ON intents (order_seq, lane, subject) WHERE order_seq IS NOT NULL;
+CREATE UNIQUE INDEX intents_of_payment ON intents (payment_seq, lane, subject) WHERE payment_seq IS NOT NULL;
+CREATE UNIQUE INDEX intents_of_nothing ON intents (lane, subject) WHERE order_seq IS NULL AND payment_seq IS NULL;
+CREATE INDEX intents_unfinished ON intents (state, lane, due_at) WHERE state <> 'done';
+
+-- ## What was sold
+
+-- Each product as it last stood in the configuration, so that its buyers keep it when it leaves.
+CREATE TABLE products (
+    id               TEXT PRIMARY KEY,
+    name             TEXT NOT NULL,
+    keys             TEXT,
+    file             TEXT,  -- relative to the configuration's folder, if it is inside it
+    download_limit   INTEGER CHECK ((download_limit IS NULL) = (file IS NULL)),
+    download_expiry  INTEGER CHECK ((download_expiry IS NULL) = (file IS NULL))
+) STRICT, WITHOUT ROWID;
+
+-- One for each product of each order that was ever paid.
+CREATE TABLE entitlements (
+    order_seq    INTEGER NOT NULL REFERENCES orders,
+    product      TEXT NOT NULL,
+    name         TEXT,  -- null while no configuration has shown us the product
+    quantity     INTEGER NOT NULL,
+    keys_owed    INTEGER NOT NULL CHECK (keys_owed BETWEEN 0 AND quantity),
+    granted_at   INTEGER NOT NULL,
+    valid_until  INTEGER,
+    revoked_at   INTEGER,
+    PRIMARY KEY (order_seq, product)
+) STRICT, WITHOUT ROWID;
+INSERT INTO entitlements (order_seq, product, quantity, keys_owed, granted_at, revoked_at)
+SELECT o.seq, item.value ->> 'product', item.value ->> 'quantity', 0, o.paid_at,
+       iif(o.state = 'paid', NULL, coalesce((SELECT max(updated_at) FROM payments WHERE order_seq = o.seq), o.paid_at))
+FROM orders o, json_each(o.items) item WHERE o.paid_at IS NOT NULL;
+UPDATE entitlements SET keys_owed = quantity - (
+    SELECT count(*) FROM licence_keys k WHERE k.order_seq = entitlements.order_seq AND k.product = entitlements.product)
+WHERE (order_seq, product) IN (SELECT order_seq, product FROM key_debts);
+DROP TABLE key_debts;
+CREATE INDEX entitlements_by_product ON entitlements (product, granted_at);
+CREATE INDEX entitlements_owed_keys ON entitlements (product, granted_at) WHERE keys_owed > 0;
+CREATE INDEX entitlements_unnamed ON entitlements (product) WHERE name IS NULL;

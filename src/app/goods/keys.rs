@@ -1,0 +1,168 @@
+//! Licence keys: filling pools, and giving each sold unit its key.
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::products;
+use crate::{
+    app::{intents::change, notices},
+    context::{Error, Result, Tx},
+    domain::{
+        catalogue::{KeySupply, Product},
+        entitlement::Entitlement,
+        intent::Wait,
+        notice::{Notice, NoticeKind},
+        order::Order,
+        text::count,
+    },
+    store,
+};
+
+#[derive(Serialize, ToSchema)]
+pub struct KeysImported {
+    pub added: usize,
+    /// Already in a pool or an order.
+    pub known: usize,
+    /// Paid orders that had been waiting for these keys.
+    pub orders_completed: usize,
+    pub keys_left: i64,
+}
+
+impl std::fmt::Display for KeysImported {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let (added, completed) = (count(self.added, "key"), count(self.orders_completed, "waiting order"));
+        write!(
+            out,
+            "Added {added} ({} known already) and completed {completed}. Left in the pool: {}.",
+            self.known, self.keys_left
+        )
+    }
+}
+
+fn find_pool<'t>(tx: &Tx<'t>, id: &str) -> Result<&'t Product> {
+    let product = products::find(tx, id)?;
+    if product.keys != Some(KeySupply::Pool) {
+        return Err(Error::Conflict(format!("product {id} needs keys = \"pool\"")));
+    }
+    Ok(product)
+}
+
+pub fn import(tx: &Tx, product: &str, keys: &[String]) -> Result<KeysImported> {
+    if keys.is_empty() {
+        return Err(Error::invalid("file", "it holds no key"));
+    }
+    let product = find_pool(tx, product)?;
+    let mut added = 0;
+    for key in keys {
+        if store::keys::add_to_pool(tx.db, &product.id, key)? || take_over(tx, product, key)? {
+            added += 1;
+        }
+    }
+    let orders_completed = serve_waiting(tx, product)?;
+    let keys_left = store::keys::count_in_pool(tx.db, &product.id)?;
+    Ok(KeysImported { added, known: keys.len() - added, orders_completed, keys_left })
+}
+
+/// Moves an unsold key over from a discontinued product's pool, as is needed after a rename.
+fn take_over(tx: &Tx, product: &Product, key: &str) -> Result<bool> {
+    let Some(known) = store::keys::get(tx.db, key)? else { return Ok(false) };
+    let is_stranded = known.product != product.id && !tx.shop.config.catalogue.for_sale.contains_key(&known.product);
+    // A key in a frozen pool may have been sold.
+    if !is_stranded || store::keys::is_pool_frozen(tx.db, &known.product)? {
+        return Ok(false);
+    }
+    Ok(store::keys::move_to_pool(tx.db, &product.id, key)?)
+}
+
+/// Thaws a pool after a restore. `used` are the keys that went out after the backup, which leave the pool.
+pub fn confirm_pool<'t>(tx: &Tx<'t>, product: &str, used: &[String]) -> Result<&'t Product> {
+    let product = find_pool(tx, product)?;
+    for (number, key) in (1..).zip(used) {
+        // A key that was copied wrongly would leave the real one in the pool, to be sold again.
+        if store::keys::get(tx.db, key)?.is_none_or(|known| known.product != product.id) {
+            let fix = "check its spelling or, if it was added after the backup, import it first";
+            return Err(Error::invalid("file", format!("key number {number} is not one of this product's; {fix}")));
+        }
+        store::keys::retire_from_pool(tx.db, key)?;
+    }
+    store::keys::thaw_pool(tx.db, &product.id)?;
+    serve_waiting(tx, product)?;
+    Ok(product)
+}
+
+/// Gives a key to each unit that is owed one, for as long as there are any. The caller stores the entitlement.
+pub(super) fn hand_out(tx: &Tx, product: &Product, entitlement: &mut Entitlement) -> Result<()> {
+    match product.keys {
+        Some(KeySupply::Generate) => generate(tx, entitlement),
+        Some(KeySupply::Pool) if store::keys::is_pool_frozen(tx.db, &product.id)? => {
+            report_empty_pool(tx, product, "frozen since the restore")
+        }
+        Some(KeySupply::Pool) => {
+            take_from_pool(tx, entitlement)?;
+            if entitlement.keys_owed > 0 { report_empty_pool(tx, product, "empty") } else { Ok(()) }
+        }
+        // The product has stopped having keys, so there is nothing to wait for.
+        None => {
+            entitlement.keys_owed = 0;
+            Ok(())
+        }
+    }
+}
+
+fn generate(tx: &Tx, entitlement: &mut Entitlement) -> Result<()> {
+    let order_id = store::orders::id_of(tx.db, Some(entitlement.order_seq))?.unwrap_or_default();
+    for unit in entitlement.units_owed_keys() {
+        let key = tx.shop.installation.licence_key(&order_id, &entitlement.product, unit);
+        store::keys::add_to_order(tx.db, entitlement.order_seq, &entitlement.product, unit, &key)?;
+    }
+    entitlement.keys_owed = 0;
+    Ok(())
+}
+
+fn take_from_pool(tx: &Tx, entitlement: &mut Entitlement) -> Result<()> {
+    for unit in entitlement.units_owed_keys() {
+        if !store::keys::take_from_pool(tx.db, entitlement.order_seq, &entitlement.product, unit)? {
+            break;
+        }
+        entitlement.keys_owed -= 1;
+    }
+    Ok(())
+}
+
+fn report_empty_pool(tx: &Tx, product: &Product, cause: &str) -> Result<()> {
+    let message = format!("Paid orders are waiting for keys: the pool of {} is {cause}.", product.name);
+    notices::open(tx, &Notice::new(NoticeKind::EmptyPool, &product.id, message))
+}
+
+/// Completes the orders that wait for keys, longest-waiting first, and returns how many.
+pub fn serve_waiting(tx: &Tx, product: &Product) -> Result<usize> {
+    let mut served = 0;
+    while let Some(mut entitlement) = store::entitlements::first_owed_keys(tx.db, &product.id)? {
+        hand_out(tx, product, &mut entitlement)?;
+        store::entitlements::set_keys_owed(tx.db, &entitlement)?;
+        if entitlement.keys_owed > 0 {
+            return Ok(served);
+        }
+        change::wake_waiting(tx, &store::intents::of_order(tx.db, entitlement.order_seq)?, Wait::Keys)?;
+        served += 1;
+    }
+    if served > 0 {
+        tx.db.log(log::Level::Info, || format!("{}: keys went to {}", product.id, count(served, "waiting order")));
+    }
+    notices::close(tx, NoticeKind::EmptyPool, &product.id)?;
+    Ok(served)
+}
+
+/// For an order that a lost database delivered. That database gave out the oldest keys, but we cannot know
+/// who got which. So as many leave the pool, and show on no order's page.
+pub fn write_off(tx: &Tx, order: &Order) -> Result<()> {
+    for mut entitlement in store::entitlements::of_order(tx.db, order.seq)? {
+        let Ok(product) = find_pool(tx, &entitlement.product) else { continue };
+        take_from_pool(tx, &mut entitlement)?;
+        store::keys::retire_from_order(tx.db, order.seq, &product.id)?;
+        entitlement.keys_owed = 0;
+        store::entitlements::set_keys_owed(tx.db, &entitlement)?;
+        serve_waiting(tx, product)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,7 @@
+//! What is sold. Goods are granted in the transaction that pays the order, and so exactly once.
+
+pub mod downloads;
+pub mod entitlements;
+pub mod keys;
+pub mod products;
+pub mod stock;

@@ -1,0 +1,52 @@
+//! The record of what was decided about a payment, and why.
+
+use crate::{
+    context::{Result, Tx},
+    domain::{order::Order, payment::Payment, text::quoted},
+    store::{self, payments::DecisionLine},
+};
+
+/// What led to a decision. The text completes "Decided after …".
+#[derive(Clone, Copy)]
+pub enum Cause<'a> {
+    News(&'a str),
+    Owner(&'a str),
+}
+
+pub fn record(tx: &Tx, payment: &Payment, cause: Cause, outcome: &str) -> Result<()> {
+    let (Cause::News(text) | Cause::Owner(text)) = cause;
+    let by_owner = matches!(cause, Cause::Owner(_));
+    let line = DecisionLine { at: tx.now, by_owner, cause: text.to_owned(), outcome: outcome.to_owned() };
+    Ok(store::payments::add_decision(tx.db, payment.seq, &line)?)
+}
+
+/// Records how the payment now stands, and logs the same.
+pub fn record_decision(tx: &Tx, payment: &Payment, order: Option<&Order>, cause: Cause) -> Result<()> {
+    let (Cause::News(text) | Cause::Owner(text)) = cause;
+    let (source, outcome) = (tx.source_name(payment.source)?, describe(payment, order));
+    tx.db.log(log::Level::Info, || {
+        payment.redact_checkout_id(format!("{source}: payment {} after {text}: {outcome}", payment.id))
+    });
+    record(tx, payment, cause, &outcome)
+}
+
+fn describe(payment: &Payment, order: Option<&Order>) -> String {
+    let facts = &payment.facts;
+    let mut line = payment.state.to_string();
+    if !facts.received().is_zero() {
+        line += &format!(", {} received", facts.money(facts.received()));
+    }
+    if !facts.refunded().is_zero() {
+        line += &format!(", {} refunded", facts.money(facts.refunded()));
+    }
+    for dispute in facts.disputes.values() {
+        line += &format!(", dispute {}", dispute.state);
+    }
+    if let Some(order) = order {
+        line += &format!("; order {} is {}", quoted(&order.id), order.state);
+    }
+    if let (Some(review), Some(note)) = (payment.review, &payment.note) {
+        line += &format!("; {review}: {note}");
+    }
+    line
+}

@@ -1,0 +1,9 @@
+//! Events: from webhooks, lookups and polls into decisions.
+
+pub mod events;
+mod known;
+pub mod lookups;
+pub mod owner;
+pub mod polling;
+pub mod preview;
+pub mod receive;

@@ -1,0 +1,37 @@
+//! Receiving a webhook.
+
+use std::sync::Arc;
+
+use super::events::{self, Ack};
+use crate::{
+    context::{App, Error, LiveSource, Pending},
+    providers::Headers,
+};
+
+/// Why a request was turned away with nothing stored.
+#[derive(Debug)]
+pub enum Refusal {
+    Signature(String),
+    Unreadable(String),
+}
+
+/// Verifies the request and queues its event. The pending result is `Ok` only once the event is on disk.
+pub fn receive(
+    app: &App,
+    source: &LiveSource,
+    headers: &dyn Headers,
+    body: impl AsRef<[u8]> + Send + Sync + 'static,
+) -> Result<Pending<Ack, Error>, Refusal> {
+    let now = app.now();
+    if let Err(cause) = source.verify(headers, body.as_ref(), now) {
+        source.note_refusal(&cause, now);
+        return Err(Refusal::Signature(cause));
+    }
+    let event = source.provider.parse(body.as_ref()).map_err(|cause| {
+        let cause = format!("it is signed, but {cause}");
+        source.note_refusal(&cause, now);
+        Refusal::Unreadable(cause)
+    })?;
+    let (source, body) = (source.id, Arc::new(body));
+    Ok(app.submit(move |tx| events::take_in(tx, tx.configured_source(source)?, event, (*body).as_ref(), true)))
+}

@@ -1,0 +1,103 @@
+//! The one place where an intent's new state is stored, with all that follows from it.
+
+use super::queue;
+use crate::{
+    app::notices,
+    context::{Error, Result, Tx, find},
+    domain::{
+        intent::{
+            CancelReason, Doubt, Intent, State, Wait, history, ordering,
+            transition::{Change, transition},
+        },
+        notice::{Notice, NoticeKind},
+        text::quoted,
+    },
+    store,
+};
+
+/// Returns the intent as it then stands.
+pub fn apply(tx: &Tx, intent: &Intent, change: Change) -> Result<Intent> {
+    let next = transition(intent, change, tx.now);
+    let next = next.map_err(|refusal| Error::Conflict(format!("intent {} {refusal}", intent.seq)))?;
+    if next == *intent || !store::intents::update(tx.db, &next, intent.state.status(), tx.now)? {
+        return Ok(intent.clone());
+    }
+    if let Some((outcome, detail)) = history::line_for(change) {
+        store::intents::add_history(tx.db, intent.seq, outcome, detail, tx.now)?;
+    }
+    // Its order may have been revoked or restored during the attempt.
+    if intent.state == State::Running
+        && let Some(cancelled) = cancel_if_outdated(tx, &next)?
+    {
+        wake_next_in_line(tx, &cancelled)?;
+        return Ok(cancelled);
+    }
+    tell_owner(tx, intent, &next)?;
+    if intent.state == State::Running || (ordering::blocks_later(intent) && !ordering::blocks_later(&next)) {
+        wake_next_in_line(tx, &next)?;
+    }
+    Ok(next)
+}
+
+/// Why the intent must not go out, if its order's access has changed since it was made.
+pub fn outdated(tx: &Tx, intent: &Intent) -> Result<Option<CancelReason>> {
+    Ok(find::order_at(tx, intent.order_seq)?.and_then(|order| ordering::outdated(intent, order.state)))
+}
+
+/// Returns the intent if it was cancelled.
+pub fn cancel_if_outdated(tx: &Tx, intent: &Intent) -> Result<Option<Intent>> {
+    if ordering::is_cancelled_when_outdated(intent)
+        && let Some(reason) = outdated(tx, intent)?
+    {
+        return Ok(Some(apply(tx, intent, Change::Cancel(reason))?));
+    }
+    Ok(None)
+}
+
+/// Makes due those of the intents that wait for this.
+pub fn wake_waiting(tx: &Tx, intents: &[Intent], wait: Wait) -> Result<()> {
+    for intent in intents.iter().filter(|intent| intent.state == State::Waiting(wait)) {
+        apply(tx, intent, Change::Wake)?;
+    }
+    Ok(())
+}
+
+fn wake_next_in_line(tx: &Tx, changed: &Intent) -> Result<()> {
+    if !ordering::keeps_order(changed) {
+        return Ok(());
+    }
+    let mut line = store::intents::siblings(tx.db, changed)?;
+    if line.is_empty() {
+        return Ok(());
+    }
+    line.insert(line.partition_point(|other| other.seq < changed.seq), changed.clone());
+    if let Some(next) = ordering::next_in_line(&line) {
+        apply(tx, next, Change::Wake)?;
+    }
+    Ok(())
+}
+
+fn tell_owner(tx: &Tx, before: &Intent, intent: &Intent) -> Result<()> {
+    let (seq, lane) = (intent.seq, &intent.lane);
+    if before.state == State::Waiting(Wait::Address) {
+        notices::close(tx, NoticeKind::WaitingIntent, &seq.to_string())?;
+    }
+    match &intent.state {
+        State::Waiting(Wait::Address) => {
+            let order = store::orders::id_of(tx.db, intent.order_seq)?;
+            let about = order.map(|id| format!(" for order {}", quoted(&id))).unwrap_or_default();
+            let message = format!("Effect {lane} is waiting{about}: the buyer gave no usable email address.");
+            let notice = Notice::new(NoticeKind::WaitingIntent, &seq.to_string(), message);
+            notices::open(tx, &Notice { order_seq: intent.order_seq, ..notice })
+        }
+        State::Failed(failure) | State::Unknown(Doubt::Attempt(failure)) => {
+            // The other side's words may quote the buyer, so they stay out of the log.
+            let (status, kind) = (intent.state.status(), failure.kind);
+            tx.db.log(log::Level::Warn, || {
+                format!("{lane}: intent {seq} is {status} ({kind}); see `paidonce intents show {seq}`")
+            });
+            queue::alert_of_failure(tx, intent)
+        }
+        _ => Ok(()),
+    }
+}

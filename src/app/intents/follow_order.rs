@@ -1,0 +1,76 @@
+//! What becomes of an order's intents when it is revoked or restored, or a payment moves away from it.
+
+use super::{
+    change,
+    queue::{self, About},
+};
+use crate::{
+    app::notices,
+    context::{Result, Tx},
+    domain::{
+        intent::{CancelReason, Intent, State, Wait, transition::Change},
+        notice::{Notice, NoticeKind},
+        order::Order,
+        payment::Payment,
+        text::quoted,
+        trigger::Trigger,
+    },
+    store,
+};
+
+pub fn on_revoked(tx: &Tx, order: &Order) -> Result<()> {
+    notices::close(tx, NoticeKind::Reinstated, &order.id)?;
+    cancel_outdated(tx, order)
+}
+
+/// Deliveries that the revocation cancelled go out after all.
+pub fn on_restored(tx: &Tx, order: &Order, about: About) -> Result<()> {
+    cancel_outdated(tx, order)?;
+    let intents = store::intents::of_order(tx.db, order.seq)?;
+    let mut rearmed = Vec::new();
+    for intent in &intents {
+        if intent.trigger() == Some(Trigger::OrderPaid) && intent.state == State::Cancelled(CancelReason::OrderRevoked)
+        {
+            rearmed.push(change::apply(tx, intent, Change::Rearm)?.lane);
+        }
+    }
+    let listeners = queue::listeners(tx, Trigger::OrderRestored, about)?;
+    // An effect on `order.restored` alone is taken to undo what the effects on `order.revoked` did.
+    if listeners.iter().any(|effect| !effect.on.contains(&Trigger::OrderRevoked)) {
+        return Ok(());
+    }
+    let will_hear = |lane: &String| rearmed.contains(lane) || listeners.iter().any(|effect| effect.name == *lane);
+    if let Some(uninformed) =
+        intents.iter().find(|intent| may_have_told_of_revocation(intent) && !will_hear(&intent.lane))
+    {
+        let message = format!(
+            "Order {} is paid again, but effect {} was told of its revocation. Undo that by hand, \
+             and add order.restored to the effect's `on` for next time.",
+            quoted(&order.id),
+            uninformed.lane
+        );
+        notices::open(tx, &Notice::new(NoticeKind::Reinstated, &order.id, message).about_order(order.seq))?;
+    }
+    Ok(())
+}
+
+fn may_have_told_of_revocation(intent: &Intent) -> bool {
+    let surely_did_not = matches!(intent.state, State::Cancelled(_)) && intent.doubt_at.is_none();
+    intent.trigger() == Some(Trigger::OrderRevoked) && !surely_did_not
+}
+
+fn cancel_outdated(tx: &Tx, order: &Order) -> Result<()> {
+    // Newest first, so that cancelling one does not wake another that is about to be cancelled.
+    for intent in store::intents::of_order(tx.db, order.seq)?.iter().rev() {
+        change::cancel_if_outdated(tx, intent)?;
+    }
+    Ok(())
+}
+
+/// The payment's intents go with it. Any that waited their turn, on either side, look for it afresh.
+pub fn on_payment_moved(tx: &Tx, payment: &Payment, old_order_seq: Option<i64>) -> Result<()> {
+    if let Some(seq) = old_order_seq {
+        change::wake_waiting(tx, &store::intents::of_order(tx.db, seq)?, Wait::EarlierIntent)?;
+    }
+    Ok(store::intents::move_with_payment(tx.db, payment.seq, payment.order_seq)?)
+}

@@ -1,0 +1,101 @@
+//! Making an intent for each effect that listens for what has happened.
+
+use crate::{
+    config::Effect,
+    context::{Error, Result, Tx, find},
+    domain::{
+        intent::{
+            Details, Intent, IntentKind, Occurrence,
+            transition::{Change, transition},
+        },
+        order::Order,
+        payment::Payment,
+        source::SourceId,
+        text::one_line,
+        trigger::Trigger,
+    },
+    store,
+};
+
+/// What an occurrence concerns. An effect's filters look at this.
+#[derive(Clone, Copy, Default)]
+pub struct About<'a> {
+    pub order: Option<&'a Order>,
+    pub payment_seq: Option<i64>,
+    pub source: Option<SourceId>,
+}
+
+impl<'a> About<'a> {
+    pub fn order(order: &'a Order, payer: Option<&Payment>) -> Self {
+        Self { order: Some(order), payment_seq: None, source: payer.map(|payer| payer.source) }
+    }
+
+    pub fn payment(payment: &Payment, order: Option<&'a Order>) -> Self {
+        Self { order, payment_seq: Some(payment.seq), source: Some(payment.source) }
+    }
+}
+
+pub fn listeners<'t>(tx: &Tx<'t>, trigger: Trigger, about: About) -> Result<Vec<&'t Effect>> {
+    let source = match about.source {
+        Some(id) => Some(tx.source_name(id)?),
+        None => None,
+    };
+    let effects = tx.shop.config.effects.values();
+    Ok(effects.filter(|effect| effect.fires_for(trigger, about.order, source.as_deref())).collect())
+}
+
+/// Returns how many effects listen.
+pub fn enqueue(tx: &Tx, occurrence: &Occurrence, about: About) -> Result<usize> {
+    let effects = listeners(tx, occurrence.trigger, about)?;
+    for effect in &effects {
+        enqueue_for(tx, effect, occurrence, about)?;
+    }
+    Ok(effects.len())
+}
+
+/// None if the effect has an intent for this occurrence already.
+pub fn enqueue_for(tx: &Tx, effect: &Effect, occurrence: &Occurrence, about: About) -> Result<Option<i64>> {
+    let kind = IntentKind::Effect(occurrence.trigger, occurrence.details.clone());
+    let mut intent = Intent::new(&effect.name, &occurrence.subject, kind, tx.now);
+    intent.order_seq = about.order.map(|order| order.seq);
+    intent.payment_seq = about.payment_seq;
+    if !store::intents::insert(tx.db, &mut intent)? {
+        return Ok(None);
+    }
+    if occurrence.is_in_doubt
+        && let Ok(doubted) = transition(&intent, Change::Doubt, tx.now)
+    {
+        store::intents::update(tx.db, &doubted, intent.state.status(), tx.now)?;
+    }
+    Ok(Some(intent.seq))
+}
+
+/// Fires `intent.failed`, but not about itself and not through the effect that has just failed.
+pub fn alert_of_failure(tx: &Tx, failed: &Intent) -> Result<()> {
+    if failed.trigger() == Some(Trigger::IntentFailed) {
+        return Ok(());
+    }
+    let subjects = find::subjects_of(tx, failed)?;
+    let about = About {
+        order: subjects.order.as_ref(),
+        payment_seq: failed.payment_seq,
+        source: subjects.payment.as_ref().map(|payment| payment.source),
+    };
+    let name = format!("{}:{}#{}", failed.lane, failed.subject, failed.attempts);
+    let occurrence = Occurrence::new(Trigger::IntentFailed, &name)
+        .with(Details { failed_intent: Some(failed.seq), ..Details::default() });
+    for effect in listeners(tx, Trigger::IntentFailed, about)? {
+        if effect.name != failed.lane {
+            enqueue_for(tx, effect, &occurrence, about)?;
+        }
+    }
+    Ok(())
+}
+
+/// A resend or a refund is named by its caller, so that asking twice makes one intent.
+pub fn check_request_key(key: &str) -> Result<()> {
+    if !(1..=255).contains(&key.len()) || one_line(key) != key {
+        return Err(Error::invalid("Idempotency-Key", "is required: 1 to 255 characters that name this request"));
+    }
+    Ok(())
+}

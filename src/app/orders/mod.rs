@@ -1,0 +1,4 @@
+//! Orders that a shop registers, and sending a paid one again.
+
+pub mod register;
+pub mod resend;

@@ -1,0 +1,146 @@
+//! Registering an order. It is safe to repeat.
+
+use serde::Deserialize;
+use serde_json::{Value, value::RawValue};
+use utoipa::ToSchema;
+
+use crate::{
+    app::{history::Cause, payments::settle},
+    context::{Error, Result, Tx, find},
+    domain::{
+        catalogue::Catalogue,
+        ids::{check_email, check_order_id, is_plain_id},
+        money::Money,
+        order::{Item, Order, combine},
+        text::quoted,
+    },
+    store,
+};
+
+const MOST_PAYMENTS: usize = 100;
+const LONGEST_METADATA: usize = 16 * 1024;
+const DEEPEST_METADATA: usize = 32;
+
+#[derive(Default, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewOrder {
+    /// In major units.
+    #[schema(pattern = r"^[0-9]+(\.[0-9]+)?$", example = "19.00")]
+    pub amount: String,
+    #[schema(example = "USD")]
+    pub currency: String,
+    pub email: Option<String>,
+    #[serde(default)]
+    pub items: Vec<NewItem>,
+    /// Ids of invoices, PaymentIntents or Checkout Sessions that you made for this order.
+    #[serde(default)]
+    pub payments: Vec<String>,
+    #[schema(value_type = Option<Object>)]
+    pub metadata: Option<Box<RawValue>>,
+}
+
+#[derive(Clone, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewItem {
+    pub product: String,
+    /// 1 if left out.
+    #[schema(minimum = 1)]
+    pub quantity: Option<i64>,
+}
+
+/// An order that has passed every check that needs no database.
+#[derive(Clone)]
+pub struct Registration {
+    order: Order,
+    payments: Vec<String>,
+}
+
+pub fn validate(id: &str, new: NewOrder, catalogue: &Catalogue) -> Result<Registration> {
+    check_order_id(id).map_err(|message| Error::invalid("id", message))?;
+    let price = Money::price(&new.amount, &new.currency).map_err(|(field, message)| Error::invalid(field, message))?;
+    let items = read_items(new.items, catalogue).map_err(|message| Error::invalid("items", message))?;
+    let mut order = Order::new(id, true, price, items, 0);
+
+    order.email = new.email.map(|email| email.trim().to_owned()).filter(|email| !email.is_empty());
+    if let Some(email) = &order.email {
+        check_email(email).map_err(|message| Error::invalid("email", message))?;
+    }
+    order.metadata = new.metadata.map(|raw| raw.get().to_owned());
+    if order.metadata.as_deref().is_some_and(|json| !is_valid_metadata(json)) {
+        let message = format!("must be an object of at most 16 KiB, nested at most {DEEPEST_METADATA} deep");
+        return Err(Error::invalid("metadata", message));
+    }
+    let mut payments = new.payments;
+    if payments.len() > MOST_PAYMENTS || !payments.iter().all(|id| is_plain_id(id)) {
+        return Err(Error::invalid("payments", format!("must be up to {MOST_PAYMENTS} of the provider's ids")));
+    }
+    payments.sort();
+    payments.dedup();
+    Ok(Registration { order, payments })
+}
+
+fn read_items(new: Vec<NewItem>, catalogue: &Catalogue) -> Result<Vec<Item>, String> {
+    let mut items = Vec::new();
+    for NewItem { product, quantity } in new {
+        if !catalogue.for_sale.contains_key(&product) {
+            return Err(format!("there is no product {} in the configuration", quoted(&product)));
+        }
+        items.push(Item { product, quantity: quantity.unwrap_or(1) });
+    }
+    combine(items)
+}
+
+fn is_valid_metadata(json: &str) -> bool {
+    json.len() <= LONGEST_METADATA
+        && serde_json::from_str(json).is_ok_and(|value: Value| value.is_object() && depth(&value) <= DEEPEST_METADATA)
+}
+
+fn depth(value: &Value) -> usize {
+    match value {
+        Value::Array(values) => 1 + values.iter().map(depth).max().unwrap_or(0),
+        Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
+        _ => 0,
+    }
+}
+
+/// True if the order is new, and false if the very same order was there. Payments that came first now pay it.
+pub fn register(tx: &Tx, registration: Registration) -> Result<bool> {
+    let Registration { mut order, payments } = registration;
+    order.created_at = tx.now;
+    if !store::orders::insert(tx.db, &mut order)? {
+        check_same_as_stored(tx, &order, &payments)?;
+        return Ok(false);
+    }
+    let mut waiting = store::payments::seqs_claiming(tx.db, &order.id)?;
+    for id in &payments {
+        let known = store::payments::known_as(tx.db, id)?;
+        if known.iter().any(|payment| payment.spent) || store::orders::that_lists(tx.db, id)?.is_some() {
+            return Err(Error::Conflict(format!("payment {id} already belongs to another order")));
+        }
+        store::orders::list_payment(tx.db, order.seq, id)?;
+        waiting.extend(known.first().map(|payment| payment.seq));
+    }
+    for seq in waiting {
+        if let Some(payment) = store::payments::get(tx.db, seq)? {
+            settle::redecide(tx, payment.clone(), payment, Cause::News("its order's registration"))?;
+        }
+    }
+    Ok(true)
+}
+
+fn check_same_as_stored(tx: &Tx, new: &Order, payments: &[String]) -> Result<()> {
+    let old = find::order(tx, &new.id)?;
+    let json = |order: &Order| order.metadata.as_deref().and_then(|json| serde_json::from_str::<Value>(json).ok());
+    let differences = [
+        ("origin (a payment made it, from the catalogue)", !old.registered),
+        ("amount or currency", old.price.amount_in(&new.price.currency) != Some(new.price.amount)),
+        ("email", !old.forgotten && old.email != new.email),
+        ("items", old.items != new.items),
+        ("metadata", !old.forgotten && json(&old) != json(new)),
+        ("payments", store::orders::listed_payments(tx.db, old.seq)? != payments),
+    ];
+    match differences.iter().find(|(_, differs)| *differs) {
+        Some((what, _)) => Err(Error::Conflict(format!("order {} exists with a different {what}", quoted(&new.id)))),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,101 @@
+//! Sending a paid order again. It is a new operation, with an idempotency key of its own.
+
+use serde::Deserialize;
+use utoipa::ToSchema;
+
+use crate::{
+    app::intents::{
+        change,
+        queue::{self, About, check_request_key},
+    },
+    config::Effect,
+    context::{Error, Result, Tx, find},
+    domain::{
+        ids::check_email,
+        intent::{CancelReason, Details, Intent, Occurrence, State, history::Outcome, transition::Change},
+        order::{Order, OrderState},
+        text::quoted,
+        trigger::Trigger,
+    },
+    store,
+};
+
+#[derive(Clone, Default, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Resend {
+    /// By default the emails to the buyer or, failing any, every `order.paid` effect.
+    pub effect: Option<String>,
+    /// Another address for the emails to the buyer.
+    pub to: Option<String>,
+}
+
+/// Returns its intents. The same `key` again changes nothing.
+pub fn resend(tx: &Tx, id: &str, key: &str, request: &Resend) -> Result<Vec<Intent>> {
+    check_request_key(key)?;
+    if let Some(to) = &request.to {
+        check_email(to).map_err(|message| Error::invalid("to", message))?;
+    }
+    let order = find::order(tx, id)?;
+    // Neither part can hold a line break, so no two resends share a subject.
+    let subject = format!("resend\n{id}\n{key}");
+    match intents_with_subject(tx, &order, &subject)?.first() {
+        None => enqueue(tx, &order, &subject, request)?,
+        Some(earlier) if earlier.chosen_address() == request.to.as_deref() => {}
+        Some(_) => return Err(Error::Conflict("this Idempotency-Key was used for another address".to_owned())),
+    }
+    intents_with_subject(tx, &order, &subject)
+}
+
+fn intents_with_subject(tx: &Tx, order: &Order, subject: &str) -> Result<Vec<Intent>> {
+    let mut intents = store::intents::of_order(tx.db, order.seq)?;
+    intents.retain(|intent| intent.subject == subject);
+    Ok(intents)
+}
+
+fn enqueue(tx: &Tx, order: &Order, subject: &str, request: &Resend) -> Result<()> {
+    if order.state != OrderState::Paid {
+        return Err(Error::Conflict(format!(
+            "order {} is {}; only a paid order can be sent",
+            quoted(&order.id),
+            order.state
+        )));
+    }
+    let about = About::order(order, find::payer(tx, order)?.as_ref());
+    let details = Details { to: request.to.clone(), ..Details::default() };
+    let occurrence =
+        Occurrence { trigger: Trigger::OrderPaid, subject: subject.to_owned(), details, is_in_doubt: false };
+    for effect in choose_effects(tx, order, about, request)? {
+        cancel_replaced(tx, order, effect)?;
+        if let Some(seq) = queue::enqueue_for(tx, effect, &occurrence, about)? {
+            store::intents::add_history(tx.db, seq, Outcome::Owner, "you asked for a resend", tx.now)?;
+        }
+    }
+    Ok(())
+}
+
+fn choose_effects<'t>(tx: &Tx<'t>, order: &Order, about: About, request: &Resend) -> Result<Vec<&'t Effect>> {
+    let mut effects = queue::listeners(tx, Trigger::OrderPaid, about)?;
+    if let Some(name) = &request.effect {
+        effects.retain(|effect| effect.name == *name);
+    }
+    if request.to.is_some() || effects.iter().any(|effect| effect.writes_to_buyer()) {
+        effects.retain(|effect| effect.writes_to_buyer());
+    }
+    if effects.is_empty() {
+        let named = request.effect.as_ref().map(|name| format!(" named {}", quoted(name))).unwrap_or_default();
+        let kind = if request.to.is_some() { "email to the buyer" } else { "order.paid effect" };
+        return Err(Error::Conflict(format!("no {kind}{named} covers order {}", quoted(&order.id))));
+    }
+    Ok(effects)
+}
+
+/// The resend takes the place of each earlier delivery that has not finished, so only one of them goes out.
+fn cancel_replaced(tx: &Tx, order: &Order, effect: &Effect) -> Result<()> {
+    for earlier in store::intents::of_order(tx.db, order.seq)?.iter().rev() {
+        let is_same_delivery = earlier.lane == effect.name && earlier.trigger() == Some(Trigger::OrderPaid);
+        if is_same_delivery && !earlier.state.is_finished() && earlier.state != State::Running {
+            change::apply(tx, earlier, Change::Cancel(CancelReason::Resent))?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,55 @@
+//! Loading the orders that a payment could be for, and storing the one that it makes. The rule is `domain::matching`.
+
+use crate::{
+    context::{Result, Tx, find},
+    domain::{
+        matching::{self, Found},
+        order::Order,
+        payment::{Match, Payment},
+    },
+    store,
+};
+
+/// Assigns the payment to its order, and returns that order.
+pub fn assign(tx: &Tx, payment: &mut Payment) -> Result<Option<Order>> {
+    if payment.is_bound() {
+        return find::order_at(tx, payment.order_seq);
+    }
+    let listing = order_listing(tx, &payment.id, payment.facts.checkout_id.as_deref())?;
+    let claimed = match &payment.facts.claim {
+        Some(claim) => store::orders::by_id(tx.db, &claim.order_id)?,
+        None => None,
+    };
+    let (order, matched) = match matching::find_order(payment, listing, claimed, &tx.shop.config.catalogue, tx.now) {
+        Found::Registered(order, matched) => (Some(order), matched),
+        Found::FromCatalogue(order) => (store_catalogue_order(tx, order)?, Match::Catalogue),
+        Found::Nothing => (None, Match::Catalogue),
+    };
+    match &order {
+        Some(order) => payment.assign(order.seq, matched),
+        None => payment.unassign(),
+    }
+    Ok(order)
+}
+
+/// The order that was registered with the payment's id, or with its checkout's.
+pub fn order_listing(tx: &Tx, payment_id: &str, checkout_id: Option<&str>) -> Result<Option<Order>> {
+    match (store::orders::that_lists(tx.db, payment_id)?, checkout_id) {
+        (None, Some(checkout_id)) if checkout_id != payment_id => Ok(store::orders::that_lists(tx.db, checkout_id)?),
+        (order, _) => Ok(order),
+    }
+}
+
+/// None if a registered order has taken its id.
+fn store_catalogue_order(tx: &Tx, mut order: Order) -> Result<Option<Order>> {
+    if store::orders::insert(tx.db, &mut order)? {
+        return Ok(Some(order));
+    }
+    let stored = match store::orders::by_id(tx.db, &order.id)? {
+        Some(stored) if !stored.registered => stored,
+        _ => return Ok(None),
+    };
+    let Some(repriced) = matching::reprice(&stored, order) else { return Ok(Some(stored)) };
+    store::orders::reprice(tx.db, &repriced)?;
+    Ok(Some(repriced))
+}

@@ -1,0 +1,102 @@
+//! Matching the configured sources to those on record. The rule is `domain::source::recognise`.
+
+use crate::{
+    config::{Config, Source},
+    context::Result,
+    domain::{
+        ids::InstallationSecret,
+        source::{SourceId, SourceProfile, recognise},
+        time::{Millis, SECOND},
+    },
+    store::{
+        self, Db, Store,
+        sources::{Cursor, SourceRecord},
+    },
+};
+
+/// Brings the records up to date, and returns them all. It writes only if something has changed.
+pub fn enrol(store: &Store, config: &Config, now: Millis) -> Result<Vec<SourceRecord>> {
+    let configured: Vec<_> = config.sources.values().map(|source| profile(source, &store.installation)).collect();
+    // Providers date things to the second.
+    let now = now - now % SECOND;
+    let (stored, updated) =
+        store.read(|db| Ok::<_, store::Error>((store::sources::all(db)?, updated_records(db, &configured, now)?)))?;
+    if stored == updated {
+        return Ok(stored);
+    }
+    let saved = store.submit(move |db| {
+        let records = updated_records(db, &configured, now)?;
+        for record in &records {
+            store::sources::save(db, record)?;
+        }
+        Ok(records)
+    });
+    saved.wait()
+}
+
+fn profile(source: &Source, installation: &InstallationSecret) -> SourceProfile {
+    let credentials = source.connection.api_key.iter().chain(&source.connection.secrets);
+    SourceProfile {
+        name: source.name.clone(),
+        provider: source.provider.name().to_owned(),
+        account: source.settings.account().map(str::to_owned),
+        credentials: credentials.map(|secret| installation.credential_fingerprint(secret.expose())).collect(),
+    }
+}
+
+fn updated_records(db: &Db, configured: &[SourceProfile], now: Millis) -> store::Result<Vec<SourceRecord>> {
+    let mut records = store::sources::all(db)?;
+    let known: Vec<_> = records.iter().map(|record| record.profile.clone()).collect();
+    let found = recognise(configured, &known);
+
+    let mut just_left = Vec::new();
+    for (position, record) in records.iter_mut().enumerate() {
+        let is_configured = found.contains(&Some(position));
+        if record.is_configured && !is_configured {
+            just_left.push(record.clone());
+        }
+        record.is_configured = is_configured;
+    }
+    for (profile, position) in configured.iter().zip(found) {
+        let since = store::sources::account_since(db, profile)?.unwrap_or(now);
+        match position {
+            Some(position) => update(&mut records[position], profile, since),
+            None => {
+                let id = SourceId(records.iter().map(|record| record.id.0).max().unwrap_or(0) + 1);
+                records.push(new_record(id, profile, since, &just_left));
+            }
+        }
+    }
+    Ok(records)
+}
+
+fn update(record: &mut SourceRecord, profile: &SourceProfile, account_since: Millis) {
+    if record.profile.name != profile.name {
+        record.former_names.retain(|name| *name != profile.name);
+        record.former_names.push(record.profile.name.clone());
+    }
+    if record.profile.account != profile.account {
+        record.since = account_since;
+        record.cursor = Cursor::default();
+    }
+    record.profile = profile.clone();
+}
+
+/// A source whose name and keys have all changed cannot be recognised. So a new one reads from where a source
+/// that has just left had got to. What it finds from before its own start is held for the owner.
+fn new_record(id: SourceId, profile: &SourceProfile, since: Millis, just_left: &[SourceRecord]) -> SourceRecord {
+    let may_be_the_same =
+        |left: &&SourceRecord| left.profile.provider == profile.provider && left.profile.account == profile.account;
+    let catch_up_from =
+        just_left.iter().filter(may_be_the_same).map(|left| left.cursor.polled_to.unwrap_or(left.since)).min();
+    SourceRecord {
+        id,
+        profile: profile.clone(),
+        former_names: Vec::new(),
+        is_configured: true,
+        since,
+        catch_up_from: catch_up_from.map(|from| from.min(since)),
+        filters: String::new(),
+        cursor: Cursor::default(),
+    }
+}

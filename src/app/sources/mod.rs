@@ -1,0 +1,5 @@
+//! Sources: recognising them at start-up, and setting up their webhooks.
+
+pub mod connect;
+pub mod enrol;
+pub mod recover;

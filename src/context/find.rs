@@ -1,0 +1,89 @@
+//! Finding a record by the id that a user gave, or by the record that points at it.
+
+use super::{Error, Result, Tx};
+use crate::{
+    domain::{
+        event::Event,
+        intent::Intent,
+        order::Order,
+        payment::{Payment, payer_of},
+    },
+    store,
+};
+
+pub fn order(tx: &Tx, id: &str) -> Result<Order> {
+    store::orders::by_id(tx.db, id)?.ok_or_else(|| Error::no_such("order", id))
+}
+
+/// The order whose link holds this token.
+pub fn order_by_token(tx: &Tx, token: &str) -> Result<Order> {
+    let missing = || Error::NotFound("there is no such order".to_owned());
+    let id = tx.shop.installation.order_of_token(token).ok_or_else(missing)?;
+    store::orders::by_id(tx.db, &id)?.ok_or_else(missing)
+}
+
+pub fn order_at(tx: &Tx, seq: Option<i64>) -> Result<Option<Order>> {
+    let Some(seq) = seq else { return Ok(None) };
+    Ok(store::orders::get(tx.db, seq)?)
+}
+
+/// By its own id or its checkout's. `provider:id` settles an id that two providers have.
+pub fn payment(tx: &Tx, id: &str) -> Result<Payment> {
+    let (provider, bare_id) = match id.split_once(':') {
+        Some((provider, bare_id)) => (Some(provider), bare_id),
+        None => (None, id),
+    };
+    let mut found = store::payments::known_as(tx.db, bare_id)?;
+    found.retain(|payment| provider.is_none_or(|provider| payment.provider == provider));
+    let first = found.first().ok_or_else(|| Error::no_such("payment", id))?;
+    if let Some(other) = found.iter().find(|other| other.provider != first.provider) {
+        let choices = format!("{}:{id} or {}:{id}", first.provider, other.provider);
+        return Err(Error::Conflict(format!("two providers have a payment {id}; write {choices}")));
+    }
+    Ok(found.swap_remove(0))
+}
+
+pub fn payment_at(tx: &Tx, seq: Option<i64>) -> Result<Option<Payment>> {
+    let Some(seq) = seq else { return Ok(None) };
+    Ok(store::payments::get(tx.db, seq)?)
+}
+
+pub fn payer(tx: &Tx, order: &Order) -> Result<Option<Payment>> {
+    Ok(payer_of(order, &store::payments::that_count(tx.db, order.seq)?).cloned())
+}
+
+/// By its row number or the provider's id.
+pub fn event(tx: &Tx, id: &str) -> Result<Event> {
+    let event = match id.parse() {
+        Ok(seq) => store::events::get(tx.db, seq)?,
+        Err(_) => store::events::by_provider_id(tx.db, id)?,
+    };
+    event.ok_or_else(|| Error::no_such("event", id))
+}
+
+pub fn intent(tx: &Tx, id: &str) -> Result<Intent> {
+    let missing = || Error::no_such("intent", id);
+    store::intents::get(tx.db, id.parse().map_err(|_| missing())?)?.ok_or_else(missing)
+}
+
+/// What an intent is about.
+#[derive(Default)]
+pub struct Subjects {
+    pub order: Option<Order>,
+    /// The order's.
+    pub payments: Vec<Payment>,
+    /// The intent's own payment or, failing that, the one that paid the order.
+    pub payment: Option<Payment>,
+}
+
+pub fn subjects_of(tx: &Tx, intent: &Intent) -> Result<Subjects> {
+    let mut subjects = Subjects { payment: payment_at(tx, intent.payment_seq)?, ..Subjects::default() };
+    if let Some(order) = order_at(tx, intent.order_seq)? {
+        subjects.payments = store::payments::that_count(tx.db, order.seq)?;
+        if subjects.payment.is_none() {
+            subjects.payment = payer_of(&order, &subjects.payments).cloned();
+        }
+        subjects.order = Some(order);
+    }
+    Ok(subjects)
+}

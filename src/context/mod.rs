@@ -1,0 +1,127 @@
+//! What use cases and views work with: the open shop, and a transaction on its database.
+
+mod error;
+pub mod find;
+mod refusals;
+mod signing_secrets;
+mod source;
+
+use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
+
+pub use error::{Error, Result};
+pub use source::LiveSource;
+
+pub use crate::store::{Pending, ServerLock, Signal, Signals};
+use crate::{
+    clock::Clock,
+    config::Config,
+    domain::{
+        ids::InstallationSecret,
+        intent::Intent,
+        source::{SourceId, SourcePolicy},
+        time::Millis,
+    },
+    effects::Perform,
+    store::{self, Db, Store},
+};
+
+#[derive(Clone, Default)]
+pub struct Options {
+    pub clock: Clock,
+    /// Marks all that effects send as a test.
+    pub is_test: bool,
+}
+
+/// What does not change while the process runs.
+pub struct Shop {
+    pub config: Config,
+    pub options: Options,
+    pub installation: InstallationSecret,
+    /// Those in the configuration, in the order of their names.
+    pub sources: Vec<LiveSource>,
+    /// Also for sources that have left the configuration.
+    pub policies: BTreeMap<SourceId, SourcePolicy>,
+    pub effects: BTreeMap<String, Box<dyn Perform>>,
+}
+
+impl Shop {
+    /// A former name works too, so that a rename breaks no webhook or return link.
+    pub fn source(&self, name: &str) -> Result<&LiveSource> {
+        let current = self.sources.iter().find(|source| source.name() == name);
+        let renamed = || self.sources.iter().find(|source| source.former_names.iter().any(|former| former == name));
+        current.or_else(renamed).ok_or_else(|| Error::no_such("source", name))
+    }
+
+    /// None if it has left the configuration.
+    pub fn source_by_id(&self, id: SourceId) -> Option<&LiveSource> {
+        self.sources.iter().find(|source| source.id == id)
+    }
+
+    pub fn page_url(&self, order_id: &str) -> String {
+        format!("{}/orders/{}", self.config.base_url(), self.installation.page_token(order_id))
+    }
+
+    pub fn idempotency_key(&self, intent: &Intent) -> String {
+        self.installation.idempotency_key(&intent.lane, &intent.subject)
+    }
+}
+
+/// A transaction. Everything in it happens at the one time `now`.
+pub struct Tx<'a> {
+    pub db: &'a Db<'a>,
+    pub shop: &'a Shop,
+    pub now: Millis,
+}
+
+impl<'a> Tx<'a> {
+    pub fn configured_source(&self, id: SourceId) -> Result<&'a LiveSource> {
+        match self.shop.source_by_id(id) {
+            Some(source) => Ok(source),
+            None => Err(Error::no_such("source", &self.source_name(id)?)),
+        }
+    }
+
+    /// Its name in the configuration or, if it has left, its last one.
+    pub fn source_name(&self, id: SourceId) -> Result<Cow<'_, str>> {
+        match self.shop.source_by_id(id) {
+            Some(source) => Ok(source.name().into()),
+            None => Ok(store::sources::get(self.db, id)?.profile.name.into()),
+        }
+    }
+}
+
+/// The shop with its database. `app::startup::open` makes one.
+pub struct App {
+    pub shop: Arc<Shop>,
+    pub store: Store,
+}
+
+impl App {
+    pub fn config(&self) -> &Config {
+        &self.shop.config
+    }
+
+    pub fn now(&self) -> Millis {
+        self.shop.options.clock.now()
+    }
+
+    /// Runs `query` on one consistent snapshot.
+    pub fn read<T>(&self, query: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
+        self.store.read(|db| query(&Tx { db, shop: &self.shop, now: self.now() }))
+    }
+
+    /// Returns once the job's changes are all on disk, or all undone.
+    /// The job may run more than once, so it must act on nothing but the database.
+    pub fn write<T: Send + 'static>(&self, job: impl FnOnce(&Tx) -> Result<T> + Clone + Send + 'static) -> Result<T> {
+        self.submit(job).wait()
+    }
+
+    /// As `write`, for a caller that must not block.
+    pub fn submit<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&Tx) -> Result<T> + Clone + Send + 'static,
+    ) -> Pending<T, Error> {
+        let shop = Arc::clone(&self.shop);
+        self.store.submit(move |db| job(&Tx { db, shop: &shop, now: shop.options.clock.now() }))
+    }
+}

@@ -1,0 +1,275 @@
+//! The one decision: from an order and its payments to everything that must change.
+
+use rust_decimal::Decimal;
+
+use super::{
+    Hold, Payment, PaymentState, Review,
+    ledger::{self, Entry, LedgerKind},
+    price,
+    review::{self, Rules},
+};
+use crate::domain::{
+    intent::{Details, Occurrence},
+    order::{Order, OrderState},
+    refund,
+    time::Millis,
+    trigger::Trigger,
+};
+
+#[derive(Debug)]
+pub struct Decision {
+    pub order: Option<Order>,
+    /// The order was paid, revoked or restored.
+    pub occurrence: Option<Occurrence>,
+    /// In the order in which they were given.
+    pub payments: Vec<PaymentDecision>,
+}
+
+#[derive(Debug)]
+pub struct PaymentDecision {
+    pub payment: Payment,
+    pub entries: Vec<Entry>,
+    pub occurrences: Vec<Occurrence>,
+}
+
+/// `payments` are the order's own, or one that has no order, with the latest observation taken in.
+/// `changed_at` is the provider's time for that observation.
+pub fn decide(
+    mut order: Option<Order>,
+    mut payments: Vec<Payment>,
+    changed_at: Option<Millis>,
+    rules: &Rules,
+    now: Millis,
+) -> Decision {
+    let changed_at = changed_at.unwrap_or(now);
+    for payment in &mut payments {
+        update_state(payment, now);
+    }
+    let may_have_been_accepted = payments.iter().any(|payment| may_have_been_accepted_before(payment, rules));
+    let holds = check_payments(order.as_ref(), &mut payments, rules);
+    if let Some(order) = &mut order {
+        choose_payer(order, &mut payments);
+    }
+    for (payment, hold) in payments.iter_mut().zip(holds) {
+        set_review(payment, hold, order.as_ref(), now + rules.review_delay);
+    }
+
+    let is_in_doubt =
+        |payment: &Payment| rules.restore.is_some_and(|restore| restore.covers_change(payment, changed_at));
+    let mut occurrence = order.as_mut().and_then(|order| update_order(order, &payments, now));
+    if let Some(occurrence) = &mut occurrence {
+        occurrence.is_in_doubt = match occurrence.trigger {
+            Trigger::OrderPaid => may_have_been_accepted,
+            _ => payments.iter().any(is_in_doubt),
+        };
+    }
+    let mut decisions = Vec::new();
+    for payment in payments {
+        let mut decision = book_and_announce(payment, order.as_ref(), rules, changed_at);
+        for occurrence in &mut decision.occurrences {
+            occurrence.is_in_doubt |= is_in_doubt(&decision.payment);
+        }
+        decisions.push(decision);
+    }
+    Decision { order, occurrence, payments: decisions }
+}
+
+fn update_state(payment: &mut Payment, now: Millis) {
+    let next = payment.state_given(&payment.facts);
+    if payment.state.may_become(next) {
+        payment.state = next;
+    }
+    if payment.state == PaymentState::Settled {
+        payment.assessment.settled_at.get_or_insert(now);
+    }
+}
+
+/// The owner may have accepted this payment after the backup too. One held as `after_restore` carried that warning.
+fn may_have_been_accepted_before(payment: &Payment, rules: &Rules) -> bool {
+    payment.assessment.accepted && payment.review != Some(Review::AfterRestore) && rules.predates_restore(payment)
+}
+
+/// The order had a payment that was good enough, and has none now.
+fn is_revoked(order: &Order, payments: &[Payment]) -> bool {
+    let had_one = order.paid_by.is_some() || payments.iter().any(Payment::is_approved);
+    had_one && !payments.iter().any(Payment::is_good)
+}
+
+/// Passes each payment that may pay the order. Returns, for each payment, what holds it back.
+fn check_payments(order: Option<&Order>, payments: &mut [Payment], rules: &Rules) -> Vec<Option<Hold>> {
+    let awaits_restore = |payment: &Payment| payment.review == Some(Review::AfterRestore) && !payment.is_approved();
+    let hold_on_order = if order.is_some_and(|order| is_revoked(order, payments)) {
+        Some(Hold::new(Review::PaidAfterRevoke, "Its order had been revoked before it was paid."))
+    } else if payments.iter().any(awaits_restore) {
+        Some(Hold::new(Review::AfterRestore, "Its order may have been delivered since the backup."))
+    } else {
+        None
+    };
+    let mut holds = Vec::new();
+    for payment in payments {
+        let mut hold = None;
+        if payment.is_decidable() && !payment.is_approved() {
+            hold = review::check(payment, order, rules).err().or(hold_on_order.clone()).or(hold_if_dismissed(payment));
+            payment.assessment.passed = hold.is_none();
+        }
+        holds.push(hold);
+    }
+    holds
+}
+
+fn hold_if_dismissed(payment: &Payment) -> Option<Hold> {
+    match payment.assessment.dismissed? {
+        // Such an invoice settles only when the owner marks it so at the provider, which overrides the dismissal.
+        Review::PaidLate | Review::PaidPartial => None,
+        _ => Some(Hold::new(Review::WasDismissed, "You dismissed it, but it would now pay its order.")),
+    }
+}
+
+/// The payer stays the payer while it is good; otherwise another good payment takes over.
+/// If there is none, a reversed one is recorded as the payer, so that it cannot move to another order.
+fn choose_payer(order: &mut Order, payments: &mut [Payment]) {
+    let approved = payments.iter_mut().filter(|payment| payment.is_approved());
+    if let Some(payer) = approved.min_by_key(|payment| (!payment.is_good(), !payment.is_payer_of(order))) {
+        payer.spent = true;
+        order.paid_by = Some(payer.id.clone());
+    }
+}
+
+fn set_review(payment: &mut Payment, failed_check: Option<Hold>, order: Option<&Order>, alert_at: Millis) {
+    let order_paid = order.filter(|_| payment.is_good());
+    let hold = match order_paid {
+        Some(order) if payment.is_payer_of(order) => refund::hold_if_unclear(payment),
+        Some(_) => {
+            let received = payment.facts.money(payment.facts.received());
+            let note = format!("Its order was already paid, so this {received} delivered nothing.");
+            Some(Hold::new(Review::DuplicatePayment, note))
+        }
+        None if payment.state == PaymentState::Reversed => None,
+        None => failed_check,
+    };
+    let mut review = hold.as_ref().map(|hold| hold.reason);
+    if review == payment.assessment.dismissed {
+        review = None;
+    }
+    if review != payment.review {
+        payment.review = review;
+        payment.alert_at = if review.is_some() { Some(alert_at) } else { None };
+    }
+    payment.note = match hold {
+        Some(hold) => Some(hold.note),
+        None => order_paid.and_then(|order| price::overpayment_note(payment, order)),
+    };
+}
+
+fn update_order(order: &mut Order, payments: &[Payment], now: Millis) -> Option<Occurrence> {
+    let before = order.state;
+    order.state = if payments.iter().any(Payment::is_good) {
+        OrderState::Paid
+    } else if is_revoked(order, payments) {
+        OrderState::Revoked
+    } else if payments.iter().any(|payment| payment.review.is_some()) {
+        OrderState::Held
+    } else if payments.iter().any(|payment| payment.state == PaymentState::Processing) {
+        OrderState::Processing
+    } else {
+        OrderState::Open
+    };
+    let trigger = match (before, order.state) {
+        (_, OrderState::Paid) if order.paid_at.is_none() => {
+            order.paid_at = Some(now);
+            return Some(Occurrence::new(Trigger::OrderPaid, &order.id));
+        }
+        (OrderState::Paid, OrderState::Revoked) => {
+            order.revocations += 1;
+            Trigger::OrderRevoked
+        }
+        (OrderState::Revoked, OrderState::Paid) => Trigger::OrderRestored,
+        _ => return None,
+    };
+    Some(Occurrence::new(trigger, &format!("{}#{}", order.id, order.revocations)))
+}
+
+fn book_and_announce(mut payment: Payment, order: Option<&Order>, rules: &Rules, at: Millis) -> PaymentDecision {
+    let known_disputes = payment.assessment.booked.disputed.clone();
+    let entries = ledger::book(&mut payment, at);
+    let mut occurrences = Vec::new();
+
+    if should_announce(&payment, order, rules) {
+        payment.assessment.announced = true;
+        let settled = Occurrence::new(Trigger::PaymentSettled, &payment.id);
+        occurrences.push(Occurrence { is_in_doubt: rules.predates_restore(&payment), ..settled });
+    }
+    let booked = &payment.assessment.booked;
+    for entry in entries.iter().filter(|entry| entry.kind == LedgerKind::Refund) {
+        // We may know a refund only as a rise in the total, so the new total is what names it.
+        let failures = payment.facts.refunds.values().filter(|refund| refund.failed_at.is_some()).count();
+        let name = format!("{}#{}#{failures}", payment.id, booked.refunded.normalize());
+        let details = Details { money: Some(payment.facts.money(-entry.money.amount)), ..Details::default() };
+        occurrences.push(Occurrence::new(Trigger::PaymentRefunded, &name).with(details));
+    }
+    for dispute in booked.disputed.keys().filter(|id| !known_disputes.contains_key(*id)) {
+        let details = Details { dispute: Some(dispute.clone()), ..Details::default() };
+        occurrences.push(Occurrence::new(Trigger::PaymentDisputed, dispute).with(details));
+    }
+    PaymentDecision { payment, entries, occurrences }
+}
+
+/// `payment.settled` fires once, for real money that is neither old nor unconfirmed, unless the owner accepts it.
+fn should_announce(payment: &Payment, order: Option<&Order>, rules: &Rules) -> bool {
+    let assessment = &payment.assessment;
+    let has_money = payment.state == PaymentState::Settled && assessment.booked.sale > Some(Decimal::ZERO);
+    let is_suspect = rules.is_before_start(payment, order) || rules.is_unconfirmed(payment);
+    has_money && !assessment.announced && (assessment.accepted || !is_suspect)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::payment::examples::{order_of, refunded, settled};
+
+    fn decide_on(order: Order, payments: Vec<Payment>) -> (Order, Vec<Payment>, Option<Trigger>) {
+        let (catalogue, sources) = Default::default();
+        let rules = Rules { catalogue: &catalogue, sources: &sources, review_delay: 0, restore: None };
+        let decision = decide(Some(order), payments, None, &rules, 1);
+        let payments = decision.payments.into_iter().map(|decision| decision.payment).collect();
+        (decision.order.unwrap(), payments, decision.occurrence.map(|occurrence| occurrence.trigger))
+    }
+
+    #[test]
+    fn an_order_is_paid_once_however_often_it_is_decided() {
+        let (order, payments, trigger) = decide_on(order_of(25), vec![settled("a", 25)]);
+        assert_eq!((order.state, trigger), (OrderState::Paid, Some(Trigger::OrderPaid)));
+        assert_eq!(decide_on(order.clone(), payments.clone()), (order, payments, None));
+    }
+
+    #[test]
+    fn a_short_payment_is_held_and_does_not_block_a_good_one() {
+        let (order, payments, trigger) = decide_on(order_of(25), vec![settled("short", 24)]);
+        assert_eq!((order.state, payments[0].review, trigger), (OrderState::Held, Some(Review::AmountShort), None));
+        let (order, ..) = decide_on(order, vec![payments[0].clone(), settled("good", 25)]);
+        assert_eq!(order.paid_by.as_deref(), Some("good"));
+    }
+
+    #[test]
+    fn a_second_payment_is_held_and_takes_over_when_the_first_is_refunded() {
+        let (order, payments, _) = decide_on(order_of(25), vec![settled("a", 25), settled("b", 25)]);
+        assert_eq!(payments[1].review, Some(Review::DuplicatePayment));
+        let (order, payments, trigger) = decide_on(order, vec![refunded(payments[0].clone(), 25), payments[1].clone()]);
+        assert_eq!((order.paid_by.as_deref(), payments[1].review, trigger), (Some("b"), None, None));
+    }
+
+    #[test]
+    fn a_full_refund_revokes_and_its_failure_restores() {
+        let (order, payments, _) = decide_on(order_of(25), vec![settled("a", 25)]);
+        let (order, mut payments, trigger) = decide_on(order, vec![refunded(payments[0].clone(), 25)]);
+        assert_eq!(trigger, Some(Trigger::OrderRevoked));
+        payments[0].facts.refunds.get_mut("r0").unwrap().failed_at = Some(2);
+        assert_eq!(decide_on(order, payments).2, Some(Trigger::OrderRestored));
+    }
+
+    #[test]
+    fn a_payment_refunded_before_we_hear_of_it_delivers_nothing() {
+        let (order, _, trigger) = decide_on(order_of(25), vec![refunded(settled("a", 25), 25)]);
+        assert_eq!((order.state, order.paid_at, trigger), (OrderState::Revoked, None, None));
+    }
+}

@@ -1,0 +1,256 @@
+//! What a provider has said about one payment, in terms that name no provider.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rust_decimal::Decimal;
+use serde::{Deserialize, Serialize};
+
+use crate::domain::{is_default, money::Money, time::Millis};
+
+/// A value with the rank of the record that it came from. Keeping the highest makes the order of arrival irrelevant.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Ranked<T>(pub i64, pub T);
+
+impl<T> Ranked<T> {
+    pub fn value(&self) -> &T {
+        &self.1
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    #[default]
+    Pending,
+    Processing,
+    Failed,
+    /// Marked invalid by the owner, at the provider.
+    Voided,
+    Settled,
+}
+
+/// The order that a payment says it is for.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Claim {
+    /// Set in a place that no buyer can write to.
+    pub by_merchant: bool,
+    pub order_id: String,
+}
+
+/// Something bought, by the provider's name for it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Line {
+    pub code: String,
+    /// None unless the provider gave a positive whole number.
+    pub quantity: Option<i64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, utoipa::ToSchema)]
+pub struct Buyer {
+    pub name: Option<String>,
+    pub phone: Option<String>,
+    /// Any of `line1`, `line2`, `city`, `state`, `postal_code` and `country`.
+    pub address: BTreeMap<String, String>,
+    /// Answers to the checkout's form, by field name.
+    pub answers: BTreeMap<String, String>,
+}
+
+/// Fields are in the order in which a later view of one refund overrides an earlier.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Refund {
+    pub failed_at: Option<Millis>,
+    pub paid: Decimal,
+    /// What the buyer has been paid or may still claim.
+    pub offered: Decimal,
+    pub created: Millis,
+    /// The idempotency key of the intent that asked for it, if we did.
+    pub token: Option<String>,
+    /// Made in a coin and converted at the invoice's rate.
+    pub converted: bool,
+    /// Made in a currency for which the invoice has no rate. `paid` is then 0, and `offered` all that it might be worth.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unpriced: Option<Unpriced>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Unpriced {
+    pub paid: Money,
+    pub offered: Money,
+}
+
+impl Refund {
+    /// Whether the buyer may still claim some of it.
+    pub fn is_open(&self) -> bool {
+        self.unpriced.as_ref().map_or(self.paid < self.offered, |unpriced| unpriced.paid < unpriced.offered)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Dispute {
+    pub state: DisputeState,
+    pub amount: Decimal,
+}
+
+impl Dispute {
+    /// The money that it has taken from the merchant.
+    pub fn withdrawn(&self) -> Decimal {
+        match self.state {
+            DisputeState::Open | DisputeState::Lost => self.amount,
+            _ => Decimal::ZERO,
+        }
+    }
+}
+
+/// In the order in which a later status overrides an earlier one.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display, Serialize, Deserialize, utoipa::ToSchema,
+)]
+#[strum(serialize_all = "snake_case")]
+#[serde(rename_all = "snake_case")]
+pub enum DisputeState {
+    Inquiry,
+    Closed,
+    Open,
+    Prevented,
+    Lost,
+    Won,
+}
+
+/// Declares the facts together with how each one merges, so that none can be left out.
+macro_rules! facts {
+    ($($(#[$doc:meta])* $field:ident: $type:ty => $merge:ident),+ $(,)?) => {
+        #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+        #[serde(default)]
+        pub struct Facts { $($(#[$doc])* #[serde(skip_serializing_if = "is_default")] pub $field: $type),+ }
+
+        impl Facts {
+            /// Commutative and idempotent: any order and repetition of the same facts gives the same result.
+            pub fn merge(&mut self, other: Self) {
+                $($merge(&mut self.$field, other.$field);)+
+            }
+        }
+    };
+}
+
+facts! {
+    progress: Ranked<Status> => greatest,
+    created: Option<Millis> => earliest,
+    paid_at: Option<Millis> => earliest,
+    currency: Option<String> => greatest,
+    asked: Option<Ranked<Decimal>> => greatest,
+    received: Option<Ranked<Decimal>> => greatest,
+    /// What to hold against the price, where that is not simply what was received.
+    worth: Option<Money> => greatest,
+    /// Before the merchant's own discounts and tax.
+    subtotal: Option<Money> => greatest,
+    /// The part of an authorisation that was let go, where the provider reports it as a refund.
+    uncaptured: Decimal => greatest,
+    claim: Option<Claim> => greatest,
+    /// The id in the buyer's return link. Only the buyer knows it, so it opens their order.
+    checkout_id: Option<String> => greatest,
+    /// The ready-made checkout that was used.
+    link: Option<String> => greatest,
+    lines: Vec<Line> => greatest,
+    email: Option<Ranked<String>> => greatest,
+    buyer: Option<Ranked<Buyer>> => greatest,
+    /// Settled on-chain without waiting for a block.
+    zero_conf: bool => greatest,
+    unit_unknown: bool => greatest,
+    /// A subscription checkout whose money arrives as another payment that we cannot find.
+    unjoined: bool => greatest,
+    refunds: BTreeMap<String, Refund> => greatest_by_key,
+    /// Running totals of refunds, each with the time at which it held.
+    refund_totals: BTreeSet<(Millis, Decimal)> => union,
+    disputes: BTreeMap<String, Dispute> => greatest_by_key,
+}
+
+fn greatest<T: Ord>(ours: &mut T, theirs: T) {
+    if theirs > *ours {
+        *ours = theirs;
+    }
+}
+
+fn earliest(ours: &mut Option<Millis>, theirs: Option<Millis>) {
+    if theirs.is_some() && (ours.is_none() || theirs < *ours) {
+        *ours = theirs;
+    }
+}
+
+fn union<T: Ord>(ours: &mut BTreeSet<T>, theirs: BTreeSet<T>) {
+    ours.extend(theirs);
+}
+
+fn greatest_by_key<T: Ord>(ours: &mut BTreeMap<String, T>, theirs: BTreeMap<String, T>) {
+    for (key, theirs) in theirs {
+        if ours.get(&key).is_none_or(|ours| theirs > *ours) {
+            ours.insert(key, theirs);
+        }
+    }
+}
+
+impl Facts {
+    pub fn status(&self) -> Status {
+        *self.progress.value()
+    }
+
+    pub fn received(&self) -> Decimal {
+        self.received.as_ref().map_or(Decimal::ZERO, |received| *received.value())
+    }
+
+    pub fn asked(&self) -> Decimal {
+        self.asked.as_ref().map_or(Decimal::ZERO, |asked| *asked.value())
+    }
+
+    pub fn money(&self, amount: Decimal) -> Money {
+        Money::new(amount, self.currency.as_deref().unwrap_or_default())
+    }
+
+    /// What has gone back to the buyer.
+    pub fn refunded(&self) -> Decimal {
+        self.refund_total(|refund| refund.paid)
+    }
+
+    /// What has gone back to the buyer, or is waiting for the buyer to claim it.
+    pub fn refund_offered(&self) -> Decimal {
+        self.refund_total(|refund| refund.offered)
+    }
+
+    fn refund_total(&self, amount: impl Fn(&Refund) -> Decimal) -> Decimal {
+        let listed: Decimal = self.refunds.values().filter(|refund| refund.failed_at.is_none()).map(amount).sum();
+        // A running total may cover refunds whose own events have not come, and ones that have failed since.
+        let mut total = listed;
+        for &(at, running_total) in &self.refund_totals {
+            let has_failed_since =
+                |refund: &&Refund| refund.created <= at && refund.failed_at.is_some_and(|end| end >= at);
+            let failed: Decimal = self.refunds.values().filter(has_failed_since).map(|refund| refund.paid).sum();
+            total = total.max(running_total - failed);
+        }
+        (total - self.uncaptured).max(Decimal::ZERO)
+    }
+
+    /// What has gone back in currencies with no rate. It mixes currencies, so it can only show that there is more.
+    pub fn refunded_unpriced(&self) -> Decimal {
+        self.refunds.values().filter_map(|refund| Some(refund.unpriced.as_ref()?.paid.amount)).sum()
+    }
+
+    /// An invoice that was marked settled may have received nothing, and then counts at what it asked.
+    pub fn full_refund_amount(&self) -> Decimal {
+        if self.received().is_zero() && self.status() == Status::Settled { self.asked() } else { self.received() }
+    }
+
+    pub fn is_taken_back(&self) -> bool {
+        let is_refunded = !self.full_refund_amount().is_zero() && self.refunded() >= self.full_refund_amount();
+        is_refunded || self.disputes.values().any(|dispute| dispute.state == DisputeState::Lost)
+    }
+}
+
+/// One thing learnt about one payment, from an event, a lookup or a poll.
+#[derive(Clone, Debug)]
+pub struct Observation {
+    pub payment_id: String,
+    pub facts: Facts,
+    /// A fresh and complete view, which replaces what was known instead of adding to it.
+    pub is_complete: bool,
+    /// When it happened, if the provider says.
+    pub occurred: Option<Millis>,
+}

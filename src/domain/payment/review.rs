@@ -1,0 +1,161 @@
+//! The checks that a payment must pass to pay its order. One that fails them is held for the owner.
+
+use std::collections::BTreeMap;
+
+use super::{Hold, Match, Payment, Review, facts::Status, price};
+use crate::domain::{
+    catalogue::Catalogue,
+    matching,
+    order::Order,
+    refund,
+    restore::Restore,
+    source::{SourceId, SourcePolicy, Wording},
+    text::quoted,
+    time::{DAY, Millis, iso},
+};
+
+/// How long an unmatched payment waits for its order before the owner must confirm the match.
+const MATCH_WINDOW: Millis = 7 * DAY;
+
+/// All that a decision depends on, beyond the order and its payments.
+pub struct Rules<'a> {
+    pub catalogue: &'a Catalogue,
+    pub sources: &'a BTreeMap<SourceId, SourcePolicy>,
+    pub review_delay: Millis,
+    pub restore: Option<Restore>,
+}
+
+impl Rules<'_> {
+    fn policy(&self, payment: &Payment) -> SourcePolicy {
+        self.sources.get(&payment.source).copied().unwrap_or_default()
+    }
+
+    pub fn is_before_start(&self, payment: &Payment, order: Option<&Order>) -> bool {
+        let is_registered = order.is_some_and(|order| order.registered);
+        !is_registered && payment.created_before(self.policy(payment).since)
+    }
+
+    pub fn is_unconfirmed(&self, payment: &Payment) -> bool {
+        payment.facts.zero_conf && !self.policy(payment).allow_zero_conf
+    }
+
+    pub fn predates_restore(&self, payment: &Payment) -> bool {
+        self.restore.is_some_and(|restore| restore.covers(payment))
+    }
+}
+
+/// Accepting a payment overrules every hold at once, so the note tells of all that apply.
+pub fn check(payment: &Payment, order: Option<&Order>, rules: &Rules) -> Result<(), Hold> {
+    let mut holds = Vec::new();
+    holds.extend(check_against_order(payment, order, rules).err());
+    match refund::hold_if_unclear(payment) {
+        Some(hold) => holds.push(hold),
+        None => holds.extend(refund::hold_if_on_offer(payment, rules.policy(payment).wording)),
+    }
+    if let Some(product) = order.and_then(|order| rules.catalogue.first_not_for_sale(order)) {
+        let note = format!("Its order holds product {}, which has left the configuration.", quoted(product));
+        holds.push(Hold::new(Review::ProductRemoved, note));
+    }
+    if let Some(first) = holds.first() {
+        let notes: Vec<&str> = holds.iter().map(|hold| hold.note.as_str()).collect();
+        return Err(Hold::new(first.reason, notes.join(" ")));
+    }
+    if rules.predates_restore(payment) {
+        let note = "It was made before the database was restored, so it may have been delivered since the backup.";
+        return Err(Hold::new(Review::AfterRestore, note));
+    }
+    Ok(())
+}
+
+fn check_against_order(payment: &Payment, order: Option<&Order>, rules: &Rules) -> Result<(), Hold> {
+    let policy = rules.policy(payment);
+    if rules.is_before_start(payment, order) {
+        let since = iso(policy.since);
+        let note = format!("It was made before this source's start ({since}), so it was probably delivered by hand.");
+        return Err(Hold::new(Review::BeforeStart, note));
+    }
+    check_money_is_known(payment, policy.wording)?;
+    if payment.facts.status() != Status::Settled {
+        return Err(ended_with_money(payment, policy.wording));
+    }
+    let Some(order) = order else {
+        return Err(Hold::new(Review::Unmatched, why_unmatched(payment, rules.catalogue)));
+    };
+    check_claim(payment, order, rules.catalogue)?;
+    price::check(payment, order, policy)?;
+    if rules.is_unconfirmed(payment) {
+        let provider = policy.wording.provider;
+        let note =
+            format!("It was paid on-chain and settled without a confirmation. Accept it once {provider} shows one.");
+        return Err(Hold::new(Review::Unconfirmed, note));
+    }
+    if payment.assessment.settled_at.is_some_and(|settled| order.created_at - settled > MATCH_WINDOW) {
+        return Err(Hold::new(Review::RegisteredLate, "Its order appeared more than 7 days after it was paid."));
+    }
+    Ok(())
+}
+
+fn check_money_is_known(payment: &Payment, wording: Wording) -> Result<(), Hold> {
+    let facts = &payment.facts;
+    if facts.unit_unknown && facts.received.is_none() {
+        let (provider, currency) = (wording.provider, facts.currency.as_deref().unwrap_or_default());
+        let note = format!(
+            "{provider}'s unit for {currency} is unclear. Compare one payment with {provider}'s dashboard, \
+             then set currency_decimals = {{ {currency} = 0 }} (or 2) on the source."
+        );
+        return Err(Hold::new(Review::CurrencyUnitUnknown, note));
+    }
+    if facts.unjoined {
+        let note = format!(
+            "It starts a subscription whose first payment cannot be found, so a refund would not revoke it. {}",
+            wording.unjoined_cause
+        );
+        return Err(Hold::new(Review::SubscriptionUnjoined, note));
+    }
+    Ok(())
+}
+
+/// A buyer can name any order, so they must also be buying what that order holds.
+fn check_claim(payment: &Payment, order: &Order, catalogue: &Catalogue) -> Result<(), Hold> {
+    let is_buyers_claim = payment.facts.claim.as_ref().is_some_and(|claim| !claim.by_merchant);
+    if payment.assessment.matched == Some(Match::Claimed)
+        && is_buyers_claim
+        && let Some(goods) = matching::foreign_goods(payment, order, catalogue)
+    {
+        let note = format!("It names order {} but buys {goods}, which that order does not hold.", quoted(&order.id));
+        return Err(Hold::new(Review::ClaimConflict, note));
+    }
+    Ok(())
+}
+
+fn ended_with_money(payment: &Payment, wording: Wording) -> Hold {
+    let facts = &payment.facts;
+    let (asked, received) = (facts.money(facts.asked()), facts.money(facts.received()));
+    let gap = facts.money((received.amount - asked.amount).abs());
+    let amounts = format!("Expected {asked}, received {received}");
+    if received.amount < asked.amount {
+        return Hold::new(Review::PaidPartial, format!("{amounts}: {gap} short, and the invoice has ended."));
+    }
+    let over = if gap.amount.is_zero() { String::new() } else { format!(", {gap} over") };
+    Hold::new(
+        Review::PaidLate,
+        format!("{amounts}: late{over}. Accept it once {} shows it confirmed.", wording.provider),
+    )
+}
+
+fn why_unmatched(payment: &Payment, catalogue: &Catalogue) -> String {
+    let facts = &payment.facts;
+    let received = facts.money(facts.received());
+    let order = match &facts.claim {
+        Some(claim) => format!("order {} is not registered", quoted(&claim.order_id)),
+        None if facts.lines.is_empty() && facts.link.is_none() => {
+            return format!("Received {received}, but it names no order or product.");
+        }
+        None => "it names no order".to_owned(),
+    };
+    let goods = match matching::order_from_catalogue(payment, catalogue, 0) {
+        Ok(_) => "its product was added later".to_owned(),
+        Err(cause) => cause,
+    };
+    format!("Received {received}, but {order} and {goods}.")
+}

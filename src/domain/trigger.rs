@@ -1,0 +1,43 @@
+//! The things that happen in a shop, on which effects can run.
+
+use serde::Serialize;
+use strum::{Display, EnumString, IntoStaticStr, VariantNames};
+
+#[derive(Clone, Copy, Debug, PartialEq, Display, EnumString, IntoStaticStr, VariantNames, Serialize)]
+#[strum(const_into_str)]
+#[serde(into = "&'static str")]
+pub enum Trigger {
+    #[strum(serialize = "order.paid")]
+    OrderPaid,
+    #[strum(serialize = "order.revoked")]
+    OrderRevoked,
+    #[strum(serialize = "order.restored")]
+    OrderRestored,
+    #[strum(serialize = "payment.settled")]
+    PaymentSettled,
+    #[strum(serialize = "payment.refunded")]
+    PaymentRefunded,
+    #[strum(serialize = "payment.disputed")]
+    PaymentDisputed,
+    #[strum(serialize = "payment.needs_review")]
+    PaymentNeedsReview,
+    #[strum(serialize = "intent.failed")]
+    IntentFailed,
+    #[strum(serialize = "attention")]
+    Attention,
+}
+
+impl Trigger {
+    pub fn is_about_order(self) -> bool {
+        self.grants_access() || self == Self::OrderRevoked
+    }
+
+    pub fn grants_access(self) -> bool {
+        matches!(self, Self::OrderPaid | Self::OrderRestored)
+    }
+
+    /// An alert is for the owner.
+    pub fn is_alert(self) -> bool {
+        matches!(self, Self::PaymentNeedsReview | Self::IntentFailed | Self::Attention)
+    }
+}

@@ -1,0 +1,65 @@
+//! Fetching the invoice that an event is about, with its refunds.
+
+use std::collections::BTreeSet;
+
+use super::{Btcpay, event, invoice, refund};
+use crate::{
+    domain::{
+        failure::Failure,
+        ids::is_plain_id,
+        payment::facts::{Observation, Status},
+        time::MINUTE,
+    },
+    providers::{Content, KnownPayments, Lookups},
+};
+
+impl Lookups for Btcpay {
+    fn look_up(&self, subject: &str, bodies: &[Vec<u8>], known: &dyn KnownPayments) -> Result<Vec<Content>, Failure> {
+        let content = match subject.strip_prefix(event::PULL_PAYMENT) {
+            Some(id) => match refund::fetch_pull_payment(self, id)?.known_invoice(known)? {
+                Some(invoice) => Content::NeedsLookup(invoice),
+                None => Content::unused("The payout is not a refund of a known invoice."),
+            },
+            None => {
+                let pull_payments = pull_payments_to_read(self, subject, bodies, known)?;
+                Content::Observation(Box::new(fetch_with_refunds(self, subject, pull_payments, known)?))
+            }
+        };
+        Ok(vec![content; bodies.len()])
+    }
+}
+
+/// Those that the events name. If an event is late, the invoice may have been refunded meanwhile, so we search too.
+fn pull_payments_to_read(
+    btcpay: &Btcpay,
+    invoice: &str,
+    bodies: &[Vec<u8>],
+    known: &dyn KnownPayments,
+) -> Result<BTreeSet<String>, Failure> {
+    let mut ids: BTreeSet<String> = bodies.iter().filter_map(|body| event::pull_payment_id(body)).collect();
+    let is_late = bodies.iter().filter_map(|body| event::time(body)).any(|at| known.now() - at > MINUTE);
+    if is_late && known.facts(invoice)?.is_none_or(|facts| facts.status() != Status::Settled) {
+        for pull in refund::list_pull_payments(btcpay)? {
+            if is_plain_id(&pull.id) && pull.words().any(|word| word == invoice) {
+                ids.insert(pull.id);
+            }
+        }
+    }
+    Ok(ids)
+}
+
+/// The invoice, with the refunds that we know of and these further `pull_payments`.
+pub fn fetch_with_refunds(
+    btcpay: &Btcpay,
+    id: &str,
+    mut pull_payments: BTreeSet<String>,
+    known: &dyn KnownPayments,
+) -> Result<Observation, Failure> {
+    let facts = known.facts(id)?;
+    pull_payments.extend(facts.iter().flat_map(|facts| facts.refunds.keys().cloned()));
+    let mut offers = Vec::new();
+    for id in &pull_payments {
+        offers.push(refund::fetch_offer(btcpay, &refund::fetch_pull_payment(btcpay, id)?)?);
+    }
+    invoice::observe(btcpay, &invoice::fetch(btcpay, id)?, &offers, facts.as_ref())
+}

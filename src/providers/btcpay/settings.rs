@@ -1,0 +1,124 @@
+//! BTCPay's keys in the configuration, and its questions in `init`.
+
+use std::{io, sync::Arc};
+
+use super::Btcpay;
+use crate::{
+    domain::{
+        catalogue::{Catalogue, Listing},
+        ids::is_plain_id,
+        source::Wording,
+        time::{MINUTE, Millis},
+    },
+    providers::{Connection, Guide, Prompt, Provider, ProviderType, SourceSettings, api::Api},
+    settings::{ConfigError, Table},
+};
+
+const ITEM_KEY: &str = "btcpay_item";
+
+pub struct BtcpayType;
+
+struct Settings {
+    store_id: String,
+    allow_zero_conf: bool,
+}
+
+impl ProviderType for BtcpayType {
+    fn name(&self) -> &'static str {
+        "btcpay"
+    }
+
+    fn title(&self) -> &'static str {
+        "BTCPay Server"
+    }
+
+    fn wording(&self) -> Wording {
+        Wording { provider: "BTCPay", ..Wording::default() }
+    }
+
+    fn checkout_placeholder(&self) -> &'static str {
+        "{InvoiceId}"
+    }
+
+    fn default_poll(&self) -> Option<Millis> {
+        Some(MINUTE)
+    }
+
+    fn source_keys(&self) -> &'static [&'static str] {
+        &["store_id", "allow_zero_conf"]
+    }
+
+    fn read_source(&self, table: &Table, connection: &Connection) -> Result<Arc<dyn SourceSettings>, ConfigError> {
+        let store_id = table.require::<String>("store_id")?.trim().to_owned();
+        if !is_plain_id(&store_id) {
+            return Err(table.error("store_id", "must be the Store Id shown under the store's Settings > General"));
+        }
+        let Some(api_key) = &connection.api_key else {
+            let fix = "is missing; BTCPay's webhooks carry no amount, so paidonce needs a key that can view invoices";
+            return Err(table.error("api_key", fix));
+        };
+        if connection.secrets.iter().any(|secret| secret.expose() == api_key.expose()) {
+            return Err(table.error("secret", "is the API key; use the secret shown on the webhook's own page"));
+        }
+        table.required("url", connection.url.as_ref())?;
+        Ok(Arc::new(Settings { store_id, allow_zero_conf: table.get("allow_zero_conf")?.unwrap_or(false) }))
+    }
+
+    fn item_key(&self) -> Option<&'static str> {
+        Some(ITEM_KEY)
+    }
+
+    fn read_listing(&self, table: &Table, product_id: &str) -> Result<Listing, ConfigError> {
+        let item = table.get(ITEM_KEY)?.unwrap_or_else(|| product_id.to_owned());
+        Ok(Listing { item: Some(item), link: None })
+    }
+
+    fn guide(&self) -> Option<&dyn Guide> {
+        Some(self)
+    }
+}
+
+impl SourceSettings for Settings {
+    fn connect(&self, connection: &Connection, _catalogue: &Catalogue) -> Box<dyn Provider> {
+        let url = connection.url.as_deref().unwrap_or_default();
+        Box::new(Btcpay {
+            api: Api::new("BTCPay", url, connection, "token", Vec::new()),
+            store_id: self.store_id.clone(),
+        })
+    }
+
+    fn account(&self) -> Option<&str> {
+        Some(&self.store_id)
+    }
+
+    fn filters(&self) -> String {
+        self.store_id.clone()
+    }
+
+    fn allows_zero_conf(&self) -> bool {
+        self.allow_zero_conf
+    }
+}
+
+impl Guide for BtcpayType {
+    fn ask_about_source(&self, prompt: &mut dyn Prompt) -> io::Result<()> {
+        let url = prompt.ask("url", "BTCPay's address, such as https://btcpay.example.com", "")?;
+        if url.is_some_and(|url| url.contains(".onion")) {
+            prompt.ask("proxy", "Tor's SOCKS proxy", "socks5h://127.0.0.1:9050")?;
+        }
+        prompt.ask("store_id", "The Store Id (Settings > General)", "")?;
+        prompt.ask_hidden("api_key", "An API key that can view invoices (Account > API Keys)")?;
+        Ok(())
+    }
+
+    fn product_question(&self) -> &'static str {
+        "Your first product's item id at the Point of Sale, or nothing to skip"
+    }
+
+    fn complete_product(&self, product: &mut toml::Table, id: &str, typed_id: &str) -> Result<(), String> {
+        if typed_id != id {
+            product.insert(ITEM_KEY.to_owned(), typed_id.into());
+        }
+        Ok(())
+    }
+}

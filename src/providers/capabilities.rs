@@ -1,0 +1,96 @@
+//! What a provider may be able to do beyond sending webhooks.
+
+use super::{finding::Finding, provider::Content};
+use crate::{
+    domain::{
+        failure::Failure,
+        money::Money,
+        payment::facts::{Facts, Observation},
+        time::Millis,
+    },
+    settings::Secret,
+};
+
+/// What we have learnt of this provider's payments so far. It saves asking for the same thing twice.
+pub trait KnownPayments {
+    fn now(&self) -> Millis;
+    fn facts(&self, payment_id: &str) -> Result<Option<Facts>, Failure>;
+    fn payment_of_refund(&self, refund_id: &str) -> Result<Option<String>, Failure>;
+}
+
+/// Fetching what an event's body does not say.
+pub trait Lookups {
+    /// Says what each of `bodies`, all about `subject`, means. An answer of `NeedsLookup` names a better subject.
+    fn look_up(&self, subject: &str, bodies: &[Vec<u8>], known: &dyn KnownPayments) -> Result<Vec<Content>, Failure>;
+}
+
+/// Catching up on lost webhooks.
+pub trait Polling {
+    /// Starts reading all that was created from `from` on.
+    fn poll(&self, from: Millis) -> Box<dyn Poll + '_>;
+
+    /// Whether a payment of any age can change unannounced, so that a poll must sometimes go over them all.
+    fn needs_sweeps(&self) -> bool {
+        false
+    }
+}
+
+pub trait Poll {
+    /// None after the last. Each page is stored before the next is asked for.
+    fn next_page(&mut self, known: &dyn KnownPayments) -> Result<Option<Page>, Failure>;
+}
+
+#[derive(Default)]
+pub struct Page {
+    /// Bodies, as their webhooks would have had them.
+    pub events: Vec<Vec<u8>>,
+    pub observations: Vec<Observation>,
+    /// When the request for the observations began.
+    pub fetched_at: Millis,
+    /// The creation time of the oldest payment here that may still change unannounced.
+    pub watch_from: Option<Millis>,
+    /// Why a record was left out. The poll goes on, but counts as failed.
+    pub skipped: Option<Failure>,
+}
+
+pub struct RefundRequest<'a> {
+    pub payment_id: &'a str,
+    pub amount: &'a Money,
+    /// Unique to this refund, and the same for each attempt.
+    pub token: &'a str,
+}
+
+pub trait Refunds {
+    /// The refund that an earlier attempt with this token made.
+    fn find(&self, request: &RefundRequest) -> Result<Option<Observation>, Failure>;
+
+    fn make(&self, request: &RefundRequest) -> Result<Observation, Failure>;
+
+    /// How long a call that gave no answer may still be running, unseen by `find`.
+    fn lag(&self) -> Millis {
+        0
+    }
+
+    /// Where the buyer claims a refund, if they must.
+    fn claim_url(&self, _refund_id: &str) -> Option<String> {
+        None
+    }
+}
+
+/// The provider's record of our webhook.
+pub struct Webhook {
+    pub id: String,
+    /// What is wrong with its settings.
+    pub defects: Vec<&'static str>,
+}
+
+/// What `connect` and `doctor` need.
+pub trait Setup {
+    /// Checks the API key and its permissions, and returns the provider's clock.
+    fn check_key(&self, findings: &mut Vec<Finding>) -> Result<Option<Millis>, Failure>;
+
+    fn find_webhook(&self, url: &str) -> Result<Option<Webhook>, Failure>;
+
+    /// Creates the webhook or repairs the one `found`, and returns its signing secret.
+    fn set_webhook(&self, url: &str, found: Option<&Webhook>, secret: Option<&Secret>) -> Result<Secret, Failure>;
+}

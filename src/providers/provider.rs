@@ -1,0 +1,88 @@
+//! What every provider must do: verify a webhook and say what it means.
+
+use super::capabilities::{Lookups, Polling, Refunds, Setup};
+use crate::{
+    domain::{event::EventReason, payment::facts::Observation, time::Millis},
+    settings::Secret,
+};
+
+pub(super) const WRONG_SECRET: &str =
+    "the signature does not match: the source's secret is not this webhook's, or a proxy changed the body";
+
+pub trait Provider: Send + Sync {
+    /// The error is the likely cause, in the owner's words.
+    fn verify(&self, headers: &dyn Headers, body: &[u8], secrets: &[Secret], now: Millis) -> Result<(), String>;
+
+    /// Fails only if the body has no event id and type.
+    fn parse(&self, body: &[u8]) -> Result<ParsedEvent, String>;
+
+    /// Whether `parse` may find an event to be `foreign`.
+    fn shares_its_account(&self) -> bool {
+        false
+    }
+
+    fn lookups(&self) -> Option<&dyn Lookups> {
+        None
+    }
+
+    fn polling(&self) -> Option<&dyn Polling> {
+        None
+    }
+
+    fn refunds(&self) -> Option<&dyn Refunds> {
+        None
+    }
+
+    fn setup(&self) -> Option<&dyn Setup> {
+        None
+    }
+}
+
+/// All of a request's headers.
+pub trait Headers {
+    /// The name may be in any letter case.
+    fn get(&self, name: &str) -> Option<&str>;
+
+    fn require(&self, name: &str) -> Result<&str, String> {
+        self.get(name).ok_or_else(|| format!("it has no {name} header"))
+    }
+}
+
+impl<const N: usize> Headers for [(&str, String); N] {
+    fn get(&self, name: &str) -> Option<&str> {
+        self.iter().find(|(own, _)| own.eq_ignore_ascii_case(name)).map(|(_, value)| value.as_str())
+    }
+}
+
+/// An authentic event, understood as far as its body allows.
+#[derive(Clone, Debug)]
+pub struct ParsedEvent {
+    pub event_id: String,
+    pub kind: String,
+    pub content: Content,
+    /// Why it seems to be another shop's. It is ours all the same if we know its payment.
+    pub foreign: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Content {
+    Observation(Box<Observation>),
+    /// The provider must be asked about this subject.
+    NeedsLookup(String),
+    Ignored(EventReason, String),
+    Invalid(String),
+}
+
+impl Content {
+    pub fn subject(&self) -> Option<&str> {
+        match self {
+            Self::Observation(observation) => Some(&observation.payment_id),
+            Self::NeedsLookup(subject) => Some(subject),
+            Self::Ignored(..) | Self::Invalid(_) => None,
+        }
+    }
+
+    pub fn unused(reason: impl Into<String>) -> Self {
+        Self::Ignored(EventReason::Unused, reason.into())
+    }
+}

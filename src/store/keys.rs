@@ -1,0 +1,84 @@
+//! Licence keys: those in pools, and those that orders hold.
+
+use rusqlite::{Row, params};
+
+use super::{Db, Result};
+use crate::domain::entitlement::Entitlement;
+
+pub struct LicenceKey {
+    pub key: String,
+    pub product: String,
+    pub order_seq: Option<i64>,
+    /// It was handed out by a database that has since been replaced, so its order is not known.
+    pub retired: bool,
+}
+
+fn read(row: &Row) -> rusqlite::Result<LicenceKey> {
+    Ok(LicenceKey { key: row.get(0)?, product: row.get(1)?, order_seq: row.get(2)?, retired: row.get(3)? })
+}
+
+pub fn get(db: &Db, key: &str) -> Result<Option<LicenceKey>> {
+    db.one("SELECT key, product, order_seq, retired FROM licence_keys WHERE key = ?", [key], read)
+}
+
+pub fn of_order(db: &Db, order_seq: i64) -> Result<Vec<LicenceKey>> {
+    let sql = "SELECT key, product, order_seq, retired FROM licence_keys WHERE order_seq = ? ORDER BY product, unit";
+    db.all(sql, [order_seq], read)
+}
+
+pub fn of_entitlement(db: &Db, entitlement: &Entitlement) -> Result<Vec<String>> {
+    let sql = "SELECT key FROM licence_keys WHERE order_seq = ? AND product = ? ORDER BY unit";
+    db.values(sql, params![entitlement.order_seq, entitlement.product])
+}
+
+/// False if the key is known already, in any pool or order.
+pub fn add_to_pool(db: &Db, product: &str, key: &str) -> Result<bool> {
+    Ok(db.execute("INSERT INTO licence_keys (key, product) VALUES (?, ?) ON CONFLICT DO NOTHING", [key, product])? == 1)
+}
+
+/// False unless the key is unsold.
+pub fn move_to_pool(db: &Db, product: &str, key: &str) -> Result<bool> {
+    let sql = "UPDATE licence_keys SET product = ? WHERE key = ? AND order_seq IS NULL AND retired = 0";
+    Ok(db.execute(sql, [product, key])? == 1)
+}
+
+pub fn add_to_order(db: &Db, order_seq: i64, product: &str, unit: i64, key: &str) -> Result<()> {
+    let sql = "INSERT INTO licence_keys (key, product, order_seq, unit) VALUES (?, ?, ?, ?)";
+    db.run(sql, params![key, product, order_seq, unit])
+}
+
+/// Gives the pool's oldest key to a unit of an order. False if the pool is empty.
+pub fn take_from_pool(db: &Db, order_seq: i64, product: &str, unit: i64) -> Result<bool> {
+    let sql = "UPDATE licence_keys SET order_seq = ?1, unit = ?3 WHERE seq = (
+                   SELECT seq FROM licence_keys INDEXED BY keys_free
+                   WHERE product = ?2 AND order_seq IS NULL AND retired = 0 ORDER BY seq LIMIT 1)";
+    Ok(db.execute(sql, params![order_seq, product, unit])? == 1)
+}
+
+pub fn count_in_pool(db: &Db, product: &str) -> Result<i64> {
+    let sql = "SELECT count(*) FROM licence_keys INDEXED BY keys_free WHERE product = ? AND order_seq IS NULL AND retired = 0";
+    db.count(sql, [product])
+}
+
+pub fn retire_from_pool(db: &Db, key: &str) -> Result<()> {
+    db.run("UPDATE licence_keys SET retired = 1 WHERE key = ? AND order_seq IS NULL", [key])
+}
+
+pub fn retire_from_order(db: &Db, order_seq: i64, product: &str) -> Result<()> {
+    let sql = "UPDATE licence_keys SET retired = 1, order_seq = NULL, unit = NULL WHERE order_seq = ? AND product = ?";
+    db.run(sql, params![order_seq, product])
+}
+
+pub fn freeze_pools(db: &Db) -> Result<()> {
+    let sql = "INSERT OR IGNORE INTO frozen_pools
+               SELECT DISTINCT product FROM licence_keys WHERE order_seq IS NULL AND retired = 0";
+    db.run(sql, [])
+}
+
+pub fn thaw_pool(db: &Db, product: &str) -> Result<()> {
+    db.run("DELETE FROM frozen_pools WHERE product = ?", [product])
+}
+
+pub fn is_pool_frozen(db: &Db, product: &str) -> Result<bool> {
+    db.exists("SELECT 1 FROM frozen_pools WHERE product = ?", [product])
+}

@@ -1,0 +1,104 @@
+//! Intents, each with why it stands as it does and what the owner can do.
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::lists::{self, Listing, Page, Query};
+use crate::{
+    context::{Result, Tx, find},
+    domain::{
+        intent::{CancelReason, Doubt, Intent, IntentStatus, State, Wait, history, ordering},
+        time::iso,
+    },
+    store,
+};
+
+#[derive(Clone, Serialize, ToSchema)]
+pub struct IntentView {
+    pub id: String,
+    pub effect: String,
+    /// A trigger's name, or `refund.requested`.
+    pub trigger: &'static str,
+    pub state: IntentStatus,
+    pub attempts: i64,
+    /// What it waits for, how it failed, or why it was cancelled.
+    pub category: Option<&'static str>,
+    pub error: Option<String>,
+    pub next_attempt_at: Option<String>,
+    pub next_action: Option<&'static str>,
+    pub idempotency_key: String,
+    pub order: Option<String>,
+    pub payment: Option<String>,
+    pub created_at: String,
+}
+
+impl IntentView {
+    /// With no order or payment.
+    pub(super) fn bare(intent: &Intent, idempotency_key: String) -> Self {
+        Self {
+            id: intent.seq.to_string(),
+            effect: intent.lane.clone(),
+            trigger: intent.trigger_name(),
+            state: intent.state.status(),
+            attempts: intent.attempts,
+            category: intent.state.category(),
+            error: explanation(&intent.state).filter(|text| !text.is_empty()).map(str::to_owned),
+            next_attempt_at: intent.state.next_attempt_at().map(iso),
+            next_action: next_action(&intent.state),
+            created_at: iso(intent.created_at),
+            idempotency_key,
+            order: None,
+            payment: None,
+        }
+    }
+}
+
+fn explanation(state: &State) -> Option<&str> {
+    match state {
+        State::Waiting(Wait::Keys) => Some("it waits for licence keys"),
+        State::Waiting(Wait::Address) => Some("the buyer gave no usable email address"),
+        State::Unknown(Doubt::OlderCopy) => {
+            Some("it may have run after the backup that this database was restored from")
+        }
+        State::Cancelled(CancelReason::Owner) => None,
+        State::Cancelled(reason) => Some(history::why_cancelled(*reason)),
+        _ => state.failure().map(|failure| failure.message.as_str()),
+    }
+}
+
+fn next_action(state: &State) -> Option<&'static str> {
+    Some(match state {
+        State::Waiting(Wait::Keys) => "Import keys; it then goes out by itself.",
+        State::Waiting(Wait::Address) => "Resend the order to an address, or cancel this.",
+        State::Waiting(Wait::EarlierIntent) => "It goes out by itself once that one is done, failed or cancelled.",
+        State::Due { .. } => "None: it is tried by itself.",
+        State::Failed(_) => "It did not happen. Fix the cause and retry it, or cancel it.",
+        State::Unknown(_) => "It may have happened. Check at the other end, then mark it done or retry it.",
+        State::Running | State::Done | State::Cancelled(_) => return None,
+    })
+}
+
+pub fn view(tx: &Tx, intent: &Intent) -> Result<IntentView> {
+    let mut view = IntentView::bare(intent, tx.shop.idempotency_key(intent));
+    view.order = store::orders::id_of(tx.db, intent.order_seq)?;
+    view.payment = find::payment_at(tx, intent.payment_seq)?.map(|payment| payment.id);
+    if intent.state == State::Waiting(Wait::EarlierIntent)
+        && let Some(blocker) = ordering::blocker(intent, &store::intents::siblings(tx.db, intent)?)
+    {
+        let (seq, trigger, status) = (blocker.seq, blocker.trigger_name(), blocker.state.status());
+        view.error = Some(format!("it waits for intent {seq}, the {trigger} of the same order, which is {status}"));
+    }
+    Ok(view)
+}
+
+pub fn views(tx: &Tx, intents: &[Intent]) -> Result<Vec<IntentView>> {
+    intents.iter().map(|intent| view(tx, intent)).collect()
+}
+
+pub fn get(tx: &Tx, id: &str) -> Result<IntentView> {
+    view(tx, &find::intent(tx, id)?)
+}
+
+pub fn list(tx: &Tx, query: &Query) -> Result<Page<IntentView>> {
+    lists::page(tx, Listing::Intents, query, store::intents::get, view)
+}

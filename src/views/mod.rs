@@ -1,0 +1,16 @@
+//! What people and programs read. The API, `--json`, the dashboard and effects share these shapes. Nothing here writes.
+
+pub mod attention;
+pub mod buyer;
+pub mod events;
+pub mod intents;
+pub mod ledger;
+pub mod lists;
+pub mod orders;
+pub mod payload;
+pub mod payments;
+pub mod products;
+pub mod sources;
+pub mod stats;
+pub mod takings;
+pub mod timeline;

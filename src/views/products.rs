@@ -1,0 +1,53 @@
+//! Products, with their stock and keys.
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::{
+    context::{Result, Tx},
+    domain::catalogue::{KeySupply, Product},
+    store,
+};
+
+#[derive(Serialize, ToSchema)]
+pub struct ProductView {
+    pub id: String,
+    pub name: String,
+    /// None if it has left the configuration.
+    pub prices: Vec<String>,
+    /// Negative when oversold; null unless tracked.
+    pub stock: Option<i64>,
+    pub keys: Option<KeySupply>,
+    /// Null unless it has a pool.
+    pub keys_left: Option<i64>,
+    pub orders_waiting: i64,
+    pub pool_frozen: bool,
+    pub has_file: bool,
+}
+
+pub fn view(tx: &Tx, product: &Product) -> Result<ProductView> {
+    let has_pool = product.keys == Some(KeySupply::Pool);
+    Ok(ProductView {
+        id: product.id.clone(),
+        name: product.name.clone(),
+        prices: product.prices.iter().map(|price| format!("{} {}", price.amount_text(), price.currency)).collect(),
+        stock: if product.track_stock { Some(store::products::stock(tx.db, &product.id)?) } else { None },
+        keys: product.keys,
+        keys_left: if has_pool { Some(store::keys::count_in_pool(tx.db, &product.id)?) } else { None },
+        orders_waiting: store::entitlements::count_owed_keys(tx.db, &product.id)?,
+        pool_frozen: has_pool && store::keys::is_pool_frozen(tx.db, &product.id)?,
+        has_file: product.download.is_some(),
+    })
+}
+
+/// Those for sale, and discontinued ones whose buyers still wait for keys.
+pub fn list(tx: &Tx) -> Result<Vec<ProductView>> {
+    let mut views = Vec::new();
+    for product in tx.shop.config.catalogue.all() {
+        let view = view(tx, product)?;
+        if !view.prices.is_empty() || view.orders_waiting > 0 {
+            views.push(view);
+        }
+    }
+    Ok(views)
+}
