@@ -83,9 +83,9 @@ impl Store {
         // The marker is read first: another process may be committing, and it writes the marker second.
         let recorded = Marker::read(path)?;
         if recorded.as_ref().is_some_and(|seen| seen.progress > 0) && files::is_missing_or_empty(path) {
-            let mend =
+            let fix =
                 "put it back or run `paidonce restore BACKUP`; to start with nothing, delete the .marker file too";
-            return Err(Error::file(path, format!("it is gone, though its marker shows that it held records; {mend}")));
+            return Err(Error::file(path, format!("it is gone, though its marker shows that it held records; {fix}")));
         }
         let mut connection = connection::open_writer(path)?;
         let is_new = match (migrations::format_of(&connection, path)?, lock) {

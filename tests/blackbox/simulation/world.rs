@@ -227,7 +227,7 @@ impl World {
     fn deliver_a_webhook(&mut self) {
         let which = self.below(self.in_flight.len().max(1));
         let Some((kind, event)) = self.in_flight.get(which) else { return };
-        let signed = self.provider(*kind).sign(event, SECRET);
+        let signed = self.provider(kind).sign(event, SECRET);
         let receipt = receive_in_process(self.app(), self.source_name(kind), signed);
         let id = event["id"]
             .as_str()
@@ -259,7 +259,7 @@ impl World {
             .unwrap_or((Response::status(200), true));
         self.receiver.answer_with([answer]);
         PROVIDERS.iter().for_each(|kind| {
-            self.provider(*kind).trouble().lost_replies = usize::from(!self.is_healed && self.below(2) == 0)
+            self.provider(kind).trouble().lost_replies = usize::from(!self.is_healed && self.below(2) == 0)
         });
         let calls_before = self.receiver.count();
 
@@ -329,7 +329,7 @@ impl World {
     pub fn heal(&mut self) {
         self.is_healed = true;
         self.note("healed".to_owned());
-        PROVIDERS.iter().for_each(|kind| self.provider(*kind).trouble().outage = None);
+        PROVIDERS.iter().for_each(|kind| self.provider(kind).trouble().outage = None);
         while !self.in_flight.is_empty() {
             self.deliver_a_webhook();
         }
@@ -354,7 +354,7 @@ impl World {
                 .collect();
             unclaimed.iter().for_each(|id| _ = records.pay_out(id));
             drop(records);
-            PROVIDERS.iter().for_each(|kind| self.poll(*kind, PollScope::Routine));
+            PROVIDERS.iter().for_each(|kind| self.poll(kind, PollScope::Routine));
             self.owner().settle_intents();
             self.work();
         }
