@@ -16,12 +16,19 @@ pub struct Clock {
 
 impl Clock {
     pub fn stopped_at(now: Millis) -> Self {
-        Self { is_stopped: true, offset: Arc::new(now.into()) }
+        Self {
+            is_stopped: true,
+            offset: Arc::new(now.into()),
+        }
     }
 
     pub fn now(&self) -> Millis {
         let offset = self.offset.load(Ordering::SeqCst);
-        if self.is_stopped { offset } else { offset + jiff::Timestamp::now().as_millisecond() }
+        if self.is_stopped {
+            offset
+        } else {
+            offset + jiff::Timestamp::now().as_millisecond()
+        }
     }
 
     pub fn is_stopped(&self) -> bool {

@@ -56,11 +56,24 @@ pub struct Settings {
 fn main() -> Result<()> {
     let mut settings = Settings::parse();
     let mut again = Command::new("unshare");
-    again.args(["--map-root-user", "--net", "sh", "-c", "ip link set lo up && exec \"$@\"", "sh"]);
-    again.arg(std::env::current_exe()?).args(std::env::args_os().skip(1)).arg("--isolated");
+    again.args([
+        "--map-root-user",
+        "--net",
+        "sh",
+        "-c",
+        "ip link set lo up && exec \"$@\"",
+        "sh",
+    ]);
+    again
+        .arg(std::env::current_exe()?)
+        .args(std::env::args_os().skip(1))
+        .arg("--isolated");
     if settings.binary.is_none() {
         ensure!(
-            Command::new(env!("CARGO")).args(["build", "--release", "--bin", "paidonce"]).status()?.success(),
+            Command::new(env!("CARGO"))
+                .args(["build", "--release", "--bin", "paidonce"])
+                .status()?
+                .success(),
             "the build failed"
         );
         let binary = std::env::current_exe()?.with_file_name("../../release/paidonce");
@@ -82,7 +95,11 @@ fn main() -> Result<()> {
         (Part::Imports, parts::imports),
         (Part::Million, parts::million),
     ];
-    let is_wanted =
-        |part: &Part| settings.parts.contains(part) || (settings.parts.is_empty() && *part != Part::Million);
-    parts.iter().filter(|(part, _)| is_wanted(part)).try_for_each(|(_, run)| run(&settings))
+    let is_wanted = |part: &Part| {
+        settings.parts.contains(part) || (settings.parts.is_empty() && *part != Part::Million)
+    };
+    parts
+        .iter()
+        .filter(|(part, _)| is_wanted(part))
+        .try_for_each(|(_, run)| run(&settings))
 }

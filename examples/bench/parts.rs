@@ -28,7 +28,10 @@ const P99: &str = "p99 ms";
 type Figures = Vec<(&'static str, f64)>;
 
 /// Figures by run and measure, printed as medians when dropped.
-struct Report(&'static str, IndexMap<&'static str, IndexMap<&'static str, Vec<f64>>>);
+struct Report(
+    &'static str,
+    IndexMap<&'static str, IndexMap<&'static str, Vec<f64>>>,
+);
 
 fn median(mut values: Vec<f64>) -> f64 {
     values.sort_by(f64::total_cmp);
@@ -45,15 +48,22 @@ impl Report {
     }
 
     fn add(&mut self, run: &'static str, figures: Figures) {
-        figures
-            .into_iter()
-            .for_each(|(measure, value)| self.1.entry(run).or_default().entry(measure).or_default().push(value));
+        figures.into_iter().for_each(|(measure, value)| {
+            self.1
+                .entry(run)
+                .or_default()
+                .entry(measure)
+                .or_default()
+                .push(value)
+        });
     }
 
     fn compare(&mut self, name: &'static str, run: &str, with: &str, measures: &[&'static str]) {
-        let figure = |run: &str, measure: &str| Some(median(self.1.get(run)?.get(measure)?.clone()));
-        let ratios =
-            measures.iter().filter_map(|measure| Some((*measure, figure(run, measure)? / figure(with, measure)?)));
+        let figure =
+            |run: &str, measure: &str| Some(median(self.1.get(run)?.get(measure)?.clone()));
+        let ratios = measures
+            .iter()
+            .filter_map(|measure| Some((*measure, figure(run, measure)? / figure(with, measure)?)));
         self.add(name, ratios.collect());
     }
 }
@@ -66,28 +76,45 @@ impl Drop for Report {
                 value if value >= 100.0 => format!("{value:.0} {measure}"),
                 value => format!("{value:.2} {measure}"),
             };
-            println!("  {run:42} {}", measures.iter().map(show).collect::<Vec<_>>().join(", "));
+            println!(
+                "  {run:42} {}",
+                measures.iter().map(show).collect::<Vec<_>>().join(", ")
+            );
         }
     }
 }
 
 fn acknowledgements(load: &Load) -> Figures {
     let count = load.latencies.len();
-    vec![(ACKS, count as f64 / load.elapsed.as_secs_f64()), (P99, millis(load.latencies[count * 99 / 100]))]
+    vec![
+        (ACKS, count as f64 / load.elapsed.as_secs_f64()),
+        (P99, millis(load.latencies[count * 99 / 100])),
+    ]
 }
 
 /// Sends the requests, and waits for one effect per order.
-fn drive(server: &Server, orders: &[String], requests: &[Vec<u8>], connections: usize) -> Result<Figures> {
+fn drive(
+    server: &Server,
+    orders: &[String],
+    requests: &[Vec<u8>],
+    connections: usize,
+) -> Result<Figures> {
     let written_before = server.proc_field("io", "wchar:")?;
     let load = send(&server.address, requests, connections)?;
     let last_effect = server.receiver.expect(orders)?;
     let mut figures = acknowledgements(&load);
-    figures.push((EFFECTS, orders.len() as f64 / (last_effect - load.started).as_secs_f64()));
+    figures.push((
+        EFFECTS,
+        orders.len() as f64 / (last_effect - load.started).as_secs_f64(),
+    ));
     figures.push((
         "kB written/event",
         (server.proc_field("io", "wchar:")? - written_before) / 1000.0 / orders.len() as f64,
     ));
-    figures.push(("MiB at peak", server.proc_field("status", "VmHWM:")? / 1024.0));
+    figures.push((
+        "MiB at peak",
+        server.proc_field("status", "VmHWM:")? / 1024.0,
+    ));
     Ok(figures)
 }
 
@@ -95,34 +122,63 @@ fn drive(server: &Server, orders: &[String], requests: &[Vec<u8>], connections: 
 fn sell(server: &Server, count: usize, size: usize, connections: usize) -> Result<Figures> {
     let orders = orders(count);
     server.register(&orders, "")?;
-    drive(server, &orders, &stripe_requests(&orders, size), connections)
+    drive(
+        server,
+        &orders,
+        &stripe_requests(&orders, size),
+        connections,
+    )
 }
 
-fn fresh_run(settings: &Settings, idempotent: bool, count: usize, size: usize, connections: usize) -> Result<Figures> {
+fn fresh_run(
+    settings: &Settings,
+    idempotent: bool,
+    count: usize,
+    size: usize,
+    connections: usize,
+) -> Result<Figures> {
     let server = Server::paidonce(settings, idempotent, "")?;
     let figures = sell(&server, count, size, connections)?;
     server.check_counts(count, count).map(|()| figures)
 }
 
 pub fn rates(settings: &Settings) -> Result<()> {
-    let mut report = Report::new("Stripe events of 1.9 kB, each paying an order and causing one HTTP effect");
+    let mut report =
+        Report::new("Stripe events of 1.9 kB, each paying an order and causing one HTTP effect");
     let qhook = |count, connections| {
         let orders = orders(count);
         if settings.alone {
             Ok(Vec::new())
         } else {
-            drive(&Server::qhook(settings)?, &orders, &stripe_requests(&orders, USUAL_BODY), connections)
+            drive(
+                &Server::qhook(settings)?,
+                &orders,
+                &stripe_requests(&orders, USUAL_BODY),
+                connections,
+            )
         }
     };
     for _ in 0..settings.rounds {
-        report.add("paidonce, 64 connections", fresh_run(settings, true, settings.events, USUAL_BODY, CONNECTIONS)?);
+        report.add(
+            "paidonce, 64 connections",
+            fresh_run(settings, true, settings.events, USUAL_BODY, CONNECTIONS)?,
+        );
         report.add("qhook, 64 connections", qhook(QHOOK_EVENTS, CONNECTIONS)?);
         report.add(
             "paidonce, idempotent = false",
-            fresh_run(settings, false, settings.events / 2, USUAL_BODY, CONNECTIONS)?,
+            fresh_run(
+                settings,
+                false,
+                settings.events / 2,
+                USUAL_BODY,
+                CONNECTIONS,
+            )?,
         );
         report.add("qhook, 1 connection", qhook(QHOOK_EVENTS / 2, 1)?);
-        report.add("paidonce, 1 connection", fresh_run(settings, true, settings.events / 10, USUAL_BODY, 1)?);
+        report.add(
+            "paidonce, 1 connection",
+            fresh_run(settings, true, settings.events / 10, USUAL_BODY, 1)?,
+        );
     }
     report.compare(
         "times qhook's, 64 connections",
@@ -136,8 +192,18 @@ pub fn rates(settings: &Settings) -> Result<()> {
         "qhook, 64 connections",
         &[EFFECTS],
     );
-    report.compare("times qhook's, 1 connection", "paidonce, 1 connection", "qhook, 1 connection", &[ACKS]);
-    report.compare("64 connections, times 1", "paidonce, 64 connections", "paidonce, 1 connection", &[ACKS]);
+    report.compare(
+        "times qhook's, 1 connection",
+        "paidonce, 1 connection",
+        "qhook, 1 connection",
+        &[ACKS],
+    );
+    report.compare(
+        "64 connections, times 1",
+        "paidonce, 64 connections",
+        "paidonce, 1 connection",
+        &[ACKS],
+    );
     Ok(())
 }
 
@@ -148,11 +214,18 @@ pub fn idle(settings: &Settings) -> Result<()> {
         let wake_ups = || server.proc_field("task/*/status", "voluntary_ctxt_switches:");
         let before = wake_ups()?;
         std::thread::sleep(Duration::from_secs(5));
-        let size = settings.binary.as_ref().map_or(Ok(0), |binary| binary.metadata().map(|file| file.len()))?;
+        let size = settings
+            .binary
+            .as_ref()
+            .map_or(Ok(0), |binary| binary.metadata().map(|file| file.len()))?;
         let memory = server.proc_field("status", "VmRSS:")? / 1024.0;
         report.add(
             "idle",
-            vec![("MiB", memory), ("wake-ups/s", (wake_ups()? - before) / 5.0), ("MB binary", size as f64 / 1e6)],
+            vec![
+                ("MiB", memory),
+                ("wake-ups/s", (wake_ups()? - before) / 5.0),
+                ("MB binary", size as f64 / 1e6),
+            ],
         );
     }
 
@@ -162,7 +235,10 @@ pub fn idle(settings: &Settings) -> Result<()> {
     for order in orders.chunks(1) {
         std::thread::sleep(Duration::from_millis(20));
         let load = send(&server.address, &stripe_requests(order, USUAL_BODY), 1)?;
-        report.add("webhook to effect", vec![("ms", millis(server.receiver.expect(order)? - load.started))]);
+        report.add(
+            "webhook to effect",
+            vec![("ms", millis(server.receiver.expect(order)? - load.started))],
+        );
     }
     Ok(())
 }
@@ -175,49 +251,92 @@ fn btcpay_run(settings: &Settings, count: usize, connections: usize) -> Result<F
         usual()
     });
     // A poll would fetch invoices by the page, and so hide the cost of lookups.
-    let source = format!("[sources.btcpay]\n{}secret = '{SECRET}'\npoll = 'off'", btcpay.source_lines());
+    let source = format!(
+        "[sources.btcpay]\n{}secret = '{SECRET}'\npoll = 'off'",
+        btcpay.source_lines()
+    );
     let (server, orders) = (Server::paidonce(settings, true, &source)?, orders(count));
     server.register(&orders, "")?;
     let pay = |order: &String| {
         let invoice = btcpay.open(&Sale::of(Money::new(25.into(), "USD")).for_order(order));
-        request("btcpay", &btcpay.sign(&btcpay.step(&invoice, Step::Settle), SECRET))
+        request(
+            "btcpay",
+            &btcpay.sign(&btcpay.step(&invoice, Step::Settle), SECRET),
+        )
     };
-    let figures = drive(&server, &orders, &orders.iter().map(pay).collect::<Vec<_>>(), connections)?;
+    let figures = drive(
+        &server,
+        &orders,
+        &orders.iter().map(pay).collect::<Vec<_>>(),
+        connections,
+    )?;
     server.check_counts(count, count).map(|()| figures)
 }
 
 pub fn btcpay(settings: &Settings) -> Result<()> {
     let mut report = Report::new("BTCPay events, each looked up at an API that answers in 20 ms");
     for _ in 0..settings.rounds {
-        report.add("64 connections", btcpay_run(settings, settings.events / 10, CONNECTIONS)?);
-        report.add("1 connection", btcpay_run(settings, settings.events / 10, 1)?);
+        report.add(
+            "64 connections",
+            btcpay_run(settings, settings.events / 10, CONNECTIONS)?,
+        );
+        report.add(
+            "1 connection",
+            btcpay_run(settings, settings.events / 10, 1)?,
+        );
     }
     Ok(())
 }
 
 fn keyed_run(settings: &Settings) -> Result<Figures> {
-    let product = "[products.app]\nname = 'App'\nprice = '25 USD'\nkeys = 'generate'\ntrack_stock = true";
-    let (server, orders) = (Server::paidonce(settings, true, product)?, orders(settings.events));
+    let product =
+        "[products.app]\nname = 'App'\nprice = '25 USD'\nkeys = 'generate'\ntrack_stock = true";
+    let (server, orders) = (
+        Server::paidonce(settings, true, product)?,
+        orders(settings.events),
+    );
     server.run(&format!("stock set app {}", orders.len()))?;
     server.register(&orders, "app")?;
-    let figures = drive(&server, &orders, &stripe_requests(&orders, USUAL_BODY), CONNECTIONS)?;
-    server.check_counts(orders.len(), orders.len()).map(|()| figures)
+    let figures = drive(
+        &server,
+        &orders,
+        &stripe_requests(&orders, USUAL_BODY),
+        CONNECTIONS,
+    )?;
+    server
+        .check_counts(orders.len(), orders.len())
+        .map(|()| figures)
 }
 
 pub fn shapes(settings: &Settings) -> Result<()> {
     let mut report = Report::new("Other traffic");
     for _ in 0..settings.rounds {
-        report.add("256 connections", fresh_run(settings, true, settings.events, USUAL_BODY, 256)?);
-        report.add("100 kB bodies", fresh_run(settings, true, settings.events / 10, 100_000, CONNECTIONS)?);
+        report.add(
+            "256 connections",
+            fresh_run(settings, true, settings.events, USUAL_BODY, 256)?,
+        );
+        report.add(
+            "100 kB bodies",
+            fresh_run(settings, true, settings.events / 10, 100_000, CONNECTIONS)?,
+        );
         report.add("a key and stock for each order", keyed_run(settings)?);
-        let (server, orders) = (Server::paidonce(settings, true, "")?, orders(settings.events));
+        let (server, orders) = (
+            Server::paidonce(settings, true, "")?,
+            orders(settings.events),
+        );
         let mut requests = stripe_requests(&orders, USUAL_BODY);
         server.register(&orders, "")?;
         drive(&server, &orders, &requests, CONNECTIONS)?;
         fastrand::shuffle(&mut requests);
-        report.add("all duplicates", acknowledgements(&send(&server.address, &requests, CONNECTIONS)?));
+        report.add(
+            "all duplicates",
+            acknowledgements(&send(&server.address, &requests, CONNECTIONS)?),
+        );
         let some = &requests[..settings.events / 10];
-        report.add("all duplicates, 1 connection", acknowledgements(&send(&server.address, some, 1)?));
+        report.add(
+            "all duplicates, 1 connection",
+            acknowledgements(&send(&server.address, some, 1)?),
+        );
         server.check_counts(orders.len(), orders.len())?;
     }
     Ok(())
@@ -229,20 +348,39 @@ pub fn dead_receiver(settings: &Settings) -> Result<()> {
     let more = "[products.x]\nname = 'X'\nprice = '25 USD'
                 [effects.dead]\non = 'order.paid'\ntype = 'http'\nurl = 'http://127.0.0.1:1'\nproducts = 'x'";
     for _ in 0..settings.rounds {
-        for (run, product) in [("none waiting", ""), ("each waiting on a dead receiver", "x")] {
+        for (run, product) in [
+            ("none waiting", ""),
+            ("each waiting on a dead receiver", "x"),
+        ] {
             let (server, orders) = (Server::paidonce(settings, true, more)?, orders(WAITING));
             server.register(&orders, product)?;
-            drive(&server, &orders, &stripe_requests(&orders, USUAL_BODY), CONNECTIONS)?;
-            report.add(run, sell(&server, settings.events, USUAL_BODY, CONNECTIONS)?);
+            drive(
+                &server,
+                &orders,
+                &stripe_requests(&orders, USUAL_BODY),
+                CONNECTIONS,
+            )?;
+            report.add(
+                run,
+                sell(&server, settings.events, USUAL_BODY, CONNECTIONS)?,
+            );
             server.check_counts(WAITING + settings.events, WAITING + settings.events)?;
         }
     }
-    report.compare("waiting, times none", "each waiting on a dead receiver", "none waiting", &[ACKS, EFFECTS]);
+    report.compare(
+        "waiting, times none",
+        "each waiting on a dead receiver",
+        "none waiting",
+        &[ACKS, EFFECTS],
+    );
     Ok(())
 }
 
 /// Times `work` while one provider keeps sending, and fails if any webhook is refused.
-fn beside_webhooks(server: &Server, work: impl FnOnce() -> Result<Duration> + Send) -> Result<Figures> {
+fn beside_webhooks(
+    server: &Server,
+    work: impl FnOnce() -> Result<Duration> + Send,
+) -> Result<Figures> {
     let orders = orders(20_000);
     server.register(&orders, "")?;
     std::thread::scope(|scope| {
@@ -253,23 +391,38 @@ fn beside_webhooks(server: &Server, work: impl FnOnce() -> Result<Duration> + Se
             sent += batch.len();
         }
         server.receiver.expect(&orders[..sent])?;
-        let took = work.join().map_err(|_| anyhow::anyhow!("the command's thread panicked"))??;
-        Ok(vec![("s", took.as_secs_f64()), ("ms for the slowest webhook meanwhile", millis(longest))])
+        let took = work
+            .join()
+            .map_err(|_| anyhow::anyhow!("the command's thread panicked"))??;
+        Ok(vec![
+            ("s", took.as_secs_f64()),
+            ("ms for the slowest webhook meanwhile", millis(longest)),
+        ])
     })
 }
 
 const POOL: &str = "[products.app]\nname = 'App'\nprice = '25 USD'\nkeys = 'pool'";
 
 fn time_imports(server: &Server, report: &mut Report) -> Result<()> {
-    report.add("import 100,000 orders", beside_webhooks(server, || server.register(&orders(100_000), "app"))?);
-    std::fs::write(server.dir.path().join("keys.txt"), orders(100_000).join("-1\n"))?;
-    report.add("import 100,000 keys", beside_webhooks(server, || server.run("keys import app keys.txt"))?);
+    report.add(
+        "import 100,000 orders",
+        beside_webhooks(server, || server.register(&orders(100_000), "app"))?,
+    );
+    std::fs::write(
+        server.dir.path().join("keys.txt"),
+        orders(100_000).join("-1\n"),
+    )?;
+    report.add(
+        "import 100,000 keys",
+        beside_webhooks(server, || server.run("keys import app keys.txt"))?,
+    );
     Ok(())
 }
 
 pub fn imports(settings: &Settings) -> Result<()> {
     let mut report = Report::new("Imports");
-    (0..settings.rounds).try_for_each(|_| time_imports(&Server::paidonce(settings, true, POOL)?, &mut report))
+    (0..settings.rounds)
+        .try_for_each(|_| time_imports(&Server::paidonce(settings, true, POOL)?, &mut report))
 }
 
 pub fn million(settings: &Settings) -> Result<()> {
@@ -277,38 +430,90 @@ pub fn million(settings: &Settings) -> Result<()> {
     let mut server = Server::paidonce(settings, true, POOL)?;
     (0..20).try_for_each(|_| sell(&server, 50_000, USUAL_BODY, CONNECTIONS).map(drop))?;
     server.check_counts(1_000_000, 1_000_000)?;
-    report.add("database", vec![("GB", server.dir.path().join("paidonce.db").metadata()?.len() as f64 / 1e9)]);
+    report.add(
+        "database",
+        vec![(
+            "GB",
+            server.dir.path().join("paidonce.db").metadata()?.len() as f64 / 1e9,
+        )],
+    );
     for _ in 0..settings.rounds {
-        report.add("empty", fresh_run(settings, true, settings.events, USUAL_BODY, CONNECTIONS)?);
-        report.add("full", sell(&server, settings.events, USUAL_BODY, CONNECTIONS)?);
+        report.add(
+            "empty",
+            fresh_run(settings, true, settings.events, USUAL_BODY, CONNECTIONS)?,
+        );
+        report.add(
+            "full",
+            sell(&server, settings.events, USUAL_BODY, CONNECTIONS)?,
+        );
     }
     report.compare("full, times empty", "full", "empty", &[ACKS, EFFECTS]);
-    report.add("export the ledger", beside_webhooks(&server, || server.run("ledger export --output ledger.csv"))?);
+    report.add(
+        "export the ledger",
+        beside_webhooks(&server, || server.run("ledger export --output ledger.csv"))?,
+    );
     time_imports(&server, &mut report)?;
     server.kill();
-    report.add("start after a kill", vec![("ms", millis(server.start("serve")?))]);
+    report.add(
+        "start after a kill",
+        vec![("ms", millis(server.start("serve")?))],
+    );
 
-    let paid: serde_json::Value = serde_json::from_str(&server.get("/api/orders?state=paid&cursor=500000")?)?;
+    let paid: serde_json::Value =
+        serde_json::from_str(&server.get("/api/orders?state=paid&cursor=500000")?)?;
     let order = paid["items"][0]["id"].as_str().unwrap_or_default();
     let queries = ["", "?q=o", "?q=pi_", &format!("?q={order}"), "?cursor=1000"].map(str::to_owned);
     let lists = |prefix: &'static str| {
         let mut paths = Vec::new();
-        for list in [Listing::Orders, Listing::Payments, Listing::Events, Listing::Intents, Listing::Ledger] {
-            let states = states_of(list).into_iter().map(|state| format!("?state={state}"));
+        for list in [
+            Listing::Orders,
+            Listing::Payments,
+            Listing::Events,
+            Listing::Intents,
+            Listing::Ledger,
+        ] {
+            let states = states_of(list)
+                .into_iter()
+                .map(|state| format!("?state={state}"));
             for query in queries.iter().cloned().chain(states) {
                 paths.push(format!("{prefix}/{}{query}", list.into_str()));
             }
         }
         paths
     };
-    let own = |texts: &[&str]| texts.iter().map(|text| text.replace("ORDER", order)).collect::<Vec<_>>();
+    let own = |texts: &[&str]| {
+        texts
+            .iter()
+            .map(|text| text.replace("ORDER", order))
+            .collect::<Vec<_>>()
+    };
     let groups = [
-        ("slowest page", [lists(""), own(&["/", "/orders/ORDER", "/products", "/sources/stripe"])].concat()),
+        (
+            "slowest page",
+            [
+                lists(""),
+                own(&["/", "/orders/ORDER", "/products", "/sources/stripe"]),
+            ]
+            .concat(),
+        ),
         (
             "slowest search",
-            own(&["/search?q=ORDER", "/search?q=o", "/search?q=evt_", "/search?q=pi_a", "/search?q=nothing"]),
+            own(&[
+                "/search?q=ORDER",
+                "/search?q=o",
+                "/search?q=evt_",
+                "/search?q=pi_a",
+                "/search?q=nothing",
+            ]),
         ),
-        ("slowest API call", [lists("/api"), own(&["/api/stats", "/api/products", "/metrics"])].concat()),
+        (
+            "slowest API call",
+            [
+                lists("/api"),
+                own(&["/api/stats", "/api/products", "/metrics"]),
+            ]
+            .concat(),
+        ),
         (
             "slowest command",
             own(&[
@@ -324,10 +529,19 @@ pub fn million(settings: &Settings) -> Result<()> {
     for (group, calls) in groups {
         let time = |call: &String| {
             let started = Instant::now();
-            if call.starts_with('/') { server.get(call).map(|_| started.elapsed()) } else { server.run(call) }
-                .map(millis)
+            if call.starts_with('/') {
+                server.get(call).map(|_| started.elapsed())
+            } else {
+                server.run(call)
+            }
+            .map(millis)
         };
-        let medians = calls.iter().map(|call| Ok((median((0..5).map(|_| time(call)).collect::<Result<_>>()?), call)));
+        let medians = calls.iter().map(|call| {
+            Ok((
+                median((0..5).map(|_| time(call)).collect::<Result<_>>()?),
+                call,
+            ))
+        });
         let (slowest, call) = medians
             .collect::<Result<Vec<_>>>()?
             .into_iter()

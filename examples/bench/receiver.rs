@@ -33,7 +33,10 @@ impl Receiver {
     pub fn start() -> Result<Self> {
         let runtime = runtime()?;
         let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0"))?;
-        let receiver = Self { url: format!("http://{}/fulfil", listener.local_addr()?), heard: Arc::default() };
+        let receiver = Self {
+            url: format!("http://{}/fulfil", listener.local_addr()?),
+            heard: Arc::default(),
+        };
         let own = receiver.clone();
         std::thread::spawn(move || {
             runtime.block_on(async {
@@ -49,8 +52,14 @@ impl Receiver {
         let mut request = Vec::with_capacity(8192);
         while let Some(body_at) = read_message(&mut stream, &mut request).await? {
             let body = str::from_utf8(&request[body_at..])?;
-            self.note(body.find(ORDER_PREFIX).and_then(|at| body.get(at..at + ORDER_ID_LENGTH)).unwrap_or_default());
-            stream.write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 0\r\n\r\n").await?;
+            self.note(
+                body.find(ORDER_PREFIX)
+                    .and_then(|at| body.get(at..at + ORDER_ID_LENGTH))
+                    .unwrap_or_default(),
+            );
+            stream
+                .write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 0\r\n\r\n")
+                .await?;
         }
         Ok(())
     }
@@ -68,10 +77,21 @@ impl Receiver {
     pub fn expect(&self, orders: &[String]) -> Result<Instant> {
         let mut heard = self.heard.0.lock();
         heard.awaited = orders.len();
-        self.heard.1.wait_while_for(&mut heard, |heard| heard.calls < orders.len(), Duration::from_secs(600));
+        self.heard.1.wait_while_for(
+            &mut heard,
+            |heard| heard.calls < orders.len(),
+            Duration::from_secs(600),
+        );
         let heard = std::mem::take(&mut *heard);
-        let is_exact = heard.calls == orders.len() && orders.iter().all(|order| heard.orders.contains(order));
-        ensure!(is_exact, "{} calls about {} of {} orders", heard.calls, heard.orders.len(), orders.len());
+        let is_exact =
+            heard.calls == orders.len() && orders.iter().all(|order| heard.orders.contains(order));
+        ensure!(
+            is_exact,
+            "{} calls about {} of {} orders",
+            heard.calls,
+            heard.orders.len(),
+            orders.len()
+        );
         Ok(heard.last_at.unwrap_or_else(Instant::now))
     }
 }

@@ -32,7 +32,14 @@ fn free_address() -> Result<String> {
 fn build_slow_sync(dir: &Path, delay_ms: u32) -> Result<PathBuf> {
     std::fs::write(dir.join("slow_sync.c"), include_str!("slow_sync.c"))?;
     let arguments = format!("-shared -fPIC -DDELAY_MS={delay_ms} slow_sync.c -o slow_sync.so");
-    ensure!(Command::new("cc").current_dir(dir).args(arguments.split(' ')).status()?.success(), "cc failed");
+    ensure!(
+        Command::new("cc")
+            .current_dir(dir)
+            .args(arguments.split(' '))
+            .status()?
+            .success(),
+        "cc failed"
+    );
     Ok(dir.join("slow_sync.so"))
 }
 
@@ -45,7 +52,10 @@ impl Server {
             admin: free_address()?,
             receiver: Receiver::start()?,
             program,
-            preload: settings.slow_sync.map(|delay| build_slow_sync(dir.path(), delay)).transpose()?,
+            preload: settings
+                .slow_sync
+                .map(|delay| build_slow_sync(dir.path(), delay))
+                .transpose()?,
             child: None,
             dir,
         })
@@ -53,7 +63,10 @@ impl Server {
 
     /// Default settings, a Stripe source and one HTTP effect, then whatever `more` adds.
     pub fn paidonce(settings: &Settings, idempotent: bool, more: &str) -> Result<Self> {
-        let mut server = Self::new(std::path::absolute(settings.binary.as_ref().context("no binary")?)?, settings)?;
+        let mut server = Self::new(
+            std::path::absolute(settings.binary.as_ref().context("no binary")?)?,
+            settings,
+        )?;
         let config = format!(
             "listen = '{}'\nadmin_listen = '{}'\nadmin_token = '{TOKEN}'
              [sources.stripe]\nprovider = 'stripe'\nsecret = '{SECRET}'\nurl = 'http://127.0.0.1:1'
@@ -75,7 +88,8 @@ impl Server {
             server.receiver.url
         );
         std::fs::write(server.dir.path().join("qhook.yaml"), config)?;
-        rusqlite::Connection::open(server.dir.path().join("qhook.db"))?.execute_batch("PRAGMA journal_mode = WAL")?;
+        rusqlite::Connection::open(server.dir.path().join("qhook.db"))?
+            .execute_batch("PRAGMA journal_mode = WAL")?;
         server.start("start")?;
         Ok(server)
     }
@@ -91,10 +105,19 @@ impl Server {
     pub fn start(&mut self, command: &str) -> Result<Duration> {
         let (log, started) = (self.dir.path().join("log"), Instant::now());
         let file = File::create(&log)?;
-        let child = self.command().arg(command).stdout(file.try_clone()?).stderr(file).spawn()?;
+        let child = self
+            .command()
+            .arg(command)
+            .stdout(file.try_clone()?)
+            .stderr(file)
+            .spawn()?;
         let child = self.child.insert(child);
         while TcpStream::connect(&self.address).is_err() {
-            ensure!(child.try_wait()?.is_none(), "the server did not start: {}", std::fs::read_to_string(log)?);
+            ensure!(
+                child.try_wait()?.is_none(),
+                "the server did not start: {}",
+                std::fs::read_to_string(log)?
+            );
             std::thread::sleep(Duration::from_millis(1));
         }
         ureq::get(format!("http://{}/healthz", self.address))
@@ -107,19 +130,27 @@ impl Server {
     }
 
     pub fn kill(&mut self) {
-        self.child.take().map(|mut child| child.kill().and_then(|()| child.wait()));
+        self.child
+            .take()
+            .map(|mut child| child.kill().and_then(|()| child.wait()));
     }
 
     /// Runs a command, and returns how long it took.
     pub fn run(&self, arguments: &str) -> Result<Duration> {
         let started = Instant::now();
         let output = self.command().args(arguments.split(' ')).output()?;
-        ensure!(output.status.success(), "{arguments}: {}", String::from_utf8_lossy(&output.stderr));
+        ensure!(
+            output.status.success(),
+            "{arguments}: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
         Ok(started.elapsed())
     }
 
     pub fn register(&self, orders: &[String], product: &str) -> Result<Duration> {
-        let rows = orders.iter().map(|id| format!("{id},25.00,USD,{product}\n"));
+        let rows = orders
+            .iter()
+            .map(|id| format!("{id},25.00,USD,{product}\n"));
         std::fs::write(
             self.dir.path().join("orders.csv"),
             "id,amount,currency,product\n".to_owned() + &rows.collect::<String>(),
@@ -128,9 +159,16 @@ impl Server {
     }
 
     pub fn get(&self, path: &str) -> Result<String> {
-        let request =
-            ureq::get(format!("http://{}{path}", self.admin)).header("authorization", format!("Bearer {TOKEN}"));
-        Ok(request.config().proxy(None).build().call().context(path.to_owned())?.body_mut().read_to_string()?)
+        let request = ureq::get(format!("http://{}{path}", self.admin))
+            .header("authorization", format!("Bearer {TOKEN}"));
+        Ok(request
+            .config()
+            .proxy(None)
+            .build()
+            .call()
+            .context(path.to_owned())?
+            .body_mut()
+            .read_to_string()?)
     }
 
     /// Waits until the database agrees that so many orders were paid, each by one event, and so many effects done.
@@ -138,25 +176,45 @@ impl Server {
         let asked = Instant::now();
         loop {
             let stats: serde_json::Value = serde_json::from_str(&self.get("/api/stats")?)?;
-            if stats["orders"]["paid"] == paid && stats["events"] == paid && stats["intents"]["done"] == done {
+            if stats["orders"]["paid"] == paid
+                && stats["events"] == paid
+                && stats["intents"]["done"] == done
+            {
                 return Ok(());
             }
-            ensure!(asked.elapsed().as_secs() < 20, "expected {paid} orders and {done} effects, not {stats}");
+            ensure!(
+                asked.elapsed().as_secs() < 20,
+                "expected {paid} orders and {done} effects, not {stats}"
+            );
             std::thread::sleep(Duration::from_millis(5));
         }
     }
 
     /// The sum of a field over one of the process's files in /proc or, for `task/*`, over all its threads.
     pub fn proc_field(&self, file: &str, field: &str) -> Result<f64> {
-        let root = PathBuf::from(format!("/proc/{}", self.child.as_ref().context("it is not running")?.id()));
+        let root = PathBuf::from(format!(
+            "/proc/{}",
+            self.child.as_ref().context("it is not running")?.id()
+        ));
         let paths = match file.strip_prefix("task/*/") {
-            Some(file) => root.join("task").read_dir()?.flatten().map(|task| task.path().join(file)).collect(),
+            Some(file) => root
+                .join("task")
+                .read_dir()?
+                .flatten()
+                .map(|task| task.path().join(file))
+                .collect(),
             None => vec![root.join(file)],
         };
         let texts: String = paths.iter().flat_map(std::fs::read_to_string).collect();
         Ok(texts
             .lines()
-            .filter_map(|line| line.strip_prefix(field)?.split_whitespace().next()?.parse::<f64>().ok())
+            .filter_map(|line| {
+                line.strip_prefix(field)?
+                    .split_whitespace()
+                    .next()?
+                    .parse::<f64>()
+                    .ok()
+            })
             .sum())
     }
 }

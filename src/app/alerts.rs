@@ -42,7 +42,10 @@ fn notice_changes(tx: &Tx) -> Result<Vec<NoticeChange>> {
     let derived = views::attention::derived_notices(tx)?;
     for kind in NoticeKind::VARIANTS.iter().filter(|kind| kind.is_derived()) {
         for StoredNotice { notice, .. } in store::notices::open_of_kind(tx.db, *kind, BATCH)? {
-            if !derived.iter().any(|current| current.kind == notice.kind && current.subject == notice.subject) {
+            if !derived
+                .iter()
+                .any(|current| current.kind == notice.kind && current.subject == notice.subject)
+            {
                 changes.push(NoticeChange::Close(notice));
             }
         }
@@ -53,7 +56,9 @@ fn notice_changes(tx: &Tx) -> Result<Vec<NoticeChange>> {
         }
     }
     // An effect is no longer being retried once its intents have all failed or been cancelled.
-    for StoredNotice { notice, .. } in store::notices::open_of_kind(tx.db, NoticeKind::EffectRetrying, BATCH)? {
+    for StoredNotice { notice, .. } in
+        store::notices::open_of_kind(tx.db, NoticeKind::EffectRetrying, BATCH)?
+    {
         if !store::intents::has_any_under_way(tx.db, &notice.subject)? {
             changes.push(NoticeChange::Close(notice));
         }
@@ -87,12 +92,27 @@ fn raise_batch(tx: &Tx) -> Result<()> {
 }
 
 fn alert_of_payment(tx: &Tx, payment: &Payment) -> Result<()> {
-    store::payments::save(tx.db, &mut Payment { alert_at: None, ..payment.clone() }, Some(payment))?;
+    store::payments::save(
+        tx.db,
+        &mut Payment {
+            alert_at: None,
+            ..payment.clone()
+        },
+        Some(payment),
+    )?;
     // The time tells this hold from an earlier one for the same reason.
     let reason = payment.review.map_or("", |review| review.into_str());
-    let name = format!("{}#{reason}#{}", payment.id, payment.alert_at.unwrap_or_default());
+    let name = format!(
+        "{}#{reason}#{}",
+        payment.id,
+        payment.alert_at.unwrap_or_default()
+    );
     let order = find::order_at(tx, payment.order_seq)?;
-    queue::enqueue(tx, &Occurrence::new(Trigger::PaymentNeedsReview, &name), About::payment(payment, order.as_ref()))?;
+    queue::enqueue(
+        tx,
+        &Occurrence::new(Trigger::PaymentNeedsReview, &name),
+        About::payment(payment, order.as_ref()),
+    )?;
     Ok(())
 }
 
@@ -100,9 +120,18 @@ fn alert_of_notice(tx: &Tx, stored: &StoredNotice) -> Result<()> {
     store::notices::mark_alerted(tx.db, stored.seq)?;
     let notice = &stored.notice;
     let name = format!("{}:{}#{}", notice.kind, notice.subject, stored.opened_at);
-    let occurrence =
-        Occurrence::new(Trigger::Attention, &name).with(Details { notice: Some(stored.seq), ..Details::default() });
+    let occurrence = Occurrence::new(Trigger::Attention, &name).with(Details {
+        notice: Some(stored.seq),
+        ..Details::default()
+    });
     let order = find::order_at(tx, notice.order_seq)?;
-    queue::enqueue(tx, &occurrence, About { order: order.as_ref(), ..About::default() })?;
+    queue::enqueue(
+        tx,
+        &occurrence,
+        About {
+            order: order.as_ref(),
+            ..About::default()
+        },
+    )?;
     Ok(())
 }

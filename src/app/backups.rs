@@ -30,19 +30,25 @@ pub fn restore(config: Config, backup: &Path) -> Result<Option<PathBuf>> {
     let options = Options::default();
     let lock = ServerLock::take(&config.database)?;
     store::verify_backup(backup)?;
-    let kept = store::replace_database(&lock, &config.database, backup, &stamp(options.clock.now()))?;
+    let kept =
+        store::replace_database(&lock, &config.database, backup, &stamp(options.clock.now()))?;
     startup::open(config, options, Some(&lock))?;
     Ok(kept)
 }
 
 /// Makes the scheduled backup if one is due. A failure goes to the owner.
 pub fn back_up_if_due(app: &App) -> Result<()> {
-    let Some(plan) = &app.config().backup else { return Ok(()) };
+    let Some(plan) = &app.config().backup else {
+        return Ok(());
+    };
     match rotate(app, plan) {
         Ok(false) => Ok(()),
         Ok(true) => app.write(|tx| notices::close(tx, NoticeKind::BackupFailing, "")),
         Err(error) => {
-            let message = format!("The scheduled backup to {} fails: {error}", plan.dir.display());
+            let message = format!(
+                "The scheduled backup to {} fails: {error}",
+                plan.dir.display()
+            );
             app.write(|tx| notices::open(tx, &Notice::new(NoticeKind::BackupFailing, "", message)))
         }
     }
@@ -50,8 +56,16 @@ pub fn back_up_if_due(app: &App) -> Result<()> {
 
 /// True if it made a backup.
 fn rotate(app: &App, plan: &BackupPlan) -> Result<bool> {
-    std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&plan.dir)?;
-    let stem = app.config().database.file_stem().unwrap_or_default().to_string_lossy();
+    std::fs::DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(&plan.dir)?;
+    let stem = app
+        .config()
+        .database
+        .file_stem()
+        .unwrap_or_default()
+        .to_string_lossy();
     let name_at = |at: Millis| format!("{stem}-{}.db", stamp(at));
     let newest = name_at(app.now());
 
@@ -65,7 +79,10 @@ fn rotate(app: &App, plan: &BackupPlan) -> Result<bool> {
         }
     }
     ours.sort();
-    if ours.last().is_some_and(|last| *last > name_at(app.now() - plan.every)) {
+    if ours
+        .last()
+        .is_some_and(|last| *last > name_at(app.now() - plan.every))
+    {
         return Ok(false);
     }
     let target = plan.dir.join(newest);

@@ -20,7 +20,10 @@ use crate::{
 pub fn examine(app: &App) -> Result<Vec<(String, Vec<Finding>)>> {
     let mut report = vec![("configuration".to_owned(), examine_config(app.config()))];
     for source in &app.shop.sources {
-        report.push((format!("source {}", source.name()), examine_source(source, app.config())));
+        report.push((
+            format!("source {}", source.name()),
+            examine_source(source, app.config()),
+        ));
     }
     report.push(("database".to_owned(), app.read(examine_database)?));
     Ok(report)
@@ -36,13 +39,30 @@ fn examine_config(config: &Config) -> Vec<Finding> {
     let path = config.file.path.display();
     let mut findings = vec![Finding::ok(format!("{path} is valid"))];
     let mut warn = |finding: &str, fix: &str| findings.push(Finding::warning(finding, fix));
-    let is_heard = |trigger| config.effects.values().any(|effect| effect.on.contains(&trigger));
+    let is_heard = |trigger| {
+        config
+            .effects
+            .values()
+            .any(|effect| effect.on.contains(&trigger))
+    };
 
     if config.sources.is_empty() {
-        warn("there is no source, so no payment can arrive", "add a [sources.NAME] table");
+        warn(
+            "there is no source, so no payment can arrive",
+            "add a [sources.NAME] table",
+        );
     }
-    if !is_heard(Trigger::OrderPaid) && !config.catalogue.for_sale.values().any(|product| product.has_goods()) {
-        warn("nothing happens when an order is paid", "add an effect with on = \"order.paid\"");
+    if !is_heard(Trigger::OrderPaid)
+        && !config
+            .catalogue
+            .for_sale
+            .values()
+            .any(|product| product.has_goods())
+    {
+        warn(
+            "nothing happens when an order is paid",
+            "add an effect with on = \"order.paid\"",
+        );
     }
     if is_heard(Trigger::OrderRevoked) && !is_heard(Trigger::OrderRestored) {
         warn(
@@ -53,7 +73,10 @@ fn examine_config(config: &Config) -> Vec<Finding> {
     let alerts = [
         (Trigger::PaymentNeedsReview, "a held payment"),
         (Trigger::IntentFailed, "a failed intent"),
-        (Trigger::Attention, "a stuck event, an empty pool or an oversale"),
+        (
+            Trigger::Attention,
+            "a stuck event, an empty pool or an oversale",
+        ),
     ];
     for (trigger, news) in alerts {
         if !is_heard(trigger) {
@@ -63,8 +86,12 @@ fn examine_config(config: &Config) -> Vec<Finding> {
             );
         }
     }
-    if std::fs::metadata(&config.file.path).is_ok_and(|file| file.permissions().mode() & 0o004 != 0) {
-        warn("every user of this machine can read the configuration", &format!("chmod 600 {path}"));
+    if std::fs::metadata(&config.file.path).is_ok_and(|file| file.permissions().mode() & 0o004 != 0)
+    {
+        warn(
+            "every user of this machine can read the configuration",
+            &format!("chmod 600 {path}"),
+        );
     }
     if !config.admin_listen.ip().is_loopback() {
         warn(
@@ -78,7 +105,11 @@ fn examine_config(config: &Config) -> Vec<Finding> {
 /// Asks the provider about the source's API key, and compares clocks. It needs no database.
 pub fn examine_key(source: &Source, config: &Config) -> Vec<Finding> {
     let mut findings = Vec::new();
-    if let Some(setup) = source.settings.connect(&source.connection, &config.catalogue).setup() {
+    if let Some(setup) = source
+        .settings
+        .connect(&source.connection, &config.catalogue)
+        .setup()
+    {
         check_key(source, setup, &mut findings);
     }
     findings
@@ -87,20 +118,32 @@ pub fn examine_key(source: &Source, config: &Config) -> Vec<Finding> {
 /// False if the provider could not be asked.
 fn check_key(source: &Source, setup: &dyn Setup, findings: &mut Vec<Finding>) -> bool {
     if source.connection.api_key.is_none() {
-        findings.push(Finding::warning("it has no api_key, so a lost webhook is never caught up", "add one"));
+        findings.push(Finding::warning(
+            "it has no api_key, so a lost webhook is never caught up",
+            "add one",
+        ));
         return false;
     }
     let their_time = match setup.check_key(findings) {
         Ok(their_time) => their_time,
         Err(failure) => {
-            findings.push(Finding::fault(failure.message, "check the source's url, api_key and other settings"));
+            findings.push(Finding::fault(
+                failure.message,
+                "check the source's url, api_key and other settings",
+            ));
             return false;
         }
     };
     match their_time.map(|theirs| (theirs - Clock::default().now()).abs()) {
         Some(skew) if skew > MINUTE => {
-            let finding = format!("this machine's clock and the provider's differ by {}", rough_duration(skew));
-            findings.push(Finding::fault(finding, "turn on time synchronisation: timedatectl set-ntp true"));
+            let finding = format!(
+                "this machine's clock and the provider's differ by {}",
+                rough_duration(skew)
+            );
+            findings.push(Finding::fault(
+                finding,
+                "turn on time synchronisation: timedatectl set-ntp true",
+            ));
         }
         Some(_) => findings.push(Finding::ok("the clock agrees with the provider's")),
         None => {}
@@ -113,7 +156,11 @@ fn examine_source(source: &LiveSource, config: &Config) -> Vec<Finding> {
     if let Some(setup) = source.provider.setup()
         && check_key(&source.config, setup, &mut findings)
     {
-        findings.push(examine_webhook(source, setup, &config.webhook_url(source.name())));
+        findings.push(examine_webhook(
+            source,
+            setup,
+            &config.webhook_url(source.name()),
+        ));
     }
     findings
 }
@@ -122,20 +169,32 @@ fn examine_webhook(source: &LiveSource, setup: &dyn Setup, url: &str) -> Finding
     let connect = format!("run `paidonce connect {}`", source.name());
     if source.secrets.preferred().is_none() {
         return match source.config.poll {
-            Some(gap) => Finding::ok(format!("it works by polling alone, every {}", rough_duration(gap))),
-            None => Finding::fault("it has no secret and is not polled, so it hears of no payment", connect),
+            Some(gap) => Finding::ok(format!(
+                "it works by polling alone, every {}",
+                rough_duration(gap)
+            )),
+            None => Finding::fault(
+                "it has no secret and is not polled, so it hears of no payment",
+                connect,
+            ),
         };
     }
     match setup.find_webhook(url) {
-        Ok(Some(webhook)) if webhook.defects.is_empty() => Finding::ok(format!("the webhook to {url} is in order")),
-        Ok(Some(webhook)) => Finding::fault(format!("the webhook {}", webhook.defects.join(" and ")), connect),
+        Ok(Some(webhook)) if webhook.defects.is_empty() => {
+            Finding::ok(format!("the webhook to {url} is in order"))
+        }
+        Ok(Some(webhook)) => Finding::fault(
+            format!("the webhook {}", webhook.defects.join(" and ")),
+            connect,
+        ),
         Ok(None) => Finding::warning(
             format!("the provider has no webhook to {url}"),
             format!("check public_url, then {connect}"),
         ),
-        Err(failure) => {
-            Finding::warning(format!("the webhook's settings cannot be read. {failure}"), "check them at the provider")
-        }
+        Err(failure) => Finding::warning(
+            format!("the webhook's settings cannot be read. {failure}"),
+            "check them at the provider",
+        ),
     }
 }
 
@@ -146,20 +205,32 @@ pub fn broken_invariants(tx: &Tx) -> Result<Vec<String>> {
 
 fn examine_database(tx: &Tx) -> Result<Vec<Finding>> {
     let fix = "stop the server, keep a copy of the files and restore a backup; please report it";
-    let mut findings: Vec<_> = broken_invariants(tx)?.into_iter().map(|rule| Finding::fault(rule, fix)).collect();
+    let mut findings: Vec<_> = broken_invariants(tx)?
+        .into_iter()
+        .map(|rule| Finding::fault(rule, fix))
+        .collect();
     if findings.is_empty() {
         findings.push(Finding::ok("the file is sound and every invariant holds"));
     }
     let stats = views::stats::get(tx)?;
     if stats.paused {
-        let cause =
-            if stats.restored { "the database was restored, so effects are paused" } else { "effects are paused" };
+        let cause = if stats.restored {
+            "the database was restored, so effects are paused"
+        } else {
+            "effects are paused"
+        };
         findings.push(Finding::warning(cause, "see `paidonce resume --help`"));
     }
-    let waiting = stats.payments_in_review + stats.notices + stats.intents["failed"] + stats.intents["unknown"];
+    let waiting = stats.payments_in_review
+        + stats.notices
+        + stats.intents["failed"]
+        + stats.intents["unknown"];
     if waiting > 0 {
         let finding = format!("waiting for you: {}", count(waiting, "thing"));
-        findings.push(Finding::warning(finding, "see `paidonce status` or the dashboard"));
+        findings.push(Finding::warning(
+            finding,
+            "see `paidonce status` or the dashboard",
+        ));
     }
     Ok(findings)
 }

@@ -16,16 +16,29 @@ pub enum Cause<'a> {
 pub fn record(tx: &Tx, payment: &Payment, cause: Cause, outcome: &str) -> Result<()> {
     let (Cause::News(text) | Cause::Owner(text)) = cause;
     let by_owner = matches!(cause, Cause::Owner(_));
-    let line = DecisionLine { at: tx.now, by_owner, cause: text.to_owned(), outcome: outcome.to_owned() };
+    let line = DecisionLine {
+        at: tx.now,
+        by_owner,
+        cause: text.to_owned(),
+        outcome: outcome.to_owned(),
+    };
     Ok(store::payments::add_decision(tx.db, payment.seq, &line)?)
 }
 
 /// Records how the payment now stands, and logs the same.
-pub fn record_decision(tx: &Tx, payment: &Payment, order: Option<&Order>, cause: Cause) -> Result<()> {
+pub fn record_decision(
+    tx: &Tx,
+    payment: &Payment,
+    order: Option<&Order>,
+    cause: Cause,
+) -> Result<()> {
     let (Cause::News(text) | Cause::Owner(text)) = cause;
     let (source, outcome) = (tx.source_name(payment.source)?, describe(payment, order));
     tx.db.log(log::Level::Info, || {
-        payment.redact_checkout_id(format!("{source}: payment {} after {text}: {outcome}", payment.id))
+        payment.redact_checkout_id(format!(
+            "{source}: payment {} after {text}: {outcome}",
+            payment.id
+        ))
     });
     record(tx, payment, cause, &outcome)
 }

@@ -11,7 +11,11 @@ pub fn open(tx: &Tx, notice: &Notice) -> Result<()> {
     if !is_open(tx, notice.kind, &notice.subject)? {
         log(tx, notice)?;
     }
-    let alert_at = if notice.kind.raises_alert() { Some(tx.now + tx.shop.config.review_delay) } else { None };
+    let alert_at = if notice.kind.raises_alert() {
+        Some(tx.now + tx.shop.config.review_delay)
+    } else {
+        None
+    };
     Ok(store::notices::open(tx.db, notice, tx.now, alert_at)?)
 }
 
@@ -38,14 +42,18 @@ pub fn close(tx: &Tx, kind: NoticeKind, subject: &str) -> Result<()> {
 /// The owner has seen it. If its cause comes back, so does the notice.
 pub fn dismiss(tx: &Tx, id: &str) -> Result<()> {
     let missing = || Error::no_such("notice", id);
-    let stored = store::notices::get(tx.db, id.parse().map_err(|_| missing())?)?.ok_or_else(missing)?;
+    let stored =
+        store::notices::get(tx.db, id.parse().map_err(|_| missing())?)?.ok_or_else(missing)?;
     let Notice { kind, subject, .. } = &stored.notice;
     // A later notice about the same thing is not the one that the owner saw.
-    if store::notices::open_about(tx.db, *kind, subject)?.is_none_or(|open| open.seq != stored.seq) {
+    if store::notices::open_about(tx.db, *kind, subject)?.is_none_or(|open| open.seq != stored.seq)
+    {
         return Ok(());
     }
     if kind.is_derived() {
-        return Err(Error::Conflict(format!("notice {id} cannot be dismissed; it ends when its cause does")));
+        return Err(Error::Conflict(format!(
+            "notice {id} cannot be dismissed; it ends when its cause does"
+        )));
     }
     close(tx, *kind, subject)
 }

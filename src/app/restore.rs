@@ -26,7 +26,12 @@ use crate::{
 pub fn quarantine(db: &Db, marker_progress: i64, now: Millis) -> store::Result<()> {
     store::installation::record_restore(db, marker_progress, now)?;
     store::keys::freeze_pools(db)?;
-    for status in [IntentStatus::Pending, IntentStatus::Running, IntentStatus::Failed, IntentStatus::Cancelled] {
+    for status in [
+        IntentStatus::Pending,
+        IntentStatus::Running,
+        IntentStatus::Failed,
+        IntentStatus::Cancelled,
+    ] {
         for seq in store::intents::seqs_with_status(db, status)? {
             if let Some(intent) = store::intents::get(db, seq)?
                 && let Ok(doubted) = transition(&intent, Change::Doubt, now)
@@ -37,7 +42,8 @@ pub fn quarantine(db: &Db, marker_progress: i64, now: Millis) -> store::Result<(
         }
     }
     db.log(log::Level::Warn, || {
-        "the database is an older copy, so effects are paused; see `paidonce resume --help`".to_owned()
+        "the database is an older copy, so effects are paused; see `paidonce resume --help`"
+            .to_owned()
     });
     Ok(())
 }
@@ -80,7 +86,9 @@ fn settle_payment(tx: &Tx, stored: Payment, answer: AfterRestore) -> Result<()> 
     {
         keys::write_off(tx, &order)?;
         for intent in store::intents::of_order(tx.db, order.seq)? {
-            if intent.trigger() == Some(Trigger::OrderPaid) && intent.state.status() == IntentStatus::Pending {
+            if intent.trigger() == Some(Trigger::OrderPaid)
+                && intent.state.status() == IntentStatus::Pending
+            {
                 owner::act_on(tx, &intent, IntentAction::Done)?;
             }
         }

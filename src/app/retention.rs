@@ -10,7 +10,10 @@ use crate::{
 /// Removes what is older than `keep_bodies`, a small transaction at a time, until it is done or `should_stop`.
 pub fn prune(app: &App, should_stop: &dyn Fn() -> bool) -> Result<()> {
     let cutoff = app.now() - app.config().keep_bodies;
-    for prune_batch in [store::retention::prune_bodies, store::retention::prune_attempts] {
+    for prune_batch in [
+        store::retention::prune_bodies,
+        store::retention::prune_attempts,
+    ] {
         let mut after = Some(0);
         while let Some(seq) = after
             && !should_stop()
@@ -27,7 +30,8 @@ pub fn forget_order(app: &App, id: &str) -> Result<()> {
     app.write(move |tx| erase_order(tx, &id))?;
     // The write-ahead log still holds the old pages.
     if !app.store.empty_log()? {
-        let cause = "the buyer's details are out of the records, but still in the database's -wal file";
+        let cause =
+            "the buyer's details are out of the records, but still in the database's -wal file";
         return Err(Error::Conflict(format!(
             "{cause}; do this again when no backup, export or Litestream is reading it"
         )));
@@ -36,7 +40,10 @@ pub fn forget_order(app: &App, id: &str) -> Result<()> {
 }
 
 fn still_needed(order_id: &str, by: &str, seq: i64) -> Error {
-    Error::Conflict(format!("order {} still needs its data: settle {by} {seq} first", quoted(order_id)))
+    Error::Conflict(format!(
+        "order {} still needs its data: settle {by} {seq} first",
+        quoted(order_id)
+    ))
 }
 
 fn erase_order(tx: &Tx, id: &str) -> Result<()> {
@@ -64,7 +71,12 @@ fn erase_payment(tx: &Tx, stored: &Payment, order_id: &str) -> Result<()> {
     payment.forget_buyer();
     if payment != *stored {
         store::payments::save(tx.db, &mut payment, Some(stored))?;
-        history::record(tx, &payment, Cause::Owner("you had the buyer forgotten"), "the buyer's details are erased")?;
+        history::record(
+            tx,
+            &payment,
+            Cause::Owner("you had the buyer forgotten"),
+            "the buyer's details are erased",
+        )?;
     }
     Ok(())
 }

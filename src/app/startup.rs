@@ -25,7 +25,9 @@ pub fn open(mut config: Config, options: Options, lock: Option<&ServerLock>) -> 
     // This must be the first write, as any write makes the database look current to the next start.
     if let Some(marker_progress) = store.found_restored {
         let now = options.clock.now();
-        store.submit(move |db| restore::quarantine(db, marker_progress, now)).wait()?;
+        store
+            .submit(move |db| restore::quarantine(db, marker_progress, now))
+            .wait()?;
     }
     config.catalogue.discontinued = products::record(&store, &config)?;
     let records = enrol(&store, &config, options.clock.now())?;
@@ -38,7 +40,10 @@ pub fn open(mut config: Config, options: Options, lock: Option<&ServerLock>) -> 
         config,
         options,
     };
-    Ok(App { shop: Arc::new(shop), store })
+    Ok(App {
+        shop: Arc::new(shop),
+        store,
+    })
 }
 
 /// Renders every template against sample payloads, so that a broken one stops start-up and not a sale.
@@ -47,8 +52,17 @@ fn build_effects(config: &Config) -> Result<BTreeMap<String, Box<dyn Perform>>> 
     for (name, effect) in &config.effects {
         let broken = |failure| config.file.error(&format!("effects.{name}"), failure);
         let performer = effects::build(effect, config).map_err(broken)?;
-        for sample in effect.on.iter().flat_map(|trigger| payload::samples(*trigger, config)) {
-            let call = Call { key: "sample", payload: &sample.to_json(), to: Some("buyer@example.com"), now: 0 };
+        for sample in effect
+            .on
+            .iter()
+            .flat_map(|trigger| payload::samples(*trigger, config))
+        {
+            let call = Call {
+                key: "sample",
+                payload: &sample.to_json(),
+                to: Some("buyer@example.com"),
+                now: 0,
+            };
             performer.preview(&call).map_err(broken)?;
         }
         built.insert(name.clone(), performer);
@@ -59,7 +73,9 @@ fn build_effects(config: &Config) -> Result<BTreeMap<String, Box<dyn Perform>>> 
 fn live_sources(config: &Config, records: &[SourceRecord]) -> Vec<LiveSource> {
     let mut sources = Vec::new();
     for source in config.sources.values() {
-        let record = records.iter().find(|record| record.is_configured && record.profile.name == source.name);
+        let record = records
+            .iter()
+            .find(|record| record.is_configured && record.profile.name == source.name);
         sources.extend(record.map(|record| LiveSource::new(source, record, config)));
     }
     sources
@@ -68,7 +84,13 @@ fn live_sources(config: &Config, records: &[SourceRecord]) -> Vec<LiveSource> {
 fn policies(records: &[SourceRecord], sources: &[LiveSource]) -> BTreeMap<SourceId, SourcePolicy> {
     let mut policies = BTreeMap::new();
     for record in records {
-        policies.insert(record.id, SourcePolicy { since: record.since, ..SourcePolicy::default() });
+        policies.insert(
+            record.id,
+            SourcePolicy {
+                since: record.since,
+                ..SourcePolicy::default()
+            },
+        );
     }
     for source in sources {
         let policy = SourcePolicy {

@@ -29,24 +29,38 @@ pub struct Restore {
 impl Backup {
     pub fn run(self, context: &Context) -> Result<()> {
         let config = context.load()?;
-        anyhow::ensure!(config.database.exists(), "there is no database at {} to back up", config.database.display());
+        anyhow::ensure!(
+            config.database.exists(),
+            "there is no database at {} to back up",
+            config.database.display()
+        );
         let app = context.open()?;
         while_showing("Backing up", || backups::back_up(&app, &self.file))?;
-        context.out.either(&json!({ "backup": self.file.to_string_lossy() }), |_| {
-            format!("Backed up to {}, and checked the copy.", self.file.display())
-        })
+        context
+            .out
+            .either(&json!({ "backup": self.file.to_string_lossy() }), |_| {
+                format!(
+                    "Backed up to {}, and checked the copy.",
+                    self.file.display()
+                )
+            })
     }
 }
 
 impl Restore {
     pub fn run(self, context: &Context) -> Result<()> {
         let config = context.load()?;
-        let kept =
-            while_showing("Restoring", || backups::restore(config, &self.file))?.map(|path| path.display().to_string());
+        let kept = while_showing("Restoring", || backups::restore(config, &self.file))?
+            .map(|path| path.display().to_string());
         context.out.either(&json!({ "replaced": kept }), |_| {
-            let kept =
-                kept.as_ref().map(|path| format!(" The database that it replaced is now {path}.")).unwrap_or_default();
-            format!("Restored {}.{kept}\n\n{AFTER_A_RESTORE}", self.file.display())
+            let kept = kept
+                .as_ref()
+                .map(|path| format!(" The database that it replaced is now {path}."))
+                .unwrap_or_default();
+            format!(
+                "Restored {}.{kept}\n\n{AFTER_A_RESTORE}",
+                self.file.display()
+            )
         })
     }
 }

@@ -18,6 +18,8 @@ pub struct Connect {
 impl Connect {
     pub fn run(self, context: &Context) -> Result<()> {
         let report = connect(&context.open()?, &self.source)?;
-        context.out.either(&json!({ "result": report }), |_| report.clone())
+        context
+            .out
+            .either(&json!({ "result": report }), |_| report.clone())
     }
 }

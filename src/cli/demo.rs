@@ -35,13 +35,21 @@ pub struct Demo {
 
 impl Demo {
     pub fn run(self, context: &Context) -> Result<()> {
-        let dir = tempfile::Builder::new().prefix("paidonce-demo-").tempdir()?;
+        let dir = tempfile::Builder::new()
+            .prefix("paidonce-demo-")
+            .tempdir()?;
         let world = World::start(!self.exit)?;
         let [mut listen, mut admin_listen] = [([127, 0, 0, 1], 0).into(); 2];
         let ports = Ports::bind(&mut listen, &mut admin_listen)?;
-        let (path, text) = (dir.path().join("paidonce.toml"), world.write_files(dir.path(), listen, admin_listen)?);
+        let (path, text) = (
+            dir.path().join("paidonce.toml"),
+            world.write_files(dir.path(), listen, admin_listen)?,
+        );
         init::write(&path, &text)?;
-        let options = Options { clock: world.clock.clone(), is_test: false };
+        let options = Options {
+            clock: world.clock.clone(),
+            is_test: false,
+        };
         let mut server = Server::start(Config::load(&path)?, options, Some(ports))?;
 
         play_duplicates(&world, &server, context)?;
@@ -64,13 +72,22 @@ impl Demo {
 
 fn play_duplicates(world: &World, server: &Server, context: &Context) -> Result<()> {
     let (app, price) = (&server.app, Money::new(25.into(), "USD"));
-    let order = NewOrder { amount: price.amount_text(), currency: price.currency.clone(), ..NewOrder::default() };
+    let order = NewOrder {
+        amount: price.amount_text(),
+        currency: price.currency.clone(),
+        ..NewOrder::default()
+    };
     let registration = validate("O42", order, &app.config().catalogue)?;
     app.write(|tx| register(tx, registration))?;
     let url = app.config().webhook_url(world.coins.source);
-    let stage =
-        Stage { provider: &*world.coins.provider, url: &url, secret: SECRET, pause: &|| _ = wait_until_idle(app) };
-    let (invoice, deliveries) = Scenario::Duplicate.play(&stage, &Sale::of(price.clone()).for_order("O42"));
+    let stage = Stage {
+        provider: &*world.coins.provider,
+        url: &url,
+        secret: SECRET,
+        pause: &|| _ = wait_until_idle(app),
+    };
+    let (invoice, deliveries) =
+        Scenario::Duplicate.play(&stage, &Sale::of(price.clone()).for_order("O42"));
 
     let (stats, calls) = (app.read(views::stats::get)?, world.receiver.count());
     let counts = json!({ "deliveries": stats.deliveries, "events": stats.events, "orders_paid": stats.orders["paid"], "calls_received": calls });

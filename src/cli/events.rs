@@ -38,42 +38,60 @@ impl Events {
         match self {
             Self::List(list) => out.page(
                 &app.read(|tx| views::events::list(tx, &list.query()))?,
-                &["id", "source", "type", "state", "deliveries", "payment", "received_at", "error"],
+                &[
+                    "id",
+                    "source",
+                    "type",
+                    "state",
+                    "deliveries",
+                    "payment",
+                    "received_at",
+                    "error",
+                ],
             ),
             Self::Show { id, body: true } => print(
                 &app.read(|tx| views::events::body(tx, &id))?
                     .ok_or_else(|| anyhow::anyhow!("its body is no longer kept"))?,
             ),
-            Self::Show { id, body: false } => out.either(&app.read(|tx| views::events::get(tx, &id))?, |event| {
-                fields(
-                    event,
-                    &[
-                        "id",
-                        "event_id",
-                        "source",
-                        "type",
-                        "state",
-                        "deliveries",
-                        "attempts",
-                        "payment",
-                        "received_at",
-                        "category",
-                        "error",
-                        "next_attempt_at",
-                        "next_action",
-                    ],
-                )
-            }),
-            Self::Retry { id } => {
-                out.either(&app.write(move |tx| views::events::view(tx, &owner::retry(tx, &id)?))?, new_state)
+            Self::Show { id, body: false } => {
+                out.either(&app.read(|tx| views::events::get(tx, &id))?, |event| {
+                    fields(
+                        event,
+                        &[
+                            "id",
+                            "event_id",
+                            "source",
+                            "type",
+                            "state",
+                            "deliveries",
+                            "attempts",
+                            "payment",
+                            "received_at",
+                            "category",
+                            "error",
+                            "next_attempt_at",
+                            "next_action",
+                        ],
+                    )
+                })
             }
-            Self::Dismiss { id } => {
-                out.either(&app.write(move |tx| views::events::view(tx, &owner::dismiss(tx, &id)?))?, new_state)
-            }
+            Self::Retry { id } => out.either(
+                &app.write(move |tx| views::events::view(tx, &owner::retry(tx, &id)?))?,
+                new_state,
+            ),
+            Self::Dismiss { id } => out.either(
+                &app.write(move |tx| views::events::view(tx, &owner::dismiss(tx, &id)?))?,
+                new_state,
+            ),
         }
     }
 }
 
 fn new_state(event: &EventView) -> String {
-    format!("Event {} is now {}. {}", event.id, event.state, event.error.as_deref().unwrap_or_default())
+    format!(
+        "Event {} is now {}. {}",
+        event.id,
+        event.state,
+        event.error.as_deref().unwrap_or_default()
+    )
 }

@@ -15,7 +15,9 @@ use crate::{
 
 /// Fill the pools of licence keys
 #[derive(clap::Subcommand)]
-#[command(after_help = "Examples:\n  paidonce keys import app keys.txt\n  paidonce keys confirm app --used sold.txt")]
+#[command(
+    after_help = "Examples:\n  paidonce keys import app keys.txt\n  paidonce keys confirm app --used sold.txt"
+)]
 pub enum Keys {
     /// Add keys, one a line, to a product's pool. It is safe to repeat
     Import { product: String, file: PathBuf },
@@ -45,7 +47,9 @@ impl Keys {
             Self::Import { product, file } => {
                 let new_keys = read_keys(&read_import(&file)?)?;
                 context.out.either(
-                    &while_showing("Importing keys", || app.write(move |tx| keys::import(tx, &product, &new_keys)))?,
+                    &while_showing("Importing keys", || {
+                        app.write(move |tx| keys::import(tx, &product, &new_keys))
+                    })?,
                     ToString::to_string,
                 )
             }
@@ -54,10 +58,14 @@ impl Keys {
                     Some(file) => read_keys(&read_import(&file)?)?,
                     None => Default::default(),
                 };
-                let product =
-                    app.write(move |tx| views::products::view(tx, keys::confirm_pool(tx, &product, &used)?))?;
+                let product = app.write(move |tx| {
+                    views::products::view(tx, keys::confirm_pool(tx, &product, &used)?)
+                })?;
                 context.out.either(&product, |product| {
-                    format!("The pool is in use again. Keys left: {}.", product.keys_left.unwrap_or(0))
+                    format!(
+                        "The pool is in use again. Keys left: {}.",
+                        product.keys_left.unwrap_or(0)
+                    )
                 })
             }
         }
@@ -69,13 +77,23 @@ impl Stock {
         let app = context.open()?;
         match self {
             Self::Set { product, quantity } => {
-                let product =
-                    app.write(move |tx| views::products::view(tx, stock::set(tx, &product, quantity.into())?))?;
-                context.out.either(&product, |product| format!("{} in stock: {quantity}.", product.name))
+                let product = app.write(move |tx| {
+                    views::products::view(tx, stock::set(tx, &product, quantity.into())?)
+                })?;
+                context.out.either(&product, |product| {
+                    format!("{} in stock: {quantity}.", product.name)
+                })
             }
             Self::List => context.out.page(
                 &Page::whole(app.read(views::products::list)?),
-                &["id", "name", "prices", "stock", "keys_left", "orders_waiting"],
+                &[
+                    "id",
+                    "name",
+                    "prices",
+                    "stock",
+                    "keys_left",
+                    "orders_waiting",
+                ],
             ),
         }
     }

@@ -47,17 +47,31 @@ impl Intents {
     pub fn run(self, context: &Context) -> Result<()> {
         let (app, out) = (context.open()?, &context.out);
         let act = |id: String, action| {
-            let intent = app.write(move |tx| views::intents::view(tx, &owner::act(tx, &id, action, None)?))?;
-            out.either(&intent, |intent| format!("Intent {} is now {}.", intent.id, intent.state))
+            let intent =
+                app.write(move |tx| views::intents::view(tx, &owner::act(tx, &id, action, None)?))?;
+            out.either(&intent, |intent| {
+                format!("Intent {} is now {}.", intent.id, intent.state)
+            })
         };
         match self {
             Self::List(list) => out.page(
                 &app.read(|tx| views::intents::list(tx, &list.query()))?,
-                &["id", "effect", "trigger", "state", "attempts", "order", "created_at", "error"],
+                &[
+                    "id",
+                    "effect",
+                    "trigger",
+                    "state",
+                    "attempts",
+                    "order",
+                    "created_at",
+                    "error",
+                ],
             ),
             Self::Show { id } => {
-                let (intent, timeline) =
-                    (app.read(|tx| views::intents::get(tx, &id))?, app.read(|tx| views::timeline::of_intent(tx, &id))?);
+                let (intent, timeline) = (
+                    app.read(|tx| views::intents::get(tx, &id))?,
+                    app.read(|tx| views::timeline::of_intent(tx, &id))?,
+                );
                 let names = [
                     "id",
                     "effect",
@@ -72,12 +86,16 @@ impl Intents {
                     "next_attempt_at",
                     "next_action",
                 ];
-                out.either(&intent, |intent| fields(intent, &names) + &timeline_section(&timeline))
+                out.either(&intent, |intent| {
+                    fields(intent, &names) + &timeline_section(&timeline)
+                })
             }
             Self::Retry { id: Some(id), .. } => act(id, IntentAction::Retry),
             Self::Retry { id: None, .. } => {
                 let retried = owner::retry_all_failed(&app)?;
-                out.either(&json!({ "retried": retried }), |_| format!("Retrying {}.", count(retried, "failed intent")))
+                out.either(&json!({ "retried": retried }), |_| {
+                    format!("Retrying {}.", count(retried, "failed intent"))
+                })
             }
             Self::Done { id } => act(id, IntentAction::Done),
             Self::Cancel { id } => act(id, IntentAction::Cancel),

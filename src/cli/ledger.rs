@@ -14,7 +14,9 @@ use crate::views::ledger::{Period, each_entry, export_csv};
 
 /// Export the record of money in and out
 #[derive(clap::Subcommand)]
-#[command(after_help = "Example:\n  paidonce ledger export --from 2027-01-01 --to 2027-03-31 --output q1.csv")]
+#[command(
+    after_help = "Example:\n  paidonce ledger export --from 2027-01-01 --to 2027-03-31 --output q1.csv"
+)]
 pub enum Ledger {
     /// Write CSV for an accountant; money out is negative
     Export {
@@ -38,7 +40,11 @@ impl Ledger {
         let mut out: BufWriter<Box<dyn Write>> = BufWriter::new(match &output {
             None => Box::new(std::io::stdout().lock()),
             Some(path) => {
-                let file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(path);
+                let file = OpenOptions::new()
+                    .write(true)
+                    .create_new(true)
+                    .mode(0o600)
+                    .open(path);
                 Box::new(file.with_context(|| format!("cannot create {}", path.display()))?)
             }
         });

@@ -106,7 +106,9 @@ enum Command {
     Backup(backup::Backup),
     Restore(backup::Restore),
     /// Stop running effects; webhooks are still taken
-    #[command(after_help = "Example:\n  paidonce pause    while you move the shop that effects call")]
+    #[command(
+        after_help = "Example:\n  paidonce pause    while you move the shop that effects call"
+    )]
     Pause,
     Resume(resume::Resume),
     /// Print a completion script for a shell
@@ -156,7 +158,12 @@ struct ListArgs {
 
 impl ListArgs {
     fn query(self) -> Query {
-        Query { state: self.state, q: self.search, cursor: self.cursor, limit: Some(self.limit) }
+        Query {
+            state: self.state,
+            q: self.search,
+            cursor: self.cursor,
+            limit: Some(self.limit),
+        }
     }
 }
 
@@ -164,7 +171,11 @@ impl ListArgs {
 fn read_import(path: &Path) -> Result<Vec<u8>> {
     use std::io::Read;
     let mut bytes = Vec::new();
-    let file = std::fs::File::open(if path == "-" { Path::new("/dev/stdin") } else { path });
+    let file = std::fs::File::open(if path == "-" {
+        Path::new("/dev/stdin")
+    } else {
+        path
+    });
     file.and_then(|file| file.take(LARGEST_FILE as u64 + 1).read_to_end(&mut bytes))
         .with_context(|| format!("cannot read {}", path.display()))?;
     Ok(bytes)
@@ -173,7 +184,13 @@ fn read_import(path: &Path) -> Result<Vec<u8>> {
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
     logging::start(matches!(cli.command, Command::Serve));
-    let Err(error) = run(cli.command, &Context { config: cli.config, out: Output { is_json: cli.json } }) else {
+    let Err(error) = run(
+        cli.command,
+        &Context {
+            config: cli.config,
+            out: Output { is_json: cli.json },
+        },
+    ) else {
         return ExitCode::SUCCESS;
     };
     let io_error = match error.downcast_ref() {
@@ -184,7 +201,14 @@ pub fn main() -> ExitCode {
     if io_error.is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
         return ExitCode::SUCCESS;
     }
-    eprintln!("error: {}", format!("{error:#}").lines().map(one_line).collect::<Vec<_>>().join("\n"));
+    eprintln!(
+        "error: {}",
+        format!("{error:#}")
+            .lines()
+            .map(one_line)
+            .collect::<Vec<_>>()
+            .join("\n")
+    );
     ExitCode::FAILURE
 }
 

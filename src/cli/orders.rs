@@ -46,7 +46,11 @@ pub enum Orders {
         /// The same, by name
         #[arg(long = "amount", value_name = "AMOUNT", conflicts_with = "amount")]
         amount_flag: Option<String>,
-        #[arg(long = "currency", value_name = "CURRENCY", conflicts_with = "currency")]
+        #[arg(
+            long = "currency",
+            value_name = "CURRENCY",
+            conflicts_with = "currency"
+        )]
         currency_flag: Option<String>,
         #[arg(long)]
         email: Option<String>,
@@ -88,11 +92,16 @@ pub enum Orders {
 }
 
 fn parse_item(text: &str) -> Result<NewItem, String> {
-    let (product, quantity) =
-        text.split_once(':').map_or((text, None), |(product, quantity)| (product, Some(quantity.parse())));
+    let (product, quantity) = text
+        .split_once(':')
+        .map_or((text, None), |(product, quantity)| {
+            (product, Some(quantity.parse()))
+        });
     Ok(NewItem {
         product: product.to_owned(),
-        quantity: quantity.transpose().map_err(|_| "the quantity must be a whole number")?,
+        quantity: quantity
+            .transpose()
+            .map_err(|_| "the quantity must be a whole number")?,
     })
 }
 
@@ -100,27 +109,57 @@ impl Orders {
     pub fn run(self, context: &Context) -> Result<()> {
         let (app, out) = (context.open()?, &context.out);
         match self {
-            Self::Add { id, amount, currency, amount_flag, currency_flag, email, items, payments, metadata } => {
+            Self::Add {
+                id,
+                amount,
+                currency,
+                amount_flag,
+                currency_flag,
+                email,
+                items,
+                payments,
+                metadata,
+            } => {
                 let metadata = metadata
                     .map(serde_json::value::RawValue::from_string)
                     .transpose()
                     .context("metadata: is not JSON")?;
-                let (amount, currency) =
-                    (amount.or(amount_flag).unwrap_or_default(), currency.or(currency_flag).unwrap_or_default());
-                let order = NewOrder { amount, currency, email, items, payments, metadata };
+                let (amount, currency) = (
+                    amount.or(amount_flag).unwrap_or_default(),
+                    currency.or(currency_flag).unwrap_or_default(),
+                );
+                let order = NewOrder {
+                    amount,
+                    currency,
+                    email,
+                    items,
+                    payments,
+                    metadata,
+                };
                 let registration = validate(&id, order, &app.config().catalogue)?;
                 let is_new = app.write(|tx| register(tx, registration))?;
                 let order = app.read(|tx| views::orders::get(tx, &id))?;
-                let news = if is_new { "is registered" } else { "was registered already" };
+                let news = if is_new {
+                    "is registered"
+                } else {
+                    "was registered already"
+                };
                 out.either(&order, |order| {
-                    format!("Order {} {news}, and is {}. The buyer's page:\n{}", order.id, order.state, order.page_url)
+                    format!(
+                        "Order {} {news}, and is {}. The buyer's page:\n{}",
+                        order.id, order.state, order.page_url
+                    )
                 })
             }
             Self::Import { file } => {
                 let file = read_import(&file)?;
                 let imported = while_showing("Importing orders", || import_orders(&app, &file))?;
                 out.either(&imported, |imported| {
-                    format!("Added {} ({} known already).", count(imported.added, "order"), imported.known)
+                    format!(
+                        "Added {} ({} known already).",
+                        count(imported.added, "order"),
+                        imported.known
+                    )
                 })
             }
             Self::List(list) => out.page(
@@ -128,17 +167,24 @@ impl Orders {
                 &["id", "state", "amount", "currency", "email", "created_at"],
             ),
             Self::Show { id } => {
-                let (order, timeline) =
-                    (app.read(|tx| views::orders::get(tx, &id))?, app.read(|tx| views::timeline::of_order(tx, &id))?);
+                let (order, timeline) = (
+                    app.read(|tx| views::orders::get(tx, &id))?,
+                    app.read(|tx| views::timeline::of_order(tx, &id))?,
+                );
                 out.either(&order, |order| {
                     fields(
                         order,
-                        &["id", "state", "amount", "currency", "email", "buyer", "items", "metadata", "page_url"],
+                        &[
+                            "id", "state", "amount", "currency", "email", "buyer", "items",
+                            "metadata", "page_url",
+                        ],
                     ) + &section("Keys", &order.keys, &["product", "key", "revoked"])
                         + &section(
                             "Payments",
                             &order.payments,
-                            &["id", "source", "state", "amount", "currency", "refunded", "review"],
+                            &[
+                                "id", "source", "state", "amount", "currency", "refunded", "review",
+                            ],
                         )
                         + &section(
                             "Intents",
@@ -148,12 +194,17 @@ impl Orders {
                         + &timeline_section(&timeline)
                 })
             }
-            Self::Resend { id, to, effect, key } => {
+            Self::Resend {
+                id,
+                to,
+                effect,
+                key,
+            } => {
                 let key = key.unwrap_or_else(|| Secret::random().expose().to_owned());
                 let (order_id, request) = (id.clone(), Resend { effect, to });
-                let intents = Page::whole(
-                    app.write(move |tx| views::intents::views(tx, &resend(tx, &order_id, &key, &request)?))?,
-                );
+                let intents = Page::whole(app.write(move |tx| {
+                    views::intents::views(tx, &resend(tx, &order_id, &key, &request)?)
+                })?);
                 out.either(&intents, |intents| {
                     format!(
                         "The server sends order {id} again.{}",
@@ -162,13 +213,17 @@ impl Orders {
                 })
             }
             Self::Renew { id } => {
-                let order = app.write(move |tx| views::orders::view(tx, &downloads::renew(tx, &id)?))?;
-                out.either(&order, |order| format!("The downloads are open again at {}", order.page_url))
+                let order =
+                    app.write(move |tx| views::orders::view(tx, &downloads::renew(tx, &id)?))?;
+                out.either(&order, |order| {
+                    format!("The downloads are open again at {}", order.page_url)
+                })
             }
             Self::Forget { id } => {
                 retention::forget_order(&app, &id)?;
                 out.either(&app.read(|tx| views::orders::get(tx, &id))?, |_| {
-                    "The buyer's details are erased. Backups and the provider still hold them.".to_owned()
+                    "The buyer's details are erased. Backups and the provider still hold them."
+                        .to_owned()
                 })
             }
         }

@@ -18,7 +18,10 @@ pub struct Output {
 }
 
 pub fn print(text: &str) -> Result<()> {
-    let lines: Vec<String> = text.lines().map(|line| one_line(line).trim_end().to_owned()).collect();
+    let lines: Vec<String> = text
+        .lines()
+        .map(|line| one_line(line).trim_end().to_owned())
+        .collect();
     Ok(writeln!(std::io::stdout(), "{}", lines.join("\n"))?)
 }
 
@@ -37,15 +40,30 @@ impl Output {
             }
         };
         let json = serde_json::to_string_pretty(data)?;
-        Ok(writeln!(std::io::stdout(), "{}", if json.is_ascii() { json } else { json.chars().map(escape).collect() })?)
+        Ok(writeln!(
+            std::io::stdout(),
+            "{}",
+            if json.is_ascii() {
+                json
+            } else {
+                json.chars().map(escape).collect()
+            }
+        )?)
     }
 
     /// `columns` name fields of the items' JSON.
     pub fn page<T: Serialize>(&self, page: &Page<T>, columns: &[&str]) -> Result<()> {
         self.either(page, |page| {
-            let more =
-                page.next.as_ref().map(|next| format!("\nThere are more: add --cursor {next}")).unwrap_or_default();
-            if page.items.is_empty() { "There are none.".to_owned() } else { table(&page.items, columns) + &more }
+            let more = page
+                .next
+                .as_ref()
+                .map(|next| format!("\nThere are more: add --cursor {next}"))
+                .unwrap_or_default();
+            if page.items.is_empty() {
+                "There are none.".to_owned()
+            } else {
+                table(&page.items, columns) + &more
+            }
         })
     }
 }
@@ -56,9 +74,14 @@ fn cell(value: &Value) -> String {
         Value::String(text) => one_line(text),
         Value::Array(values) => values.iter().map(cell).collect::<Vec<_>>().join("; "),
         Value::Object(fields) => {
-            let filled =
-                fields.iter().map(|(name, value)| (one_line(name), cell(value))).filter(|(_, text)| !text.is_empty());
-            filled.map(|(name, text)| format!("{name}: {text}")).collect::<Vec<_>>().join(", ")
+            let filled = fields
+                .iter()
+                .map(|(name, value)| (one_line(name), cell(value)))
+                .filter(|(_, text)| !text.is_empty());
+            filled
+                .map(|(name, text)| format!("{name}: {text}"))
+                .collect::<Vec<_>>()
+                .join(", ")
         }
         other => other.to_string(),
     }
@@ -77,24 +100,39 @@ fn grid(rows: impl IntoIterator<Item = Vec<String>>) -> String {
 pub fn table<T: Serialize>(items: &[T], columns: &[&str]) -> String {
     let row = |item: &T| {
         let item = serde_json::to_value(item).unwrap_or_default();
-        columns.iter().map(|column| clip(&cell(&item[column]), 160)).collect()
+        columns
+            .iter()
+            .map(|column| clip(&cell(&item[column]), 160))
+            .collect()
     };
     grid(
-        [columns.iter().map(|column| column.replace('_', " ").to_uppercase()).collect()]
-            .into_iter()
-            .chain(items.iter().map(row)),
+        [columns
+            .iter()
+            .map(|column| column.replace('_', " ").to_uppercase())
+            .collect()]
+        .into_iter()
+        .chain(items.iter().map(row)),
     )
 }
 
 /// The named fields that hold something, one a line.
 pub fn fields(item: &impl Serialize, names: &[&str]) -> String {
     let item = serde_json::to_value(item).unwrap_or_default();
-    grid(names.iter().map(|name| vec![name.replace('_', " "), cell(&item[name])]).filter(|row| !row[1].is_empty()))
+    grid(
+        names
+            .iter()
+            .map(|name| vec![name.replace('_', " "), cell(&item[name])])
+            .filter(|row| !row[1].is_empty()),
+    )
 }
 
 /// A table under a title, or nothing if it would be empty.
 pub fn section<T: Serialize>(title: &str, items: &[T], columns: &[&str]) -> String {
-    if items.is_empty() { String::new() } else { format!("\n\n{title}\n{}", table(items, columns)) }
+    if items.is_empty() {
+        String::new()
+    } else {
+        format!("\n\n{title}\n{}", table(items, columns))
+    }
 }
 
 pub fn timeline_section(entries: &[TimelineEntry]) -> String {
@@ -105,7 +143,10 @@ pub fn timeline_section(entries: &[TimelineEntry]) -> String {
 pub fn progress(doing: &'static str) -> ProgressBar {
     let style = ProgressStyle::with_template("{spinner} {prefix} {msg} ({elapsed})")
         .unwrap_or_else(|_| ProgressStyle::default_spinner());
-    let bar = ProgressBar::new_spinner().with_style(style).with_prefix(doing).with_finish(ProgressFinish::AndClear);
+    let bar = ProgressBar::new_spinner()
+        .with_style(style)
+        .with_prefix(doing)
+        .with_finish(ProgressFinish::AndClear);
     bar.enable_steady_tick(Duration::from_millis(120));
     bar
 }

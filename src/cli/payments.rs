@@ -52,7 +52,16 @@ impl Payments {
         match self {
             Self::List(list) => out.page(
                 &app.read(|tx| views::payments::list(tx, &list.query()))?,
-                &["id", "source", "state", "amount", "currency", "order", "review", "created_at"],
+                &[
+                    "id",
+                    "source",
+                    "state",
+                    "amount",
+                    "currency",
+                    "order",
+                    "review",
+                    "created_at",
+                ],
             ),
             Self::Show { id } => {
                 let (payment, timeline) = (
@@ -85,34 +94,48 @@ impl Payments {
                 })
             }
             Self::Accept { id, order } => {
-                let payment =
-                    app.write(move |tx| views::payments::view(tx, &review::accept(tx, &id, order.as_deref())?))?;
+                let payment = app.write(move |tx| {
+                    views::payments::view(tx, &review::accept(tx, &id, order.as_deref())?)
+                })?;
                 out.either(&payment, |payment| {
-                    format!("Accepted: order {} is paid.", payment.order.as_deref().unwrap_or_default())
+                    format!(
+                        "Accepted: order {} is paid.",
+                        payment.order.as_deref().unwrap_or_default()
+                    )
                 })
             }
             Self::Dismiss { id } => {
-                let payment = app.write(move |tx| views::payments::view(tx, &review::dismiss(tx, &id)?))?;
-                out.either(&payment, |payment| format!("Payment {} is dismissed.", payment.brief.id))
+                let payment =
+                    app.write(move |tx| views::payments::view(tx, &review::dismiss(tx, &id)?))?;
+                out.either(&payment, |payment| {
+                    format!("Payment {} is dismissed.", payment.brief.id)
+                })
             }
             Self::Refund { id, amount, key } => {
                 let key = key.unwrap_or_else(|| default_key(amount.as_deref()));
-                let requested = app.write(move |tx| refunds::request(tx, &id, &key, amount.as_deref()))?;
-                out.either(&app.read(|tx| views::intents::view(tx, &requested.intent))?, |intent| {
-                    let (number, state, payment) =
-                        (&intent.id, intent.state, intent.payment.as_deref().unwrap_or_default());
-                    if requested.is_new {
-                        format!(
-                            "The server asks the provider for the refund, as intent {number}. \
+                let requested =
+                    app.write(move |tx| refunds::request(tx, &id, &key, amount.as_deref()))?;
+                out.either(
+                    &app.read(|tx| views::intents::view(tx, &requested.intent))?,
+                    |intent| {
+                        let (number, state, payment) = (
+                            &intent.id,
+                            intent.state,
+                            intent.payment.as_deref().unwrap_or_default(),
+                        );
+                        if requested.is_new {
+                            format!(
+                                "The server asks the provider for the refund, as intent {number}. \
                              Follow it with `paidonce payments show {payment}`."
-                        )
-                    } else {
-                        format!(
-                            "You asked for this refund before: intent {number} is {state}. \
+                            )
+                        } else {
+                            format!(
+                                "You asked for this refund before: intent {number} is {state}. \
                              For a further one, add --key and any new word."
-                        )
-                    }
-                })
+                            )
+                        }
+                    },
+                )
             }
         }
     }

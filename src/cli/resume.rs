@@ -48,7 +48,9 @@ impl Resume {
         let settled = app.write(move |tx| restore::resume(tx, assumption))?;
         context.out.either(&app.read(views::stats::get)?, |stats| {
             let left = stats.payments_in_review + stats.intents["unknown"];
-            let settled = assumption.map(|_| format!(" Settled {}.", count(settled, "doubt"))).unwrap_or_default();
+            let settled = assumption
+                .map(|_| format!(" Settled {}.", count(settled, "doubt")))
+                .unwrap_or_default();
             let left = if left == 0 {
                 String::new()
             } else {

@@ -43,7 +43,10 @@ impl Server {
         let files = getrlimit(Resource::Nofile);
         let _ = setrlimit(
             Resource::Nofile,
-            Rlimit { current: files.current.max(files.maximum.min(Some(16_384))), ..files },
+            Rlimit {
+                current: files.current.max(files.maximum.min(Some(16_384))),
+                ..files
+            },
         );
 
         let lock = ServerLock::take(&config.database)?;
@@ -54,7 +57,13 @@ impl Server {
         let app = Arc::new(startup::open(config, options, Some(&lock))?);
         startup::recover(&app)?;
         let web = Web::start(Arc::clone(&app), ports)?;
-        Ok(Self { worker: Worker::start(Arc::clone(&app))?, app, web, signals, _lock: lock })
+        Ok(Self {
+            worker: Worker::start(Arc::clone(&app))?,
+            app,
+            web,
+            signals,
+            _lock: lock,
+        })
     }
 
     pub fn wait_for_signal(&mut self) {
@@ -78,7 +87,10 @@ impl Server {
 pub fn run(context: &Context) -> Result<()> {
     if !context.config.exists() {
         init::write_starter(&context.config)?;
-        print(&format!("Wrote a starter configuration, with a new admin token, to {}.", context.config.display()))?;
+        print(&format!(
+            "Wrote a starter configuration, with a new admin token, to {}.",
+            context.config.display()
+        ))?;
     }
     let mut server = Server::start(context.load()?, Options::default(), None)?;
     // The server must not depend on anyone reading its output.
@@ -98,10 +110,17 @@ fn greeting(server: &Server, context: &Context) -> Result<String> {
     ];
     // A log file is no place for a way in.
     if std::io::stdout().is_terminal() {
-        lines.push(format!("  Sign in      {}  (works once)", server.web.sign_in_link()));
+        lines.push(format!(
+            "  Sign in      {}  (works once)",
+            server.web.sign_in_link()
+        ));
     }
     for source in server.app.read(views::sources::list)? {
-        let polling = if source.has_secret { "" } else { "  (no secret yet, so it works by polling alone)" };
+        let polling = if source.has_secret {
+            ""
+        } else {
+            "  (no secret yet, so it works by polling alone)"
+        };
         lines.push(format!("  Webhook URL  {}{polling}", source.webhook_url));
     }
     if config.sources.is_empty() {
@@ -109,7 +128,11 @@ fn greeting(server: &Server, context: &Context) -> Result<String> {
         lines.push(format!("Next: stop with Ctrl-C and run `paidonce init`, or add a source to {file}. `paidonce demo` shows a shop at work."));
     }
     if stats.paused {
-        let cause = if stats.restored { "This database is an older copy, so effects" } else { "Effects" };
+        let cause = if stats.restored {
+            "This database is an older copy, so effects"
+        } else {
+            "Effects"
+        };
         lines.push(format!("{cause} are paused. See `paidonce resume --help`."));
     }
     Ok(lines.join("\n"))

@@ -8,9 +8,16 @@ use super::{Context, output::section};
 use crate::{domain::text::count, views};
 
 fn by_state(counts: &BTreeMap<&str, i64>) -> String {
-    let present: Vec<String> =
-        counts.iter().filter(|(_, total)| **total > 0).map(|(state, total)| format!("{total} {state}")).collect();
-    if present.is_empty() { "none".to_owned() } else { present.join(", ") }
+    let present: Vec<String> = counts
+        .iter()
+        .filter(|(_, total)| **total > 0)
+        .map(|(state, total)| format!("{total} {state}"))
+        .collect();
+    if present.is_empty() {
+        "none".to_owned()
+    } else {
+        present.join(", ")
+    }
 }
 
 pub fn run(context: &Context) -> Result<()> {
@@ -25,8 +32,10 @@ pub fn run(context: &Context) -> Result<()> {
             by_state(&stats.event_states),
             stats.deliveries
         );
-        let held =
-            format!("{} held: `paidonce payments accept|dismiss ID`", count(stats.payments_in_review, "payment"));
+        let held = format!(
+            "{} held: `paidonce payments accept|dismiss ID`",
+            count(stats.payments_in_review, "payment")
+        );
         let stopped = format!(
             "{} stopped: `paidonce intents retry|done|cancel ID`",
             count(stats.intents["failed"] + stats.intents["unknown"], "intent")
@@ -38,12 +47,25 @@ pub fn run(context: &Context) -> Result<()> {
                 String::new()
             },
             section(&held, &attention.payments, &["id", "review", "note"]),
-            section(&stopped, &attention.intents, &["id", "effect", "state", "order", "error"]),
+            section(
+                &stopped,
+                &attention.intents,
+                &["id", "effect", "state", "order", "error"],
+            ),
             section("Also for you", &attention.notices, &["kind", "message"]),
-            section("Pools that cannot serve the next buyer", &attention.products, &["id", "keys_left", "pool_frozen"]),
+            section(
+                "Pools that cannot serve the next buyer",
+                &attention.products,
+                &["id", "keys_left", "pool_frozen"],
+            ),
             section("Silent sources", &attention.sources, &["id", "silence"]),
         ]
         .concat();
-        totals + if needs.is_empty() { "\n\nNothing needs you." } else { &needs }
+        totals
+            + if needs.is_empty() {
+                "\n\nNothing needs you."
+            } else {
+                &needs
+            }
     })
 }

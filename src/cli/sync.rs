@@ -59,9 +59,18 @@ impl Sync {
         let app = context.open()?;
         let sources: Vec<&str> = match &self.source {
             Some(name) => vec![name],
-            None => app.shop.sources.iter().filter(|source| source.has_api_key()).map(|source| source.name()).collect(),
+            None => app
+                .shop
+                .sources
+                .iter()
+                .filter(|source| source.has_api_key())
+                .map(|source| source.name())
+                .collect(),
         };
-        ensure!(!sources.is_empty(), "no source has an api_key, so there is nothing to ask");
+        ensure!(
+            !sources.is_empty(),
+            "no source has an api_key, so there is nothing to ask"
+        );
         let mut reports = BTreeMap::new();
         let mut failures = Vec::new();
         for source in sources {
@@ -73,7 +82,11 @@ impl Sync {
             }
         }
         context.out.either(&reports, |reports| {
-            reports.iter().map(|(source, report)| describe(source, report)).collect::<Vec<_>>().join("\n")
+            reports
+                .iter()
+                .map(|(source, report)| describe(source, report))
+                .collect::<Vec<_>>()
+                .join("\n")
         })?;
         ensure!(failures.is_empty(), failures.join("\n"));
         Ok(())
@@ -84,12 +97,20 @@ impl Sync {
         let bar = progress("Reading the provider's records");
         if let (Some(since), false) = (self.since, self.apply) {
             let payments = preview(app, source, since)?;
-            return Ok(Report { found: payments.len(), payments });
+            return Ok(Report {
+                found: payments.len(),
+                payments,
+            });
         }
         let scope = self.since.map_or(PollScope::Sweep, PollScope::Since);
-        let found = poll(app, source, scope, &|found| bar.set_message(format!("at {name}: {found} new")))?;
+        let found = poll(app, source, scope, &|found| {
+            bar.set_message(format!("at {name}: {found} new"))
+        })?;
         lookups::run_due(app, source)?;
-        Ok(Report { found, ..Report::default() })
+        Ok(Report {
+            found,
+            ..Report::default()
+        })
     }
 }
 
@@ -98,10 +119,23 @@ fn describe(source: &str, report: &Report) -> String {
         return format!("{source}: nothing new.");
     }
     if report.payments.is_empty() {
-        return format!("{source}: took in {}. The server runs their effects.", count(report.found, "new record"));
+        return format!(
+            "{source}: took in {}. The server runs their effects.",
+            count(report.found, "new record")
+        );
     }
-    let columns = ["id", "created_at", "state", "amount", "currency", "order", "review"];
+    let columns = [
+        "id",
+        "created_at",
+        "state",
+        "amount",
+        "currency",
+        "order",
+        "review",
+    ];
     let payments = table(&Vec::from_iter(report.payments.values()), &columns);
     let found = count(report.found, "payment");
-    format!("{source}: {found} would be taken in. Nothing has changed; add --apply to do it.\n{payments}")
+    format!(
+        "{source}: {found} would be taken in. Nothing has changed; add --apply to do it.\n{payments}"
+    )
 }

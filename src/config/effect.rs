@@ -79,16 +79,23 @@ pub struct CommandAction {
 impl Effect {
     /// `source` is that of the payment concerned. An alert about no order or payment passes the filters.
     pub fn fires_for(&self, trigger: Trigger, order: Option<&Order>, source: Option<&str>) -> bool {
-        let has_product =
-            order.map_or(trigger.is_alert(), |order| self.products.iter().any(|product| order.has_product(product)));
-        let has_source = source.is_none_or(|source| self.sources.iter().any(|wanted| wanted == source));
+        let has_product = order.map_or(trigger.is_alert(), |order| {
+            self.products
+                .iter()
+                .any(|product| order.has_product(product))
+        });
+        let has_source =
+            source.is_none_or(|source| self.sources.iter().any(|wanted| wanted == source));
         self.on.contains(&trigger)
             && (self.products.is_empty() || has_product)
             && (self.sources.is_empty() || has_source)
     }
 
     pub fn retry_policy(&self) -> RetryPolicy<'_> {
-        RetryPolicy { schedule: &self.retry, idempotent: self.idempotent }
+        RetryPolicy {
+            schedule: &self.retry,
+            idempotent: self.idempotent,
+        }
     }
 
     pub fn writes_to_buyer(&self) -> bool {
@@ -125,9 +132,15 @@ const HTTP_KEYS: &[&str] = &["url", "secret", "headers", "body", "ca_file", "pro
 const EMAIL_KEYS: &[&str] = &["to", "subject", "text", "html"];
 const COMMAND_KEYS: &[&str] = &["argv", "env"];
 
-pub(super) fn read(section: &Section, name: &str, mut raw: RawEffect, config: &Config) -> Result<Effect, ConfigError> {
+pub(super) fn read(
+    section: &Section,
+    name: &str,
+    mut raw: RawEffect,
+    config: &Config,
+) -> Result<Effect, ConfigError> {
     let triggers = std::mem::take(&mut raw.on).0;
-    let on: Vec<Trigger> = section.check("on", triggers.iter().map(|text| parse_name(text)).collect())?;
+    let on: Vec<Trigger> =
+        section.check("on", triggers.iter().map(|text| parse_name(text)).collect())?;
     section.required("on", on.first())?;
     let known = |key: &str, names: Option<OneOrMany>, exists: &dyn Fn(&str) -> bool| {
         let names = names.unwrap_or_default().0;
@@ -142,12 +155,21 @@ pub(super) fn read(section: &Section, name: &str, mut raw: RawEffect, config: &C
     }
     Ok(Effect {
         name: name.to_owned(),
-        products: known("products", raw.products.take(), &|name| config.catalogue.for_sale.contains_key(name))?,
-        sources: known("sources", raw.sources.take(), &|name| config.sources.contains_key(name))?,
+        products: known("products", raw.products.take(), &|name| {
+            config.catalogue.for_sale.contains_key(name)
+        })?,
+        sources: known("sources", raw.sources.take(), &|name| {
+            config.sources.contains_key(name)
+        })?,
         idempotent: raw.idempotent.unwrap_or(false),
-        timeout: section.interval("timeout", raw.timeout.take())?.unwrap_or(30 * SECOND),
+        timeout: section
+            .interval("timeout", raw.timeout.take())?
+            .unwrap_or(30 * SECOND),
         retry: match raw.retry.take() {
-            Some(gaps) => section.check("retry", gaps.iter().map(|gap| parse_duration(gap)).collect())?,
+            Some(gaps) => section.check(
+                "retry",
+                gaps.iter().map(|gap| parse_duration(gap)).collect(),
+            )?,
             None => DEFAULT_SCHEDULE.to_vec(),
         },
         concurrency,
@@ -162,7 +184,11 @@ pub(super) fn read(section: &Section, name: &str, mut raw: RawEffect, config: &C
 }
 
 /// Reads `"text"` or `{ file = "path" }`.
-fn template(section: &Section, key: &str, value: Option<Value>) -> Result<Option<String>, ConfigError> {
+fn template(
+    section: &Section,
+    key: &str,
+    value: Option<Value>,
+) -> Result<Option<String>, ConfigError> {
     let Some(value) = value else { return Ok(None) };
     match (value.as_str(), value.get("file").and_then(Value::as_str)) {
         (Some(text), _) => Ok(Some(text.to_owned())),
@@ -178,11 +204,17 @@ fn http(section: &Section, raw: RawEffect) -> Result<HttpAction, ConfigError> {
     section.forbid(&[EMAIL_KEYS, COMMAND_KEYS].concat(), "an http effect")?;
     let url = section.secret("url", &section.required("url", raw.url)?)?;
     let decode = |secret: &Secret| {
-        let key = STANDARD_PAD_INDIFFERENT.decode(secret.expose().strip_prefix("whsec_")?).ok()?;
+        let key = STANDARD_PAD_INDIFFERENT
+            .decode(secret.expose().strip_prefix("whsec_")?)
+            .ok()?;
         if key.len() >= 24 { Some(key) } else { None }
     };
     let fix = "must be whsec_ and 24 or more bytes in base64; try `echo whsec_$(openssl rand -base64 32)`";
-    let signing_keys = section.secrets("secret", raw.secret)?.iter().map(decode).collect::<Option<_>>();
+    let signing_keys = section
+        .secrets("secret", raw.secret)?
+        .iter()
+        .map(decode)
+        .collect::<Option<_>>();
     let mut headers = Vec::new();
     for (name, value) in raw.headers.unwrap_or_default() {
         let key = format!("headers.{name}");
@@ -192,10 +224,15 @@ fn http(section: &Section, raw: RawEffect) -> Result<HttpAction, ConfigError> {
         {
             return Err(section.error(&key, "is set by paidonce; remove it"));
         }
-        headers.push(match value.as_str().filter(|text| text.contains("{{") || text.contains("{%")) {
-            Some(text) => (name, HeaderValue::Template(text.to_owned())),
-            None => (name, HeaderValue::Fixed(section.secret(&key, &value)?)),
-        });
+        headers.push(
+            match value
+                .as_str()
+                .filter(|text| text.contains("{{") || text.contains("{%"))
+            {
+                Some(text) => (name, HeaderValue::Template(text.to_owned())),
+                None => (name, HeaderValue::Fixed(section.secret(&key, &value)?)),
+            },
+        );
     }
     Ok(HttpAction {
         url: Secret::new(section.http_url("url", url.expose())?.as_str()),
@@ -206,28 +243,51 @@ fn http(section: &Section, raw: RawEffect) -> Result<HttpAction, ConfigError> {
     })
 }
 
-fn email(section: &Section, raw: RawEffect, on: &[Trigger], config: &Config) -> Result<EmailAction, ConfigError> {
-    section.forbid(&[HTTP_KEYS, COMMAND_KEYS, &["idempotent"]].concat(), "an email effect")?;
-    let smtp =
-        config.smtp.clone().ok_or_else(|| section.error("type", "email needs an [smtp] table with url and from"))?;
+fn email(
+    section: &Section,
+    raw: RawEffect,
+    on: &[Trigger],
+    config: &Config,
+) -> Result<EmailAction, ConfigError> {
+    section.forbid(
+        &[HTTP_KEYS, COMMAND_KEYS, &["idempotent"]].concat(),
+        "an email effect",
+    )?;
+    let smtp = config
+        .smtp
+        .clone()
+        .ok_or_else(|| section.error("type", "email needs an [smtp] table with url and from"))?;
     let to = match raw.to.map(|to| to.parse::<Mailboxes>()) {
         None => None,
         Some(Ok(to)) if to.iter().next().is_some() => Some(to),
-        Some(_) => return Err(section.error("to", "must be an address, or several with commas between")),
+        Some(_) => {
+            return Err(section.error("to", "must be an address, or several with commas between"));
+        }
     };
     if to.is_none() && on.iter().any(|trigger| trigger.is_alert()) {
-        return Err(section.error("to", "is missing; an alert is for you, so give your own address"));
+        return Err(section.error(
+            "to",
+            "is missing; an alert is for you, so give your own address",
+        ));
     }
     if to.is_none() && raw.text.is_none() && on != [Trigger::OrderPaid] {
-        return Err(section.error("text", "is missing; the only built-in text for buyers is the receipt on order.paid"));
+        return Err(section.error(
+            "text",
+            "is missing; the only built-in text for buyers is the receipt on order.paid",
+        ));
     }
     if to.is_none()
         && config.public_url.is_none()
-        && config.catalogue.for_sale.values().any(|product| product.download.is_some())
+        && config
+            .catalogue
+            .for_sale
+            .values()
+            .any(|product| product.download.is_some())
     {
-        return Err(config
-            .file
-            .error("public_url", "is missing; emailed download links need the address that buyers can reach"));
+        return Err(config.file.error(
+            "public_url",
+            "is missing; emailed download links need the address that buyers can reach",
+        ));
     }
     Ok(EmailAction {
         smtp,
@@ -238,7 +298,11 @@ fn email(section: &Section, raw: RawEffect, on: &[Trigger], config: &Config) -> 
     })
 }
 
-fn command(section: &Section, raw: RawEffect, config: &Config) -> Result<CommandAction, ConfigError> {
+fn command(
+    section: &Section,
+    raw: RawEffect,
+    config: &Config,
+) -> Result<CommandAction, ConfigError> {
     section.forbid(&[HTTP_KEYS, EMAIL_KEYS].concat(), "a command effect")?;
     let mut argv = raw.argv.unwrap_or_default().into_iter();
     let name = section.required("argv", argv.next())?;
@@ -246,11 +310,21 @@ fn command(section: &Section, raw: RawEffect, config: &Config) -> Result<Command
     let fix = format!(
         "cannot run {name}: it is missing or not executable. There is no shell, so give each argument as its own item"
     );
-    let secret = |(name, value): (String, Value)| Ok((name.clone(), section.secret(&format!("env.{name}"), &value)?));
+    let secret = |(name, value): (String, Value)| {
+        Ok((
+            name.clone(),
+            section.secret(&format!("env.{name}"), &value)?,
+        ))
+    };
     Ok(CommandAction {
         program: found.map_err(|_| section.error("argv", fix))?,
         args: argv.collect(),
-        env: raw.env.unwrap_or_default().into_iter().map(secret).collect::<Result<_, _>>()?,
+        env: raw
+            .env
+            .unwrap_or_default()
+            .into_iter()
+            .map(secret)
+            .collect::<Result<_, _>>()?,
         dir: config.file.dir.clone(),
     })
 }

@@ -89,7 +89,8 @@ struct RawBackup {
 
 impl Config {
     pub fn load(path: &Path) -> Result<Self, ConfigError> {
-        let text = std::fs::read_to_string(path).map_err(|error| ConfigError::unreadable(path, &error))?;
+        let text =
+            std::fs::read_to_string(path).map_err(|error| ConfigError::unreadable(path, &error))?;
         Self::parse(path, &text, &Registry::default())
     }
 
@@ -98,15 +99,31 @@ impl Config {
         let (file, raw): (_, RawConfig) = ConfigFile::parse(path, text)?;
         let top = file.section(String::new());
 
-        let admin_token = top.secret("admin_token", &top.required("admin_token", raw.admin_token)?)?;
+        let admin_token = top.secret(
+            "admin_token",
+            &top.required("admin_token", raw.admin_token)?,
+        )?;
         if admin_token.expose().len() < SHORTEST_ADMIN_TOKEN {
-            let fix = format!("must be at least {SHORTEST_ADMIN_TOKEN} characters; try `openssl rand -hex 24`");
+            let fix = format!(
+                "must be at least {SHORTEST_ADMIN_TOKEN} characters; try `openssl rand -hex 24`"
+            );
             return Err(top.error("admin_token", fix));
         }
-        let listen = address(&top, "listen", raw.listen.as_deref().unwrap_or("127.0.0.1:8787"))?;
-        let admin_listen = address(&top, "admin_listen", raw.admin_listen.as_deref().unwrap_or("127.0.0.1:8788"))?;
+        let listen = address(
+            &top,
+            "listen",
+            raw.listen.as_deref().unwrap_or("127.0.0.1:8787"),
+        )?;
+        let admin_listen = address(
+            &top,
+            "admin_listen",
+            raw.admin_listen.as_deref().unwrap_or("127.0.0.1:8788"),
+        )?;
         if listen == admin_listen && listen.port() != 0 {
-            return Err(top.error("admin_listen", "must differ from listen, which is the port you publish"));
+            return Err(top.error(
+                "admin_listen",
+                "must differ from listen, which is the port you publish",
+            ));
         }
         if let Some(email) = &raw.support_email {
             top.check("support_email", check_email(email))?;
@@ -116,27 +133,44 @@ impl Config {
             listen,
             admin_listen,
             admin_token,
-            public_url: raw.public_url.map(|url| top.base_url("public_url", &url)).transpose()?,
+            public_url: raw
+                .public_url
+                .map(|url| top.base_url("public_url", &url))
+                .transpose()?,
             shop_name: raw.shop_name,
             support_email: raw.support_email,
-            review_delay: top.duration("review_delay", raw.review_delay)?.unwrap_or(5 * MINUTE),
-            keep_bodies: top.duration("keep_bodies", raw.keep_bodies)?.unwrap_or(90 * DAY),
-            sources: file
-                .each("sources", raw.sources, |section, name, values| source::read(section, name, values, providers))?,
+            review_delay: top
+                .duration("review_delay", raw.review_delay)?
+                .unwrap_or(5 * MINUTE),
+            keep_bodies: top
+                .duration("keep_bodies", raw.keep_bodies)?
+                .unwrap_or(90 * DAY),
+            sources: file.each("sources", raw.sources, |section, name, values| {
+                source::read(section, name, values, providers)
+            })?,
             catalogue: product::read_catalogue(&file, raw.products, providers)?,
-            smtp: raw.smtp.map(|smtp| smtp::read(&file.section("smtp.".into()), smtp)).transpose()?,
+            smtp: raw
+                .smtp
+                .map(|smtp| smtp::read(&file.section("smtp.".into()), smtp))
+                .transpose()?,
             effects: BTreeMap::new(),
-            backup: raw.backup.map(|backup| backup_plan(&file.section("backup.".into()), backup)).transpose()?,
+            backup: raw
+                .backup
+                .map(|backup| backup_plan(&file.section("backup.".into()), backup))
+                .transpose()?,
             file: file.clone(),
         };
-        config.effects =
-            file.each("effects", raw.effects, |section, name, raw| effect::read(section, name, raw, &config))?;
+        config.effects = file.each("effects", raw.effects, |section, name, raw| {
+            effect::read(section, name, raw, &config)
+        })?;
         Ok(config)
     }
 
     /// Where buyers and providers reach the public port.
     pub fn base_url(&self) -> String {
-        self.public_url.clone().unwrap_or_else(|| format!("http://{}", self.listen))
+        self.public_url
+            .clone()
+            .unwrap_or_else(|| format!("http://{}", self.listen))
     }
 
     pub fn webhook_url(&self, source: &str) -> String {
@@ -145,13 +179,22 @@ impl Config {
 
     /// Where `connect` keeps the signing secret of a source.
     pub fn connected_secret_file(&self, source: &str) -> PathBuf {
-        self.database.with_added_extension(format!("{source}.secret"))
+        self.database
+            .with_added_extension(format!("{source}.secret"))
     }
 }
 
 fn address(section: &Section, key: &str, text: &str) -> Result<SocketAddr, ConfigError> {
-    let found = text.to_socket_addrs().ok().and_then(|mut addresses| addresses.next());
-    found.ok_or_else(|| section.error(key, "must be an address and a port, such as \"127.0.0.1:8787\""))
+    let found = text
+        .to_socket_addrs()
+        .ok()
+        .and_then(|mut addresses| addresses.next());
+    found.ok_or_else(|| {
+        section.error(
+            key,
+            "must be an address and a port, such as \"127.0.0.1:8787\"",
+        )
+    })
 }
 
 fn backup_plan(section: &Section, raw: RawBackup) -> Result<BackupPlan, ConfigError> {

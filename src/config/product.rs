@@ -12,25 +12,44 @@ use crate::{
     settings::{ConfigError, ConfigFile, OneOrMany, Table},
 };
 
-const KEYS: &[&str] = &["name", "price", "file", "download_limit", "download_expiry", "keys", "track_stock"];
+const KEYS: &[&str] = &[
+    "name",
+    "price",
+    "file",
+    "download_limit",
+    "download_expiry",
+    "keys",
+    "track_stock",
+];
 
 pub(super) fn read_catalogue(
     file: &ConfigFile,
     tables: BTreeMap<String, toml::Table>,
     registry: &Registry,
 ) -> Result<Catalogue, ConfigError> {
-    let for_sale =
-        file.each("products", tables, |section, id, values| read(&Table::new(section, &values), id, registry))?;
-    let catalogue = Catalogue { for_sale, ..Catalogue::default() };
+    let for_sale = file.each("products", tables, |section, id, values| {
+        read(&Table::new(section, &values), id, registry)
+    })?;
+    let catalogue = Catalogue {
+        for_sale,
+        ..Catalogue::default()
+    };
     refuse_shared_references(file, &catalogue, registry)?;
     Ok(catalogue)
 }
 
-fn refuse_shared_references(file: &ConfigFile, catalogue: &Catalogue, registry: &Registry) -> Result<(), ConfigError> {
+fn refuse_shared_references(
+    file: &ConfigFile,
+    catalogue: &Catalogue,
+    registry: &Registry,
+) -> Result<(), ConfigError> {
     let mut owners = BTreeMap::new();
     for provider in registry.all() {
         for (product, listing) in catalogue.listings_at(provider.name()) {
-            for reference in [(provider.item_key(), &listing.item), (provider.link_key(), &listing.link)] {
+            for reference in [
+                (provider.item_key(), &listing.item),
+                (provider.link_key(), &listing.link),
+            ] {
                 if let (Some(key), Some(code)) = reference
                     && let Some(other) = owners.insert((key, code), &product.id)
                 {
@@ -45,7 +64,12 @@ fn refuse_shared_references(file: &ConfigFile, catalogue: &Catalogue, registry: 
 
 fn read(table: &Table, id: &str, registry: &Registry) -> Result<Product, ConfigError> {
     let mut keys = KEYS.to_vec();
-    keys.extend(registry.all().flat_map(|provider| [provider.item_key(), provider.link_key()]).flatten());
+    keys.extend(
+        registry
+            .all()
+            .flat_map(|provider| [provider.item_key(), provider.link_key()])
+            .flatten(),
+    );
     table.refuse_keys_but(&keys)?;
     let mut listings = BTreeMap::new();
     for provider in registry.all() {
@@ -66,7 +90,10 @@ fn read_prices(table: &Table) -> Result<Vec<Money>, ConfigError> {
     let mut prices: Vec<Money> = Vec::new();
     for text in table.require::<OneOrMany>("price")?.0 {
         let price = table.check("price", parse_price(&text))?;
-        if prices.iter().any(|known| known.amount_in(&price.currency).is_some()) {
+        if prices
+            .iter()
+            .any(|known| known.amount_in(&price.currency).is_some())
+        {
             return Err(table.error("price", format!("has two prices in {}", price.currency)));
         }
         prices.push(price);
@@ -84,15 +111,22 @@ fn parse_price(text: &str) -> Result<Money, String> {
 
 fn read_download(table: &Table) -> Result<Option<DownloadTerms>, ConfigError> {
     let Some(file) = table.get::<PathBuf>("file")? else {
-        table.forbid(&["download_limit", "download_expiry"], "a product with no file")?;
+        table.forbid(
+            &["download_limit", "download_expiry"],
+            "a product with no file",
+        )?;
         return Ok(None);
     };
     let file = table.path(&file);
     table.check("file", check_readable(&file))?;
     Ok(Some(DownloadTerms {
         file,
-        limit: table.get::<NonZeroU32>("download_limit")?.map_or(10, |limit| limit.get().into()),
-        expiry: table.interval("download_expiry", table.get("download_expiry")?)?.unwrap_or(30 * DAY),
+        limit: table
+            .get::<NonZeroU32>("download_limit")?
+            .map_or(10, |limit| limit.get().into()),
+        expiry: table
+            .interval("download_expiry", table.get("download_expiry")?)?
+            .unwrap_or(30 * DAY),
     }))
 }
 
@@ -100,7 +134,10 @@ fn read_download(table: &Table) -> Result<Option<DownloadTerms>, ConfigError> {
 pub fn check_readable(path: &std::path::Path) -> Result<(), String> {
     match std::fs::File::open(path).and_then(|file| file.metadata()) {
         Ok(metadata) if metadata.is_file() => Ok(()),
-        Ok(_) => Err(format!("{} is not a file; to sell a folder, zip it", path.display())),
+        Ok(_) => Err(format!(
+            "{} is not a file; to sell a folder, zip it",
+            path.display()
+        )),
         Err(error) => Err(format!("cannot read {}: {error}", path.display())),
     }
 }

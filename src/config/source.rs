@@ -8,7 +8,9 @@ use crate::{
     settings::{ConfigError, Network, Section, Table},
 };
 
-const KEYS: &[&str] = &["provider", "url", "api_key", "secret", "poll", "since", "ca_file", "proxy"];
+const KEYS: &[&str] = &[
+    "provider", "url", "api_key", "secret", "poll", "since", "ca_file", "proxy",
+];
 
 #[derive(Clone)]
 pub struct Source {
@@ -30,19 +32,39 @@ pub(super) fn read(
     registry: &Registry,
 ) -> Result<Source, ConfigError> {
     let table = Table::new(section, &values);
-    let provider_keys: Vec<&str> = registry.all().flat_map(|provider| provider.source_keys()).copied().collect();
+    let provider_keys: Vec<&str> = registry
+        .all()
+        .flat_map(|provider| provider.source_keys())
+        .copied()
+        .collect();
     table.refuse_keys_but(&[KEYS, &provider_keys].concat())?;
-    let provider = table.check("provider", registry.find(&table.require::<String>("provider")?))?;
-    let foreign_keys: Vec<&str> =
-        provider_keys.into_iter().filter(|key| !provider.source_keys().contains(key)).collect();
-    table.forbid(&foreign_keys, &format!("a {} source", provider.wording().provider))?;
+    let provider = table.check(
+        "provider",
+        registry.find(&table.require::<String>("provider")?),
+    )?;
+    let foreign_keys: Vec<&str> = provider_keys
+        .into_iter()
+        .filter(|key| !provider.source_keys().contains(key))
+        .collect();
+    table.forbid(
+        &foreign_keys,
+        &format!("a {} source", provider.wording().provider),
+    )?;
 
     let connection = read_connection(&table)?;
     let settings = provider.read_source(&table, &connection)?;
     let poll = read_poll(&table, &connection, provider)?;
     let since = read_since(&table)?;
     values.retain(|key, _| provider.source_keys().contains(&key));
-    Ok(Source { name: name.to_owned(), provider, connection, poll, since, settings, own_values: values })
+    Ok(Source {
+        name: name.to_owned(),
+        provider,
+        connection,
+        poll,
+        since,
+        settings,
+        own_values: values,
+    })
 }
 
 fn read_connection(table: &Table) -> Result<Connection, ConfigError> {
@@ -53,9 +75,15 @@ fn read_connection(table: &Table) -> Result<Connection, ConfigError> {
         network: Network::read(table, table.get("ca_file")?, table.get("proxy")?)?,
     };
     if let Some(url) = table.get::<String>("url")? {
-        let is_onion = table.http_url("url", &url)?.domain().is_some_and(|host| host.ends_with(".onion"));
+        let is_onion = table
+            .http_url("url", &url)?
+            .domain()
+            .is_some_and(|host| host.ends_with(".onion"));
         if is_onion && connection.network.proxy.is_none() {
-            return Err(table.error("url", "is an onion address; add proxy = \"socks5h://127.0.0.1:9050\""));
+            return Err(table.error(
+                "url",
+                "is an onion address; add proxy = \"socks5h://127.0.0.1:9050\"",
+            ));
         }
         connection.url = Some(table.base_url("url", &url)?);
     }

@@ -10,5 +10,7 @@ pub fn text(admin_token: &str) -> String {
 /// The admin token of a starter file that nobody has edited.
 pub fn token_if_unedited(file: &str) -> Option<&str> {
     let (before, after) = STARTER.split_once(TOKEN_PLACE)?;
-    file.strip_prefix(before)?.strip_suffix(after).filter(|token| token.bytes().all(|byte| byte.is_ascii_hexdigit()))
+    file.strip_prefix(before)?
+        .strip_suffix(after)
+        .filter(|token| token.bytes().all(|byte| byte.is_ascii_hexdigit()))
 }

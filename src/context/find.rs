@@ -18,7 +18,11 @@ pub fn order(tx: &Tx, id: &str) -> Result<Order> {
 /// The order whose link holds this token.
 pub fn order_by_token(tx: &Tx, token: &str) -> Result<Order> {
     let missing = || Error::NotFound("there is no such order".to_owned());
-    let id = tx.shop.installation.order_of_token(token).ok_or_else(missing)?;
+    let id = tx
+        .shop
+        .installation
+        .order_of_token(token)
+        .ok_or_else(missing)?;
     store::orders::by_id(tx.db, &id)?.ok_or_else(missing)
 }
 
@@ -38,7 +42,9 @@ pub fn payment(tx: &Tx, id: &str) -> Result<Payment> {
     let first = found.first().ok_or_else(|| Error::no_such("payment", id))?;
     if let Some(other) = found.iter().find(|other| other.provider != first.provider) {
         let choices = format!("{}:{id} or {}:{id}", first.provider, other.provider);
-        return Err(Error::Conflict(format!("two providers have a payment {id}; write {choices}")));
+        return Err(Error::Conflict(format!(
+            "two providers have a payment {id}; write {choices}"
+        )));
     }
     Ok(found.swap_remove(0))
 }
@@ -77,7 +83,10 @@ pub struct Subjects {
 }
 
 pub fn subjects_of(tx: &Tx, intent: &Intent) -> Result<Subjects> {
-    let mut subjects = Subjects { payment: payment_at(tx, intent.payment_seq)?, ..Subjects::default() };
+    let mut subjects = Subjects {
+        payment: payment_at(tx, intent.payment_seq)?,
+        ..Subjects::default()
+    };
     if let Some(order) = order_at(tx, intent.order_seq)? {
         subjects.payments = store::payments::that_count(tx.db, order.seq)?;
         if subjects.payment.is_none() {

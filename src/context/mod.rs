@@ -48,8 +48,14 @@ impl Shop {
     /// A former name works too, so that a rename breaks no webhook or return link.
     pub fn source(&self, name: &str) -> Result<&LiveSource> {
         let current = self.sources.iter().find(|source| source.name() == name);
-        let renamed = || self.sources.iter().find(|source| source.former_names.iter().any(|former| former == name));
-        current.or_else(renamed).ok_or_else(|| Error::no_such("source", name))
+        let renamed = || {
+            self.sources
+                .iter()
+                .find(|source| source.former_names.iter().any(|former| former == name))
+        };
+        current
+            .or_else(renamed)
+            .ok_or_else(|| Error::no_such("source", name))
     }
 
     /// None if it has left the configuration.
@@ -58,11 +64,16 @@ impl Shop {
     }
 
     pub fn page_url(&self, order_id: &str) -> String {
-        format!("{}/orders/{}", self.config.base_url(), self.installation.page_token(order_id))
+        format!(
+            "{}/orders/{}",
+            self.config.base_url(),
+            self.installation.page_token(order_id)
+        )
     }
 
     pub fn idempotency_key(&self, intent: &Intent) -> String {
-        self.installation.idempotency_key(&intent.lane, &intent.subject)
+        self.installation
+            .idempotency_key(&intent.lane, &intent.subject)
     }
 }
 
@@ -107,12 +118,21 @@ impl App {
 
     /// Runs `query` on one consistent snapshot.
     pub fn read<T>(&self, query: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
-        self.store.read(|db| query(&Tx { db, shop: &self.shop, now: self.now() }))
+        self.store.read(|db| {
+            query(&Tx {
+                db,
+                shop: &self.shop,
+                now: self.now(),
+            })
+        })
     }
 
     /// Returns once the job's changes are all on disk, or all undone.
     /// The job may run more than once, so it must act on nothing but the database.
-    pub fn write<T: Send + 'static>(&self, job: impl FnOnce(&Tx) -> Result<T> + Clone + Send + 'static) -> Result<T> {
+    pub fn write<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&Tx) -> Result<T> + Clone + Send + 'static,
+    ) -> Result<T> {
         self.submit(job).wait()
     }
 
@@ -122,6 +142,12 @@ impl App {
         job: impl FnOnce(&Tx) -> Result<T> + Clone + Send + 'static,
     ) -> Pending<T, Error> {
         let shop = Arc::clone(&self.shop);
-        self.store.submit(move |db| job(&Tx { db, shop: &shop, now: shop.options.clock.now() }))
+        self.store.submit(move |db| {
+            job(&Tx {
+                db,
+                shop: &shop,
+                now: shop.options.clock.now(),
+            })
+        })
     }
 }

@@ -35,8 +35,13 @@ impl Refusals {
         recent.total += 1;
         // Causes that differ only in a number count as one.
         let without_digits = |text: &str| text.replace(|c: char| c.is_ascii_digit(), "");
-        let earlier = recent.causes.iter().position(|refused| without_digits(&refused.cause) == without_digits(cause));
-        let mut refused = earlier.and_then(|position| recent.causes.remove(position)).unwrap_or_default();
+        let earlier = recent
+            .causes
+            .iter()
+            .position(|refused| without_digits(&refused.cause) == without_digits(cause));
+        let mut refused = earlier
+            .and_then(|position| recent.causes.remove(position))
+            .unwrap_or_default();
         refused.cause = cause.to_owned();
         refused.times += 1;
         refused.last_at = now;

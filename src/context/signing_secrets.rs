@@ -18,7 +18,11 @@ pub struct SigningSecrets {
 
 impl SigningSecrets {
     pub(super) fn new(configured: Vec<Secret>, files: Vec<PathBuf>) -> Self {
-        let secrets = Self { configured, files, all: RwLock::default() };
+        let secrets = Self {
+            configured,
+            files,
+            all: RwLock::default(),
+        };
         secrets.reload();
         secrets
     }
@@ -31,7 +35,13 @@ impl SigningSecrets {
     pub(super) fn reload(&self) -> bool {
         let mut loaded = self.configured.clone();
         loaded.extend(self.files.iter().filter_map(|file| read_secret(file)));
-        if self.all.read().iter().map(Secret::expose).eq(loaded.iter().map(Secret::expose)) {
+        if self
+            .all
+            .read()
+            .iter()
+            .map(Secret::expose)
+            .eq(loaded.iter().map(Secret::expose))
+        {
             return false;
         }
         *self.all.write() = loaded;
@@ -46,19 +56,29 @@ impl SigningSecrets {
 
     /// Saves a secret that the configuration does not hold, and returns where.
     pub fn keep(&self, secret: &Secret) -> store::Result<Option<&Path>> {
-        if self.configured.iter().any(|configured| configured.expose() == secret.expose()) {
+        if self
+            .configured
+            .iter()
+            .any(|configured| configured.expose() == secret.expose())
+        {
             return Ok(None);
         }
         let path = &self.files[0];
-        write_secret(path, secret)
-            .map_err(|error| store::Error::File { path: path.clone(), reason: error.to_string() })?;
+        write_secret(path, secret).map_err(|error| store::Error::File {
+            path: path.clone(),
+            reason: error.to_string(),
+        })?;
         Ok(Some(path))
     }
 }
 
 fn read_secret(path: &Path) -> Option<Secret> {
     let secret = Secret::new(&std::fs::read_to_string(path).ok()?);
-    if secret.expose().is_empty() { None } else { Some(secret) }
+    if secret.expose().is_empty() {
+        None
+    } else {
+        Some(secret)
+    }
 }
 
 fn write_secret(path: &Path, secret: &Secret) -> std::io::Result<()> {

@@ -34,15 +34,22 @@ impl LiveSource {
         let mut former_names = record.former_names.clone();
         former_names.retain(|name| !config.sources.contains_key(name));
         let names = [&source.name].into_iter().chain(&former_names);
-        let secret_files = names.map(|name| config.connected_secret_file(name)).collect();
+        let secret_files = names
+            .map(|name| config.connected_secret_file(name))
+            .collect();
         Self {
             id: record.id,
             config: source.clone(),
-            provider: source.settings.connect(&source.connection, &config.catalogue),
+            provider: source
+                .settings
+                .connect(&source.connection, &config.catalogue),
             secrets: SigningSecrets::new(source.connection.secrets.clone(), secret_files),
             refusals: Refusals::default(),
             since: source.since.unwrap_or(record.since),
-            poll_from: source.since.or(record.catch_up_from).unwrap_or(record.since),
+            poll_from: source
+                .since
+                .or(record.catch_up_from)
+                .unwrap_or(record.since),
             rate_limited_until: 0.into(),
             former_names,
         }
@@ -87,7 +94,8 @@ impl LiveSource {
     pub fn note_rate_limit(&self, failure: &Failure, now: Millis) {
         if failure.kind == FailureKind::Busy {
             let wait = failure.retry_after.unwrap_or(SECOND).clamp(0, DAY);
-            self.rate_limited_until.fetch_max(now + wait, Ordering::Relaxed);
+            self.rate_limited_until
+                .fetch_max(now + wait, Ordering::Relaxed);
         }
     }
 }

@@ -47,14 +47,19 @@ pub fn stage_of_order(order: &Order, payments: &[Payment]) -> Stage {
 pub fn stage_of_payment(payment: &Payment, order: Option<&Order>) -> Stage {
     let facts = &payment.facts;
     let received = facts.money(facts.received());
-    let is_part_paid = payment.review == Some(Review::PaidPartial) || payment.state == PaymentState::Pending;
+    let is_part_paid =
+        payment.review == Some(Review::PaidPartial) || payment.state == PaymentState::Pending;
     if payment.state == PaymentState::Reversed {
         Stage::Refunded
     } else if payment.review == Some(Review::AmountShort) {
-        order.and_then(|order| shortfall(&received, &order.price)).map_or(Stage::Review, Stage::Short)
+        order
+            .and_then(|order| shortfall(&received, &order.price))
+            .map_or(Stage::Review, Stage::Short)
     } else if is_part_paid && !received.amount.is_zero() {
         shortfall(&received, &facts.money(facts.asked())).map_or(Stage::Confirming, Stage::Short)
-    } else if payment.review == Some(Review::Unconfirmed) || payment.state == PaymentState::Processing {
+    } else if payment.review == Some(Review::Unconfirmed)
+        || payment.state == PaymentState::Processing
+    {
         Stage::Confirming
     } else if payment.state == PaymentState::Pending {
         Stage::Waiting
@@ -69,22 +74,34 @@ pub fn stage_of_payment(payment: &Payment, order: Option<&Order>) -> Stage {
 
 fn shortfall(received: &Money, due: &Money) -> Option<Money> {
     let gap = due.amount - received.amount_in(&due.currency)?;
-    if gap > Decimal::ZERO { Some(Money::new(gap, &due.currency)) } else { None }
+    if gap > Decimal::ZERO {
+        Some(Money::new(gap, &due.currency))
+    } else {
+        None
+    }
 }
 
 /// Only the payment that paid an order opens it, and only for a day.
 pub fn return_link_opens(order: &Order, payment: &Payment, now: Millis) -> bool {
     let paid_at = order.paid_at.max(payment.assessment.settled_at);
-    payment.is_payer_of(order) && payment.is_good() && paid_at.is_some_and(|at| now - at <= RETURN_LINK_LIFE)
+    payment.is_payer_of(order)
+        && payment.is_good()
+        && paid_at.is_some_and(|at| now - at <= RETURN_LINK_LIFE)
 }
 
 /// The order's own address wins over that of whoever paid.
 pub fn email_address<'a>(order: Option<&'a Order>, payer: Option<&'a Payment>) -> Option<&'a str> {
-    order.and_then(|order| order.email.as_deref()).or_else(|| payer?.email())
+    order
+        .and_then(|order| order.email.as_deref())
+        .or_else(|| payer?.email())
 }
 
 /// Where an email to the buyer goes, if there is a usable address. `chosen` is one that the owner gave.
-pub fn recipient(chosen: Option<&str>, order: Option<&Order>, payer: Option<&Payment>) -> Option<String> {
+pub fn recipient(
+    chosen: Option<&str>,
+    order: Option<&Order>,
+    payer: Option<&Payment>,
+) -> Option<String> {
     let address = chosen.or(email_address(order, payer))?;
     check_email(address).ok()?;
     Some(address.to_owned())
@@ -97,9 +114,16 @@ mod tests {
 
     #[test]
     fn a_return_link_opens_the_order_only_for_its_payer_and_for_a_day() {
-        let order = Order { paid_by: Some("payer".to_owned()), paid_at: Some(0), ..order_of(25) };
+        let order = Order {
+            paid_by: Some("payer".to_owned()),
+            paid_at: Some(0),
+            ..order_of(25)
+        };
         let good = |id| {
-            let mut payment = Payment { state: PaymentState::Settled, ..settled(id, 25) };
+            let mut payment = Payment {
+                state: PaymentState::Settled,
+                ..settled(id, 25)
+            };
             payment.assessment.passed = true;
             payment
         };

@@ -12,7 +12,17 @@ use super::{
     time::Millis,
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, EnumString, IntoStaticStr, Deserialize, Serialize, utoipa::ToSchema)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    EnumString,
+    IntoStaticStr,
+    Deserialize,
+    Serialize,
+    utoipa::ToSchema,
+)]
 #[strum(serialize_all = "snake_case", const_into_str)]
 #[serde(rename_all = "snake_case")]
 pub enum KeySupply {
@@ -78,11 +88,17 @@ impl Catalogue {
     }
 
     pub fn first_not_for_sale<'o>(&self, order: &'o Order) -> Option<&'o str> {
-        order.items.iter().map(|item| item.product.as_str()).find(|product| !self.for_sale.contains_key(*product))
+        order
+            .items
+            .iter()
+            .map(|item| item.product.as_str())
+            .find(|product| !self.for_sale.contains_key(*product))
     }
 
     pub fn listings_at(&self, provider: &str) -> impl Iterator<Item = (&Product, &Listing)> {
-        self.for_sale.values().filter_map(move |product| Some((product, product.listings.get(provider)?)))
+        self.for_sale
+            .values()
+            .filter_map(move |product| Some((product, product.listings.get(provider)?)))
     }
 
     pub fn by_item(&self, provider: &str, code: &str) -> Option<&Product> {

@@ -93,7 +93,11 @@ impl Entitlement {
         if self.access(now) != Access::Active {
             return DownloadAccess::Closed;
         }
-        if is_resuming && usage.last_at.is_some_and(|last| now - last <= RESUME_WINDOW) {
+        if is_resuming
+            && usage
+                .last_at
+                .is_some_and(|last| now - last <= RESUME_WINDOW)
+        {
             return DownloadAccess::Resumed;
         }
         if usage.used >= terms.limit || now > self.downloads_end_at(terms, usage) {
@@ -114,25 +118,62 @@ mod tests {
     #[test]
     fn access_lasts_to_its_end_and_a_revocation_overrides_it() {
         assert_eq!(bought().access(Millis::MAX), Access::Active);
-        let for_a_day = Entitlement { valid_until: Some(DAY), ..bought() };
-        assert_eq!([for_a_day.access(DAY), for_a_day.access(DAY + 1)], [Access::Active, Access::Ended]);
-        assert_eq!(Entitlement { revoked_at: Some(5), ..for_a_day }.access(0), Access::Revoked);
+        let for_a_day = Entitlement {
+            valid_until: Some(DAY),
+            ..bought()
+        };
+        assert_eq!(
+            [for_a_day.access(DAY), for_a_day.access(DAY + 1)],
+            [Access::Active, Access::Ended]
+        );
+        assert_eq!(
+            Entitlement {
+                revoked_at: Some(5),
+                ..for_a_day
+            }
+            .access(0),
+            Access::Revoked
+        );
     }
 
     #[test]
     fn a_download_closes_at_its_limit_or_expiry_but_the_last_can_be_resumed_for_a_day() {
-        let terms = DownloadTerms { file: "a".into(), limit: 2, expiry: 30 * DAY };
-        let spent = DownloadUse { used: 2, last_at: Some(0), renewed_at: None };
-        let renewed = DownloadUse { renewed_at: Some(30 * DAY), ..DownloadUse::default() };
-        let access = |usage, is_resuming, now| bought().download_access(&terms, &usage, is_resuming, now);
+        let terms = DownloadTerms {
+            file: "a".into(),
+            limit: 2,
+            expiry: 30 * DAY,
+        };
+        let spent = DownloadUse {
+            used: 2,
+            last_at: Some(0),
+            renewed_at: None,
+        };
+        let renewed = DownloadUse {
+            renewed_at: Some(30 * DAY),
+            ..DownloadUse::default()
+        };
+        let access =
+            |usage, is_resuming, now| bought().download_access(&terms, &usage, is_resuming, now);
 
-        assert_eq!(access(DownloadUse::default(), false, 30 * DAY), DownloadAccess::Open);
-        assert_eq!(access(DownloadUse::default(), false, 31 * DAY), DownloadAccess::Closed);
+        assert_eq!(
+            access(DownloadUse::default(), false, 30 * DAY),
+            DownloadAccess::Open
+        );
+        assert_eq!(
+            access(DownloadUse::default(), false, 31 * DAY),
+            DownloadAccess::Closed
+        );
         assert_eq!(access(renewed, false, 31 * DAY), DownloadAccess::Open);
         assert_eq!(access(spent, false, 1), DownloadAccess::Closed);
         assert_eq!(access(spent, true, DAY), DownloadAccess::Resumed);
         assert_eq!(access(spent, true, DAY + 1), DownloadAccess::Closed);
-        let revoked = Entitlement { revoked_at: Some(0), ..bought() };
-        assert_eq!(revoked.download_access(&terms, &spent, true, 1), DownloadAccess::Closed);
+        let revoked = Entitlement {
+            revoked_at: Some(0),
+            ..bought()
+        };
+        assert_eq!(
+            revoked.download_access(&terms, &spent, true, 1),
+            DownloadAccess::Closed
+        );
     }
 }

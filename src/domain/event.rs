@@ -10,13 +10,30 @@ use super::{
     time::{MINUTE, Millis, SECOND},
 };
 
-const LOOKUP_SCHEDULE: [Millis; 8] =
-    [SECOND, 2 * SECOND, 5 * SECOND, 15 * SECOND, 30 * SECOND, MINUTE, 5 * MINUTE, 10 * MINUTE];
+const LOOKUP_SCHEDULE: [Millis; 8] = [
+    SECOND,
+    2 * SECOND,
+    5 * SECOND,
+    15 * SECOND,
+    30 * SECOND,
+    MINUTE,
+    5 * MINUTE,
+    10 * MINUTE,
+];
 /// How often an event that has used up its attempts still tries an unreachable provider.
 const OUTAGE_PROBE: Millis = 15 * MINUTE;
 
 #[derive(
-    Clone, Copy, Debug, PartialEq, Display, EnumString, IntoStaticStr, VariantNames, Serialize, utoipa::ToSchema,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Display,
+    EnumString,
+    IntoStaticStr,
+    VariantNames,
+    Serialize,
+    utoipa::ToSchema,
 )]
 #[strum(serialize_all = "snake_case", const_into_str)]
 #[serde(rename_all = "snake_case")]
@@ -88,11 +105,23 @@ pub struct EventStatus {
 
 impl EventStatus {
     pub fn new(state: EventState, subject: Option<String>) -> Self {
-        Self { state, subject, payment_seq: None, attempts: 0, due_at: None, reason: None, error: None }
+        Self {
+            state,
+            subject,
+            payment_seq: None,
+            attempts: 0,
+            due_at: None,
+            reason: None,
+            error: None,
+        }
     }
 
     pub fn because(self, reason: EventReason, error: impl Into<String>) -> Self {
-        Self { reason: Some(reason), error: Some(error.into()), ..self }
+        Self {
+            reason: Some(reason),
+            error: Some(error.into()),
+            ..self
+        }
     }
 
     pub fn needs_lookup(&self) -> bool {
@@ -107,12 +136,19 @@ impl EventStatus {
 impl Event {
     pub fn status_after_failed_lookup(&self, failure: &Failure, now: Millis) -> EventStatus {
         let attempts = self.status.attempts + 1;
-        let (state, due_at) = match next_attempt_at(&LOOKUP_SCHEDULE, attempts, self.seq, failure, now) {
-            Some(due_at) => (EventState::Pending, Some(due_at)),
-            None if failure.kind == FailureKind::Refused => (EventState::Failed, None),
-            // An outage ends without telling us, so we keep trying.
-            None => (EventState::Failed, Some(now + OUTAGE_PROBE)),
-        };
-        EventStatus { state, due_at, attempts, ..self.status.clone() }.because(failure.kind.into(), &failure.message)
+        let (state, due_at) =
+            match next_attempt_at(&LOOKUP_SCHEDULE, attempts, self.seq, failure, now) {
+                Some(due_at) => (EventState::Pending, Some(due_at)),
+                None if failure.kind == FailureKind::Refused => (EventState::Failed, None),
+                // An outage ends without telling us, so we keep trying.
+                None => (EventState::Failed, Some(now + OUTAGE_PROBE)),
+            };
+        EventStatus {
+            state,
+            due_at,
+            attempts,
+            ..self.status.clone()
+        }
+        .because(failure.kind.into(), &failure.message)
     }
 }

@@ -25,20 +25,33 @@ pub fn same_secret(ours: &[u8], theirs: &[u8]) -> bool {
 }
 
 pub fn check_order_id(id: &str) -> Result<(), String> {
-    if id.is_empty() || id.chars().count() > LONGEST_ORDER_ID || id.trim() != id || one_line(id) != id {
-        return Err(format!("must be 1 to {LONGEST_ORDER_ID} characters on one line, with no space at either end"));
+    if id.is_empty()
+        || id.chars().count() > LONGEST_ORDER_ID
+        || id.trim() != id
+        || one_line(id) != id
+    {
+        return Err(format!(
+            "must be 1 to {LONGEST_ORDER_ID} characters on one line, with no space at either end"
+        ));
     }
     Ok(())
 }
 
 /// Whether a provider's id is safe to put in a URL path, a log line or a file name.
 pub fn is_plain_id(id: &str) -> bool {
-    (1..=255).contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
+    (1..=255).contains(&id.len())
+        && id
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
 }
 
 pub fn check_email(email: &str) -> Result<(), String> {
     let is_address = email.parse::<lettre::Address>().is_ok() && one_line(email) == email;
-    if is_address { Ok(()) } else { Err("is not an email address".to_owned()) }
+    if is_address {
+        Ok(())
+    } else {
+        Err("is not an email address".to_owned())
+    }
 }
 
 /// The random secret made with the database. All that is derived from it survives a restore.
@@ -48,7 +61,10 @@ pub struct InstallationSecret(pub [u8; 32]);
 impl InstallationSecret {
     fn derive(&self, purpose: &str, parts: &[&str]) -> [u8; 32] {
         // Only the last part can hold a NUL, so two different lists never join into the same text.
-        hmac_sha256(&self.0, &[purpose.as_bytes(), b"\0", parts.join("\0").as_bytes()])
+        hmac_sha256(
+            &self.0,
+            &[purpose.as_bytes(), b"\0", parts.join("\0").as_bytes()],
+        )
     }
 
     /// Tells installations apart without giving the secret away.
@@ -62,7 +78,10 @@ impl InstallationSecret {
     }
 
     pub fn idempotency_key(&self, lane: &str, subject: &str) -> String {
-        format!("{INTENT_KEY_PREFIX}{}", hex::encode(&self.derive("intent", &[lane, subject])[..16]))
+        format!(
+            "{INTENT_KEY_PREFIX}{}",
+            hex::encode(&self.derive("intent", &[lane, subject])[..16])
+        )
     }
 
     /// A signature followed by the order id, so that a page needs no stored token.
@@ -84,7 +103,16 @@ impl InstallationSecret {
     /// Five groups of five characters: 125 bits.
     pub fn licence_key(&self, order_id: &str, product: &str, unit: i64) -> String {
         let bytes = self.derive("licence", &[order_id, product, &unit.to_string()]);
-        let group = |bytes: &[u8]| bytes.iter().map(|byte| char::from(KEY_ALPHABET[usize::from(byte % 32)])).collect();
-        bytes[..25].chunks(5).map(group).collect::<Vec<String>>().join("-")
+        let group = |bytes: &[u8]| {
+            bytes
+                .iter()
+                .map(|byte| char::from(KEY_ALPHABET[usize::from(byte % 32)]))
+                .collect()
+        };
+        bytes[..25]
+            .chunks(5)
+            .map(group)
+            .collect::<Vec<String>>()
+            .join("-")
     }
 }

@@ -48,11 +48,19 @@ pub fn reprice(stored: &Order, fresh: Order) -> Option<Order> {
     if stored.items == fresh.items || stored.paid_by.is_some() {
         return None;
     }
-    Some(Order { price: fresh.price, items: fresh.items, ..stored.clone() })
+    Some(Order {
+        price: fresh.price,
+        items: fresh.items,
+        ..stored.clone()
+    })
 }
 
 /// The order that this payment makes, at our prices, or why it makes none.
-pub fn order_from_catalogue(payment: &Payment, catalogue: &Catalogue, now: Millis) -> Result<Order, String> {
+pub fn order_from_catalogue(
+    payment: &Payment,
+    catalogue: &Catalogue,
+    now: Millis,
+) -> Result<Order, String> {
     let items = items_bought(payment, catalogue)?;
     let mut currencies = Vec::new();
     match &payment.facts.subtotal {
@@ -60,10 +68,15 @@ pub fn order_from_catalogue(payment: &Payment, catalogue: &Catalogue, now: Milli
         None => currencies.extend(&payment.facts.currency),
     }
     // With no price in the currency that was paid, we take one of ours. The payment is then held, and shows both.
-    if let Some(first) = items.first().and_then(|item| catalogue.for_sale.get(&item.product)) {
+    if let Some(first) = items
+        .first()
+        .and_then(|item| catalogue.for_sale.get(&item.product))
+    {
         currencies.extend(first.prices.iter().map(|price| &price.currency));
     }
-    let price = currencies.into_iter().find_map(|currency| catalogue.total(&items, currency));
+    let price = currencies
+        .into_iter()
+        .find_map(|currency| catalogue.total(&items, currency));
     let price = price.ok_or("its products have no currency in common")?;
     Ok(Order::new(&payment.id, false, price, items, now))
 }
@@ -73,24 +86,40 @@ fn items_bought(payment: &Payment, catalogue: &Catalogue) -> Result<Vec<Item>, S
     if facts.lines.is_empty() {
         let link = facts.link.as_deref().ok_or("it names no product")?;
         return match catalogue.by_link(&payment.provider, link) {
-            Some(product) => Ok(vec![Item { product: product.id.clone(), quantity: 1 }]),
+            Some(product) => Ok(vec![Item {
+                product: product.id.clone(),
+                quantity: 1,
+            }]),
             None => Err(format!("no product has the Payment Link {}", quoted(link))),
         };
     }
     let mut items = Vec::new();
     for line in &facts.lines {
         let Some(product) = product_on_line(payment, line, catalogue) else {
-            return Err(format!("item {} is not one of your products", quoted(&line.code)));
+            return Err(format!(
+                "item {} is not one of your products",
+                quoted(&line.code)
+            ));
         };
         let Some(quantity) = line.quantity else {
-            return Err(format!("item {} has no positive whole quantity", quoted(&line.code)));
+            return Err(format!(
+                "item {} has no positive whole quantity",
+                quoted(&line.code)
+            ));
         };
-        items.push(Item { product: product.id.clone(), quantity });
+        items.push(Item {
+            product: product.id.clone(),
+            quantity,
+        });
     }
     combine(items)
 }
 
-fn product_on_line<'c>(payment: &Payment, line: &Line, catalogue: &'c Catalogue) -> Option<&'c Product> {
+fn product_on_line<'c>(
+    payment: &Payment,
+    line: &Line,
+    catalogue: &'c Catalogue,
+) -> Option<&'c Product> {
     if let Some(product) = catalogue.by_item(&payment.provider, &line.code) {
         return Some(product);
     }
@@ -104,14 +133,18 @@ fn product_on_line<'c>(payment: &Payment, line: &Line, catalogue: &'c Catalogue)
 /// The first thing that the payment buys and the order does not hold.
 pub fn foreign_goods(payment: &Payment, order: &Order, catalogue: &Catalogue) -> Option<String> {
     let facts = &payment.facts;
-    let is_in_order = |product: Option<&Product>| product.is_some_and(|product| order.has_product(&product.id));
+    let is_in_order =
+        |product: Option<&Product>| product.is_some_and(|product| order.has_product(&product.id));
     if facts.lines.is_empty()
         && let Some(link) = &facts.link
         && !is_in_order(catalogue.by_link(&payment.provider, link))
     {
         return Some(format!("Payment Link {}", quoted(link)));
     }
-    let foreign = facts.lines.iter().find(|line| !is_in_order(product_on_line(payment, line, catalogue)))?;
+    let foreign = facts
+        .lines
+        .iter()
+        .find(|line| !is_in_order(product_on_line(payment, line, catalogue)))?;
     Some(format!("item {}", quoted(&foreign.code)))
 }
 
@@ -124,39 +157,66 @@ mod tests {
     };
 
     fn catalogue() -> Catalogue {
-        let listing = Listing { item: Some("sku".to_owned()), link: None };
+        let listing = Listing {
+            item: Some("sku".to_owned()),
+            link: None,
+        };
         let app = Product {
             id: "app".to_owned(),
             prices: vec![usd(25)],
             listings: [("acme", listing)].into(),
             ..Product::default()
         };
-        Catalogue { for_sale: [("app".to_owned(), app)].into(), ..Catalogue::default() }
+        Catalogue {
+            for_sale: [("app".to_owned(), app)].into(),
+            ..Catalogue::default()
+        }
     }
 
     fn buying_two() -> Payment {
         let mut payment = settled("p", 1);
-        payment.facts.lines = vec![Line { code: "sku".to_owned(), quantity: Some(2) }];
+        payment.facts.lines = vec![Line {
+            code: "sku".to_owned(),
+            quantity: Some(2),
+        }];
         payment
     }
 
     #[test]
     fn a_listing_beats_a_claim_and_a_claim_beats_the_catalogue() {
         let find = |listing, claimed| find_order(&buying_two(), listing, claimed, &catalogue(), 0);
-        assert!(matches!(find(Some(order_of(1)), Some(order_of(2))), Found::Registered(_, Match::Listed)));
-        assert!(matches!(find(None, Some(order_of(2))), Found::Registered(_, Match::Claimed)));
+        assert!(matches!(
+            find(Some(order_of(1)), Some(order_of(2))),
+            Found::Registered(_, Match::Listed)
+        ));
+        assert!(matches!(
+            find(None, Some(order_of(2))),
+            Found::Registered(_, Match::Claimed)
+        ));
         assert!(matches!(find(None, None), Found::FromCatalogue(order) if order.price == usd(50)));
     }
 
     #[test]
     fn nobody_can_claim_another_buyers_catalogue_order() {
-        let theirs = Order { registered: false, ..order_of(25) };
-        assert!(matches!(find_order(&settled("p", 25), None, Some(theirs), &catalogue(), 0), Found::Nothing));
+        let theirs = Order {
+            registered: false,
+            ..order_of(25)
+        };
+        assert!(matches!(
+            find_order(&settled("p", 25), None, Some(theirs), &catalogue(), 0),
+            Found::Nothing
+        ));
     }
 
     #[test]
     fn an_item_code_counts_only_at_its_own_provider() {
-        let elsewhere = Payment { provider: "other".to_owned(), ..buying_two() };
-        assert!(matches!(find_order(&elsewhere, None, None, &catalogue(), 0), Found::Nothing));
+        let elsewhere = Payment {
+            provider: "other".to_owned(),
+            ..buying_two()
+        };
+        assert!(matches!(
+            find_order(&elsewhere, None, None, &catalogue(), 0),
+            Found::Nothing
+        ));
     }
 }

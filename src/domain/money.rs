@@ -27,7 +27,10 @@ pub fn parse_amount(text: &str) -> Result<Decimal, String> {
     let text = text.trim();
     let is_digits = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
     if !text.splitn(2, '.').all(is_digits) {
-        return Err(format!("{} is not an amount; write digits with an optional point, such as 19.00", quoted(text)));
+        return Err(format!(
+            "{} is not an amount; write digits with an optional point, such as 19.00",
+            quoted(text)
+        ));
     }
     text.parse::<Decimal>()
         .ok()
@@ -40,14 +43,23 @@ pub fn parse_amount(text: &str) -> Result<Decimal, String> {
 pub fn currency_code(text: &str) -> Result<String, String> {
     match text.trim().to_ascii_uppercase() {
         code if code == "SAT" => Ok("SATS".to_owned()),
-        code if (2..=12).contains(&code.len()) && code.bytes().all(|byte| byte.is_ascii_alphanumeric()) => Ok(code),
-        _ => Err(format!("{} is not a currency code such as USD, BTC or SATS", quoted(text))),
+        code if (2..=12).contains(&code.len())
+            && code.bytes().all(|byte| byte.is_ascii_alphanumeric()) =>
+        {
+            Ok(code)
+        }
+        _ => Err(format!(
+            "{} is not a currency code such as USD, BTC or SATS",
+            quoted(text)
+        )),
     }
 }
 
 /// The decimals that people expect to see, for currencies that have a convention.
 pub fn usual_decimals(currency: &str) -> Option<u32> {
-    iso_currency::Currency::from_code(currency).and_then(|currency| currency.exponent()).map(u32::from)
+    iso_currency::Currency::from_code(currency)
+        .and_then(|currency| currency.exponent())
+        .map(u32::from)
 }
 
 /// The amount in major units, padded to the currency's usual decimals and never rounded.
@@ -59,14 +71,18 @@ pub fn format_amount(amount: Decimal, currency: &str) -> String {
 
 impl Money {
     pub fn new(amount: Decimal, currency: &str) -> Self {
-        Self { amount, currency: currency.to_owned() }
+        Self {
+            amount,
+            currency: currency.to_owned(),
+        }
     }
 
     /// A price: more than nothing, in a currency that exists.
     pub fn price(amount: &str, currency: &str) -> Result<Self, (&'static str, String)> {
         let amount = parse_amount(amount).map_err(|message| ("amount", message))?;
         let currency = currency_code(currency).map_err(|message| ("currency", message))?;
-        let is_coin = ["BTC", "SATS", "LTC", "XMR", "DOGE", "DASH", "ZEC", "USDT"].contains(&currency.as_str());
+        let is_coin = ["BTC", "SATS", "LTC", "XMR", "DOGE", "DASH", "ZEC", "USDT"]
+            .contains(&currency.as_str());
         if !is_coin && iso_currency::Currency::from_code(&currency).is_none() {
             return Err((
                 "currency",

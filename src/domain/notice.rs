@@ -4,7 +4,16 @@ use serde::Serialize;
 use strum::{Display, EnumString, IntoStaticStr, VariantArray};
 
 #[derive(
-    Clone, Copy, Debug, PartialEq, Display, EnumString, IntoStaticStr, VariantArray, Serialize, utoipa::ToSchema,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Display,
+    EnumString,
+    IntoStaticStr,
+    VariantArray,
+    Serialize,
+    utoipa::ToSchema,
 )]
 #[strum(serialize_all = "snake_case", const_into_str)]
 #[serde(rename_all = "snake_case")]
@@ -48,10 +57,18 @@ pub struct Notice {
 
 impl Notice {
     pub fn new(kind: NoticeKind, subject: &str, message: String) -> Self {
-        Self { kind, subject: subject.to_owned(), message, order_seq: None }
+        Self {
+            kind,
+            subject: subject.to_owned(),
+            message,
+            order_seq: None,
+        }
     }
 
     pub fn about_order(self, order_seq: i64) -> Self {
-        Self { order_seq: Some(order_seq), ..self }
+        Self {
+            order_seq: Some(order_seq),
+            ..self
+        }
     }
 }

@@ -10,7 +10,16 @@ pub const MOST_LINES: usize = 100;
 pub const MOST_UNITS: i64 = 10_000;
 
 #[derive(
-    Clone, Copy, Debug, PartialEq, Display, EnumString, IntoStaticStr, VariantNames, Serialize, utoipa::ToSchema,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Display,
+    EnumString,
+    IntoStaticStr,
+    VariantNames,
+    Serialize,
+    utoipa::ToSchema,
 )]
 #[strum(serialize_all = "snake_case", const_into_str)]
 #[serde(rename_all = "snake_case")]
@@ -22,7 +31,9 @@ pub enum OrderState {
     Revoked,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, utoipa::ToSchema)]
+#[derive(
+    Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, utoipa::ToSchema,
+)]
 pub struct Item {
     pub product: String,
     pub quantity: i64,
@@ -75,16 +86,23 @@ impl Order {
 
 /// One line per product, in a fixed order, within the limits.
 pub fn combine(items: Vec<Item>) -> Result<Vec<Item>, String> {
-    let units = items.iter().fold(0_i64, |sum, item| sum.saturating_add(item.quantity));
+    let units = items
+        .iter()
+        .fold(0_i64, |sum, item| sum.saturating_add(item.quantity));
     if items.iter().any(|item| item.quantity < 1) {
         return Err("a quantity must be a whole number of 1 or more".to_owned());
     }
     if items.len() > MOST_LINES || units > MOST_UNITS {
-        return Err(format!("an order holds at most {MOST_LINES} lines and {MOST_UNITS} units"));
+        return Err(format!(
+            "an order holds at most {MOST_LINES} lines and {MOST_UNITS} units"
+        ));
     }
     let mut quantities = std::collections::BTreeMap::new();
     for item in items {
         *quantities.entry(item.product).or_default() += item.quantity;
     }
-    Ok(quantities.into_iter().map(|(product, quantity)| Item { product, quantity }).collect())
+    Ok(quantities
+        .into_iter()
+        .map(|(product, quantity)| Item { product, quantity })
+        .collect())
 }

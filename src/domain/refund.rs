@@ -11,33 +11,55 @@ use super::{
 };
 
 /// What came in, less refunds that were made, offered or asked for in `intents`, and less what disputes hold.
-pub fn refundable(payment: &Payment, intents: &[Intent], installation: &InstallationSecret) -> Decimal {
+pub fn refundable(
+    payment: &Payment,
+    intents: &[Intent],
+    installation: &InstallationSecret,
+) -> Decimal {
     if !payment.is_decidable() {
         return Decimal::ZERO;
     }
     let facts = &payment.facts;
-    let is_on_its_way =
-        |intent: &&Intent| !matches!(intent.state, State::Cancelled(_)) && !was_made(payment, intent, installation);
-    let requested: Decimal =
-        intents.iter().filter(is_on_its_way).filter_map(Intent::refund_amount).map(|money| money.amount).sum();
-    let disputed: Decimal = facts.disputes.values().map(|dispute| dispute.withdrawn()).sum();
+    let is_on_its_way = |intent: &&Intent| {
+        !matches!(intent.state, State::Cancelled(_)) && !was_made(payment, intent, installation)
+    };
+    let requested: Decimal = intents
+        .iter()
+        .filter(is_on_its_way)
+        .filter_map(Intent::refund_amount)
+        .map(|money| money.amount)
+        .sum();
+    let disputed: Decimal = facts
+        .disputes
+        .values()
+        .map(|dispute| dispute.withdrawn())
+        .sum();
     (facts.received() - facts.refund_offered() - requested - disputed).max(Decimal::ZERO)
 }
 
 /// Whether the provider has shown us the refund that this intent asks for.
 pub fn was_made(payment: &Payment, intent: &Intent, installation: &InstallationSecret) -> bool {
     let token = installation.idempotency_key(&intent.lane, &intent.subject);
-    payment.facts.refunds.values().any(|refund| refund.token.as_ref() == Some(&token))
+    payment
+        .facts
+        .refunds
+        .values()
+        .any(|refund| refund.token.as_ref() == Some(&token))
 }
 
 /// Checks an amount that the owner typed against what is `remaining`.
 pub fn check_amount(payment: &Payment, amount: Decimal, remaining: Decimal) -> Result<(), String> {
     let remaining = payment.facts.money(remaining);
     if amount.is_zero() || amount > remaining.amount {
-        return Err(format!("must be more than 0 and at most the {remaining} that remains"));
+        return Err(format!(
+            "must be more than 0 and at most the {remaining} that remains"
+        ));
     }
     if usual_decimals(&remaining.currency).is_some_and(|decimals| amount.scale() > decimals) {
-        return Err(format!("has more decimals than {} does", remaining.currency));
+        return Err(format!(
+            "has more decimals than {} does",
+            remaining.currency
+        ));
     }
     Ok(())
 }
@@ -51,18 +73,30 @@ pub fn hold_if_unclear(payment: &Payment) -> Option<Hold> {
     }
     let refunded = facts.money(facts.refunded());
     let whole = facts.money(facts.full_refund_amount());
-    let is_converted = facts.refunds.values().any(|refund| refund.converted && !refund.paid.is_zero());
+    let is_converted = facts
+        .refunds
+        .values()
+        .any(|refund| refund.converted && !refund.paid.is_zero());
     let doubt = if facts.refunded_unpriced() > assessment.accepted_unpriced {
-        let paid = facts.refunds.values().filter_map(|refund| Some(refund.unpriced.as_ref()?.paid.to_string()));
+        let paid = facts
+            .refunds
+            .values()
+            .filter_map(|refund| Some(refund.unpriced.as_ref()?.paid.to_string()));
         let paid = paid.collect::<Vec<_>>().join(" and ");
         format!("{paid} went back, which the invoice has no rate to compare with {whole}")
-    } else if is_converted && refunded.amount > assessment.accepted_refund && cuts_into_price(facts, refunded.amount) {
+    } else if is_converted
+        && refunded.amount > assessment.accepted_refund
+        && cuts_into_price(facts, refunded.amount)
+    {
         format!("A refund in the coin is worth {refunded} of {whole} at the invoice's rate")
     } else {
         return None;
     };
     let choice = "Accept if it was meant as partial; dismiss if it was a full refund, which reverses the payment.";
-    Some(Hold::new(Review::RefundUnclear, format!("{doubt}. {choice}")))
+    Some(Hold::new(
+        Review::RefundUnclear,
+        format!("{doubt}. {choice}"),
+    ))
 }
 
 /// A refund that the buyer can still claim and that may be a full one.
@@ -72,8 +106,12 @@ pub fn hold_if_on_offer(payment: &Payment, wording: Wording) -> Option<Hold> {
     if offered <= facts.refunded() || facts.is_taken_back() {
         return None;
     }
-    let is_converted = facts.refunds.values().any(|refund| refund.converted && refund.is_open());
-    let may_be_full = offered >= facts.full_refund_amount() || (is_converted && cuts_into_price(facts, offered));
+    let is_converted = facts
+        .refunds
+        .values()
+        .any(|refund| refund.converted && refund.is_open());
+    let may_be_full =
+        offered >= facts.full_refund_amount() || (is_converted && cuts_into_price(facts, offered));
     if !may_be_full {
         return None;
     }
@@ -109,7 +147,13 @@ mod tests {
         };
         assert_eq!(left_after_asking(&payment, 5), 85.into());
         for (state, left) in [(DisputeState::Open, 60), (DisputeState::Won, 90)] {
-            payment.facts.disputes.insert("d".to_owned(), Dispute { state, amount: 30.into() });
+            payment.facts.disputes.insert(
+                "d".to_owned(),
+                Dispute {
+                    state,
+                    amount: 30.into(),
+                },
+            );
             assert_eq!(left_after_asking(&payment, 0), left.into());
         }
         assert_eq!(left_after_asking(&payment, 500), Decimal::ZERO);

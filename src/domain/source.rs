@@ -40,7 +40,10 @@ pub struct Wording {
 
 impl Default for Wording {
     fn default() -> Self {
-        Self { provider: "the provider", unjoined_cause: "" }
+        Self {
+            provider: "the provider",
+            unjoined_cause: "",
+        }
     }
 }
 
@@ -84,9 +87,16 @@ impl Evidence {
         let same_name = new.name == old.name;
         if new.account != old.account {
             // One key can open several stores, so it proves nothing here.
-            return Self { same_name, ..Self::default() };
+            return Self {
+                same_name,
+                ..Self::default()
+            };
         }
-        let shared = new.credentials.iter().filter(|credential| old.credentials.contains(credential)).count();
+        let shared = new
+            .credentials
+            .iter()
+            .filter(|credential| old.credentials.contains(credential))
+            .count();
         Self {
             same_account: new.account.is_some(),
             shares_credentials: shared > 0,
@@ -112,16 +122,31 @@ mod tests {
     #[test]
     fn a_source_survives_a_new_name_or_a_new_key_but_not_both() {
         let known = [profile("shop", None, &["key"])];
-        assert_eq!(recognise(&[profile("cards", None, &["key"])], &known), [Some(0)]);
-        assert_eq!(recognise(&[profile("shop", None, &["other"])], &known), [Some(0)]);
-        assert_eq!(recognise(&[profile("cards", None, &["other"])], &known), [None]);
+        assert_eq!(
+            recognise(&[profile("cards", None, &["key"])], &known),
+            [Some(0)]
+        );
+        assert_eq!(
+            recognise(&[profile("shop", None, &["other"])], &known),
+            [Some(0)]
+        );
+        assert_eq!(
+            recognise(&[profile("cards", None, &["other"])], &known),
+            [None]
+        );
     }
 
     #[test]
     fn a_named_store_is_known_whatever_else_changes_and_a_shared_key_joins_no_two_stores() {
         let known = [profile("shop", Some("A"), &["key"])];
-        assert_eq!(recognise(&[profile("coins", Some("A"), &["other"])], &known), [Some(0)]);
-        assert_eq!(recognise(&[profile("coins", Some("B"), &["key"])], &known), [None]);
+        assert_eq!(
+            recognise(&[profile("coins", Some("A"), &["other"])], &known),
+            [Some(0)]
+        );
+        assert_eq!(
+            recognise(&[profile("coins", Some("B"), &["key"])], &known),
+            [None]
+        );
     }
 
     #[test]
@@ -134,13 +159,22 @@ mod tests {
     #[test]
     fn a_second_source_with_the_same_key_is_new() {
         let known = [profile("south", None, &["key"])];
-        let both = [profile("north", None, &["key"]), profile("south", None, &["key"])];
+        let both = [
+            profile("north", None, &["key"]),
+            profile("south", None, &["key"]),
+        ];
         assert_eq!(recognise(&both, &known), [None, Some(0)]);
     }
 
     #[test]
     fn another_provider_under_the_same_name_is_new() {
-        let other = SourceProfile { provider: "other".to_owned(), ..profile("shop", None, &["key"]) };
-        assert_eq!(recognise(&[other], &[profile("shop", None, &["key"])]), [None]);
+        let other = SourceProfile {
+            provider: "other".to_owned(),
+            ..profile("shop", None, &["key"])
+        };
+        assert_eq!(
+            recognise(&[other], &[profile("shop", None, &["key"])]),
+            [None]
+        );
     }
 }

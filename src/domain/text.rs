@@ -7,8 +7,11 @@ pub fn clip(text: &str, limit: usize) -> String {
 
 /// One line with no control or direction-changing characters: safe for a log, terminal or header.
 pub fn one_line(text: &str) -> String {
-    let is_active = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    text.chars().map(|c| if is_active(c) { ' ' } else { c }).collect()
+    let is_active =
+        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.chars()
+        .map(|c| if is_active(c) { ' ' } else { c })
+        .collect()
 }
 
 /// A short, inert quotation for a message.
@@ -20,7 +23,11 @@ pub fn quoted(text: &str) -> String {
 pub fn spreadsheet_cell(text: &str) -> String {
     // A spreadsheet set to split on semicolons would start a new cell at one.
     let text = one_line(text).replace(';', ",");
-    if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text }
+    if text.trim_start().starts_with(['=', '+', '-', '@']) {
+        format!("'{text}")
+    } else {
+        text
+    }
 }
 
 /// `1 order`, `2 orders`.
@@ -31,5 +38,7 @@ pub fn count(number: impl TryInto<i64>, noun: &str) -> String {
 
 /// Reads the name of one of an enum's variants, in any letter case.
 pub fn parse_name<T: std::str::FromStr + strum::VariantNames>(text: &str) -> Result<T, String> {
-    text.to_ascii_lowercase().parse().map_err(|_| format!("must be one of {}", T::VARIANTS.join(", ")))
+    text.to_ascii_lowercase()
+        .parse()
+        .map_err(|_| format!("must be one of {}", T::VARIANTS.join(", ")))
 }

@@ -10,7 +10,13 @@ pub const MINUTE: Millis = 60 * SECOND;
 pub const HOUR: Millis = 60 * MINUTE;
 pub const DAY: Millis = 24 * HOUR;
 
-const UNITS: [(&str, Millis); 5] = [("d", DAY), ("h", HOUR), ("m", MINUTE), ("s", SECOND), ("ms", 1)];
+const UNITS: [(&str, Millis); 5] = [
+    ("d", DAY),
+    ("h", HOUR),
+    ("m", MINUTE),
+    ("s", SECOND),
+    ("ms", 1),
+];
 const LONGEST: Millis = 36_500 * DAY;
 
 /// A provider's Unix time, clamped so that later arithmetic cannot overflow.
@@ -24,7 +30,9 @@ pub fn std_duration(duration: Millis) -> std::time::Duration {
 
 /// RFC 3339 in UTC, to the second.
 pub fn iso(at: Millis) -> String {
-    Timestamp::from_second(at.div_euclid(SECOND)).unwrap_or(Timestamp::MAX).to_string()
+    Timestamp::from_second(at.div_euclid(SECOND))
+        .unwrap_or(Timestamp::MAX)
+        .to_string()
 }
 
 /// The UTC day, as `2027-01-31`.
@@ -44,7 +52,10 @@ pub fn parse_duration(text: &str) -> Result<Millis, String> {
 
 /// The duration in its largest whole unit, such as `7m`.
 pub fn rough_duration(duration: Millis) -> String {
-    let (name, size) = UNITS.into_iter().find(|(_, size)| duration >= *size).unwrap_or(("s", SECOND));
+    let (name, size) = UNITS
+        .into_iter()
+        .find(|(_, size)| duration >= *size)
+        .unwrap_or(("s", SECOND));
     format!("{}{name}", duration.max(0) / size)
 }
 
@@ -55,7 +66,9 @@ pub fn parse_period(text: &str) -> Result<(Millis, Millis), String> {
         return Ok((instant.as_millisecond(), instant.as_millisecond()));
     }
     let year_first = text.replace(['/', '.'], "-");
-    let date = Date::strptime("%Y-%m-%d", &year_first).ok().filter(|date| date.year() >= 1970);
+    let date = Date::strptime("%Y-%m-%d", &year_first)
+        .ok()
+        .filter(|date| date.year() >= 1970);
     date.and_then(|date| Offset::UTC.to_timestamp(date.into()).ok())
         .map(|start| start.as_millisecond())
         .map(|start| (start, start + DAY - 1))
@@ -68,8 +81,14 @@ mod tests {
 
     #[test]
     fn every_documented_spelling_of_a_duration_is_read() {
-        let spellings =
-            [("250ms", 250), ("0s", 0), (" 30 s", 30 * SECOND), ("5M", 5 * MINUTE), ("24h", DAY), ("90d", 90 * DAY)];
+        let spellings = [
+            ("250ms", 250),
+            ("0s", 0),
+            (" 30 s", 30 * SECOND),
+            ("5M", 5 * MINUTE),
+            ("24h", DAY),
+            ("90d", 90 * DAY),
+        ];
         for (text, duration) in spellings {
             assert_eq!(parse_duration(text), Ok(duration), "{text}");
         }

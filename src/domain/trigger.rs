@@ -3,7 +3,9 @@
 use serde::Serialize;
 use strum::{Display, EnumString, IntoStaticStr, VariantNames};
 
-#[derive(Clone, Copy, Debug, PartialEq, Display, EnumString, IntoStaticStr, VariantNames, Serialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Display, EnumString, IntoStaticStr, VariantNames, Serialize,
+)]
 #[strum(const_into_str)]
 #[serde(into = "&'static str")]
 pub enum Trigger {
@@ -38,6 +40,9 @@ impl Trigger {
 
     /// An alert is for the owner.
     pub fn is_alert(self) -> bool {
-        matches!(self, Self::PaymentNeedsReview | Self::IntentFailed | Self::Attention)
+        matches!(
+            self,
+            Self::PaymentNeedsReview | Self::IntentFailed | Self::Attention
+        )
     }
 }

@@ -42,8 +42,17 @@ impl Command {
             .args(&self.action.args)
             .current_dir(&self.action.dir)
             .env_clear()
-            .envs(INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?))))
-            .envs(self.action.env.iter().map(|(name, value)| (name, value.expose())))
+            .envs(
+                INHERITED
+                    .iter()
+                    .filter_map(|name| Some((name, std::env::var_os(name)?))),
+            )
+            .envs(
+                self.action
+                    .env
+                    .iter()
+                    .map(|(name, value)| (name, value.expose())),
+            )
             .env("PAIDONCE_IDEMPOTENCY_KEY", call.key)
             .stdin(Stdio::piped())
             .stdout(input.try_clone()?)
@@ -58,7 +67,12 @@ impl Command {
         let pid = Pid::from_child(&child);
         let (exited, has_exited) = crossbeam_channel::bounded(1);
         // NOWAIT leaves it unreaped, so that its id cannot pass to another process before we signal it.
-        let until_exit = move || waitid(WaitId::Pid(pid), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT);
+        let until_exit = move || {
+            waitid(
+                WaitId::Pid(pid),
+                WaitIdOptions::EXITED | WaitIdOptions::NOWAIT,
+            )
+        };
         thread::spawn(move || exited.send(rustix::io::retry_on_intr(until_exit).is_ok()));
         let is_in_time = has_exited.recv_timeout(std_duration(self.timeout)).is_ok();
         if !is_in_time {
@@ -72,8 +86,12 @@ impl Command {
 impl Perform for Command {
     fn perform(&self, call: &Call) -> Outcome {
         let started = self.start(call);
-        let (mut child, mut output) =
-            started.map_err(|error| Failure::new(FailureKind::Unreachable, format!("cannot start it: {error}")))?;
+        let (mut child, mut output) = started.map_err(|error| {
+            Failure::new(
+                FailureKind::Unreachable,
+                format!("cannot start it: {error}"),
+            )
+        })?;
         let (stdin, payload) = (child.stdin.take(), call.payload.to_owned());
         // A program need not read its input.
         thread::spawn(move || stdin.map(|mut stdin| stdin.write_all(payload.as_bytes())));
@@ -95,21 +113,40 @@ impl Perform for Command {
         let _ = has_read_all.recv_timeout(LAST_WORDS);
 
         let said = one_line(String::from_utf8_lossy(&tail.lock()).trim());
-        let said = self.action.env.iter().fold(said, |said, (_, secret)| said.replace(secret.expose(), "…"));
-        let with_output = |what: String| if said.is_empty() { what } else { format!("{what}: {said}") };
+        let said = self
+            .action
+            .env
+            .iter()
+            .fold(said, |said, (_, secret)| said.replace(secret.expose(), "…"));
+        let with_output = |what: String| {
+            if said.is_empty() {
+                what
+            } else {
+                format!("{what}: {said}")
+            }
+        };
         let (kind, what) = match status.map(|status| (status.code(), status.signal())) {
             Some((Some(0), _)) => return Ok(with_output("exit 0".to_owned())),
             Some((Some(TRY_AGAIN), _)) => (FailureKind::Busy, format!("exit {TRY_AGAIN}")),
             Some((Some(code), _)) => (FailureKind::Refused, format!("exit {code}")),
-            Some((None, signal)) => {
-                (FailureKind::Uncertain, format!("killed by signal {}", signal.unwrap_or_default()))
-            }
-            None => (FailureKind::Uncertain, format!("timed out after {}", rough_duration(self.timeout))),
+            Some((None, signal)) => (
+                FailureKind::Uncertain,
+                format!("killed by signal {}", signal.unwrap_or_default()),
+            ),
+            None => (
+                FailureKind::Uncertain,
+                format!("timed out after {}", rough_duration(self.timeout)),
+            ),
         };
         Err(Failure::new(kind, with_output(what)))
     }
 
     fn preview(&self, call: &Call) -> Outcome {
-        Ok(format!("PAIDONCE_IDEMPOTENCY_KEY={} {}\n\n{}", call.key, self.action.program.display(), call.payload))
+        Ok(format!(
+            "PAIDONCE_IDEMPOTENCY_KEY={} {}\n\n{}",
+            call.key,
+            self.action.program.display(),
+            call.payload
+        ))
     }
 }

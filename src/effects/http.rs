@@ -38,14 +38,23 @@ pub struct Http {
 /// The value of `webhook-signature`: one signature per key.
 pub fn signature(keys: &[Vec<u8>], id: &str, timestamp: i64, body: &[u8]) -> String {
     let prefix = format!("{id}.{timestamp}.");
-    let sign = |key: &Vec<u8>| format!("v1,{}", BASE64_STANDARD.encode(hmac_sha256(key, &[prefix.as_bytes(), body])));
+    let sign = |key: &Vec<u8>| {
+        format!(
+            "v1,{}",
+            BASE64_STANDARD.encode(hmac_sha256(key, &[prefix.as_bytes(), body]))
+        )
+    };
     keys.iter().map(sign).collect::<Vec<_>>().join(" ")
 }
 
 /// A header is one line of ASCII. Other text goes as an RFC 2047 encoded word, which ntfy, for one, decodes.
 fn header_text(text: &str) -> String {
     let line = one_line(&clip(text, LONGEST_HEADER));
-    if line.is_ascii() { line } else { format!("=?UTF-8?B?{}?=", BASE64_STANDARD.encode(line)) }
+    if line.is_ascii() {
+        line
+    } else {
+        format!("=?UTF-8?B?{}?=", BASE64_STANDARD.encode(line))
+    }
 }
 
 impl Http {
@@ -55,16 +64,28 @@ impl Http {
             match value {
                 HeaderValue::Fixed(value) => fixed_headers.push((name.clone(), value.clone())),
                 HeaderValue::Template(source) => {
-                    header_templates.push((name.clone(), Template::new(name.as_str(), source, Escape::Text, config)?));
+                    header_templates.push((
+                        name.clone(),
+                        Template::new(name.as_str(), source, Escape::Text, config)?,
+                    ));
                 }
             }
         }
-        let values = fixed_headers.iter().filter(|(name, _)| name != "content-type").map(|(_, value)| value.expose());
-        let parts =
-            values.chain([action.url.expose()]).flat_map(|text| text.split(['/', '?', '&', '=', ' ', '@', ':']));
-        let confidential = parts.filter(|part| part.len() >= 6).map(str::to_owned).collect();
+        let values = fixed_headers
+            .iter()
+            .filter(|(name, _)| name != "content-type")
+            .map(|(_, value)| value.expose());
+        let parts = values
+            .chain([action.url.expose()])
+            .flat_map(|text| text.split(['/', '?', '&', '=', ' ', '@', ':']));
+        let confidential = parts
+            .filter(|part| part.len() >= 6)
+            .map(str::to_owned)
+            .collect();
 
-        let content_type = fixed_headers.iter().find(|(name, _)| name == "content-type");
+        let content_type = fixed_headers
+            .iter()
+            .find(|(name, _)| name == "content-type");
         let escape = match content_type.map(|(_, value)| value.expose().to_ascii_lowercase()) {
             None => Escape::Json,
             Some(kind) if kind.contains("json") => Escape::Json,
@@ -73,13 +94,29 @@ impl Http {
             Some(_) => Escape::Text,
         };
         if content_type.is_none() {
-            fixed_headers.push((ureq::http::header::CONTENT_TYPE, Secret::new("application/json")));
+            fixed_headers.push((
+                ureq::http::header::CONTENT_TYPE,
+                Secret::new("application/json"),
+            ));
         }
         // A stale connection looks like a lost reply, which only an idempotent effect can shrug off.
-        let idle_connections = if effect.idempotent { effect.concurrency } else { 0 };
-        let body = action.body.as_ref().map(|source| Template::new("body", source, escape, config)).transpose()?;
+        let idle_connections = if effect.idempotent {
+            effect.concurrency
+        } else {
+            0
+        };
+        let body = action
+            .body
+            .as_ref()
+            .map(|source| Template::new("body", source, escape, config))
+            .transpose()?;
         Ok(Self {
-            client: Client::new(&action.network, effect.timeout, idle_connections, LONGEST_REPLY),
+            client: Client::new(
+                &action.network,
+                effect.timeout,
+                idle_connections,
+                LONGEST_REPLY,
+            ),
             url: action.url.clone(),
             signing_keys: action.signing_keys.clone(),
             body: body.map(|template| (template, escape)),
@@ -99,12 +136,16 @@ impl Http {
         for (name, template) in &self.header_templates {
             headers.push((name, header_text(&template.render(&context)?)));
         }
-        let Some((template, escape)) = &self.body else { return Ok((headers, call.payload.to_owned())) };
+        let Some((template, escape)) = &self.body else {
+            return Ok((headers, call.payload.to_owned()));
+        };
         let body = template.render(&context)?;
         let fix = match serde_json::from_str::<serde::de::IgnoredAny>(&body) {
             _ if body.is_empty() => "the body comes out empty".to_owned(),
             Err(error) if *escape == Escape::Json => {
-                format!("the body is not JSON ({error}); put values in quotes, or set a Content-Type header")
+                format!(
+                    "the body is not JSON ({error}); put values in quotes, or set a Content-Type header"
+                )
             }
             _ => return Ok((headers, body)),
         };
@@ -121,26 +162,50 @@ impl Perform for Http {
             .header("webhook-timestamp", timestamp)
             .header("idempotency-key", call.key);
         if !self.signing_keys.is_empty() {
-            request = request
-                .header("webhook-signature", signature(&self.signing_keys, call.key, timestamp, body.as_bytes()));
+            request = request.header(
+                "webhook-signature",
+                signature(&self.signing_keys, call.key, timestamp, body.as_bytes()),
+            );
         }
-        request =
-            self.fixed_headers.iter().fold(request, |request, (name, value)| request.header(name, value.expose()));
-        request = headers.into_iter().fold(request, |request, (name, value)| request.header(name, value));
+        request = self
+            .fixed_headers
+            .iter()
+            .fold(request, |request, (name, value)| {
+                request.header(name, value.expose())
+            });
+        request = headers.into_iter().fold(request, |request, (name, value)| {
+            request.header(name, value)
+        });
 
         let mut reply = self.client.send(request, Some(body.as_bytes()))?;
         if reply.is_success() {
             return Ok(format!("HTTP {}", reply.status));
         }
         let text = String::from_utf8_lossy(&reply.body).into_owned();
-        reply.body = self.confidential.iter().fold(text, |text, secret| text.replace(secret, "…")).into_bytes();
-        Err(reply.failure(format!("HTTP {} {}", reply.status, reply.excerpt()).trim_end().to_owned()))
+        reply.body = self
+            .confidential
+            .iter()
+            .fold(text, |text, secret| text.replace(secret, "…"))
+            .into_bytes();
+        Err(reply.failure(
+            format!("HTTP {} {}", reply.status, reply.excerpt())
+                .trim_end()
+                .to_owned(),
+        ))
     }
 
     fn preview(&self, call: &Call) -> Outcome {
         let (headers, body) = self.render(call)?;
-        let host = url::Url::parse(self.url.expose()).map(|url| url.origin().ascii_serialization()).unwrap_or_default();
-        let headers: String = headers.iter().map(|(name, value)| format!("{name}: {value}\n")).collect();
-        Ok(format!("POST {host}/…\nidempotency-key: {}\n{headers}\n{body}", call.key))
+        let host = url::Url::parse(self.url.expose())
+            .map(|url| url.origin().ascii_serialization())
+            .unwrap_or_default();
+        let headers: String = headers
+            .iter()
+            .map(|(name, value)| format!("{name}: {value}\n"))
+            .collect();
+        Ok(format!(
+            "POST {host}/…\nidempotency-key: {}\n{headers}\n{body}",
+            call.key
+        ))
     }
 }

@@ -45,6 +45,9 @@ pub fn build(effect: &Effect, config: &Config) -> Result<Box<dyn Perform>, Failu
     Ok(match &effect.action {
         Action::Http(action) => Box::new(http::Http::new(effect, action, config)?),
         Action::Email(action) => Box::new(email::Email::new(effect, action, config)?),
-        Action::Command(action) => Box::new(command::Command { action: action.clone(), timeout: effect.timeout }),
+        Action::Command(action) => Box::new(command::Command {
+            action: action.clone(),
+            timeout: effect.timeout,
+        }),
     })
 }

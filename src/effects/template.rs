@@ -37,9 +37,13 @@ impl Template {
         let mut environment = Environment::new();
         environment.set_undefined_behavior(UndefinedBehavior::SemiStrict);
         environment.set_fuel(Some(FUEL));
-        environment.set_auto_escape_callback(
-            move |_| if escape == Escape::Html { AutoEscape::Html } else { AutoEscape::None },
-        );
+        environment.set_auto_escape_callback(move |_| {
+            if escape == Escape::Html {
+                AutoEscape::Html
+            } else {
+                AutoEscape::None
+            }
+        });
         environment.set_formatter(move |out, state, value| {
             let text = match escape {
                 _ if value.is_none() || value.is_undefined() => return Ok(()),
@@ -47,7 +51,9 @@ impl Template {
                 Escape::Html => return minijinja::escape_formatter(out, state, value),
                 // A buyer's line break must not forge a line of the message.
                 Escape::Text => one_line(&value.to_string()),
-                Escape::Form => form_urlencoded::byte_serialize(value.to_string().as_bytes()).collect(),
+                Escape::Form => {
+                    form_urlencoded::byte_serialize(value.to_string().as_bytes()).collect()
+                }
                 Escape::Json => {
                     let quoted = json!(value.to_string()).to_string();
                     quoted[1..quoted.len() - 1].to_owned()
@@ -56,14 +62,24 @@ impl Template {
             Ok(out.write_str(&text)?)
         });
         let products: BTreeMap<_, _> = (config.catalogue.all())
-            .map(|product| (&product.id, json!({ "name": product.name, "has_file": product.download.is_some() })))
+            .map(|product| {
+                (
+                    &product.id,
+                    json!({ "name": product.name, "has_file": product.download.is_some() }),
+                )
+            })
             .collect();
         let shop = json!({ "name": config.shop_name, "support_email": config.support_email, "url": config.public_url });
         environment.add_global("products", Serde(products));
         environment.add_global("shop", Serde(shop));
-        environment.add_template_owned(name.to_owned(), source.to_owned()).map_err(|error| broken(&error))?;
+        environment
+            .add_template_owned(name.to_owned(), source.to_owned())
+            .map_err(|error| broken(&error))?;
 
-        Ok(Self { name: name.to_owned(), environment })
+        Ok(Self {
+            name: name.to_owned(),
+            environment,
+        })
     }
 
     pub fn render(&self, context: &Value) -> Result<String, Failure> {
@@ -78,7 +94,12 @@ impl Template {
 pub fn context(call: &Call) -> Result<Value, Failure> {
     let mut payload: serde_json::Map<_, _> = serde_json::from_str(call.payload)
         .map_err(|error| Failure::new(FailureKind::Configuration, error.to_string()))?;
-    payload.extend(payload.get("data").and_then(|data| data.as_object().cloned()).unwrap_or_default());
+    payload.extend(
+        payload
+            .get("data")
+            .and_then(|data| data.as_object().cloned())
+            .unwrap_or_default(),
+    );
     payload.insert("idempotency_key".to_owned(), call.key.into());
     Ok(Serde(payload).into())
 }
@@ -90,5 +111,8 @@ fn broken(error: &minijinja::Error) -> Failure {
         }
         _ => "",
     };
-    Failure::new(FailureKind::Configuration, format!("broken template: {}{fix}", one_line(&error.to_string())))
+    Failure::new(
+        FailureKind::Configuration,
+        format!("broken template: {}{fix}", one_line(&error.to_string())),
+    )
 }

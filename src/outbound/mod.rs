@@ -45,9 +45,17 @@ pub struct Reply {
 
 impl Client {
     /// Keeps up to `idle_connections` open between requests.
-    pub fn new(network: &Network, timeout: Millis, idle_connections: usize, longest_reply: u64) -> Self {
-        let roots =
-            if network.roots.is_empty() { RootCerts::WebPki } else { RootCerts::new_with_certs(&network.roots) };
+    pub fn new(
+        network: &Network,
+        timeout: Millis,
+        idle_connections: usize,
+        longest_reply: u64,
+    ) -> Self {
+        let roots = if network.roots.is_empty() {
+            RootCerts::WebPki
+        } else {
+            RootCerts::new_with_certs(&network.roots)
+        };
         let config = Agent::config_builder()
             .tls_config(TlsConfig::builder().root_certs(roots).build())
             .proxy(network.proxy.clone())
@@ -62,7 +70,10 @@ impl Client {
             .user_agent(concat!("paidonce/", env!("CARGO_PKG_VERSION")))
             .build();
         let connector = DefaultConnector::default().chain(Joining);
-        Self { agent: Agent::with_parts(config, connector, LastAnswer::default()), longest_reply }
+        Self {
+            agent: Agent::with_parts(config, connector, LastAnswer::default()),
+            longest_reply,
+        }
     }
 
     /// A request with a body that fails once the body has begun to leave is `Uncertain`.
@@ -70,24 +81,41 @@ impl Client {
         let has_left = Arc::new(AtomicBool::new(false));
         let request = match body {
             Some(body) => {
-                let watched = Watched { body: Cursor::new(body.to_vec()), has_left: Arc::clone(&has_left) };
-                request.header(header::CONTENT_LENGTH, body.len()).body(SendBody::from_owned_reader(watched))
+                let watched = Watched {
+                    body: Cursor::new(body.to_vec()),
+                    has_left: Arc::clone(&has_left),
+                };
+                request
+                    .header(header::CONTENT_LENGTH, body.len())
+                    .body(SendBody::from_owned_reader(watched))
             }
             None => request.body(SendBody::none()),
         };
-        let request = request.map_err(|error| Failure::new(FailureKind::Configuration, error.to_string()))?;
+        let request =
+            request.map_err(|error| Failure::new(FailureKind::Configuration, error.to_string()))?;
         match self.agent.run(request) {
             Ok(response) => {
                 let (head, body) = response.into_parts();
                 let mut bytes = Vec::new();
                 // The status stands even if the rest of the reply is cut.
-                let _ = body.into_reader().take(self.longest_reply).read_to_end(&mut bytes);
-                Ok(Reply { status: head.status.as_u16(), headers: head.headers, body: bytes })
+                let _ = body
+                    .into_reader()
+                    .take(self.longest_reply)
+                    .read_to_end(&mut bytes);
+                Ok(Reply {
+                    status: head.status.as_u16(),
+                    headers: head.headers,
+                    body: bytes,
+                })
             }
-            Err(error) if has_left.load(Ordering::Relaxed) => {
-                Err(Failure::new(FailureKind::Uncertain, format!("sent, but no reply came: {}", describe(&error))))
-            }
-            Err(error) => Err(Failure::new(FailureKind::Unreachable, format!("no connection: {}", describe(&error)))),
+            Err(error) if has_left.load(Ordering::Relaxed) => Err(Failure::new(
+                FailureKind::Uncertain,
+                format!("sent, but no reply came: {}", describe(&error)),
+            )),
+            Err(error) => Err(Failure::new(
+                FailureKind::Unreachable,
+                format!("no connection: {}", describe(&error)),
+            )),
         }
     }
 }
@@ -118,7 +146,11 @@ fn describe(error: &ureq::Error) -> String {
 
 /// Adds what to do about a connection's error, where that is known.
 pub fn with_advice(error: String) -> String {
-    if error.contains("certificate") { error + "; for a private CA, set ca_file" } else { error }
+    if error.contains("certificate") {
+        error + "; for a private CA, set ca_file"
+    } else {
+        error
+    }
 }
 
 impl Reply {
@@ -142,11 +174,22 @@ impl Reply {
             300..500 => FailureKind::Refused,
             _ => FailureKind::Uncertain,
         };
-        let retry_after = self.header("retry-after").and_then(|text| match text.trim().parse::<Millis>() {
-            Ok(seconds) => Some(seconds.saturating_mul(SECOND)),
-            Err(_) => Some(http_date(text)? - self.date().unwrap_or_else(|| jiff::Timestamp::now().as_millisecond())),
-        });
-        Failure { kind, message, retry_after }
+        let retry_after =
+            self.header("retry-after")
+                .and_then(|text| match text.trim().parse::<Millis>() {
+                    Ok(seconds) => Some(seconds.saturating_mul(SECOND)),
+                    Err(_) => Some(
+                        http_date(text)?
+                            - self
+                                .date()
+                                .unwrap_or_else(|| jiff::Timestamp::now().as_millisecond()),
+                    ),
+                });
+        Failure {
+            kind,
+            message,
+            retry_after,
+        }
     }
 
     pub fn excerpt(&self) -> String {
@@ -155,5 +198,10 @@ impl Reply {
 }
 
 fn http_date(text: &str) -> Option<Millis> {
-    Some(jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text).ok()?.as_millisecond())
+    Some(
+        jiff::fmt::rfc2822::DateTimeParser::new()
+            .parse_timestamp(text)
+            .ok()?
+            .as_millisecond(),
+    )
 }

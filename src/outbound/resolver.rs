@@ -27,14 +27,25 @@ struct Answer {
 }
 
 impl Resolver for LastAnswer {
-    fn resolve(&self, uri: &Uri, config: &Config, timeout: NextTimeout) -> Result<ResolvedSocketAddrs, ureq::Error> {
-        let still_holds = |last: &&Answer| last.about.as_ref() == uri.authority() && last.at.elapsed() < REMEMBERED;
+    fn resolve(
+        &self,
+        uri: &Uri,
+        config: &Config,
+        timeout: NextTimeout,
+    ) -> Result<ResolvedSocketAddrs, ureq::Error> {
+        let still_holds = |last: &&Answer| {
+            last.about.as_ref() == uri.authority() && last.at.elapsed() < REMEMBERED
+        };
         if let Some(last) = self.0.lock().as_ref().filter(still_holds) {
             return Ok(last.addresses.clone());
         }
         let addresses = DefaultResolver::default().resolve(uri, config, timeout)?;
         let about = uri.authority().cloned();
-        *self.0.lock() = Some(Answer { about, at: Instant::now(), addresses: addresses.clone() });
+        *self.0.lock() = Some(Answer {
+            about,
+            at: Instant::now(),
+            addresses: addresses.clone(),
+        });
         Ok(addresses)
     }
 }

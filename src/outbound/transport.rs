@@ -20,8 +20,16 @@ pub struct Joined<Inner> {
 impl<Inner: Transport> Connector<Inner> for Joining {
     type Out = Joined<Inner>;
 
-    fn connect(&self, _: &ConnectionDetails, chained: Option<Inner>) -> Result<Option<Self::Out>, Error> {
-        Ok(chained.map(|inner| Joined { inner, unsent: Vec::new(), has_just_read: false }))
+    fn connect(
+        &self,
+        _: &ConnectionDetails,
+        chained: Option<Inner>,
+    ) -> Result<Option<Self::Out>, Error> {
+        Ok(chained.map(|inner| Joined {
+            inner,
+            unsent: Vec::new(),
+            has_just_read: false,
+        }))
     }
 }
 
@@ -31,13 +39,17 @@ impl<Inner: Transport> Transport for Joined<Inner> {
     }
 
     fn transmit_output(&mut self, amount: usize, _: NextTimeout) -> Result<(), Error> {
-        self.unsent.extend_from_slice(&self.inner.buffers().output()[..amount]);
+        self.unsent
+            .extend_from_slice(&self.inner.buffers().output()[..amount]);
         Ok(())
     }
 
     fn await_input(&mut self, timeout: NextTimeout) -> Result<bool, Error> {
         let started = Instant::now();
-        let time_left = || NextTimeout { after: timeout.after.saturating_sub(started.elapsed()).into(), ..timeout };
+        let time_left = || NextTimeout {
+            after: timeout.after.saturating_sub(started.elapsed()).into(),
+            ..timeout
+        };
         for part in std::mem::take(&mut self.unsent).chunks(self.inner.buffers().output().len()) {
             self.inner.buffers().output()[..part.len()].copy_from_slice(part);
             self.inner.transmit_output(part.len(), time_left())?;

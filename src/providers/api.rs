@@ -42,7 +42,10 @@ impl Api {
         Self {
             base: url.to_owned(),
             name,
-            authorization: connection.api_key.as_ref().map(|key| Secret::new(&format!("{scheme} {}", key.expose()))),
+            authorization: connection
+                .api_key
+                .as_ref()
+                .map(|key| Secret::new(&format!("{scheme} {}", key.expose()))),
             headers,
             reads: Client::new(&connection.network, TIMEOUT, LOOKUPS_AT_ONCE, LONGEST_REPLY),
             writes: Client::new(&connection.network, TIMEOUT, 0, LONGEST_REPLY),
@@ -55,15 +58,22 @@ impl Api {
 
     pub fn request(&self, method: Method, path: &str) -> Result<Builder, Failure> {
         let key = self.authorization.as_ref();
-        let key = key.ok_or_else(|| Failure::new(FailureKind::Configuration, "the source has no api_key"))?;
-        let request = Request::builder().method(method).uri(format!("{}{path}", self.base));
+        let key = key
+            .ok_or_else(|| Failure::new(FailureKind::Configuration, "the source has no api_key"))?;
+        let request = Request::builder()
+            .method(method)
+            .uri(format!("{}{path}", self.base));
         let request = request.header("authorization", key.expose());
-        Ok(self.headers.iter().fold(request, |request, (name, value)| request.header(*name, value)))
+        Ok(self.headers.iter().fold(request, |request, (name, value)| {
+            request.header(*name, value)
+        }))
     }
 
     /// Any answer at all, whatever its status.
     pub fn get_reply(&self, path: &str) -> Result<Reply, Failure> {
-        self.reads.send(self.request(Method::GET, path)?, None).map_err(|failure| self.named(failure))
+        self.reads
+            .send(self.request(Method::GET, path)?, None)
+            .map_err(|failure| self.named(failure))
     }
 
     pub fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, Failure> {
@@ -72,45 +82,78 @@ impl Api {
 
     /// Reads the answer to a GET. A read changes nothing, so a server's fault is only an outage.
     pub fn read<T: DeserializeOwned>(&self, reply: &Reply) -> Result<T, Failure> {
-        self.parse(reply).map_err(|failure| match (reply.status, failure.kind) {
-            (300..=399 | 401 | 403, _) => Failure { kind: FailureKind::Configuration, ..failure },
-            (408 | 503, _) if failure.retry_after.is_none() => Failure { kind: FailureKind::Unreachable, ..failure },
-            (_, FailureKind::Uncertain) => Failure { kind: FailureKind::Unreachable, ..failure },
-            _ => failure,
-        })
+        self.parse(reply)
+            .map_err(|failure| match (reply.status, failure.kind) {
+                (300..=399 | 401 | 403, _) => Failure {
+                    kind: FailureKind::Configuration,
+                    ..failure
+                },
+                (408 | 503, _) if failure.retry_after.is_none() => Failure {
+                    kind: FailureKind::Unreachable,
+                    ..failure
+                },
+                (_, FailureKind::Uncertain) => Failure {
+                    kind: FailureKind::Unreachable,
+                    ..failure
+                },
+                _ => failure,
+            })
     }
 
-    pub fn write_reply(&self, request: Builder, content_type: &str, body: &str) -> Result<Reply, Failure> {
+    pub fn write_reply(
+        &self,
+        request: Builder,
+        content_type: &str,
+        body: &str,
+    ) -> Result<Reply, Failure> {
         let request = request.header("content-type", content_type);
-        self.writes.send(request, Some(body.as_bytes())).map_err(|failure| self.named(failure))
+        self.writes
+            .send(request, Some(body.as_bytes()))
+            .map_err(|failure| self.named(failure))
     }
 
     pub fn parse<T: DeserializeOwned>(&self, reply: &Reply) -> Result<T, Failure> {
         if !reply.is_success() {
-            return Err(reply.failure(format!("{} answered {}{}", self.name, reply.status, explain(reply))));
+            return Err(reply.failure(format!(
+                "{} answered {}{}",
+                self.name,
+                reply.status,
+                explain(reply)
+            )));
         }
         from_json(&reply.body).map_err(|cause| {
             Failure::new(
                 FailureKind::Uncertain,
-                format!("{} gave an odd answer ({cause}); check the source's url", self.name),
+                format!(
+                    "{} gave an odd answer ({cause}); check the source's url",
+                    self.name
+                ),
             )
         })
     }
 
     fn named(&self, failure: Failure) -> Failure {
-        Failure { message: format!("{}: {}", self.name, failure.message), ..failure }
+        Failure {
+            message: format!("{}: {}", self.name, failure.message),
+            ..failure
+        }
     }
 }
 
 fn explain(reply: &Reply) -> String {
     let body: Value = serde_json::from_slice(&reply.body).unwrap_or_default();
-    let message = ["/error/message", "/message", "/0/message"].iter().find_map(|path| body.pointer(path)?.as_str());
+    let message = ["/error/message", "/message", "/0/message"]
+        .iter()
+        .find_map(|path| body.pointer(path)?.as_str());
     match (reply.status, body["missingPermission"].as_str(), message) {
         (300..=399, ..) => ", a redirect; set the source's url to the final address".to_owned(),
         // Stripe's message would quote part of the key.
         (401, ..) => ": it does not accept the api_key".to_owned(),
         (403, Some(permission), _) => {
-            format!(": the api_key lacks {}, or the store has no such record", one_line(&clip(permission, 80)))
+            format!(
+                ": the api_key lacks {}, or the store has no such record",
+                one_line(&clip(permission, 80))
+            )
         }
         (403, ..) => ": the api_key lacks a permission; `paidonce doctor` names it".to_owned(),
         (.., Some(message)) => format!(": {}", one_line(&clip(message, 200))),
@@ -121,12 +164,21 @@ fn explain(reply: &Reply) -> String {
 /// The error names the place and never quotes the body, which holds personal data.
 pub fn from_json<'a, T: serde::Deserialize<'a>>(json: &'a [u8]) -> Result<T, String> {
     serde_json::from_slice(json).map_err(|error| {
-        let located = serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_slice(json));
+        let located = serde_path_to_error::deserialize::<_, T>(
+            &mut serde_json::Deserializer::from_slice(json),
+        );
         match (located, error.to_string()) {
-            (_, message) if message.starts_with("recursion") => "it is nested more than 128 deep".to_owned(),
-            (_, message) if message.starts_with("missing field") => message.split(" at line").take(1).collect(),
+            (_, message) if message.starts_with("recursion") => {
+                "it is nested more than 128 deep".to_owned()
+            }
+            (_, message) if message.starts_with("missing field") => {
+                message.split(" at line").take(1).collect()
+            }
             (Err(located), _) if error.is_data() => {
-                format!("`{}` is not as expected", one_line(&clip(&located.path().to_string(), 80)))
+                format!(
+                    "`{}` is not as expected",
+                    one_line(&clip(&located.path().to_string(), 80))
+                )
             }
             _ => "it is not JSON".to_owned(),
         }
@@ -136,7 +188,9 @@ pub fn from_json<'a, T: serde::Deserialize<'a>>(json: &'a [u8]) -> Result<T, Str
 /// Text, a number or a flag as bounded text; None for anything else and for blanks.
 pub fn text(value: &Value) -> Option<String> {
     match value {
-        Value::String(text) => Some(clip(text.trim(), LONGEST_TEXT)).filter(|text| !text.is_empty()),
+        Value::String(text) => {
+            Some(clip(text.trim(), LONGEST_TEXT)).filter(|text| !text.is_empty())
+        }
         Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
         _ => None,
     }

@@ -21,7 +21,12 @@ pub trait KnownPayments {
 /// Fetching what an event's body does not say.
 pub trait Lookups {
     /// Says what each of `bodies`, all about `subject`, means. An answer of `NeedsLookup` names a better subject.
-    fn look_up(&self, subject: &str, bodies: &[Vec<u8>], known: &dyn KnownPayments) -> Result<Vec<Content>, Failure>;
+    fn look_up(
+        &self,
+        subject: &str,
+        bodies: &[Vec<u8>],
+        known: &dyn KnownPayments,
+    ) -> Result<Vec<Content>, Failure>;
 }
 
 /// Catching up on lost webhooks.
@@ -92,5 +97,10 @@ pub trait Setup {
     fn find_webhook(&self, url: &str) -> Result<Option<Webhook>, Failure>;
 
     /// Creates the webhook or repairs the one `found`, and returns its signing secret.
-    fn set_webhook(&self, url: &str, found: Option<&Webhook>, secret: Option<&Secret>) -> Result<Secret, Failure>;
+    fn set_webhook(
+        &self,
+        url: &str,
+        found: Option<&Webhook>,
+        secret: Option<&Secret>,
+    ) -> Result<Secret, Failure>;
 }

@@ -20,14 +20,25 @@ pub struct Finding {
 
 impl Finding {
     pub fn ok(finding: impl Into<String>) -> Self {
-        Self { severity: Severity::Ok, finding: finding.into(), fix: None }
+        Self {
+            severity: Severity::Ok,
+            finding: finding.into(),
+            fix: None,
+        }
     }
 
     pub fn warning(finding: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self { severity: Severity::Warning, finding: finding.into(), fix: Some(fix.into()) }
+        Self {
+            severity: Severity::Warning,
+            finding: finding.into(),
+            fix: Some(fix.into()),
+        }
     }
 
     pub fn fault(finding: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self { severity: Severity::Fault, ..Self::warning(finding, fix) }
+        Self {
+            severity: Severity::Fault,
+            ..Self::warning(finding, fix)
+        }
     }
 }

@@ -9,7 +9,9 @@ mod provider_type;
 pub mod stripe;
 
 pub use api::LOOKUPS_AT_ONCE;
-pub use capabilities::{KnownPayments, Lookups, Page, Poll, Polling, RefundRequest, Refunds, Setup, Webhook};
+pub use capabilities::{
+    KnownPayments, Lookups, Page, Poll, Polling, RefundRequest, Refunds, Setup, Webhook,
+};
 pub use finding::{Finding, Severity};
 pub use provider::{Content, Headers, ParsedEvent, Provider};
 pub use provider_type::{Connection, Guide, Prompt, ProviderType, SourceSettings};
@@ -35,9 +37,11 @@ impl Registry {
     }
 
     pub fn find(&self, name: &str) -> Result<&'static dyn ProviderType, String> {
-        self.all().find(|provider| provider.name().eq_ignore_ascii_case(name)).ok_or_else(|| {
-            let names: Vec<&str> = self.all().map(ProviderType::name).collect();
-            format!("must be one of {}", names.join(", "))
-        })
+        self.all()
+            .find(|provider| provider.name().eq_ignore_ascii_case(name))
+            .ok_or_else(|| {
+                let names: Vec<&str> = self.all().map(ProviderType::name).collect();
+                format!("must be one of {}", names.join(", "))
+            })
     }
 }

@@ -6,12 +6,17 @@ use crate::{
     settings::Secret,
 };
 
-pub(super) const WRONG_SECRET: &str =
-    "the signature does not match: the source's secret is not this webhook's, or a proxy changed the body";
+pub(super) const WRONG_SECRET: &str = "the signature does not match: the source's secret is not this webhook's, or a proxy changed the body";
 
 pub trait Provider: Send + Sync {
     /// The error is the likely cause, in the owner's words.
-    fn verify(&self, headers: &dyn Headers, body: &[u8], secrets: &[Secret], now: Millis) -> Result<(), String>;
+    fn verify(
+        &self,
+        headers: &dyn Headers,
+        body: &[u8],
+        secrets: &[Secret],
+        now: Millis,
+    ) -> Result<(), String>;
 
     /// Fails only if the body has no event id and type.
     fn parse(&self, body: &[u8]) -> Result<ParsedEvent, String>;
@@ -44,13 +49,16 @@ pub trait Headers {
     fn get(&self, name: &str) -> Option<&str>;
 
     fn require(&self, name: &str) -> Result<&str, String> {
-        self.get(name).ok_or_else(|| format!("it has no {name} header"))
+        self.get(name)
+            .ok_or_else(|| format!("it has no {name} header"))
     }
 }
 
 impl<const N: usize> Headers for [(&str, String); N] {
     fn get(&self, name: &str) -> Option<&str> {
-        self.iter().find(|(own, _)| own.eq_ignore_ascii_case(name)).map(|(_, value)| value.as_str())
+        self.iter()
+            .find(|(own, _)| own.eq_ignore_ascii_case(name))
+            .map(|(_, value)| value.as_str())
     }
 }
 

@@ -29,7 +29,10 @@ pub trait ProviderType: Sync {
     fn title(&self) -> &'static str;
 
     fn wording(&self) -> Wording {
-        Wording { provider: self.title(), ..Wording::default() }
+        Wording {
+            provider: self.title(),
+            ..Wording::default()
+        }
     }
 
     /// What the provider replaces with the checkout's id, in a return link.
@@ -48,7 +51,11 @@ pub trait ProviderType: Sync {
     }
 
     /// Reads those keys, and checks that the connection suits this provider.
-    fn read_source(&self, table: &Table, connection: &Connection) -> Result<Arc<dyn SourceSettings>, ConfigError>;
+    fn read_source(
+        &self,
+        table: &Table,
+        connection: &Connection,
+    ) -> Result<Arc<dyn SourceSettings>, ConfigError>;
 
     /// The key in a `[products.NAME]` table that gives the product's code on a payment's line.
     fn item_key(&self) -> Option<&'static str> {
@@ -62,7 +69,10 @@ pub trait ProviderType: Sync {
 
     /// Reads those two keys. By default a line names the product by its own id.
     fn read_listing(&self, _table: &Table, product_id: &str) -> Result<Listing, ConfigError> {
-        Ok(Listing { item: Some(product_id.to_owned()), link: None })
+        Ok(Listing {
+            item: Some(product_id.to_owned()),
+            link: None,
+        })
     }
 
     fn guide(&self) -> Option<&dyn Guide> {
@@ -107,7 +117,12 @@ pub trait Guide {
     fn complete_source(&self, _source: &mut toml::Table) {}
 
     /// The same for a product, or says what is missing. `typed_id` may hold characters that `id` cannot.
-    fn complete_product(&self, product: &mut toml::Table, id: &str, typed_id: &str) -> Result<(), String>;
+    fn complete_product(
+        &self,
+        product: &mut toml::Table,
+        id: &str,
+        typed_id: &str,
+    ) -> Result<(), String>;
 }
 
 /// Asks the owner for the value of a key, keeps it and returns it. An empty answer is None.

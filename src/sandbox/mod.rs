@@ -41,15 +41,28 @@ pub struct Sale {
 
 impl Sale {
     pub fn of(price: Money) -> Self {
-        Self { price, order: None, item: None, link: None, email: Some("buyer@example.com".to_owned()), name: None }
+        Self {
+            price,
+            order: None,
+            item: None,
+            link: None,
+            email: Some("buyer@example.com".to_owned()),
+            name: None,
+        }
     }
 
     pub fn for_order(self, order: &str) -> Self {
-        Self { order: Some(order.to_owned()), ..self }
+        Self {
+            order: Some(order.to_owned()),
+            ..self
+        }
     }
 
     pub fn with_item(self, code: &str, quantity: i64) -> Self {
-        Self { item: Some((code.to_owned(), quantity)), ..self }
+        Self {
+            item: Some((code.to_owned(), quantity)),
+            ..self
+        }
     }
 }
 
@@ -110,19 +123,28 @@ pub trait StandIn: Send + Sync {
 
 type Start = fn(&toml::Table, &Clock, u16) -> io::Result<Box<dyn StandIn>>;
 
-const STAND_INS: [(&str, Start); 2] = [(btcpay::NAME, btcpay::start), (stripe::NAME, stripe::start)];
+const STAND_INS: [(&str, Start); 2] =
+    [(btcpay::NAME, btcpay::start), (stripe::NAME, stripe::start)];
 pub const DEFAULT_PROVIDER: &str = STAND_INS[0].0;
 
 /// It imitates the store or account that a source with these `settings` expects. Port 0 is any free one.
-pub fn start(provider: &str, settings: &toml::Table, clock: &Clock, port: u16) -> io::Result<Box<dyn StandIn>> {
+pub fn start(
+    provider: &str,
+    settings: &toml::Table,
+    clock: &Clock,
+    port: u16,
+) -> io::Result<Box<dyn StandIn>> {
     match STAND_INS.iter().find(|(name, _)| *name == provider) {
         Some((_, start)) => start(settings, clock, port),
-        None => Err(io::Error::other(format!("there is no stand-in for {provider}"))),
+        None => Err(io::Error::other(format!(
+            "there is no stand-in for {provider}"
+        ))),
     }
 }
 
 pub fn deliver(url: &str, signed: &Signed) -> Result<Reply, Failure> {
-    static CLIENT: LazyLock<Client> = LazyLock::new(|| Client::new(&Network::default(), 30 * SECOND, 0, 64 * 1024));
+    static CLIENT: LazyLock<Client> =
+        LazyLock::new(|| Client::new(&Network::default(), 30 * SECOND, 0, 64 * 1024));
     let request = outbound::Request::post(url)
         .header("content-type", "application/json")
         .header(signed.header.0, &signed.header.1);
@@ -135,10 +157,17 @@ struct Ids(fastrand::Rng);
 impl Ids {
     fn new(clock: &Clock) -> Self {
         let now = clock.now().unsigned_abs();
-        Self(if clock.is_stopped() { fastrand::Rng::with_seed(now) } else { fastrand::Rng::new() })
+        Self(if clock.is_stopped() {
+            fastrand::Rng::with_seed(now)
+        } else {
+            fastrand::Rng::new()
+        })
     }
 
     fn next(&mut self, prefix: &str) -> String {
-        prefix.chars().chain(std::iter::repeat_with(|| self.0.alphanumeric()).take(22)).collect()
+        prefix
+            .chars()
+            .chain(std::iter::repeat_with(|| self.0.alphanumeric()).take(22))
+            .collect()
     }
 }

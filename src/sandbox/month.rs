@@ -4,7 +4,10 @@ use std::{io, net::SocketAddr, path::Path, time::Duration};
 
 use rust_decimal::Decimal;
 
-use super::{SECRET, Sale, StandIn, Step, btcpay, deliver, receiver::Receiver, smtp::Smtp, stripe, wire::Response};
+use super::{
+    SECRET, Sale, StandIn, Step, btcpay, deliver, receiver::Receiver, smtp::Smtp, stripe,
+    wire::Response,
+};
 use crate::{
     app::{
         goods::{keys, stock},
@@ -21,8 +24,10 @@ use crate::{
 };
 
 const DAYS: Millis = 30;
-const NAMES: [&str; 12] =
-    ["Ada", "Bruno", "Chen", "Dara", "Emeka", "Freya", "Gita", "Hugo", "Inès", "Jonas", "Kenji", "Zoë"];
+const NAMES: [&str; 12] = [
+    "Ada", "Bruno", "Chen", "Dara", "Emeka", "Freya", "Gita", "Hugo", "Inès", "Jonas", "Kenji",
+    "Zoë",
+];
 /// Each product with its price in cents.
 const PRODUCTS: [(&str, i64); 3] = [("guide", 2500), ("app", 4900), ("poster", 1800)];
 
@@ -50,8 +55,18 @@ impl World {
         clock.advance(if has_past { -DAYS * DAY } else { 0 });
         let start = |provider| super::start(provider, &toml::Table::new(), &clock, 0);
         Ok(Self {
-            coins: Counter { source: "shop", currency: "USD", sells_by_link: false, provider: start(btcpay::NAME)? },
-            cards: Counter { source: "cards", currency: "EUR", sells_by_link: true, provider: start(stripe::NAME)? },
+            coins: Counter {
+                source: "shop",
+                currency: "USD",
+                sells_by_link: false,
+                provider: start(btcpay::NAME)?,
+            },
+            cards: Counter {
+                source: "cards",
+                currency: "EUR",
+                sells_by_link: true,
+                provider: start(stripe::NAME)?,
+            },
             receiver: Receiver::start()?,
             smtp: Smtp::start()?,
             clock,
@@ -59,8 +74,16 @@ impl World {
     }
 
     /// Writes the shop's files into `dir`, and returns its configuration.
-    pub fn write_files(&self, dir: &Path, listen: SocketAddr, admin_listen: SocketAddr) -> io::Result<String> {
-        std::fs::write(dir.join("field-guide.txt"), "A field guide to being paid once.\n")?;
+    pub fn write_files(
+        &self,
+        dir: &Path,
+        listen: SocketAddr,
+        admin_listen: SocketAddr,
+    ) -> io::Result<String> {
+        std::fs::write(
+            dir.join("field-guide.txt"),
+            "A field guide to being paid once.\n",
+        )?;
         let places = [
             ("PUBLIC_ADDRESS", listen.to_string()),
             ("ADMIN_ADDRESS", admin_listen.to_string()),
@@ -71,14 +94,29 @@ impl World {
             ("SMTP_URL", self.smtp.url()),
             ("RECEIVER_URL", self.receiver.url()),
         ];
-        Ok(places.iter().fold(include_str!("demo.toml").to_owned(), |text, (place, value)| text.replace(place, value)))
+        Ok(places.iter().fold(
+            include_str!("demo.toml").to_owned(),
+            |text, (place, value)| text.replace(place, value),
+        ))
     }
 
     pub fn trade(&self, app: &App) -> Result<()> {
         let mut rng = fastrand::Rng::with_seed(21);
-        let mut trader = Trader { world: self, app, sold: 0 };
-        let pool: Vec<_> =
-            (0..60).map(|_| format!("APP-{:04X}-{:04X}-{:04X}", rng.u16(..), rng.u16(..), rng.u16(..))).collect();
+        let mut trader = Trader {
+            world: self,
+            app,
+            sold: 0,
+        };
+        let pool: Vec<_> = (0..60)
+            .map(|_| {
+                format!(
+                    "APP-{:04X}-{:04X}-{:04X}",
+                    rng.u16(..),
+                    rng.u16(..),
+                    rng.u16(..)
+                )
+            })
+            .collect();
         app.write(move |tx| {
             keys::import(tx, "app", &pool)?;
             stock::set(tx, "poster", 40).map(drop)
@@ -92,7 +130,12 @@ impl World {
             let product = [0, 0, 1, 2][rng.usize(..4)];
             let sale = trader.sale(counter, product);
             match rng.u8(..20) {
-                0 => trader.tell(counter, &sale, &[Step::Settle, Step::Refund(sale.price.amount)], 1)?,
+                0 => trader.tell(
+                    counter,
+                    &sale,
+                    &[Step::Settle, Step::Refund(sale.price.amount)],
+                    1,
+                )?,
                 1 | 2 => trader.tell(counter, &sale, &[Step::Fail], 1)?,
                 3..8 => trader.tell(counter, &sale, &[Step::Settle, Step::Echo], 2)?,
                 _ => trader.tell(counter, &sale, &[Step::Settle], 1)?,
@@ -117,9 +160,17 @@ impl Trader<'_> {
         self.sold += 1;
         let ((id, cents), name) = (PRODUCTS[product], NAMES[self.sold % NAMES.len()]);
 
-        let mailbox: String = name.to_lowercase().chars().map(|c| if c.is_ascii() { c } else { 'e' }).collect();
+        let mailbox: String = name
+            .to_lowercase()
+            .chars()
+            .map(|c| if c.is_ascii() { c } else { 'e' })
+            .collect();
         Sale {
-            link: if counter.sells_by_link { Some(format!("plink_{id}")) } else { None },
+            link: if counter.sells_by_link {
+                Some(format!("plink_{id}"))
+            } else {
+                None
+            },
             email: Some(format!("{mailbox}{}@example.com", self.sold)),
             name: Some(name.to_owned()),
             ..Sale::of(Money::new(Decimal::new(cents, 2), counter.currency)).with_item(id, 1)
@@ -127,7 +178,10 @@ impl Trader<'_> {
     }
 
     fn tell(&self, counter: &Counter, sale: &Sale, steps: &[Step], times: usize) -> Result<()> {
-        let (provider, url) = (&counter.provider, self.app.config().webhook_url(counter.source));
+        let (provider, url) = (
+            &counter.provider,
+            self.app.config().webhook_url(counter.source),
+        );
         let payment = provider.open(sale);
         for step in steps {
             let event = provider.step(&payment, *step);
@@ -143,16 +197,42 @@ impl Trader<'_> {
         let (coins, cards) = (&world.coins, &world.cards);
         let cheap = Money::new(Decimal::new(490, 2), "USD");
         let troubles = [
-            (coins, self.sale(coins, 0), &[Step::Fail, Step::Late][..], None),
-            (coins, Sale { price: cheap, ..self.sale(coins, 1) }, &[Step::Settle], None),
-            (cards, Sale { link: None, ..self.sale(cards, 0) }, &[Step::Settle], None),
+            (
+                coins,
+                self.sale(coins, 0),
+                &[Step::Fail, Step::Late][..],
+                None,
+            ),
+            (
+                coins,
+                Sale {
+                    price: cheap,
+                    ..self.sale(coins, 1)
+                },
+                &[Step::Settle],
+                None,
+            ),
+            (
+                cards,
+                Sale {
+                    link: None,
+                    ..self.sale(cards, 0)
+                },
+                &[Step::Settle],
+                None,
+            ),
             (
                 cards,
                 self.sale(cards, 2),
                 &[Step::Settle],
                 Some(Response::json(422, &"the address has no postcode".into())),
             ),
-            (coins, self.sale(coins, 2), &[Step::Settle], Some(Response::cut())),
+            (
+                coins,
+                self.sale(coins, 2),
+                &[Step::Settle],
+                Some(Response::cut()),
+            ),
             (coins, self.sale(coins, 0), &[Step::Settle], None),
         ];
         for (counter, sale, steps, answer) in troubles {
@@ -168,7 +248,8 @@ impl Trader<'_> {
 pub fn wait_until_idle(app: &App) -> Result<()> {
     for _ in 0..5000 {
         let stats = app.read(views::stats::get)?;
-        if stats.event_states["pending"] + stats.intents["pending"] + stats.intents["running"] == 0 {
+        if stats.event_states["pending"] + stats.intents["pending"] + stats.intents["running"] == 0
+        {
             break;
         }
         std::thread::sleep(Duration::from_millis(1));

@@ -24,7 +24,9 @@ impl Receiver {
         let server = Server::http(0, move |request| {
             let mut log = own.lock();
             log.calls.push(request);
-            log.script.pop_front().unwrap_or_else(|| Response::status(200))
+            log.script
+                .pop_front()
+                .unwrap_or_else(|| Response::status(200))
         })?;
         Ok(Self { server, log })
     }

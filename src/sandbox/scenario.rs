@@ -46,7 +46,8 @@ pub struct Delivery {
 
 impl Delivery {
     pub fn is_acknowledged(&self) -> bool {
-        self.status.is_some_and(|status| (200..300).contains(&status))
+        self.status
+            .is_some_and(|status| (200..300).contains(&status))
     }
 }
 
@@ -60,8 +61,16 @@ pub struct Stage<'a> {
 
 fn send(url: &str, signed: &Signed, what: String) -> Delivery {
     match deliver(url, signed) {
-        Ok(reply) => Delivery { what, status: Some(reply.status), answer: reply.excerpt() },
-        Err(failure) => Delivery { what, status: None, answer: failure.message },
+        Ok(reply) => Delivery {
+            what,
+            status: Some(reply.status),
+            answer: reply.excerpt(),
+        },
+        Err(failure) => Delivery {
+            what,
+            status: None,
+            answer: failure.message,
+        },
     }
 }
 
@@ -71,13 +80,20 @@ impl Scenario {
         let (provider, url) = (stage.provider, stage.url);
         let mut sale = sale.clone();
         if self == Self::Underpaid {
-            let hundredth = (sale.price.amount / Decimal::ONE_HUNDRED)
-                .trunc_with_scale(sale.price.amount_text().split('.').nth(1).map_or(0, str::len) as u32);
+            let hundredth = (sale.price.amount / Decimal::ONE_HUNDRED).trunc_with_scale(
+                sale.price
+                    .amount_text()
+                    .split('.')
+                    .nth(1)
+                    .map_or(0, str::len) as u32,
+            );
             sale.price = Money::new(hundredth, &sale.price.currency);
         }
         let payment = provider.open(&sale);
         let step = |step| provider.step(&payment, step);
-        let name = |event: &Value, note: &str| format!("{}{note}", event["type"].as_str().unwrap_or_default());
+        let name = |event: &Value, note: &str| {
+            format!("{}{note}", event["type"].as_str().unwrap_or_default())
+        };
         let tell = |event: &Value, note: &str| {
             let delivery = send(url, &provider.sign(event, stage.secret), name(event, note));
             (stage.pause)();
@@ -85,7 +101,10 @@ impl Scenario {
         };
         let deliveries = match self {
             Self::Paid => vec![tell(&step(Step::Settle), "")],
-            Self::Underpaid => vec![tell(&step(Step::Settle), &format!(", for only {}", sale.price))],
+            Self::Underpaid => vec![tell(
+                &step(Step::Settle),
+                &format!(", for only {}", sale.price),
+            )],
             Self::Duplicate => {
                 let event = step(Step::Settle);
                 let again = ", the same event signed afresh";
@@ -97,23 +116,34 @@ impl Scenario {
             }
             Self::Concurrent => {
                 let (event, start) = (step(Step::Settle), std::sync::Barrier::new(AT_ONCE));
-                let copies: Vec<Signed> = (0..AT_ONCE).map(|_| provider.sign(&event, stage.secret)).collect();
+                let copies: Vec<Signed> = (0..AT_ONCE)
+                    .map(|_| provider.sign(&event, stage.secret))
+                    .collect();
                 let race = |signed| {
                     start.wait();
                     send(url, signed, name(&event, ", at the same moment"))
                 };
                 std::thread::scope(|scope| {
-                    let racers: Vec<_> = copies.iter().map(|signed| scope.spawn(|| race(signed))).collect();
+                    let racers: Vec<_> = copies
+                        .iter()
+                        .map(|signed| scope.spawn(|| race(signed)))
+                        .collect();
                     racers.into_iter().flat_map(|racer| racer.join()).collect()
                 })
             }
             Self::OutOfOrder => {
                 let earlier = step(Step::Processing);
-                vec![tell(&step(Step::Settle), ""), tell(&earlier, ", which happened first")]
+                vec![
+                    tell(&step(Step::Settle), ""),
+                    tell(&earlier, ", which happened first"),
+                ]
             }
             Self::Late => vec![tell(&step(Step::Fail), ""), tell(&step(Step::Late), "")],
             Self::Refund => {
-                vec![tell(&step(Step::Settle), ""), tell(&step(Step::Refund(sale.price.amount)), ", a full refund")]
+                vec![
+                    tell(&step(Step::Settle), ""),
+                    tell(&step(Step::Refund(sale.price.amount)), ", a full refund"),
+                ]
             }
             Self::LostWebhook => {
                 step(Step::Settle);
@@ -121,8 +151,11 @@ impl Scenario {
             }
             Self::BadSignature => {
                 // The payment is never made: only the forged word of it exists.
-                let forger = super::start(provider.name(), &toml::Table::new(), &Clock::default(), 0);
-                let forged = forger.map(|forger| forger.step(&forger.open(&sale), Step::Settle)).unwrap_or_default();
+                let forger =
+                    super::start(provider.name(), &toml::Table::new(), &Clock::default(), 0);
+                let forged = forger
+                    .map(|forger| forger.step(&forger.open(&sale), Step::Settle))
+                    .unwrap_or_default();
                 vec![send(
                     url,
                     &provider.sign(&forged, "whsec_not_the_secret"),
@@ -142,7 +175,9 @@ impl Scenario {
                 "nothing is delivered until the owner accepts the late payment"
             }
             Self::Refund => "the order is delivered once, then revoked",
-            Self::LostWebhook => "polling the provider finds the payment, and the order is delivered once",
+            Self::LostWebhook => {
+                "polling the provider finds the payment, and the order is delivered once"
+            }
             Self::BadSignature => "the request is refused, and nothing is stored or delivered",
             _ => "the order is delivered exactly once",
         }

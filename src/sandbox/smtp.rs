@@ -36,10 +36,15 @@ impl Smtp {
         Self::intercepted(|_, reply| Some(reply.to_owned()))
     }
 
-    pub fn intercepted(intercept: impl Fn(&str, &str) -> Option<String> + Send + Sync + 'static) -> io::Result<Self> {
+    pub fn intercepted(
+        intercept: impl Fn(&str, &str) -> Option<String> + Send + Sync + 'static,
+    ) -> io::Result<Self> {
         let mailbox = Arc::<Mutex<Mailbox>>::default();
         let own = Arc::clone(&mailbox);
-        Ok(Self { server: Server::tcp(0, move |stream| talk(&stream, &own, &intercept))?, mailbox })
+        Ok(Self {
+            server: Server::tcp(0, move |stream| talk(&stream, &own, &intercept))?,
+            mailbox,
+        })
     }
 
     pub fn url(&self) -> String {
@@ -69,8 +74,13 @@ fn talk(stream: &TcpStream, mailbox: &Mutex<Mailbox>, intercept: &Intercept) -> 
         } else if line == "DATA" {
             answer(&line, "354 go on")?;
             let body = lines.by_ref().take_while(|line| line != ".");
-            let message = body.map(|line| format!("{}\n", line.strip_prefix('.').unwrap_or(&line))).collect();
-            mailbox.lock().mail.push(Mail { to: std::mem::take(&mut to), message });
+            let message = body
+                .map(|line| format!("{}\n", line.strip_prefix('.').unwrap_or(&line)))
+                .collect();
+            mailbox.lock().mail.push(Mail {
+                to: std::mem::take(&mut to),
+                message,
+            });
             answer(".", "250 queued")?;
         } else if line == "QUIT" {
             answer(&line, "221 bye")?;

@@ -39,8 +39,12 @@ impl Request {
 
     /// Every value of a field in the query or in a form body.
     pub fn fields(&self, name: &str) -> Vec<String> {
-        let pairs = form_urlencoded::parse(self.query.as_bytes()).chain(form_urlencoded::parse(self.body.as_bytes()));
-        pairs.filter(|(key, _)| key == name).map(|(_, value)| value.into_owned()).collect()
+        let pairs = form_urlencoded::parse(self.query.as_bytes())
+            .chain(form_urlencoded::parse(self.body.as_bytes()));
+        pairs
+            .filter(|(key, _)| key == name)
+            .map(|(_, value)| value.into_owned())
+            .collect()
     }
 
     pub fn field<T: std::str::FromStr>(&self, name: &str) -> Option<T> {
@@ -58,15 +62,26 @@ pub struct Response {
 
 impl Response {
     pub fn status(status: u16) -> Self {
-        Self { status: Some(status), ..Self::cut() }
+        Self {
+            status: Some(status),
+            ..Self::cut()
+        }
     }
 
     pub fn cut() -> Self {
-        Self { status: None, headers: String::new(), body: String::new() }
+        Self {
+            status: None,
+            headers: String::new(),
+            body: String::new(),
+        }
     }
 
     pub fn json(status: u16, body: &Value) -> Self {
-        Self { body: body.to_string(), ..Self::status(status) }.with_header("content-type", "application/json")
+        Self {
+            body: body.to_string(),
+            ..Self::status(status)
+        }
+        .with_header("content-type", "application/json")
     }
 
     /// Adds the server's time, as real servers do.
@@ -95,20 +110,39 @@ pub struct Server {
 
 impl Server {
     /// Port 0 is any free one.
-    pub fn tcp(port: u16, talk: impl Fn(TcpStream) -> io::Result<()> + Send + Sync + 'static) -> io::Result<Self> {
+    pub fn tcp(
+        port: u16,
+        talk: impl Fn(TcpStream) -> io::Result<()> + Send + Sync + 'static,
+    ) -> io::Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))?;
-        let (address, is_closed, talk) = (listener.local_addr()?, Arc::new(AtomicBool::new(false)), Arc::new(talk));
+        let (address, is_closed, talk) = (
+            listener.local_addr()?,
+            Arc::new(AtomicBool::new(false)),
+            Arc::new(talk),
+        );
         let closing = Arc::clone(&is_closed);
         let thread = thread::spawn(move || {
-            for stream in listener.incoming().take_while(|_| !closing.load(Ordering::SeqCst)).flatten() {
+            for stream in listener
+                .incoming()
+                .take_while(|_| !closing.load(Ordering::SeqCst))
+                .flatten()
+            {
                 let talk = Arc::clone(&talk);
                 thread::spawn(move || stream.set_nodelay(true).and_then(|()| talk(stream)));
             }
         });
-        Ok(Self { address, intercept: Arc::default(), is_closed, thread: Some(thread) })
+        Ok(Self {
+            address,
+            intercept: Arc::default(),
+            is_closed,
+            thread: Some(thread),
+        })
     }
 
-    pub fn http(port: u16, handle: impl Fn(Request) -> Response + Send + Sync + 'static) -> io::Result<Self> {
+    pub fn http(
+        port: u16,
+        handle: impl Fn(Request) -> Response + Send + Sync + 'static,
+    ) -> io::Result<Self> {
         let intercept = Arc::<RwLock<Option<Intercept>>>::default();
         let own = Arc::clone(&intercept);
         let answer = move |request: Request| {
@@ -124,7 +158,10 @@ impl Server {
     }
 
     /// Puts a function between an HTTP server and its clients, to watch or change what passes.
-    pub fn intercept(&self, intercept: impl Fn(&Request, &dyn Fn() -> Response) -> Response + Send + Sync + 'static) {
+    pub fn intercept(
+        &self,
+        intercept: impl Fn(&Request, &dyn Fn() -> Response) -> Response + Send + Sync + 'static,
+    ) {
         *self.intercept.write() = Some(Arc::new(intercept));
     }
 
@@ -143,15 +180,24 @@ impl Drop for Server {
     }
 }
 
-pub fn speak_http(stream: impl Read + Write, handle: &dyn Fn(Request) -> Response) -> io::Result<()> {
+pub fn speak_http(
+    stream: impl Read + Write,
+    handle: &dyn Fn(Request) -> Response,
+) -> io::Result<()> {
     let mut stream = BufReader::new(stream);
     loop {
-        let Response { status: Some(status), headers, body } =
-            handle(read_request(&mut (&mut stream).take(LONGEST_REQUEST))?)
+        let Response {
+            status: Some(status),
+            headers,
+            body,
+        } = handle(read_request(&mut (&mut stream).take(LONGEST_REQUEST))?)
         else {
             return Ok(());
         };
-        let response = format!("HTTP/1.1 {status} -\r\ncontent-length: {}\r\n{headers}\r\n{body}", body.len());
+        let response = format!(
+            "HTTP/1.1 {status} -\r\ncontent-length: {}\r\n{headers}\r\n{body}",
+            body.len()
+        );
         stream.get_mut().write_all(response.as_bytes())?;
     }
 }
@@ -175,7 +221,12 @@ fn read_request(stream: &mut impl BufRead) -> io::Result<Request> {
         headers: parsed
             .headers
             .iter()
-            .map(|header| (header.name.to_ascii_lowercase(), String::from_utf8_lossy(header.value).into_owned()))
+            .map(|header| {
+                (
+                    header.name.to_ascii_lowercase(),
+                    String::from_utf8_lossy(header.value).into_owned(),
+                )
+            })
             .collect(),
         body: String::new(),
     };

@@ -24,16 +24,26 @@ pub struct ConfigError {
 impl ConfigError {
     pub fn unreadable(path: &Path, error: &std::io::Error) -> Self {
         let fix = match error.kind() {
-            std::io::ErrorKind::NotFound => "; make one with `paidonce init`, or name yours with --config",
+            std::io::ErrorKind::NotFound => {
+                "; make one with `paidonce init`, or name yours with --config"
+            }
             std::io::ErrorKind::InvalidData => "; save it as UTF-8",
             _ => "",
         };
-        Self { place: format!("cannot read {}", path.display()), cause: format!("{error}{fix}") }
+        Self {
+            place: format!("cannot read {}", path.display()),
+            cause: format!("{error}{fix}"),
+        }
     }
 
     fn at(path: &Path, line: Option<usize>, message: impl Display) -> Self {
-        let line = line.map(|line| format!(", line {line}")).unwrap_or_default();
-        Self { place: format!("{}{line}", path.display()), cause: message.to_string() }
+        let line = line
+            .map(|line| format!(", line {line}"))
+            .unwrap_or_default();
+        Self {
+            place: format!("{}{line}", path.display()),
+            cause: message.to_string(),
+        }
     }
 
     /// Without the file and line.
@@ -56,13 +66,30 @@ impl ConfigFile {
         let breaks: Vec<usize> = text.match_indices('\n').map(|(offset, _)| offset).collect();
         let line_at = |offset: usize| breaks.partition_point(|line_break| *line_break < offset) + 1;
         let describe = |error: toml::de::Error| {
-            ConfigError::at(path, error.span().map(|span| line_at(span.start)), reword(error.message()))
+            ConfigError::at(
+                path,
+                error.span().map(|span| line_at(span.start)),
+                reword(error.message()),
+            )
         };
         let mut lines = BTreeMap::new();
-        record_lines(DeTable::parse(text).map_err(describe)?.get_ref(), "", &line_at, &mut lines);
-        let absolute = std::path::absolute(path).map_err(|error| ConfigError::unreadable(path, &error))?;
+        record_lines(
+            DeTable::parse(text).map_err(describe)?.get_ref(),
+            "",
+            &line_at,
+            &mut lines,
+        );
+        let absolute =
+            std::path::absolute(path).map_err(|error| ConfigError::unreadable(path, &error))?;
         let dir = absolute.parent().unwrap_or(&absolute).to_owned();
-        Ok((Self { path: path.to_owned(), dir, lines }, toml::from_str(text).map_err(describe)?))
+        Ok((
+            Self {
+                path: path.to_owned(),
+                dir,
+                lines,
+            },
+            toml::from_str(text).map_err(describe)?,
+        ))
     }
 
     /// An error at a dotted key or, if the key is absent, at the table that should hold it.
@@ -85,7 +112,10 @@ impl ConfigFile {
     ) -> Result<BTreeMap<String, Valid>, ConfigError> {
         let validate_entry = |(name, raw): (String, Raw)| {
             if !is_plain_id(&name) || name.len() > 64 {
-                return Err(self.error(&format!("{table}.{name}"), "a name is up to 64 letters, digits, - and _"));
+                return Err(self.error(
+                    &format!("{table}.{name}"),
+                    "a name is up to 64 letters, digits, - and _",
+                ));
             }
             let valid = validate(&self.section(format!("{table}.{name}.")), &name, raw)?;
             Ok((name, valid))
@@ -94,7 +124,12 @@ impl ConfigFile {
     }
 }
 
-fn record_lines(table: &DeTable, prefix: &str, line_at: &dyn Fn(usize) -> usize, lines: &mut BTreeMap<String, usize>) {
+fn record_lines(
+    table: &DeTable,
+    prefix: &str,
+    line_at: &dyn Fn(usize) -> usize,
+    lines: &mut BTreeMap<String, usize>,
+) {
     for (key, value) in table {
         let dotted = format!("{prefix}{}", key.get_ref());
         if let DeValue::Table(inner) = value.get_ref() {
@@ -112,13 +147,17 @@ pub(super) fn reword(message: &str) -> String {
         return unknown_key(unknown, &names.collect::<Vec<_>>());
     }
     match message.rsplit_once(", expected ") {
-        Some((found, expected)) if found.starts_with("invalid ") || found.starts_with("unknown variant") => {
+        Some((found, expected))
+            if found.starts_with("invalid ") || found.starts_with("unknown variant") =>
+        {
             format!("this value should be {expected}")
         }
         _ if message.starts_with("OneOrMany") => {
             "this value should be text in quotes, or a list of such texts".to_owned()
         }
-        _ if message.starts_with("duplicate key") => "this key or table is in the file already; keep one".to_owned(),
+        _ if message.starts_with("duplicate key") => {
+            "this key or table is in the file already; keep one".to_owned()
+        }
         _ => message.trim().to_owned(),
     }
 }
@@ -126,8 +165,13 @@ pub(super) fn reword(message: &str) -> String {
 pub(super) fn unknown_key(unknown: &str, known: &[&str]) -> String {
     let distance = |known: &str| strsim::damerau_levenshtein(known, &unknown.to_ascii_lowercase());
     match known.iter().min_by_key(|known| distance(known)) {
-        Some(nearest) if distance(nearest) <= 2 => format!("unknown key `{unknown}`; did you mean `{nearest}`?"),
-        _ => format!("unknown key `{unknown}`; this table takes {}", known.join(", ")),
+        Some(nearest) if distance(nearest) <= 2 => {
+            format!("unknown key `{unknown}`; did you mean `{nearest}`?")
+        }
+        _ => format!(
+            "unknown key `{unknown}`; this table takes {}",
+            known.join(", ")
+        ),
     }
 }
 
@@ -157,7 +201,11 @@ impl Section<'_> {
 
     /// Refuses keys that belong to another kind of entry.
     pub fn forbid(&self, keys: &[&str], kind: &str) -> Result<(), ConfigError> {
-        match keys.iter().find(|key| self.file.lines.contains_key(&format!("{}{key}", self.prefix))) {
+        match keys.iter().find(|key| {
+            self.file
+                .lines
+                .contains_key(&format!("{}{key}", self.prefix))
+        }) {
             Some(key) => Err(self.error(key, format!("does not apply to {kind}; remove it"))),
             None => Ok(()),
         }
@@ -182,14 +230,25 @@ impl Section<'_> {
     }
 
     pub fn http_url(&self, key: &str, text: &str) -> Result<url::Url, ConfigError> {
-        let url = url::Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        url.ok_or_else(|| self.error(key, "must be a full address that starts with https:// or http://"))
+        let url = url::Url::parse(text)
+            .ok()
+            .filter(|url| matches!(url.scheme(), "http" | "https"));
+        url.ok_or_else(|| {
+            self.error(
+                key,
+                "must be a full address that starts with https:// or http://",
+            )
+        })
     }
 
     /// An address that paths are added to, and that may be shown.
     pub fn base_url(&self, key: &str, text: &str) -> Result<String, ConfigError> {
         let url = self.http_url(key, text)?;
-        if url.query().is_some() || url.fragment().is_some() || !url.username().is_empty() || url.password().is_some() {
+        if url.query().is_some()
+            || url.fragment().is_some()
+            || !url.username().is_empty()
+            || url.password().is_some()
+        {
             return Err(self.error(key, "must have no user name, password, ? or # in it"));
         }
         Ok(url.as_str().trim_end_matches('/').to_owned())

@@ -14,16 +14,25 @@ pub struct Network {
 }
 
 impl Network {
-    pub fn read(section: &Section, ca_file: Option<PathBuf>, proxy: Option<toml::Value>) -> Result<Self, ConfigError> {
+    pub fn read(
+        section: &Section,
+        ca_file: Option<PathBuf>,
+        proxy: Option<toml::Value>,
+    ) -> Result<Self, ConfigError> {
         let mut network = Self::default();
         if let Some(path) = ca_file {
-            for item in ureq::tls::parse_pem(&section.check("ca_file", std::fs::read(section.path(&path)))?) {
+            for item in
+                ureq::tls::parse_pem(&section.check("ca_file", std::fs::read(section.path(&path)))?)
+            {
                 if let PemItem::Certificate(certificate) = section.check("ca_file", item)? {
                     network.roots.push(certificate);
                 }
             }
             if network.roots.is_empty() {
-                return Err(section.error("ca_file", "holds no PEM certificate (-----BEGIN CERTIFICATE-----)"));
+                return Err(section.error(
+                    "ca_file",
+                    "holds no PEM certificate (-----BEGIN CERTIFICATE-----)",
+                ));
             }
         }
         if let Some(proxy) = section.optional_secret("proxy", proxy)? {

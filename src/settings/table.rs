@@ -23,7 +23,9 @@ impl<'a> Table<'a> {
     }
 
     pub fn get<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>, ConfigError> {
-        let Some(value) = self.values.get(key) else { return Ok(None) };
+        let Some(value) = self.values.get(key) else {
+            return Ok(None);
+        };
         match value.clone().try_into() {
             Ok(value) => Ok(Some(value)),
             Err(error) => Err(self.error(key, reword(error.message()))),
@@ -35,7 +37,11 @@ impl<'a> Table<'a> {
     }
 
     pub fn refuse_keys_but(&self, known: &[&str]) -> Result<(), ConfigError> {
-        match self.values.keys().find(|key| !known.contains(&key.as_str())) {
+        match self
+            .values
+            .keys()
+            .find(|key| !known.contains(&key.as_str()))
+        {
             Some(key) => Err(self.error(key, unknown_key(key, known))),
             None => Ok(()),
         }

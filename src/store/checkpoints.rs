@@ -29,16 +29,23 @@ fn copy(path: &Path) -> rusqlite::Result<()> {
 
 impl Checkpoints {
     pub fn start(path: &Path) -> std::io::Result<Self> {
-        let ((begin, begun), (end, ended)) = (crossbeam_channel::bounded(1), crossbeam_channel::bounded(1));
+        let ((begin, begun), (end, ended)) =
+            (crossbeam_channel::bounded(1), crossbeam_channel::bounded(1));
         let path = path.to_owned();
-        let thread = std::thread::Builder::new().name("checkpoints".into()).spawn(move || {
-            for () in begun {
-                // If a copy fails, the writer's own does the work.
-                let _ = copy(&path);
-                let _ = end.send(());
-            }
-        })?;
-        Ok(Self { running: Some((begin, thread)), ended, is_copying: false })
+        let thread = std::thread::Builder::new()
+            .name("checkpoints".into())
+            .spawn(move || {
+                for () in begun {
+                    // If a copy fails, the writer's own does the work.
+                    let _ = copy(&path);
+                    let _ = end.send(());
+                }
+            })?;
+        Ok(Self {
+            running: Some((begin, thread)),
+            ended,
+            is_copying: false,
+        })
     }
 
     pub fn after_commit(&mut self, db: &Db) -> Result<()> {
@@ -46,7 +53,10 @@ impl Checkpoints {
             return Ok(());
         }
         let was_copying = std::mem::take(&mut self.is_copying);
-        if db.one("PRAGMA wal_checkpoint(NOOP)", [], |row| row.get::<_, i64>(1))? < Some(COPY_FROM) {
+        if db.one("PRAGMA wal_checkpoint(NOOP)", [], |row| {
+            row.get::<_, i64>(1)
+        })? < Some(COPY_FROM)
+        {
             return Ok(());
         }
         match &self.running {

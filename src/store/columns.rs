@@ -65,15 +65,17 @@ pub struct Json<T>(pub T);
 
 impl<T: Serialize> ToSql for Json<T> {
     fn to_sql(&self, parameter: Assign) -> rusqlite::Result<()> {
-        let text =
-            serde_json::to_string(&self.0).map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?;
+        let text = serde_json::to_string(&self.0)
+            .map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?;
         text.to_sql(parameter)
     }
 }
 
 impl<T: DeserializeOwned> FromSql for Json<T> {
     fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
-        serde_json::from_str(value.as_str()?).map(Json).map_err(|error| FromSqlError::Other(error.into()))
+        serde_json::from_str(value.as_str()?)
+            .map(Json)
+            .map_err(|error| FromSqlError::Other(error.into()))
     }
 }
 
@@ -81,7 +83,9 @@ pub struct Amount(pub Decimal);
 
 impl FromSql for Amount {
     fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
-        Decimal::from_str_exact(value.as_str()?).map(Amount).map_err(|error| FromSqlError::Other(error.into()))
+        Decimal::from_str_exact(value.as_str()?)
+            .map(Amount)
+            .map_err(|error| FromSqlError::Other(error.into()))
     }
 }
 
@@ -107,6 +111,9 @@ impl<'row, 'statement> Columns<'row, 'statement> {
 
     /// An amount, then its currency.
     pub fn money(&mut self) -> rusqlite::Result<Money> {
-        Ok(Money { amount: self.take::<Amount>()?.0, currency: self.take()? })
+        Ok(Money {
+            amount: self.take::<Amount>()?.0,
+            currency: self.take()?,
+        })
     }
 }

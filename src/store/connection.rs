@@ -1,6 +1,8 @@
 //! Opening connections, and all of their settings.
 
-use std::{fs::OpenOptions, io::ErrorKind, os::unix::fs::OpenOptionsExt, path::Path, time::Duration};
+use std::{
+    fs::OpenOptions, io::ErrorKind, os::unix::fs::OpenOptionsExt, path::Path, time::Duration,
+};
 
 use rusqlite::{Connection, config::DbConfig};
 
@@ -11,8 +13,15 @@ const LOCK_WAIT: Duration = Duration::from_millis(4500);
 
 pub fn open_writer(path: &Path) -> Result<Connection> {
     // SQLite gives the -wal and -shm files the mode of the database.
-    match OpenOptions::new().write(true).create_new(true).mode(0o600).open(path) {
-        Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(Error::file(path, error)),
+    match OpenOptions::new()
+        .write(true)
+        .create_new(true)
+        .mode(0o600)
+        .open(path)
+    {
+        Err(error) if error.kind() != ErrorKind::AlreadyExists => {
+            return Err(Error::file(path, error));
+        }
         _ => {}
     }
     let connection = Connection::open(path).map_err(|error| Error::file(path, error))?;
@@ -20,7 +29,10 @@ pub fn open_writer(path: &Path) -> Result<Connection> {
     format_of(&connection, path)?;
     let mode: String = connection.query_row("PRAGMA journal_mode = WAL", [], |row| row.get(0))?;
     if mode != "wal" {
-        return Err(Error::file(path, "its file system does not support SQLite's WAL mode; use a local disk"));
+        return Err(Error::file(
+            path,
+            "its file system does not support SQLite's WAL mode; use a local disk",
+        ));
     }
     connection.execute_batch(
         "PRAGMA synchronous = FULL;

@@ -10,9 +10,21 @@ use crate::domain::source::SourceId;
 
 pub(super) enum Deferred {
     Delivery,
-    Count { table: &'static str, state: &'static str, by: i64 },
-    Takings { day: i64, currency: String, net: Decimal, sales: i64 },
-    LastEvent { source: SourceId, seq: i64 },
+    Count {
+        table: &'static str,
+        state: &'static str,
+        by: i64,
+    },
+    Takings {
+        day: i64,
+        currency: String,
+        net: Decimal,
+        sales: i64,
+    },
+    LastEvent {
+        source: SourceId,
+        seq: i64,
+    },
     WakeIntents,
     WakeEvents,
     Log(log::Level, String),
@@ -25,7 +37,10 @@ pub struct Db<'a> {
 
 impl<'a> Db<'a> {
     pub(super) fn new(connection: &'a Connection) -> Self {
-        Self { connection, deferred: RefCell::default() }
+        Self {
+            connection,
+            deferred: RefCell::default(),
+        }
     }
 
     /// Returns the number of rows changed.
@@ -61,7 +76,11 @@ impl<'a> Db<'a> {
         params: impl Params,
         read: impl FnOnce(&Row) -> rusqlite::Result<T>,
     ) -> Result<Option<T>> {
-        Ok(self.connection.prepare_cached(sql)?.query_row(params, read).optional()?)
+        Ok(self
+            .connection
+            .prepare_cached(sql)?
+            .query_row(params, read)
+            .optional()?)
     }
 
     pub(super) fn all<T>(
@@ -70,7 +89,11 @@ impl<'a> Db<'a> {
         params: impl Params,
         read: impl FnMut(&Row) -> rusqlite::Result<T>,
     ) -> Result<Vec<T>> {
-        Ok(self.connection.prepare_cached(sql)?.query_map(params, read)?.collect::<Result<_, _>>()?)
+        Ok(self
+            .connection
+            .prepare_cached(sql)?
+            .query_map(params, read)?
+            .collect::<Result<_, _>>()?)
     }
 
     /// The first column of the first row; None for no row or NULL.
@@ -87,15 +110,31 @@ impl<'a> Db<'a> {
     }
 
     /// Keeps the totals by state up to date.
-    pub(super) fn count_move(&self, table: &'static str, from: Option<&'static str>, to: &'static str) {
+    pub(super) fn count_move(
+        &self,
+        table: &'static str,
+        from: Option<&'static str>,
+        to: &'static str,
+    ) {
         if let Some(from) = from {
-            self.defer(Deferred::Count { table, state: from, by: -1 });
+            self.defer(Deferred::Count {
+                table,
+                state: from,
+                by: -1,
+            });
         }
-        self.defer(Deferred::Count { table, state: to, by: 1 });
+        self.defer(Deferred::Count {
+            table,
+            state: to,
+            by: 1,
+        });
     }
 
     pub(super) fn has_delivery(&self) -> bool {
-        self.deferred.borrow().iter().any(|deferred| matches!(deferred, Deferred::Delivery))
+        self.deferred
+            .borrow()
+            .iter()
+            .any(|deferred| matches!(deferred, Deferred::Delivery))
     }
 
     /// Logs the line if, and when, the transaction commits.
@@ -115,10 +154,16 @@ impl<'a> Db<'a> {
 
     pub(super) fn after_commit(self, signals: &Signals) {
         let deferred = self.deferred.into_inner();
-        if deferred.iter().any(|deferred| matches!(deferred, Deferred::WakeIntents)) {
+        if deferred
+            .iter()
+            .any(|deferred| matches!(deferred, Deferred::WakeIntents))
+        {
             signals.intents.notify();
         }
-        if deferred.iter().any(|deferred| matches!(deferred, Deferred::WakeEvents)) {
+        if deferred
+            .iter()
+            .any(|deferred| matches!(deferred, Deferred::WakeEvents))
+        {
             signals.events.notify();
         }
         // One record, and so one write, for all of a level's lines.

@@ -33,29 +33,64 @@ fn read(row: &Row) -> rusqlite::Result<Entitlement> {
 }
 
 pub fn get(db: &Db, order_seq: i64, product: &str) -> Result<Option<Entitlement>> {
-    db.one(select!("WHERE order_seq = ? AND product = ?"), params![order_seq, product], read)
+    db.one(
+        select!("WHERE order_seq = ? AND product = ?"),
+        params![order_seq, product],
+        read,
+    )
 }
 
 pub fn of_order(db: &Db, order_seq: i64) -> Result<Vec<Entitlement>> {
-    db.all(select!("WHERE order_seq = ? ORDER BY product"), [order_seq], read)
+    db.all(
+        select!("WHERE order_seq = ? ORDER BY product"),
+        [order_seq],
+        read,
+    )
 }
 
 pub fn insert(db: &Db, entitlement: &Entitlement) -> Result<()> {
-    let Entitlement { order_seq, product, name, quantity, keys_owed, granted_at, valid_until, revoked_at } =
-        entitlement;
+    let Entitlement {
+        order_seq,
+        product,
+        name,
+        quantity,
+        keys_owed,
+        granted_at,
+        valid_until,
+        revoked_at,
+    } = entitlement;
     db.run(
         "INSERT INTO entitlements VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-        params![order_seq, product, name, quantity, keys_owed, granted_at, valid_until, revoked_at],
+        params![
+            order_seq,
+            product,
+            name,
+            quantity,
+            keys_owed,
+            granted_at,
+            valid_until,
+            revoked_at
+        ],
     )
 }
 
 pub fn set_revoked(db: &Db, order_seq: i64, revoked_at: Option<Millis>) -> Result<()> {
-    db.run("UPDATE entitlements SET revoked_at = ? WHERE order_seq = ?", params![revoked_at, order_seq])
+    db.run(
+        "UPDATE entitlements SET revoked_at = ? WHERE order_seq = ?",
+        params![revoked_at, order_seq],
+    )
 }
 
 pub fn set_keys_owed(db: &Db, entitlement: &Entitlement) -> Result<()> {
     let sql = "UPDATE entitlements SET keys_owed = ? WHERE order_seq = ? AND product = ?";
-    db.run(sql, params![entitlement.keys_owed, entitlement.order_seq, entitlement.product])
+    db.run(
+        sql,
+        params![
+            entitlement.keys_owed,
+            entitlement.order_seq,
+            entitlement.product
+        ],
+    )
 }
 
 /// The one that has waited longest for a product's keys.
@@ -76,19 +111,40 @@ pub fn unnamed_products(db: &Db) -> Result<Vec<String>> {
 }
 
 pub fn fill_in_name(db: &Db, product: &str, name: &str) -> Result<()> {
-    db.run("UPDATE entitlements SET name = ? WHERE product = ? AND name IS NULL", [name, product])
+    db.run(
+        "UPDATE entitlements SET name = ? WHERE product = ? AND name IS NULL",
+        [name, product],
+    )
 }
 
 pub fn download_use(db: &Db, entitlement: &Entitlement) -> Result<DownloadUse> {
     let sql = "SELECT used, last_at, renewed_at FROM downloads WHERE order_seq = ? AND product = ?";
-    let read = |row: &Row| Ok(DownloadUse { used: row.get(0)?, last_at: row.get(1)?, renewed_at: row.get(2)? });
-    Ok(db.one(sql, params![entitlement.order_seq, entitlement.product], read)?.unwrap_or_default())
+    let read = |row: &Row| {
+        Ok(DownloadUse {
+            used: row.get(0)?,
+            last_at: row.get(1)?,
+            renewed_at: row.get(2)?,
+        })
+    };
+    Ok(db
+        .one(
+            sql,
+            params![entitlement.order_seq, entitlement.product],
+            read,
+        )?
+        .unwrap_or_default())
 }
 
 pub fn set_download_use(db: &Db, entitlement: &Entitlement, usage: &DownloadUse) -> Result<()> {
     db.run(
         "INSERT OR REPLACE INTO downloads VALUES (?, ?, ?, ?, ?)",
-        params![entitlement.order_seq, entitlement.product, usage.used, usage.last_at, usage.renewed_at],
+        params![
+            entitlement.order_seq,
+            entitlement.product,
+            usage.used,
+            usage.last_at,
+            usage.renewed_at
+        ],
     )
 }
 

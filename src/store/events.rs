@@ -54,8 +54,22 @@ fn read(row: &Row) -> rusqlite::Result<Event> {
 
 /// The deduplication. Returns the new event's row number; a duplicate only has its delivery counted.
 pub fn insert(db: &Db, event: &NewEvent, status: &EventStatus, now: Millis) -> Result<Option<i64>> {
-    let NewEvent { source, event_id, kind, body, is_delivery } = *event;
-    let EventStatus { state, subject, payment_seq, due_at, reason, error, .. } = status;
+    let NewEvent {
+        source,
+        event_id,
+        kind,
+        body,
+        is_delivery,
+    } = *event;
+    let EventStatus {
+        state,
+        subject,
+        payment_seq,
+        due_at,
+        reason,
+        error,
+        ..
+    } = status;
     let inserted = db.insert(
         "INSERT INTO events (event_id, source_seq, type, deliveries, received_at, delivered_at,
                              state, subject, payment_seq, due_at, reason, error)
@@ -67,8 +81,7 @@ pub fn insert(db: &Db, event: &NewEvent, status: &EventStatus, now: Millis) -> R
         after_status_change(db, None, status);
         db.defer(Deferred::LastEvent { source, seq });
     } else if is_delivery {
-        let sql =
-            "UPDATE events SET deliveries = deliveries + 1, delivered_at = ? WHERE event_id = ? AND source_seq = ?";
+        let sql = "UPDATE events SET deliveries = deliveries + 1, delivered_at = ? WHERE event_id = ? AND source_seq = ?";
         db.run(sql, params![now, event_id, source])?;
     }
     if is_delivery {
@@ -79,7 +92,15 @@ pub fn insert(db: &Db, event: &NewEvent, status: &EventStatus, now: Millis) -> R
 
 /// Does nothing if the event's state has changed since it was read.
 pub fn set_status(db: &Db, event: &Event, status: &EventStatus) -> Result<()> {
-    let EventStatus { state, subject, payment_seq, attempts, due_at, reason, error } = status;
+    let EventStatus {
+        state,
+        subject,
+        payment_seq,
+        attempts,
+        due_at,
+        reason,
+        error,
+    } = status;
     let changed = db.execute(
         "UPDATE events SET state = ?, subject = ?, payment_seq = ?, attempts = ?, due_at = ?, reason = ?, error = ?
          WHERE seq = ? AND state = ?",
@@ -92,14 +113,21 @@ pub fn set_status(db: &Db, event: &Event, status: &EventStatus) -> Result<()> {
 }
 
 fn after_status_change(db: &Db, from: Option<EventState>, status: &EventStatus) {
-    db.count_move("events", from.map(|state| state.into_str()), status.state.into_str());
+    db.count_move(
+        "events",
+        from.map(|state| state.into_str()),
+        status.state.into_str(),
+    );
     if status.due_at.is_some() {
         db.defer(Deferred::WakeEvents);
     }
 }
 
 pub fn link_to_payment(db: &Db, seq: i64, payment_seq: i64) -> Result<()> {
-    db.run("UPDATE events SET payment_seq = ? WHERE seq = ?", [payment_seq, seq])
+    db.run(
+        "UPDATE events SET payment_seq = ? WHERE seq = ?",
+        [payment_seq, seq],
+    )
 }
 
 pub fn get(db: &Db, seq: i64) -> Result<Option<Event>> {
@@ -121,8 +149,9 @@ pub fn of_payment(db: &Db, payment: &Payment) -> Result<Vec<Event>> {
 }
 
 pub fn unapplied_about(db: &Db, source: SourceId, subject: &str) -> Result<Vec<Event>> {
-    let sql =
-        select!("INDEXED BY events_by_subject WHERE subject = ? AND state <> 'done' AND source_seq = ? ORDER BY seq");
+    let sql = select!(
+        "INDEXED BY events_by_subject WHERE subject = ? AND state <> 'done' AND source_seq = ? ORDER BY seq"
+    );
     db.all(sql, params![subject, source], read)
 }
 
@@ -133,7 +162,12 @@ pub fn next_due(db: &Db, source: SourceId, limit: usize) -> Result<Vec<Event>> {
 }
 
 /// Only those that still have their bodies.
-pub fn kept_out_by_setting(db: &Db, source: SourceId, after: i64, limit: usize) -> Result<Vec<Event>> {
+pub fn kept_out_by_setting(
+    db: &Db,
+    source: SourceId,
+    after: i64,
+    limit: usize,
+) -> Result<Vec<Event>> {
     let sql = select!(
         "INDEXED BY events_by_setting WHERE source_seq = ? AND reason = 'setting' AND seq > ?
          AND EXISTS (SELECT 1 FROM bodies WHERE event_seq = seq) ORDER BY seq LIMIT ?"
@@ -142,12 +176,18 @@ pub fn kept_out_by_setting(db: &Db, source: SourceId, after: i64, limit: usize) 
 }
 
 pub fn last_kept_out_by_setting(db: &Db, source: SourceId) -> Result<Option<Event>> {
-    let sql = select!("INDEXED BY events_by_setting WHERE source_seq = ? AND reason = 'setting' ORDER BY seq DESC");
+    let sql = select!(
+        "INDEXED BY events_by_setting WHERE source_seq = ? AND reason = 'setting' ORDER BY seq DESC"
+    );
     db.one(sql, [source], read)
 }
 
 pub fn last(db: &Db, source: SourceId) -> Result<Option<Event>> {
-    db.one(select!("WHERE seq = (SELECT total FROM counts WHERE name = 'last event of source ' || ?)"), [source], read)
+    db.one(
+        select!("WHERE seq = (SELECT total FROM counts WHERE name = 'last event of source ' || ?)"),
+        [source],
+        read,
+    )
 }
 
 /// Makes the events that are waiting out an outage due now.
@@ -182,5 +222,8 @@ pub fn sources_needing_lookups(db: &Db) -> Result<Vec<SourceId>> {
 }
 
 pub fn oldest_pending_since(db: &Db) -> Result<Option<Millis>> {
-    db.value("SELECT received_at FROM events WHERE state <> 'done' AND state = 'pending' ORDER BY seq", [])
+    db.value(
+        "SELECT received_at FROM events WHERE state <> 'done' AND state = 'pending' ORDER BY seq",
+        [],
+    )
 }

@@ -19,13 +19,19 @@ impl ServerLock {
     pub fn take(database: &Path) -> Result<Self> {
         // A file of its own: closing any descriptor of the database would drop SQLite's locks.
         let path = database.with_added_extension("lock");
-        let file = OpenOptions::new().write(true).create(true).truncate(false).mode(0o600).open(&path);
+        let file = OpenOptions::new()
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .mode(0o600)
+            .open(&path);
         let file = file.map_err(|error| Error::file(&path, error))?;
         match file.try_lock() {
             Ok(()) => Ok(Self(file)),
-            Err(TryLockError::WouldBlock) => {
-                Err(Error::file(database, "a paidonce server is running on it; stop that first"))
-            }
+            Err(TryLockError::WouldBlock) => Err(Error::file(
+                database,
+                "a paidonce server is running on it; stop that first",
+            )),
             Err(TryLockError::Error(error)) => Err(Error::file(&path, error)),
         }
     }
@@ -35,10 +41,14 @@ impl Store {
     /// Copies a snapshot while writes go on. `target` appears only once the copy is checked and on disk.
     pub fn backup(&self, target: &Path) -> Result<()> {
         if target.exists() {
-            return Err(Error::file(target, "it exists already; choose another name"));
+            return Err(Error::file(
+                target,
+                "it exists already; choose another name",
+            ));
         }
         let copy = checked_copy(&self.path, target)?;
-        copy.persist_noclobber(target).map_err(|error| Error::file(target, error.error))?;
+        copy.persist_noclobber(target)
+            .map_err(|error| Error::file(target, error.error))?;
         sync(folder_of(target))
     }
 
@@ -46,13 +56,19 @@ impl Store {
     pub fn empty_log(&self) -> Result<bool> {
         let connection = Connection::open(&self.path)?;
         connection.busy_timeout(Duration::from_secs(2))?;
-        let is_busy: bool = connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))?;
+        let is_busy: bool =
+            connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))?;
         Ok(!is_busy)
     }
 }
 
 /// Puts `backup` in the database's place, and returns where the file it replaced has gone.
-pub fn replace_database(_lock: &ServerLock, database: &Path, backup: &Path, stamp: &str) -> Result<Option<PathBuf>> {
+pub fn replace_database(
+    _lock: &ServerLock,
+    database: &Path,
+    backup: &Path,
+    stamp: &str,
+) -> Result<Option<PathBuf>> {
     let copy = checked_copy(backup, database)?;
     Marker::disown(database)?;
     let kept = database.with_added_extension(format!("replaced-{stamp}"));
@@ -68,7 +84,8 @@ pub fn replace_database(_lock: &ServerLock, database: &Path, backup: &Path, stam
             }
         }
     }
-    copy.persist(database).map_err(|error| Error::file(database, error.error))?;
+    copy.persist(database)
+        .map_err(|error| Error::file(database, error.error))?;
     sync(folder_of(database))?;
     Ok(if had_database { Some(kept) } else { None })
 }
@@ -87,7 +104,10 @@ pub fn verify_backup(path: &Path) -> Result<()> {
     let connection = open_ours(path)?;
     match Db::new(&connection).value::<String>("PRAGMA integrity_check(1)", []) {
         Ok(Some(verdict)) if verdict == "ok" => Ok(()),
-        Ok(verdict) => Err(Error::file(path, format!("it is damaged: {}", verdict.unwrap_or_default()))),
+        Ok(verdict) => Err(Error::file(
+            path,
+            format!("it is damaged: {}", verdict.unwrap_or_default()),
+        )),
         Err(error) => Err(Error::file(path, format!("it is damaged: {error}"))),
     }
 }
@@ -95,8 +115,12 @@ pub fn verify_backup(path: &Path) -> Result<()> {
 /// A synced and verified copy of `source`, with mode 0600, in the folder of `beside`.
 fn checked_copy(source: &Path, beside: &Path) -> Result<TempPath> {
     let connection = open_ours(source)?;
-    let copy = tempfile::Builder::new().prefix(".paidonce-partial-").tempfile_in(folder_of(beside));
-    let copy = copy.map_err(|error| Error::file(beside, error))?.into_temp_path();
+    let copy = tempfile::Builder::new()
+        .prefix(".paidonce-partial-")
+        .tempfile_in(folder_of(beside));
+    let copy = copy
+        .map_err(|error| Error::file(beside, error))?
+        .into_temp_path();
     let copied = connection.execute("VACUUM INTO ?", [copy.to_string_lossy()]);
     copied.map_err(|error| Error::file(source, format!("cannot be copied: {error}")))?;
     verify_backup(&copy)?;
@@ -113,9 +137,13 @@ pub(super) fn is_missing_or_empty(path: &Path) -> bool {
 }
 
 fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+    path.parent()
+        .filter(|parent| !parent.as_os_str().is_empty())
+        .unwrap_or(Path::new("."))
 }
 
 fn sync(path: &Path) -> Result<()> {
-    File::open(path).and_then(|file| file.sync_all()).map_err(|error| Error::file(path, error))
+    File::open(path)
+        .and_then(|file| file.sync_all())
+        .map_err(|error| Error::file(path, error))
 }

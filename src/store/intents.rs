@@ -39,7 +39,13 @@ fn read(row: &Row) -> rusqlite::Result<Intent> {
         kind: kind_from(columns.take()?, columns.take()?).ok_or_else(unreadable)?,
         order_seq: columns.take()?,
         payment_seq: columns.take()?,
-        state: state_from(columns.take()?, columns.take()?, columns.take()?, columns.take()?).ok_or_else(unreadable)?,
+        state: state_from(
+            columns.take()?,
+            columns.take()?,
+            columns.take()?,
+            columns.take()?,
+        )
+        .ok_or_else(unreadable)?,
         attempts: columns.take()?,
         doubt_at: columns.take()?,
         retried_at: columns.take()?,
@@ -62,14 +68,22 @@ fn state_from(
     error: Option<String>,
 ) -> Option<State> {
     let reason = reason.unwrap_or_default();
-    let failure = reason.parse().ok().map(|kind| Failure::new(kind, error.unwrap_or_default()));
+    let failure = reason
+        .parse()
+        .ok()
+        .map(|kind| Failure::new(kind, error.unwrap_or_default()));
     Some(match (status, due_at) {
-        (IntentStatus::Pending, Some(at)) => State::Due { at, last_failure: failure },
+        (IntentStatus::Pending, Some(at)) => State::Due {
+            at,
+            last_failure: failure,
+        },
         (IntentStatus::Pending, None) => State::Waiting(reason.parse().ok()?),
         (IntentStatus::Running, _) => State::Running,
         (IntentStatus::Done, _) => State::Done,
         (IntentStatus::Failed, _) => State::Failed(failure?),
-        (IntentStatus::Unknown, _) => State::Unknown(failure.map_or(Doubt::OlderCopy, Doubt::Attempt)),
+        (IntentStatus::Unknown, _) => {
+            State::Unknown(failure.map_or(Doubt::OlderCopy, Doubt::Attempt))
+        }
         (IntentStatus::Cancelled, _) => State::Cancelled(reason.parse().ok()?),
     })
 }
@@ -78,16 +92,32 @@ fn state_from(
 pub fn insert(db: &Db, intent: &mut Intent) -> Result<bool> {
     let details = match &intent.kind {
         IntentKind::Effect(_, details) => details.clone(),
-        IntentKind::Refund(amount) => Details { money: Some(amount.clone()), ..Details::default() },
+        IntentKind::Refund(amount) => Details {
+            money: Some(amount.clone()),
+            ..Details::default()
+        },
     };
-    let details = if is_default(&details) { None } else { Some(Json(details)) };
-    let Intent { lane, subject, order_seq, payment_seq, created_at, .. } = &*intent;
+    let details = if is_default(&details) {
+        None
+    } else {
+        Some(Json(details))
+    };
+    let Intent {
+        lane,
+        subject,
+        order_seq,
+        payment_seq,
+        created_at,
+        ..
+    } = &*intent;
     let inserted = db.insert(
         "INSERT INTO intents (lane, subject, trigger, details, order_seq, payment_seq, state, due_at, created_at, updated_at)
          VALUES (?1, ?2, ?3, ?4, ?5, ?6, 'pending', ?7, ?7, ?7) ON CONFLICT DO NOTHING",
         params![lane, subject, intent.trigger(), details, order_seq, payment_seq, created_at],
     )?;
-    let Some(seq) = inserted else { return Ok(false) };
+    let Some(seq) = inserted else {
+        return Ok(false);
+    };
     intent.seq = seq;
     db.count_move("intents", None, IntentStatus::Pending.into_str());
     db.defer(Deferred::WakeIntents);
@@ -96,7 +126,14 @@ pub fn insert(db: &Db, intent: &mut Intent) -> Result<bool> {
 
 /// Stores a transition. False if the intent's status is no longer `from`.
 pub fn update(db: &Db, intent: &Intent, from: IntentStatus, now: Millis) -> Result<bool> {
-    let Intent { seq, state, attempts, doubt_at, retried_at, .. } = intent;
+    let Intent {
+        seq,
+        state,
+        attempts,
+        doubt_at,
+        retried_at,
+        ..
+    } = intent;
     let (status, due_at) = (state.status(), state.next_attempt_at());
     let error = state.failure().map(|failure| &failure.message);
     let changed = db.execute(
@@ -116,7 +153,10 @@ pub fn update(db: &Db, intent: &Intent, from: IntentStatus, now: Millis) -> Resu
 
 /// A payment takes its intents along when it moves to another order.
 pub fn move_with_payment(db: &Db, payment_seq: i64, order_seq: Option<i64>) -> Result<()> {
-    db.run("UPDATE intents SET order_seq = ? WHERE payment_seq = ?", params![order_seq, payment_seq])
+    db.run(
+        "UPDATE intents SET order_seq = ? WHERE payment_seq = ?",
+        params![order_seq, payment_seq],
+    )
 }
 
 pub fn get(db: &Db, seq: i64) -> Result<Option<Intent>> {
@@ -125,11 +165,19 @@ pub fn get(db: &Db, seq: i64) -> Result<Option<Intent>> {
 
 /// Those about the order and those about its payments, oldest first.
 pub fn of_order(db: &Db, order_seq: i64) -> Result<Vec<Intent>> {
-    db.all(select!("WHERE order_seq = ? ORDER BY seq"), [order_seq], read)
+    db.all(
+        select!("WHERE order_seq = ? ORDER BY seq"),
+        [order_seq],
+        read,
+    )
 }
 
 pub fn of_payment(db: &Db, payment_seq: i64) -> Result<Vec<Intent>> {
-    db.all(select!("WHERE payment_seq = ? ORDER BY seq"), [payment_seq], read)
+    db.all(
+        select!("WHERE payment_seq = ? ORDER BY seq"),
+        [payment_seq],
+        read,
+    )
 }
 
 /// The other unfinished intents of the same lane and order, oldest first.
@@ -137,7 +185,11 @@ pub fn siblings(db: &Db, intent: &Intent) -> Result<Vec<Intent>> {
     let sql = select!(
         "INDEXED BY intents_of_order WHERE order_seq = ? AND lane = ? AND seq <> ? AND state <> 'done' AND state <> 'cancelled'"
     );
-    let mut siblings = db.all(sql, params![intent.order_seq, intent.lane, intent.seq], read)?;
+    let mut siblings = db.all(
+        sql,
+        params![intent.order_seq, intent.lane, intent.seq],
+        read,
+    )?;
     // Nearly always there are none, and SQLite would set up a sorter all the same.
     siblings.sort_by_key(|sibling| sibling.seq);
     Ok(siblings)
@@ -145,17 +197,25 @@ pub fn siblings(db: &Db, intent: &Intent) -> Result<Vec<Intent>> {
 
 /// For any status but `done`.
 pub fn seqs_with_status(db: &Db, status: IntentStatus) -> Result<Vec<i64>> {
-    db.values("SELECT seq FROM intents WHERE state <> 'done' AND state = ?", [status])
+    db.values(
+        "SELECT seq FROM intents WHERE state <> 'done' AND state = ?",
+        [status],
+    )
 }
 
 pub fn due(db: &Db, lane: &str, now: Millis, limit: usize) -> Result<Vec<Intent>> {
-    let sql =
-        select!("WHERE state <> 'done' AND state = 'pending' AND lane = ? AND due_at <= ? ORDER BY due_at LIMIT ?");
+    let sql = select!(
+        "WHERE state <> 'done' AND state = 'pending' AND lane = ? AND due_at <= ? ORDER BY due_at LIMIT ?"
+    );
     db.all(sql, params![lane, now, limit as i64], read)
 }
 
 pub fn waiting(db: &Db, lane: &str) -> Result<Vec<Intent>> {
-    db.all(select!("WHERE state <> 'done' AND state = 'pending' AND lane = ? AND due_at IS NULL"), [lane], read)
+    db.all(
+        select!("WHERE state <> 'done' AND state = 'pending' AND lane = ? AND due_at IS NULL"),
+        [lane],
+        read,
+    )
 }
 
 /// Takes one index seek for each lane, however many intents wait.
@@ -204,6 +264,16 @@ pub fn add_history(db: &Db, seq: i64, outcome: Outcome, detail: &str, at: Millis
 }
 
 pub fn history(db: &Db, seq: i64) -> Result<Vec<HistoryLine>> {
-    let read = |row: &Row| Ok(HistoryLine { at: row.get(0)?, outcome: row.get(1)?, detail: row.get(2)? });
-    db.all("SELECT at, outcome, detail FROM attempts WHERE intent_seq = ? ORDER BY number", [seq], read)
+    let read = |row: &Row| {
+        Ok(HistoryLine {
+            at: row.get(0)?,
+            outcome: row.get(1)?,
+            detail: row.get(2)?,
+        })
+    };
+    db.all(
+        "SELECT at, outcome, detail FROM attempts WHERE intent_seq = ? ORDER BY number",
+        [seq],
+        read,
+    )
 }

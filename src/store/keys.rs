@@ -14,11 +14,20 @@ pub struct LicenceKey {
 }
 
 fn read(row: &Row) -> rusqlite::Result<LicenceKey> {
-    Ok(LicenceKey { key: row.get(0)?, product: row.get(1)?, order_seq: row.get(2)?, retired: row.get(3)? })
+    Ok(LicenceKey {
+        key: row.get(0)?,
+        product: row.get(1)?,
+        order_seq: row.get(2)?,
+        retired: row.get(3)?,
+    })
 }
 
 pub fn get(db: &Db, key: &str) -> Result<Option<LicenceKey>> {
-    db.one("SELECT key, product, order_seq, retired FROM licence_keys WHERE key = ?", [key], read)
+    db.one(
+        "SELECT key, product, order_seq, retired FROM licence_keys WHERE key = ?",
+        [key],
+        read,
+    )
 }
 
 pub fn of_order(db: &Db, order_seq: i64) -> Result<Vec<LicenceKey>> {
@@ -33,12 +42,16 @@ pub fn of_entitlement(db: &Db, entitlement: &Entitlement) -> Result<Vec<String>>
 
 /// False if the key is known already, in any pool or order.
 pub fn add_to_pool(db: &Db, product: &str, key: &str) -> Result<bool> {
-    Ok(db.execute("INSERT INTO licence_keys (key, product) VALUES (?, ?) ON CONFLICT DO NOTHING", [key, product])? == 1)
+    Ok(db.execute(
+        "INSERT INTO licence_keys (key, product) VALUES (?, ?) ON CONFLICT DO NOTHING",
+        [key, product],
+    )? == 1)
 }
 
 /// False unless the key is unsold.
 pub fn move_to_pool(db: &Db, product: &str, key: &str) -> Result<bool> {
-    let sql = "UPDATE licence_keys SET product = ? WHERE key = ? AND order_seq IS NULL AND retired = 0";
+    let sql =
+        "UPDATE licence_keys SET product = ? WHERE key = ? AND order_seq IS NULL AND retired = 0";
     Ok(db.execute(sql, [product, key])? == 1)
 }
 
@@ -61,7 +74,10 @@ pub fn count_in_pool(db: &Db, product: &str) -> Result<i64> {
 }
 
 pub fn retire_from_pool(db: &Db, key: &str) -> Result<()> {
-    db.run("UPDATE licence_keys SET retired = 1 WHERE key = ? AND order_seq IS NULL", [key])
+    db.run(
+        "UPDATE licence_keys SET retired = 1 WHERE key = ? AND order_seq IS NULL",
+        [key],
+    )
 }
 
 pub fn retire_from_order(db: &Db, order_seq: i64, product: &str) -> Result<()> {

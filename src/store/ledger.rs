@@ -47,9 +47,22 @@ fn read(row: &Row) -> rusqlite::Result<LedgerRow> {
     })
 }
 
-pub fn append(db: &Db, payment: &Payment, source: &str, order_id: Option<&str>, entry: &Entry) -> Result<()> {
-    let Entry { number, kind, money, at } = entry;
-    let Payment { seq, id, provider, .. } = payment;
+pub fn append(
+    db: &Db,
+    payment: &Payment,
+    source: &str,
+    order_id: Option<&str>,
+    entry: &Entry,
+) -> Result<()> {
+    let Entry {
+        number,
+        kind,
+        money,
+        at,
+    } = entry;
+    let Payment {
+        seq, id, provider, ..
+    } = payment;
     // A payment that has not paid its order may yet move to another.
     let order_id = order_id.filter(|_| payment.spent);
     db.execute(
@@ -57,9 +70,16 @@ pub fn append(db: &Db, payment: &Payment, source: &str, order_id: Option<&str>, 
          VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         params![seq, number, kind, money.amount_text(), money.currency, at, id, provider, source, order_id],
     )?;
-    let total = money.amount_in("BTC").map_or_else(|| money.clone(), |amount| Money::new(amount, "BTC"));
+    let total = money
+        .amount_in("BTC")
+        .map_or_else(|| money.clone(), |amount| Money::new(amount, "BTC"));
     let sales = i64::from(*kind == LedgerKind::Sale);
-    db.defer(Deferred::Takings { day: at / DAY, currency: total.currency, net: total.amount, sales });
+    db.defer(Deferred::Takings {
+        day: at / DAY,
+        currency: total.currency,
+        net: total.amount,
+        sales,
+    });
     Ok(())
 }
 
@@ -74,8 +94,10 @@ pub fn each_in_period<E: From<Error>>(
     to: Millis,
     mut visit: impl FnMut(LedgerRow) -> Result<(), E>,
 ) -> Result<(), E> {
-    let mut statement =
-        db.connection.prepare(select!("WHERE l.at BETWEEN ? AND ? ORDER BY l.seq")).map_err(Error::from)?;
+    let mut statement = db
+        .connection
+        .prepare(select!("WHERE l.at BETWEEN ? AND ? ORDER BY l.seq"))
+        .map_err(Error::from)?;
     for row in statement.query_map([from, to], read).map_err(Error::from)? {
         visit(row.map_err(Error::from)?)?;
     }

@@ -6,8 +6,10 @@ use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior};
 
 use super::{Error, Result};
 
-const MIGRATIONS: &[&str] =
-    &[include_str!("../../sql/001_initial.sql"), include_str!("../../sql/002_entitlements.sql")];
+const MIGRATIONS: &[&str] = &[
+    include_str!("../../sql/001_initial.sql"),
+    include_str!("../../sql/002_entitlements.sql"),
+];
 pub const FORMAT: usize = MIGRATIONS.len();
 /// "Paid", in ASCII.
 const APPLICATION_ID: i32 = 0x5061_6964;
@@ -18,16 +20,27 @@ pub fn format_of(connection: &Connection, path: &Path) -> Result<usize> {
         "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
          FROM pragma_application_id, pragma_user_version",
         [],
-        |row| Ok((row.get::<_, i32>(0)?, row.get::<_, u32>(1)? as usize, row.get::<_, i64>(2)?)),
+        |row| {
+            Ok((
+                row.get::<_, i32>(0)?,
+                row.get::<_, u32>(1)? as usize,
+                row.get::<_, i64>(2)?,
+            ))
+        },
     );
     let reason = match header {
         Ok((0, 0, 0)) => return Ok(0),
         Ok((APPLICATION_ID, format, _)) if format <= FORMAT => return Ok(format),
         Ok((APPLICATION_ID, format, _)) => {
-            format!("a newer paidonce wrote it (format {format}; this one reads up to {FORMAT}), so upgrade paidonce")
+            format!(
+                "a newer paidonce wrote it (format {format}; this one reads up to {FORMAT}), so upgrade paidonce"
+            )
         }
-        Ok(_) => "it is another program's database; set `database` to a file of paidonce's own".to_owned(),
-        Err(error) if error.sqlite_error_code() == Some(ErrorCode::NotADatabase) => "it is not a database".to_owned(),
+        Ok(_) => "it is another program's database; set `database` to a file of paidonce's own"
+            .to_owned(),
+        Err(error) if error.sqlite_error_code() == Some(ErrorCode::NotADatabase) => {
+            "it is not a database".to_owned()
+        }
         Err(error) => error.to_string(),
     };
     Err(Error::file(path, reason))
@@ -47,8 +60,14 @@ pub fn migrate(connection: &mut Connection, path: &Path) -> Result<bool> {
     if format == 0 {
         set_up_installation(&transaction, path)?;
     }
-    if transaction.prepare("PRAGMA foreign_key_check")?.exists([])? {
-        return Err(Error::file(path, "some of its rows point at nothing, so it was not upgraded; restore a backup"));
+    if transaction
+        .prepare("PRAGMA foreign_key_check")?
+        .exists([])?
+    {
+        return Err(Error::file(
+            path,
+            "some of its rows point at nothing, so it was not upgraded; restore a backup",
+        ));
     }
     transaction.pragma_update(None, "user_version", FORMAT as i64)?;
     // So that the crash finds half a migration in the log, and not only in memory.
@@ -62,6 +81,9 @@ pub fn migrate(connection: &mut Connection, path: &Path) -> Result<bool> {
 fn set_up_installation(transaction: &Transaction, path: &Path) -> Result<()> {
     let mut secret = [0_u8; 32];
     getrandom::fill(&mut secret).map_err(|error| Error::file(path, error))?;
-    transaction.execute("INSERT INTO installation (only_row, secret) VALUES (1, ?)", [secret])?;
+    transaction.execute(
+        "INSERT INTO installation (only_row, secret) VALUES (1, ?)",
+        [secret],
+    )?;
     Ok(transaction.pragma_update(None, "application_id", APPLICATION_ID)?)
 }

@@ -60,7 +60,10 @@ impl From<rusqlite::Error> for Error {
 
 impl Error {
     fn file(path: &Path, reason: impl ToString) -> Self {
-        Self::File { path: path.to_owned(), reason: reason.to_string() }
+        Self::File {
+            path: path.to_owned(),
+            reason: reason.to_string(),
+        }
     }
 }
 
@@ -82,10 +85,14 @@ impl Store {
         let was_in_use = !files::is_missing_or_empty(&files::with_suffix(path, "-wal"));
         // The marker is read first: another process may be committing, and it writes the marker second.
         let recorded = Marker::read(path)?;
-        if recorded.as_ref().is_some_and(|seen| seen.progress > 0) && files::is_missing_or_empty(path) {
-            let fix =
-                "put it back or run `paidonce restore BACKUP`; to start with nothing, delete the .marker file too";
-            return Err(Error::file(path, format!("it is gone, though its marker shows that it held records; {fix}")));
+        if recorded.as_ref().is_some_and(|seen| seen.progress > 0)
+            && files::is_missing_or_empty(path)
+        {
+            let fix = "put it back or run `paidonce restore BACKUP`; to start with nothing, delete the .marker file too";
+            return Err(Error::file(
+                path,
+                format!("it is gone, though its marker shows that it held records; {fix}"),
+            ));
         }
         let mut connection = connection::open_writer(path)?;
         let is_new = match (migrations::format_of(&connection, path)?, lock) {
@@ -102,7 +109,9 @@ impl Store {
         let marker = Marker::open(path, &installation)?;
         let found_restored = match recorded {
             _ if is_new => marker.write_durably(progress).map(|()| None)?,
-            Some(seen) if seen.fingerprint != installation.fingerprint() || seen.progress > progress => {
+            Some(seen)
+                if seen.fingerprint != installation.fingerprint() || seen.progress > progress =>
+            {
                 Some(seen.progress)
             }
             // A folder that was copied from under a running server is a backup, and one copied at rest has only moved.
@@ -115,15 +124,28 @@ impl Store {
         let readers = r2d2::Pool::builder()
             .max_size(READERS)
             .min_idle(Some(0))
-            .thread_pool(Arc::new(ScheduledThreadPool::builder().num_threads(1).build()))
+            .thread_pool(Arc::new(
+                ScheduledThreadPool::builder().num_threads(1).build(),
+            ))
             .test_on_check_out(false)
             .connection_timeout(Duration::from_secs(5))
-            .build_unchecked(SqliteConnectionManager::file(path).with_init(connection::prepare_reader));
+            .build_unchecked(
+                SqliteConnectionManager::file(path).with_init(connection::prepare_reader),
+            );
         let signals = Arc::new(Signals::default());
         let writer = Checkpoints::start(path)
-            .and_then(|checkpoints| Writer::start(connection, marker, checkpoints, Arc::clone(&signals)))
+            .and_then(|checkpoints| {
+                Writer::start(connection, marker, checkpoints, Arc::clone(&signals))
+            })
             .map_err(|error| Error::file(path, error))?;
-        Ok(Self { installation, signals, found_restored, path: path.to_owned(), readers, writer })
+        Ok(Self {
+            installation,
+            signals,
+            found_restored,
+            path: path.to_owned(),
+            readers,
+            writer,
+        })
     }
 
     /// Runs `query` on one consistent snapshot.
@@ -135,7 +157,10 @@ impl Store {
 
     /// Queues `job` for the writer. Its changes are all on disk when the result is `Ok`, and all gone when it is `Err`.
     /// It may be run more than once before that, so it must act on nothing but the database.
-    pub fn submit<T, E>(&self, job: impl FnOnce(&Db) -> Result<T, E> + Clone + Send + 'static) -> Pending<T, E>
+    pub fn submit<T, E>(
+        &self,
+        job: impl FnOnce(&Db) -> Result<T, E> + Clone + Send + 'static,
+    ) -> Pending<T, E>
     where
         T: Send + 'static,
         E: From<Error> + Send + 'static,
@@ -144,6 +169,8 @@ impl Store {
     }
 
     fn reader(&self) -> Result<r2d2::PooledConnection<SqliteConnectionManager>> {
-        self.readers.get().map_err(|error| Error::Unavailable(error.to_string()))
+        self.readers
+            .get()
+            .map_err(|error| Error::Unavailable(error.to_string()))
     }
 }

@@ -17,7 +17,10 @@ pub struct StoredNotice {
 
 macro_rules! select {
     ($rest:literal) => {
-        concat!("SELECT seq, opened_at, kind, subject, message, order_seq FROM notices ", $rest)
+        concat!(
+            "SELECT seq, opened_at, kind, subject, message, order_seq FROM notices ",
+            $rest
+        )
     };
 }
 
@@ -37,7 +40,12 @@ fn read(row: &Row) -> rusqlite::Result<StoredNotice> {
 
 /// One that is open already only takes the new message, so it alerts once however long it lasts.
 pub fn open(db: &Db, notice: &Notice, now: Millis, alert_at: Option<Millis>) -> Result<()> {
-    let Notice { kind, subject, message, order_seq } = notice;
+    let Notice {
+        kind,
+        subject,
+        message,
+        order_seq,
+    } = notice;
     db.run(
         "INSERT INTO notices (kind, subject, message, order_seq, opened_at, alert_at) VALUES (?1, ?2, ?3, ?4, ?5, ?6)
          ON CONFLICT DO UPDATE SET message = ?3 WHERE message <> ?3",
@@ -55,19 +63,34 @@ pub fn get(db: &Db, seq: i64) -> Result<Option<StoredNotice>> {
 }
 
 pub fn open_about(db: &Db, kind: NoticeKind, subject: &str) -> Result<Option<StoredNotice>> {
-    db.one(select!("WHERE kind = ? AND subject = ? AND closed_at IS NULL"), params![kind, subject], read)
+    db.one(
+        select!("WHERE kind = ? AND subject = ? AND closed_at IS NULL"),
+        params![kind, subject],
+        read,
+    )
 }
 
 pub fn open_of_kind(db: &Db, kind: NoticeKind, limit: usize) -> Result<Vec<StoredNotice>> {
-    db.all(select!("WHERE kind = ? AND closed_at IS NULL LIMIT ?"), params![kind, limit as i64], read)
+    db.all(
+        select!("WHERE kind = ? AND closed_at IS NULL LIMIT ?"),
+        params![kind, limit as i64],
+        read,
+    )
 }
 
 pub fn count_open(db: &Db, kind: NoticeKind) -> Result<i64> {
-    db.count("SELECT count(*) FROM notices WHERE kind = ? AND closed_at IS NULL", [kind])
+    db.count(
+        "SELECT count(*) FROM notices WHERE kind = ? AND closed_at IS NULL",
+        [kind],
+    )
 }
 
 pub fn due_an_alert(db: &Db, now: Millis, limit: usize) -> Result<Vec<StoredNotice>> {
-    db.all(select!("WHERE alert_at <= ? LIMIT ?"), params![now, limit as i64], read)
+    db.all(
+        select!("WHERE alert_at <= ? LIMIT ?"),
+        params![now, limit as i64],
+        read,
+    )
 }
 
 pub fn mark_alerted(db: &Db, seq: i64) -> Result<()> {
@@ -75,5 +98,8 @@ pub fn mark_alerted(db: &Db, seq: i64) -> Result<()> {
 }
 
 pub fn was_ever_opened(db: &Db, kind: NoticeKind, subject: &str) -> Result<bool> {
-    db.exists("SELECT 1 FROM notices WHERE kind = ? AND subject = ?", params![kind, subject])
+    db.exists(
+        "SELECT 1 FROM notices WHERE kind = ? AND subject = ?",
+        params![kind, subject],
+    )
 }

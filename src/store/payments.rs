@@ -54,23 +54,36 @@ pub fn get(db: &Db, seq: i64) -> Result<Option<Payment>> {
 }
 
 pub fn by_id(db: &Db, provider: &str, id: &str) -> Result<Option<Payment>> {
-    db.one(select!("WHERE id = ? AND provider = ?"), [id, provider], read)
+    db.one(
+        select!("WHERE id = ? AND provider = ?"),
+        [id, provider],
+        read,
+    )
 }
 
 /// Those of any provider that have this id or this checkout, likeliest first.
 /// A checkout can be stored as a payment of its own, and then gives way to the payment that it led to.
 pub fn known_as(db: &Db, id: &str) -> Result<Vec<Payment>> {
-    db.all(select!("WHERE id = ?1 OR checkout_id = ?1 ORDER BY spent DESC, id = ?1"), [id], read)
+    db.all(
+        select!("WHERE id = ?1 OR checkout_id = ?1 ORDER BY spent DESC, id = ?1"),
+        [id],
+        read,
+    )
 }
 
 pub fn by_checkout(db: &Db, provider: &str, checkout_id: &str) -> Result<Option<Payment>> {
-    let is_it =
-        |payment: &Payment| payment.provider == provider && payment.facts.checkout_id.as_deref() == Some(checkout_id);
+    let is_it = |payment: &Payment| {
+        payment.provider == provider && payment.facts.checkout_id.as_deref() == Some(checkout_id)
+    };
     Ok(known_as(db, checkout_id)?.into_iter().find(is_it))
 }
 
 pub fn of_order(db: &Db, order_seq: i64) -> Result<Vec<Payment>> {
-    db.all(select!("WHERE order_seq = ? ORDER BY seq"), [order_seq], read)
+    db.all(
+        select!("WHERE order_seq = ? ORDER BY seq"),
+        [order_seq],
+        read,
+    )
 }
 
 /// Leaves out abandoned checkouts, which anyone can make in any number and which decide nothing.
@@ -83,7 +96,10 @@ pub fn that_count(db: &Db, order_seq: i64) -> Result<Vec<Payment>> {
 
 /// Those that name the order and have paid no other.
 pub fn seqs_claiming(db: &Db, order_id: &str) -> Result<Vec<i64>> {
-    db.values("SELECT seq FROM payments WHERE open_claim = ? ORDER BY seq", [order_id])
+    db.values(
+        "SELECT seq FROM payments WHERE open_claim = ? ORDER BY seq",
+        [order_id],
+    )
 }
 
 pub fn seqs_held_for(db: &Db, review: Review) -> Result<Vec<i64>> {
@@ -94,20 +110,44 @@ pub fn seqs_held_for(db: &Db, review: Review) -> Result<Vec<i64>> {
 }
 
 pub fn due_an_alert(db: &Db, now: Millis, limit: usize) -> Result<Vec<Payment>> {
-    db.all(select!("WHERE alert_at <= ? LIMIT ?"), params![now, limit as i64], read)
+    db.all(
+        select!("WHERE alert_at <= ? LIMIT ?"),
+        params![now, limit as i64],
+        read,
+    )
 }
 
 pub fn by_refund(db: &Db, provider: &str, refund_id: &str) -> Result<Option<Payment>> {
-    let sql = select!("JOIN refund_links ON payment_seq = seq WHERE refund_id = ? AND provider = ?");
+    let sql =
+        select!("JOIN refund_links ON payment_seq = seq WHERE refund_id = ? AND provider = ?");
     db.one(sql, [refund_id, provider], read)
 }
 
 /// Updates what was `stored`, or inserts the payment and gives it its row number.
 pub fn save(db: &Db, payment: &mut Payment, stored: Option<&Payment>) -> Result<()> {
-    let Payment { id, provider, source, state, order_seq, spent, review, note, alert_at, facts, assessment, .. } =
-        &*payment;
-    let open_claim = facts.claim.as_ref().filter(|_| !spent).map(|claim| &claim.order_id);
-    let checkout_id = facts.checkout_id.as_ref().filter(|checkout_id| *checkout_id != id);
+    let Payment {
+        id,
+        provider,
+        source,
+        state,
+        order_seq,
+        spent,
+        review,
+        note,
+        alert_at,
+        facts,
+        assessment,
+        ..
+    } = &*payment;
+    let open_claim = facts
+        .claim
+        .as_ref()
+        .filter(|_| !spent)
+        .map(|claim| &claim.order_id);
+    let checkout_id = facts
+        .checkout_id
+        .as_ref()
+        .filter(|checkout_id| *checkout_id != id);
     let changing = params![
         source,
         state,
@@ -140,9 +180,16 @@ pub fn save(db: &Db, payment: &mut Payment, stored: Option<&Payment>) -> Result<
         db.connection.last_insert_rowid()
     };
     for refund_id in facts.refunds.keys() {
-        db.run("INSERT INTO refund_links VALUES (?, ?) ON CONFLICT DO NOTHING", params![refund_id, seq])?;
+        db.run(
+            "INSERT INTO refund_links VALUES (?, ?) ON CONFLICT DO NOTHING",
+            params![refund_id, seq],
+        )?;
     }
-    db.count_move("payments", stored.map(|stored| stored.state.into_str()), state.into_str());
+    db.count_move(
+        "payments",
+        stored.map(|stored| stored.state.into_str()),
+        state.into_str(),
+    );
     payment.seq = seq;
     Ok(())
 }
@@ -150,14 +197,26 @@ pub fn save(db: &Db, payment: &mut Payment, stored: Option<&Payment>) -> Result<
 pub fn add_decision(db: &Db, seq: i64, line: &DecisionLine) -> Result<()> {
     let sql = "INSERT INTO decisions
                VALUES (?1, (SELECT coalesce(max(number), 0) + 1 FROM decisions WHERE payment_seq = ?1), ?2, ?3, ?4, ?5)";
-    db.run(sql, params![seq, line.at, line.cause, line.outcome, line.by_owner])
+    db.run(
+        sql,
+        params![seq, line.at, line.cause, line.outcome, line.by_owner],
+    )
 }
 
 pub fn decisions(db: &Db, seq: i64) -> Result<Vec<DecisionLine>> {
     let read = |row: &Row| {
-        Ok(DecisionLine { at: row.get(0)?, by_owner: row.get(1)?, cause: row.get(2)?, outcome: row.get(3)? })
+        Ok(DecisionLine {
+            at: row.get(0)?,
+            by_owner: row.get(1)?,
+            cause: row.get(2)?,
+            outcome: row.get(3)?,
+        })
     };
-    db.all("SELECT at, by_owner, cause, outcome FROM decisions WHERE payment_seq = ? ORDER BY number", [seq], read)
+    db.all(
+        "SELECT at, by_owner, cause, outcome FROM decisions WHERE payment_seq = ? ORDER BY number",
+        [seq],
+        read,
+    )
 }
 
 pub fn count_in_review(db: &Db) -> Result<i64> {

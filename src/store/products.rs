@@ -7,17 +7,29 @@ use crate::domain::catalogue::{DownloadTerms, Product};
 
 fn read(row: &Row) -> rusqlite::Result<Product> {
     let mut columns = Columns::of(row);
-    let mut product =
-        Product { id: columns.take()?, name: columns.take()?, keys: columns.take()?, ..Product::default() };
+    let mut product = Product {
+        id: columns.take()?,
+        name: columns.take()?,
+        keys: columns.take()?,
+        ..Product::default()
+    };
     if let Some(file) = columns.take::<Option<String>>()? {
-        product.download = Some(DownloadTerms { file: file.into(), limit: columns.take()?, expiry: columns.take()? });
+        product.download = Some(DownloadTerms {
+            file: file.into(),
+            limit: columns.take()?,
+            expiry: columns.take()?,
+        });
     }
     Ok(product)
 }
 
 /// They have no prices and no listings.
 pub fn all(db: &Db) -> Result<Vec<Product>> {
-    db.all("SELECT id, name, keys, file, download_limit, download_expiry FROM products", [], read)
+    db.all(
+        "SELECT id, name, keys, file, download_limit, download_expiry FROM products",
+        [],
+        read,
+    )
 }
 
 pub fn save(db: &Db, product: &Product) -> Result<()> {
@@ -38,9 +50,14 @@ pub fn save(db: &Db, product: &Product) -> Result<()> {
 
 /// Negative when oversold.
 pub fn stock(db: &Db, product: &str) -> Result<i64> {
-    Ok(db.value("SELECT quantity FROM stock WHERE product = ?", [product])?.unwrap_or(0))
+    Ok(db
+        .value("SELECT quantity FROM stock WHERE product = ?", [product])?
+        .unwrap_or(0))
 }
 
 pub fn set_stock(db: &Db, product: &str, quantity: i64) -> Result<()> {
-    db.run("INSERT OR REPLACE INTO stock VALUES (?, ?)", params![product, quantity])
+    db.run(
+        "INSERT OR REPLACE INTO stock VALUES (?, ?)",
+        params![product, quantity],
+    )
 }

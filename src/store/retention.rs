@@ -16,7 +16,9 @@ pub fn prune_bodies(db: &Db, cutoff: Millis, after: i64) -> Result<Option<i64>> 
         [after, BATCH],
         |row| row.try_into(),
     )?;
-    prune(&rows, cutoff, |seq| db.run("DELETE FROM bodies WHERE event_seq = ?", [seq]))
+    prune(&rows, cutoff, |seq| {
+        db.run("DELETE FROM bodies WHERE event_seq = ?", [seq])
+    })
 }
 
 /// As `prune_bodies`, for payloads and the replies to attempts.
@@ -33,8 +35,14 @@ pub fn prune_attempts(db: &Db, cutoff: Millis, after: i64) -> Result<Option<i64>
 
 pub fn erase_intent_details(db: &Db, intent_seq: i64) -> Result<()> {
     intents::drop_payload(db, intent_seq)?;
-    db.execute("UPDATE attempts SET detail = '' WHERE intent_seq = ?", [intent_seq])?;
-    db.run("UPDATE intents SET details = json_remove(details, '$.to'), error = NULL WHERE seq = ?", [intent_seq])
+    db.execute(
+        "UPDATE attempts SET detail = '' WHERE intent_seq = ?",
+        [intent_seq],
+    )?;
+    db.run(
+        "UPDATE intents SET details = json_remove(details, '$.to'), error = NULL WHERE seq = ?",
+        [intent_seq],
+    )
 }
 
 pub fn erase_event_body(db: &Db, event_seq: i64) -> Result<()> {
@@ -42,10 +50,17 @@ pub fn erase_event_body(db: &Db, event_seq: i64) -> Result<()> {
 }
 
 pub fn erase_order_details(db: &Db, order_seq: i64) -> Result<()> {
-    db.run("UPDATE orders SET email = NULL, metadata = NULL, forgotten = 1 WHERE seq = ?", params![order_seq])
+    db.run(
+        "UPDATE orders SET email = NULL, metadata = NULL, forgotten = 1 WHERE seq = ?",
+        params![order_seq],
+    )
 }
 
-fn prune(rows: &[(i64, Millis, bool)], cutoff: Millis, remove: impl Fn(i64) -> Result<()>) -> Result<Option<i64>> {
+fn prune(
+    rows: &[(i64, Millis, bool)],
+    cutoff: Millis,
+    remove: impl Fn(i64) -> Result<()>,
+) -> Result<Option<i64>> {
     for &(seq, at, is_finished) in rows {
         if at >= cutoff {
             return Ok(None);

@@ -47,16 +47,29 @@ pub fn list(db: &Db, listing: Listing, filter: &Filter) -> Result<Vec<i64>> {
     // The repeated terms let SQLite use the partial indexes, which leave out the common state.
     let (index, condition) = match (listing, filter.state) {
         (_, None) => ("", "?1 IS NULL"),
-        (Listing::Payments, Some("review")) => {
-            ("INDEXED BY payments_in_review", "?1 IS NOT NULL AND review IS NOT NULL")
-        }
+        (Listing::Payments, Some("review")) => (
+            "INDEXED BY payments_in_review",
+            "?1 IS NOT NULL AND review IS NOT NULL",
+        ),
         (Listing::Ledger, Some("sale")) => ("", "kind = ?1"),
         (Listing::Ledger, _) => ("INDEXED BY ledger_by_kind", "kind <> 'sale' AND kind = ?1"),
         (_, Some("paid" | "settled" | "done")) => ("", "state = ?1"),
-        (Listing::Orders, _) => ("INDEXED BY orders_by_state", "state <> 'paid' AND state = ?1"),
-        (Listing::Payments, _) => ("INDEXED BY payments_by_state", "state <> 'settled' AND state = ?1"),
-        (Listing::Events, _) => ("INDEXED BY events_by_state", "state <> 'done' AND state = ?1"),
-        (Listing::Intents, _) => ("INDEXED BY intents_unfinished", "state <> 'done' AND state = ?1"),
+        (Listing::Orders, _) => (
+            "INDEXED BY orders_by_state",
+            "state <> 'paid' AND state = ?1",
+        ),
+        (Listing::Payments, _) => (
+            "INDEXED BY payments_by_state",
+            "state <> 'settled' AND state = ?1",
+        ),
+        (Listing::Events, _) => (
+            "INDEXED BY events_by_state",
+            "state <> 'done' AND state = ?1",
+        ),
+        (Listing::Intents, _) => (
+            "INDEXED BY intents_unfinished",
+            "state <> 'done' AND state = ?1",
+        ),
     };
     let (before, limit) = (filter.before.unwrap_or(i64::MAX), filter.limit as i64);
     let page = format!("{condition} AND seq < ?2 ORDER BY seq DESC LIMIT ?3");
@@ -115,8 +128,13 @@ fn matches(db: &Db, listing: Listing, text: &str) -> Result<BTreeSet<i64>> {
         }
         Listing::Intents => {
             let of_orders = follow("intents", "seq", "order_seq", &orders)?;
-            of_orders.into_iter().chain(follow("intents", "seq", "payment_seq", &payments)?).collect()
+            of_orders
+                .into_iter()
+                .chain(follow("intents", "seq", "payment_seq", &payments)?)
+                .collect()
         }
-        Listing::Ledger => follow("ledger", "seq", "payment_seq", &payments)?.into_iter().collect(),
+        Listing::Ledger => follow("ledger", "seq", "payment_seq", &payments)?
+            .into_iter()
+            .collect(),
     })
 }

@@ -20,7 +20,8 @@ impl Signal {
     /// Returns the count of notifications, once it differs from `seen` or `timeout` has passed.
     pub fn wait(&self, seen: u64, timeout: Duration) -> u64 {
         let mut count = self.count.lock();
-        self.changed.wait_while_until(&mut count, |count| *count == seen, Instant::now() + timeout);
+        self.changed
+            .wait_while_until(&mut count, |count| *count == seen, Instant::now() + timeout);
         *count
     }
 }

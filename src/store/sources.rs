@@ -35,7 +35,8 @@ pub struct SourceRecord {
     pub cursor: Cursor,
 }
 
-const SELECT: &str = "SELECT seq, name, provider, account, credentials, former_names, is_configured, since,
+const SELECT: &str =
+    "SELECT seq, name, provider, account, credentials, former_names, is_configured, since,
                       catch_up_from, filters, polled_to, swept_at, watch_from FROM sources";
 
 fn read(row: &Row) -> rusqlite::Result<SourceRecord> {
@@ -53,13 +54,21 @@ fn read(row: &Row) -> rusqlite::Result<SourceRecord> {
         since: columns.take()?,
         catch_up_from: columns.take()?,
         filters: columns.take()?,
-        cursor: Cursor { polled_to: columns.take()?, swept_at: columns.take()?, watch_from: columns.take()? },
+        cursor: Cursor {
+            polled_to: columns.take()?,
+            swept_at: columns.take()?,
+            watch_from: columns.take()?,
+        },
     })
 }
 
 /// Those that were in the configuration last come first.
 pub fn all(db: &Db) -> Result<Vec<SourceRecord>> {
-    db.all(&format!("{SELECT} ORDER BY is_configured DESC, seq"), [], read)
+    db.all(
+        &format!("{SELECT} ORDER BY is_configured DESC, seq"),
+        [],
+        read,
+    )
 }
 
 pub fn get(db: &Db, id: SourceId) -> Result<SourceRecord> {
@@ -68,7 +77,16 @@ pub fn get(db: &Db, id: SourceId) -> Result<SourceRecord> {
 }
 
 pub fn save(db: &Db, record: &SourceRecord) -> Result<()> {
-    let SourceRecord { id, profile, former_names, is_configured, since, catch_up_from, filters, cursor } = record;
+    let SourceRecord {
+        id,
+        profile,
+        former_names,
+        is_configured,
+        since,
+        catch_up_from,
+        filters,
+        cursor,
+    } = record;
     db.run(
         "INSERT OR REPLACE INTO sources (seq, name, provider, account, credentials, former_names, is_configured, since,
                 catch_up_from, filters, polled_to, swept_at, watch_from) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
@@ -78,7 +96,10 @@ pub fn save(db: &Db, record: &SourceRecord) -> Result<()> {
         ],
     )?;
     if let Some(account) = &profile.account {
-        db.run("INSERT OR IGNORE INTO accounts VALUES (?, ?, ?)", params![profile.provider, account, since])?;
+        db.run(
+            "INSERT OR IGNORE INTO accounts VALUES (?, ?, ?)",
+            params![profile.provider, account, since],
+        )?;
     }
     Ok(())
 }
@@ -92,10 +113,16 @@ pub fn account_since(db: &Db, profile: &SourceProfile) -> Result<Option<Millis>>
 }
 
 pub fn set_filters(db: &Db, id: SourceId, filters: &str) -> Result<()> {
-    db.run("UPDATE sources SET filters = ? WHERE seq = ?", params![filters, id])
+    db.run(
+        "UPDATE sources SET filters = ? WHERE seq = ?",
+        params![filters, id],
+    )
 }
 
 pub fn set_cursor(db: &Db, id: SourceId, cursor: Cursor) -> Result<()> {
     let sql = "UPDATE sources SET polled_to = ?, swept_at = ?, watch_from = ? WHERE seq = ?";
-    db.run(sql, params![cursor.polled_to, cursor.swept_at, cursor.watch_from, id])
+    db.run(
+        sql,
+        params![cursor.polled_to, cursor.swept_at, cursor.watch_from, id],
+    )
 }

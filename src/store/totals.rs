@@ -29,8 +29,15 @@ pub(super) fn flush(db: &Db) -> Result<i64> {
     for deferred in deferred.iter() {
         match deferred {
             Deferred::Delivery => deliveries += 1,
-            Deferred::Count { table, state, by } => *counts.entry((*table, *state)).or_default() += by,
-            Deferred::Takings { day, currency, net, sales } => {
+            Deferred::Count { table, state, by } => {
+                *counts.entry((*table, *state)).or_default() += by
+            }
+            Deferred::Takings {
+                day,
+                currency,
+                net,
+                sales,
+            } => {
                 let total = takings.entry((*day, currency)).or_default();
                 *total = (total.0.saturating_add(*net), total.1 + sales);
             }
@@ -59,12 +66,17 @@ fn add(db: &Db, name: &str, by: i64) -> Result<()> {
     if by == 0 {
         return Ok(());
     }
-    db.run("INSERT INTO counts VALUES (?1, ?2) ON CONFLICT DO UPDATE SET total = total + ?2", params![name, by])
+    db.run(
+        "INSERT INTO counts VALUES (?1, ?2) ON CONFLICT DO UPDATE SET total = total + ?2",
+        params![name, by],
+    )
 }
 
 fn add_to_day(db: &Db, day: i64, currency: &str, net: Decimal, sales: i64) -> Result<()> {
-    let before: Option<Amount> =
-        db.value("SELECT net FROM daily_totals WHERE day = ? AND currency = ?", params![day, currency])?;
+    let before: Option<Amount> = db.value(
+        "SELECT net FROM daily_totals WHERE day = ? AND currency = ?",
+        params![day, currency],
+    )?;
     let net = before.map_or(net, |before| before.0.saturating_add(net));
     let sql = "INSERT INTO daily_totals VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET net = ?3, sales = sales + ?4";
     db.run(sql, params![day, currency, net.to_string(), sales])
@@ -81,12 +93,23 @@ pub(super) fn add_progress(db: &Db, by: i64) -> Result<()> {
 
 /// By names such as `deliveries` and `orders.paid`.
 pub fn counts(db: &Db) -> Result<BTreeMap<String, i64>> {
-    Ok(db.all("SELECT name, total FROM counts", [], |row| row.try_into())?.into_iter().collect())
+    Ok(db
+        .all("SELECT name, total FROM counts", [], |row| row.try_into())?
+        .into_iter()
+        .collect())
 }
 
 pub fn daily(db: &Db, first_day: i64) -> Result<Vec<DailyTotal>> {
-    db.all("SELECT day, net, currency, sales FROM daily_totals WHERE day >= ?", [first_day], |row| {
-        let mut columns = Columns::of(row);
-        Ok(DailyTotal { day: columns.take()?, net: columns.money()?, sales: columns.take()? })
-    })
+    db.all(
+        "SELECT day, net, currency, sales FROM daily_totals WHERE day >= ?",
+        [first_day],
+        |row| {
+            let mut columns = Columns::of(row);
+            Ok(DailyTotal {
+                day: columns.take()?,
+                net: columns.money()?,
+                sales: columns.take()?,
+            })
+        },
+    )
 }

@@ -18,7 +18,9 @@ pub struct Pending<T, E>(oneshot::Receiver<Result<T, E>>);
 
 impl<T, E: From<Error>> Pending<T, E> {
     pub fn wait(self) -> Result<T, E> {
-        self.0.blocking_recv().unwrap_or_else(|_| Err(overloaded().into()))
+        self.0
+            .blocking_recv()
+            .unwrap_or_else(|_| Err(overloaded().into()))
     }
 
     pub async fn done(self) -> Result<T, E> {
@@ -45,7 +47,9 @@ struct Closure<F, T, E> {
     reply: oneshot::Sender<Result<T, E>>,
 }
 
-impl<F: FnOnce(&Db) -> Result<T, E> + Clone + Send, T: Send, E: From<Error> + Send> Job for Closure<F, T, E> {
+impl<F: FnOnce(&Db) -> Result<T, E> + Clone + Send, T: Send, E: From<Error> + Send> Job
+    for Closure<F, T, E>
+{
     fn run(&mut self, db: &Db) -> bool {
         self.result = Some(self.work.clone()(db));
         matches!(self.result, Some(Ok(_)))
@@ -76,10 +80,15 @@ impl Writer {
         let thread = std::thread::Builder::new()
             .name("writer".into())
             .spawn(move || run(&connection, &jobs, &marker, checkpoints, &signals))?;
-        Ok(Self { running: Some((queue, thread)) })
+        Ok(Self {
+            running: Some((queue, thread)),
+        })
     }
 
-    pub fn submit<T, E>(&self, work: impl FnOnce(&Db) -> Result<T, E> + Clone + Send + 'static) -> Pending<T, E>
+    pub fn submit<T, E>(
+        &self,
+        work: impl FnOnce(&Db) -> Result<T, E> + Clone + Send + 'static,
+    ) -> Pending<T, E>
     where
         T: Send + 'static,
         E: From<Error> + Send + 'static,
@@ -87,7 +96,11 @@ impl Writer {
         let (reply, result) = oneshot::channel();
         if let Some((queue, _)) = &self.running {
             // A job that does not fit is dropped with its reply channel, which its caller reads as overload.
-            let _ = queue.try_send(Box::new(Closure { work, result: None, reply }));
+            let _ = queue.try_send(Box::new(Closure {
+                work,
+                result: None,
+                reply,
+            }));
         }
         Pending(result)
     }
@@ -132,7 +145,8 @@ fn run(
 fn commit_batch(db: &Db, batch: &mut Batch, jobs: &Receiver<QueuedJob>) -> Result<Option<i64>> {
     let begin = |batch: &mut Batch| {
         // If the lock cannot be had, the jobs that queued meanwhile fail too, so that none waits for it twice.
-        db.execute("BEGIN IMMEDIATE", []).inspect_err(|_| batch.extend(jobs.try_iter().take(QUEUE)))
+        db.execute("BEGIN IMMEDIATE", [])
+            .inspect_err(|_| batch.extend(jobs.try_iter().take(QUEUE)))
     };
     begin(batch)?;
     let changes_before = db.connection.total_changes();
@@ -142,9 +156,15 @@ fn commit_batch(db: &Db, batch: &mut Batch, jobs: &Receiver<QueuedJob>) -> Resul
         db.execute("ROLLBACK", [])?;
         db.forget_since(0);
         begin(batch)?;
-        batch.iter_mut().try_for_each(|job| run_alone(db, job.as_mut()))?;
+        batch
+            .iter_mut()
+            .try_for_each(|job| run_alone(db, job.as_mut()))?;
     }
-    let progress = if db.connection.total_changes() == changes_before { None } else { Some(totals::flush(db)?) };
+    let progress = if db.connection.total_changes() == changes_before {
+        None
+    } else {
+        Some(totals::flush(db)?)
+    };
     let has_delivery = db.has_delivery();
     if has_delivery {
         crash::point("before-commit");

@@ -50,7 +50,11 @@ pub struct NoticeView {
 }
 
 pub fn get(tx: &Tx) -> Result<Attention> {
-    let first = |state: &str| Query { state: Some(state.to_owned()), limit: Some(SHOWN), ..Query::default() };
+    let first = |state: &str| Query {
+        state: Some(state.to_owned()),
+        limit: Some(SHOWN),
+        ..Query::default()
+    };
     let mut attention = Attention {
         payments: payments::list(tx, &first("review"))?.items,
         intents: intents::list(tx, &first("unknown"))?.items,
@@ -58,10 +62,12 @@ pub fn get(tx: &Tx) -> Result<Attention> {
         products: products::list(tx)?,
         sources: sources::list(tx)?,
     };
-    attention.intents.extend(intents::list(tx, &first("failed"))?.items);
     attention
-        .products
-        .retain(|product| (product.keys_left == Some(0) || product.pool_frozen) && product.orders_waiting == 0);
+        .intents
+        .extend(intents::list(tx, &first("failed"))?.items);
+    attention.products.retain(|product| {
+        (product.keys_left == Some(0) || product.pool_frozen) && product.orders_waiting == 0
+    });
     attention.sources.retain(|source| source.silence.is_some());
     Ok(attention)
 }
@@ -69,9 +75,16 @@ pub fn get(tx: &Tx) -> Result<Attention> {
 fn notices(tx: &Tx) -> Result<Vec<NoticeView>> {
     let mut notices = derived_notices(tx)?;
     for kind in recorded_kinds() {
-        notices.extend(store::notices::open_of_kind(tx.db, kind, SHOWN)?.into_iter().map(|stored| stored.notice));
+        notices.extend(
+            store::notices::open_of_kind(tx.db, kind, SHOWN)?
+                .into_iter()
+                .map(|stored| stored.notice),
+        );
     }
-    notices.into_iter().map(|notice| notice_view(tx, notice)).collect()
+    notices
+        .into_iter()
+        .map(|notice| notice_view(tx, notice))
+        .collect()
 }
 
 fn notice_view(tx: &Tx, notice: Notice) -> Result<NoticeView> {
@@ -89,7 +102,10 @@ fn notice_view(tx: &Tx, notice: Notice) -> Result<NoticeView> {
 }
 
 fn recorded_kinds() -> impl Iterator<Item = NoticeKind> {
-    NoticeKind::VARIANTS.iter().copied().filter(|kind| !kind.is_derived())
+    NoticeKind::VARIANTS
+        .iter()
+        .copied()
+        .filter(|kind| !kind.is_derived())
 }
 
 pub fn count_notices(tx: &Tx) -> Result<i64> {
@@ -105,8 +121,12 @@ pub fn derived_notices(tx: &Tx) -> Result<Vec<Notice>> {
     let catalogue = &tx.shop.config.catalogue;
     let mut notices = Vec::new();
     for product in catalogue.all() {
-        let Some(terms) = &product.download else { continue };
-        let Err(cause) = check_readable(&terms.file) else { continue };
+        let Some(terms) = &product.download else {
+            continue;
+        };
+        let Err(cause) = check_readable(&terms.file) else {
+            continue;
+        };
         if catalogue.for_sale.contains_key(&product.id)
             || store::entitlements::was_sold_since(tx.db, &product.id, tx.now - terms.expiry)?
         {

@@ -62,20 +62,38 @@ impl BuyerPage {
 
 pub fn order_page(tx: &Tx, token: &str) -> Result<BuyerPage> {
     let order = find::order_by_token(tx, token)?;
-    let payments = if order.paid_by.is_some() { Vec::new() } else { store::payments::of_order(tx.db, order.seq)? };
+    let payments = if order.paid_by.is_some() {
+        Vec::new()
+    } else {
+        store::payments::of_order(tx.db, order.seq)?
+    };
     Ok(BuyerPage {
         token: Some(token.to_owned()),
         total: Some(order.price.to_string()),
-        lines: order.items.iter().map(|item| line(tx, &order, item)).collect::<Result<_>>()?,
+        lines: order
+            .items
+            .iter()
+            .map(|item| line(tx, &order, item))
+            .collect::<Result<_>>()?,
         ..BuyerPage::status_only(buyer::stage_of_order(&order, &payments), &order.id)
     })
 }
 
 fn line(tx: &Tx, order: &Order, item: &Item) -> Result<Line> {
-    let mut line = Line { product: item.product.clone(), quantity: item.quantity, ..Line::default() };
+    let mut line = Line {
+        product: item.product.clone(),
+        quantity: item.quantity,
+        ..Line::default()
+    };
     let Some(entitlement) = store::entitlements::get(tx.db, order.seq, &item.product)? else {
-        let product = tx.shop.config.catalogue.for_sale_or_discontinued(&item.product);
-        line.name = product.map_or(&item.product, |product| &product.name).clone();
+        let product = tx
+            .shop
+            .config
+            .catalogue
+            .for_sale_or_discontinued(&item.product);
+        line.name = product
+            .map_or(&item.product, |product| &product.name)
+            .clone();
         return Ok(line);
     };
     line.name = entitlement.name.clone();
@@ -88,10 +106,22 @@ fn line(tx: &Tx, order: &Order, item: &Item) -> Result<Line> {
 }
 
 fn file(tx: &Tx, entitlement: &Entitlement) -> Result<Option<File>> {
-    let Some(terms) = tx.shop.config.catalogue.download_terms(&entitlement.product) else { return Ok(None) };
+    let Some(terms) = tx
+        .shop
+        .config
+        .catalogue
+        .download_terms(&entitlement.product)
+    else {
+        return Ok(None);
+    };
     let usage = store::entitlements::download_use(tx.db, entitlement)?;
     Ok(Some(File {
-        name: terms.file.file_name().unwrap_or_default().to_string_lossy().into_owned(),
+        name: terms
+            .file
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned(),
         left: terms.limit - usage.used,
         until: iso_date(entitlement.downloads_end_at(terms, &usage)),
         is_open: entitlement.download_access(terms, &usage, false, tx.now) == DownloadAccess::Open,
@@ -109,15 +139,19 @@ pub fn return_link(tx: &Tx, source: &str, checkout_id: &str) -> Result<Return> {
     let provider = tx.shop.source(source)?.provider_name();
     let Some(payment) = store::payments::by_checkout(tx.db, provider, checkout_id)? else {
         // The buyer may have beaten the webhook.
-        return Ok(Return::Status(BuyerPage::status_only(Stage::Waiting, &clip(checkout_id, 100))));
+        return Ok(Return::Status(BuyerPage::status_only(
+            Stage::Waiting,
+            &clip(checkout_id, 100),
+        )));
     };
     match find::order_at(tx, payment.order_seq)? {
         Some(order) if buyer::return_link_opens(&order, &payment, tx.now) => {
             Ok(Return::Order(tx.shop.installation.page_token(&order.id)))
         }
-        order => {
-            Ok(Return::Status(BuyerPage::status_only(buyer::stage_of_payment(&payment, order.as_ref()), &payment.id)))
-        }
+        order => Ok(Return::Status(BuyerPage::status_only(
+            buyer::stage_of_payment(&payment, order.as_ref()),
+            &payment.id,
+        ))),
     }
 }
 
@@ -134,13 +168,22 @@ pub fn check_key(tx: &Tx, typed: &str) -> Result<KeyCheck> {
     if found.is_none() {
         found = store::keys::get(tx.db, &typed.trim().to_ascii_uppercase())?;
     }
-    let Some(key) = found else { return Ok(KeyCheck::default()) };
+    let Some(key) = found else {
+        return Ok(KeyCheck::default());
+    };
     let access = match key.order_seq {
-        Some(order_seq) => store::entitlements::get(tx.db, order_seq, &key.product)?.map(|owned| owned.access(tx.now)),
+        Some(order_seq) => store::entitlements::get(tx.db, order_seq, &key.product)?
+            .map(|owned| owned.access(tx.now)),
         // It was sold, though a restore has lost its order.
         None if key.retired => Some(Access::Active),
         None => None,
     };
-    let Some(access) = access else { return Ok(KeyCheck::default()) };
-    Ok(KeyCheck { valid: access == Access::Active, revoked: access == Access::Revoked, product: Some(key.product) })
+    let Some(access) = access else {
+        return Ok(KeyCheck::default());
+    };
+    Ok(KeyCheck {
+        valid: access == Access::Active,
+        revoked: access == Access::Revoked,
+        product: Some(key.product),
+    })
 }

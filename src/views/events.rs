@@ -58,9 +58,15 @@ fn next_action(tx: &Tx, event: &Event) -> Option<&'static str> {
     }
     Some(match (event.status.state, event.status.reason) {
         (EventState::Pending, _) => "None: it is being looked up, and is tried again by itself.",
-        (EventState::Failed, Some(EventReason::Refused)) => "Fix the cause and retry it, or dismiss it.",
-        (EventState::Failed, _) => "Fix the cause. It recovers by itself once the provider answers.",
-        (EventState::Invalid, _) => "Look the payment up at the provider; `paidonce sync` reads it from there.",
+        (EventState::Failed, Some(EventReason::Refused)) => {
+            "Fix the cause and retry it, or dismiss it."
+        }
+        (EventState::Failed, _) => {
+            "Fix the cause. It recovers by itself once the provider answers."
+        }
+        (EventState::Invalid, _) => {
+            "Look the payment up at the provider; `paidonce sync` reads it from there."
+        }
         (_, Some(EventReason::Setting)) => "If it should count, change the setting and restart.",
         _ => return None,
     })

@@ -42,7 +42,9 @@ impl IntentView {
             state: intent.state.status(),
             attempts: intent.attempts,
             category: intent.state.category(),
-            error: explanation(&intent.state).filter(|text| !text.is_empty()).map(str::to_owned),
+            error: explanation(&intent.state)
+                .filter(|text| !text.is_empty())
+                .map(str::to_owned),
             next_attempt_at: intent.state.next_attempt_at().map(iso),
             next_action: next_action(&intent.state),
             created_at: iso(intent.created_at),
@@ -70,10 +72,14 @@ fn next_action(state: &State) -> Option<&'static str> {
     Some(match state {
         State::Waiting(Wait::Keys) => "Import keys; it then goes out by itself.",
         State::Waiting(Wait::Address) => "Resend the order to an address, or cancel this.",
-        State::Waiting(Wait::EarlierIntent) => "It goes out by itself once that one is done, failed or cancelled.",
+        State::Waiting(Wait::EarlierIntent) => {
+            "It goes out by itself once that one is done, failed or cancelled."
+        }
         State::Due { .. } => "None: it is tried by itself.",
         State::Failed(_) => "It did not happen. Fix the cause and retry it, or cancel it.",
-        State::Unknown(_) => "It may have happened. Check at the other end, then mark it done or retry it.",
+        State::Unknown(_) => {
+            "It may have happened. Check at the other end, then mark it done or retry it."
+        }
         State::Running | State::Done | State::Cancelled(_) => return None,
     })
 }
@@ -86,7 +92,9 @@ pub fn view(tx: &Tx, intent: &Intent) -> Result<IntentView> {
         && let Some(blocker) = ordering::blocker(intent, &store::intents::siblings(tx.db, intent)?)
     {
         let (seq, trigger, status) = (blocker.seq, blocker.trigger_name(), blocker.state.status());
-        view.error = Some(format!("it waits for intent {seq}, the {trigger} of the same order, which is {status}"));
+        view.error = Some(format!(
+            "it waits for intent {seq}, the {trigger} of the same order, which is {status}"
+        ));
     }
     Ok(view)
 }

@@ -43,7 +43,9 @@ fn view(row: &LedgerRow) -> LedgerView {
 }
 
 pub fn list(tx: &Tx, query: &Query) -> Result<Page<LedgerView>> {
-    lists::page(tx, Listing::Ledger, query, store::ledger::get, |_, row| Ok(view(row)))
+    lists::page(tx, Listing::Ledger, query, store::ledger::get, |_, row| {
+        Ok(view(row))
+    })
 }
 
 /// Both ends are included.
@@ -56,12 +58,19 @@ pub struct Period {
 impl Period {
     /// Each end is a date, a time or left out.
     pub fn parse(from: &Option<String>, to: &Option<String>) -> Result<Self> {
-        let mut period = Self { from: 0, to: Millis::MAX };
+        let mut period = Self {
+            from: 0,
+            to: Millis::MAX,
+        };
         if let Some(from) = given(from) {
-            period.from = parse_period(from).map_err(|message| Error::invalid("from", message))?.0;
+            period.from = parse_period(from)
+                .map_err(|message| Error::invalid("from", message))?
+                .0;
         }
         if let Some(to) = given(to) {
-            period.to = parse_period(to).map_err(|message| Error::invalid("to", message))?.1;
+            period.to = parse_period(to)
+                .map_err(|message| Error::invalid("to", message))?
+                .1;
         }
         if period.from > period.to {
             return Err(Error::invalid("to", "is before `from`"));
@@ -71,18 +80,31 @@ impl Period {
 }
 
 /// Streams the period's entries from one snapshot.
-pub fn each_entry(app: &App, period: Period, mut visit: impl FnMut(LedgerView) -> io::Result<()>) -> Result<()> {
-    app.read(|tx| store::ledger::each_in_period(tx.db, period.from, period.to, |row| Ok(visit(view(&row))?)))
+pub fn each_entry(
+    app: &App,
+    period: Period,
+    mut visit: impl FnMut(LedgerView) -> io::Result<()>,
+) -> Result<()> {
+    app.read(|tx| {
+        store::ledger::each_in_period(tx.db, period.from, period.to, |row| Ok(visit(view(&row))?))
+    })
 }
 
 /// Writes CSV that is safe to open in a spreadsheet.
 pub fn export_csv(app: &App, period: Period, out: impl Write) -> Result<()> {
-    let mut csv = csv::WriterBuilder::new().buffer_capacity(64 * 1024).from_writer(out);
-    let headings = ["at", "kind", "amount", "currency", "order", "payment", "provider", "source"];
+    let mut csv = csv::WriterBuilder::new()
+        .buffer_capacity(64 * 1024)
+        .from_writer(out);
+    let headings = [
+        "at", "kind", "amount", "currency", "order", "payment", "provider", "source",
+    ];
     csv.write_record(headings).map_err(io::Error::from)?;
     each_entry(app, period, |entry| {
         let order = spreadsheet_cell(entry.order.as_deref().unwrap_or_default());
-        let (payment, source) = (spreadsheet_cell(&entry.payment), spreadsheet_cell(&entry.source));
+        let (payment, source) = (
+            spreadsheet_cell(&entry.payment),
+            spreadsheet_cell(&entry.source),
+        );
         let kind = entry.kind.into_str();
         Ok(csv.write_record([
             &entry.at,

@@ -47,7 +47,9 @@ impl<T> Page<T> {
 
 /// An empty field of a form counts as left out.
 pub(super) fn given(text: &Option<String>) -> Option<&str> {
-    text.as_deref().map(str::trim).filter(|text| !text.is_empty())
+    text.as_deref()
+        .map(str::trim)
+        .filter(|text| !text.is_empty())
 }
 
 /// The values that a list's `state` may have.
@@ -62,19 +64,36 @@ pub fn states_of(listing: Listing) -> Vec<&'static str> {
 }
 
 fn filter_of(listing: Listing, query: &Query) -> Result<Filter<'_>> {
-    let mut filter = Filter { search: given(&query.q), limit: query.limit.unwrap_or(USUAL_PAGE), ..Filter::default() };
+    let mut filter = Filter {
+        search: given(&query.q),
+        limit: query.limit.unwrap_or(USUAL_PAGE),
+        ..Filter::default()
+    };
     if !(1..=LONGEST_PAGE).contains(&filter.limit) {
-        return Err(Error::invalid("limit", format!("must be 1 to {LONGEST_PAGE}")));
+        return Err(Error::invalid(
+            "limit",
+            format!("must be 1 to {LONGEST_PAGE}"),
+        ));
     }
     if let Some(state) = given(&query.state) {
         let states = states_of(listing);
-        filter.state = states.iter().copied().find(|known| known.eq_ignore_ascii_case(state));
+        filter.state = states
+            .iter()
+            .copied()
+            .find(|known| known.eq_ignore_ascii_case(state));
         if filter.state.is_none() {
-            return Err(Error::invalid("state", format!("must be one of {}", states.join(", "))));
+            return Err(Error::invalid(
+                "state",
+                format!("must be one of {}", states.join(", ")),
+            ));
         }
     }
     if let Some(cursor) = given(&query.cursor) {
-        filter.before = Some(cursor.parse().map_err(|_| Error::invalid("cursor", "must be a page's `next`"))?);
+        filter.before = Some(
+            cursor
+                .parse()
+                .map_err(|_| Error::invalid("cursor", "must be a page's `next`"))?,
+        );
     }
     Ok(filter)
 }
@@ -90,7 +109,14 @@ pub(super) fn page<Record, View>(
     let filter = filter_of(listing, query)?;
     let limit = filter.limit;
     // One more than fits tells whether there is a next page.
-    let seqs = search::list(tx.db, listing, &Filter { limit: limit + 1, ..filter })?;
+    let seqs = search::list(
+        tx.db,
+        listing,
+        &Filter {
+            limit: limit + 1,
+            ..filter
+        },
+    )?;
     let mut page = Page::whole(Vec::new());
     for seq in seqs.iter().take(limit) {
         if let Some(record) = load(tx.db, *seq)? {

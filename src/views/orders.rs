@@ -60,7 +60,10 @@ impl OrderView {
             email: email_address(Some(order), payer).map(str::to_owned),
             buyer: payer.and_then(Payment::buyer).cloned(),
             items: order.items.clone(),
-            metadata: order.metadata.clone().and_then(|json| RawValue::from_string(json).ok()),
+            metadata: order
+                .metadata
+                .clone()
+                .and_then(|json| RawValue::from_string(json).ok()),
             keys: Vec::new(),
             payments: Vec::new(),
             intents: None,
@@ -73,19 +76,38 @@ impl OrderView {
 
 pub(super) fn without_intents(tx: &Tx, order: &Order, payments: &[Payment]) -> Result<OrderView> {
     Ok(OrderView {
-        keys: if order.items.is_empty() { Vec::new() } else { keys(tx, order)? },
-        payments: payments.iter().map(|payment| payments::brief(tx, payment)).collect::<Result<_>>()?,
-        ..OrderView::bare(order, payer_of(order, payments), tx.shop.page_url(&order.id))
+        keys: if order.items.is_empty() {
+            Vec::new()
+        } else {
+            keys(tx, order)?
+        },
+        payments: payments
+            .iter()
+            .map(|payment| payments::brief(tx, payment))
+            .collect::<Result<_>>()?,
+        ..OrderView::bare(
+            order,
+            payer_of(order, payments),
+            tx.shop.page_url(&order.id),
+        )
     })
 }
 
 fn keys(tx: &Tx, order: &Order) -> Result<Vec<KeyView>> {
     let entitlements = store::entitlements::of_order(tx.db, order.seq)?;
     let is_revoked = |product: &str| {
-        entitlements.iter().any(|owned| owned.product == product && owned.access(tx.now) == Access::Revoked)
+        entitlements
+            .iter()
+            .any(|owned| owned.product == product && owned.access(tx.now) == Access::Revoked)
     };
     let keys = store::keys::of_order(tx.db, order.seq)?.into_iter();
-    Ok(keys.map(|key| KeyView { revoked: is_revoked(&key.product), product: key.product, key: key.key }).collect())
+    Ok(keys
+        .map(|key| KeyView {
+            revoked: is_revoked(&key.product),
+            product: key.product,
+            key: key.key,
+        })
+        .collect())
 }
 
 pub fn view(tx: &Tx, order: &Order) -> Result<OrderView> {

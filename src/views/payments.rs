@@ -80,7 +80,11 @@ impl PaymentBrief {
     fn new(payment: &Payment, source: &str) -> Self {
         let facts = &payment.facts;
         let has_arrived = payment.is_decidable() || !facts.received().is_zero();
-        let money = facts.money(if has_arrived { facts.received() } else { facts.asked() });
+        let money = facts.money(if has_arrived {
+            facts.received()
+        } else {
+            facts.asked()
+        });
         Self {
             id: payment.id.clone(),
             source: source.to_owned(),
@@ -121,7 +125,11 @@ pub(super) fn brief(tx: &Tx, payment: &Payment) -> Result<PaymentBrief> {
 }
 
 pub fn view(tx: &Tx, payment: &Payment) -> Result<PaymentView> {
-    Ok(PaymentView::new(payment, &tx.source_name(payment.source)?, store::orders::id_of(tx.db, payment.order_seq)?))
+    Ok(PaymentView::new(
+        payment,
+        &tx.source_name(payment.source)?,
+        store::orders::id_of(tx.db, payment.order_seq)?,
+    ))
 }
 
 pub fn detail(tx: &Tx, payment: &Payment) -> Result<PaymentDetail> {
@@ -130,7 +138,12 @@ pub fn detail(tx: &Tx, payment: &Payment) -> Result<PaymentDetail> {
     Ok(PaymentDetail {
         payment: view(tx, payment)?,
         refundable: payment.facts.money(refundable).amount_text(),
-        refunds: payment.facts.refunds.iter().map(|(id, refund)| refund_view(tx, payment, id, refund)).collect(),
+        refunds: payment
+            .facts
+            .refunds
+            .iter()
+            .map(|(id, refund)| refund_view(tx, payment, id, refund))
+            .collect(),
         intents: intents::views(tx, &intents)?,
     })
 }
@@ -138,9 +151,18 @@ pub fn detail(tx: &Tx, payment: &Payment) -> Result<PaymentDetail> {
 fn refund_view(tx: &Tx, payment: &Payment, id: &str, refund: &Refund) -> RefundView {
     let (paid, offered) = match refund.unpriced.clone() {
         Some(unpriced) => (unpriced.paid, unpriced.offered),
-        None => (payment.facts.money(refund.paid), payment.facts.money(refund.offered)),
+        None => (
+            payment.facts.money(refund.paid),
+            payment.facts.money(refund.offered),
+        ),
     };
-    let claim_url = || tx.shop.source_by_id(payment.source)?.provider.refunds()?.claim_url(id);
+    let claim_url = || {
+        tx.shop
+            .source_by_id(payment.source)?
+            .provider
+            .refunds()?
+            .claim_url(id)
+    };
     RefundView {
         amount: offered.amount_text(),
         paid: paid.amount_text(),

@@ -30,10 +30,22 @@ pub fn view(tx: &Tx, product: &Product) -> Result<ProductView> {
     Ok(ProductView {
         id: product.id.clone(),
         name: product.name.clone(),
-        prices: product.prices.iter().map(|price| format!("{} {}", price.amount_text(), price.currency)).collect(),
-        stock: if product.track_stock { Some(store::products::stock(tx.db, &product.id)?) } else { None },
+        prices: product
+            .prices
+            .iter()
+            .map(|price| format!("{} {}", price.amount_text(), price.currency))
+            .collect(),
+        stock: if product.track_stock {
+            Some(store::products::stock(tx.db, &product.id)?)
+        } else {
+            None
+        },
         keys: product.keys,
-        keys_left: if has_pool { Some(store::keys::count_in_pool(tx.db, &product.id)?) } else { None },
+        keys_left: if has_pool {
+            Some(store::keys::count_in_pool(tx.db, &product.id)?)
+        } else {
+            None
+        },
         orders_waiting: store::entitlements::count_owed_keys(tx.db, &product.id)?,
         pool_frozen: has_pool && store::keys::is_pool_frozen(tx.db, &product.id)?,
         has_file: product.download.is_some(),

@@ -60,15 +60,25 @@ fn view(tx: &Tx, source: &LiveSource) -> Result<SourceView> {
         provider: provider.name(),
         provider_title: provider.title(),
         webhook_url: config.webhook_url(name),
-        return_url: format!("{}/return/{name}/{}", config.base_url(), provider.checkout_placeholder()),
+        return_url: format!(
+            "{}/return/{name}/{}",
+            config.base_url(),
+            provider.checkout_placeholder()
+        ),
         has_secret: source.secrets.preferred().is_some(),
         is_polled: source.config.poll.is_some(),
         since: iso(source.since),
-        last_poll_at: store::sources::get(tx.db, source.id)?.cursor.polled_to.map(iso),
+        last_poll_at: store::sources::get(tx.db, source.id)?
+            .cursor
+            .polled_to
+            .map(iso),
         poll_error: poll_notice.map(|stored| stored.notice.message),
         silence: silence(source, last_event.as_ref(), tx.now),
         last_event: event_view(tx, last_event)?,
-        last_ignored: event_view(tx, store::events::last_kept_out_by_setting(tx.db, source.id)?)?,
+        last_ignored: event_view(
+            tx,
+            store::events::last_kept_out_by_setting(tx.db, source.id)?,
+        )?,
         refused: recent.total,
         refusals: refusals.collect(),
     })
@@ -88,11 +98,18 @@ fn silence(source: &LiveSource, last_event: Option<&Event>, now: Millis) -> Opti
     if let Some(refused) = source.refusals.recent().causes.front()
         && refused.last_at >= last_heard.max(now - DAY)
     {
-        return Some(format!("Its latest request was refused: {}.", refused.cause));
+        return Some(format!(
+            "Its latest request was refused: {}.",
+            refused.cause
+        ));
     }
     match last_event {
-        None if has_secret && now - last_heard > DAY => Some("No event has ever arrived.".to_owned()),
-        Some(_) if has_secret && now - last_heard > 30 * DAY => Some("No event has arrived for 30 days.".to_owned()),
+        None if has_secret && now - last_heard > DAY => {
+            Some("No event has ever arrived.".to_owned())
+        }
+        Some(_) if has_secret && now - last_heard > 30 * DAY => {
+            Some("No event has arrived for 30 days.".to_owned())
+        }
         _ => None,
     }
 }
@@ -102,5 +119,9 @@ pub fn get(tx: &Tx, name: &str) -> Result<SourceView> {
 }
 
 pub fn list(tx: &Tx) -> Result<Vec<SourceView>> {
-    tx.shop.sources.iter().map(|source| view(tx, source)).collect()
+    tx.shop
+        .sources
+        .iter()
+        .map(|source| view(tx, source))
+        .collect()
 }

@@ -9,7 +9,10 @@ use utoipa::ToSchema;
 use super::attention;
 use crate::{
     context::{Result, Tx},
-    domain::{event::EventState, intent::IntentStatus, order::OrderState, payment::PaymentState, time::SECOND},
+    domain::{
+        event::EventState, intent::IntentStatus, order::OrderState, payment::PaymentState,
+        time::SECOND,
+    },
     store,
 };
 
@@ -36,7 +39,10 @@ pub fn get(tx: &Tx) -> Result<Stats> {
     let counts = store::totals::counts(tx.db)?;
     let total = |name: &str| counts.get(name).copied().unwrap_or(0);
     let by_state = |table: &str, states: &[&'static str]| -> Counts {
-        states.iter().map(|state| (*state, total(&format!("{table}.{state}")))).collect()
+        states
+            .iter()
+            .map(|state| (*state, total(&format!("{table}.{state}"))))
+            .collect()
     };
     let event_states = by_state("events", EventState::VARIANTS);
     let age = |at: i64| (tx.now - at).max(0) / SECOND;

@@ -49,11 +49,18 @@ pub fn by_currency(tx: &Tx) -> Result<BTreeMap<String, Takings>> {
         day.net = day.net.saturating_add(total.net.amount);
         day.sales += total.sales;
     }
-    Ok(days.iter().map(|(currency, days)| (currency.clone(), chart(currency, days, first_day))).collect())
+    Ok(days
+        .iter()
+        .map(|(currency, days)| (currency.clone(), chart(currency, days, first_day)))
+        .collect())
 }
 
 fn chart(currency: &str, days: &[Day], first_day: i64) -> Takings {
-    let largest = days.iter().map(|day| day.net.abs()).max().unwrap_or_default();
+    let largest = days
+        .iter()
+        .map(|day| day.net.abs())
+        .max()
+        .unwrap_or_default();
     let mut total = Decimal::ZERO;
     let mut bars = Vec::new();
     for (number, day) in (first_day..).zip(days) {

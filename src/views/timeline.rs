@@ -28,17 +28,33 @@ pub struct TimelineEntry {
 }
 
 fn entry(millis: Millis, kind: &'static str, title: String, detail: String) -> TimelineEntry {
-    TimelineEntry { at: iso(millis), kind, title, detail, millis }
+    TimelineEntry {
+        at: iso(millis),
+        kind,
+        title,
+        detail,
+        millis,
+    }
 }
 
 pub fn of_order(tx: &Tx, id: &str) -> Result<Vec<TimelineEntry>> {
     let order = find::order(tx, id)?;
     let mut entries = Vec::new();
     if order.registered {
-        entries.push(entry(order.created_at, "order", "Order registered".to_owned(), order.price.to_string()));
+        entries.push(entry(
+            order.created_at,
+            "order",
+            "Order registered".to_owned(),
+            order.price.to_string(),
+        ));
     }
     let payments = store::payments::of_order(tx.db, order.seq)?;
-    merge(tx, entries, &payments, &store::intents::of_order(tx.db, order.seq)?)
+    merge(
+        tx,
+        entries,
+        &payments,
+        &store::intents::of_order(tx.db, order.seq)?,
+    )
 }
 
 pub fn of_payment(tx: &Tx, id: &str) -> Result<Vec<TimelineEntry>> {
@@ -61,7 +77,11 @@ fn merge(
         for event in store::events::of_payment(tx.db, payment)? {
             entries.extend(deliveries(&event));
         }
-        let which = if payments.len() > 1 { format!("payment {}: ", payment.id) } else { String::new() };
+        let which = if payments.len() > 1 {
+            format!("payment {}: ", payment.id)
+        } else {
+            String::new()
+        };
         for line in store::payments::decisions(tx.db, payment.seq)? {
             let kind = if line.by_owner { "owner" } else { "decision" };
             entries.push(entry(
@@ -81,29 +101,55 @@ fn merge(
 }
 
 fn deliveries(event: &Event) -> Vec<TimelineEntry> {
-    let how = if event.deliveries == 0 { "found by polling" } else { "arrived" };
+    let how = if event.deliveries == 0 {
+        "found by polling"
+    } else {
+        "arrived"
+    };
     let detail = match (&event.status.error, event.status.state) {
         (None, _) | (_, EventState::Done) => event.event_id.clone(),
         (Some(error), state) => format!("{} is {state}: {error}", event.event_id),
     };
-    let mut entries = vec![entry(event.received_at, "event", format!("{} {how}", event.kind), detail)];
+    let mut entries = vec![entry(
+        event.received_at,
+        "event",
+        format!("{} {how}", event.kind),
+        detail,
+    )];
     if event.deliveries > 1 {
-        let detail = format!("{}, which changed nothing", count(event.deliveries - 1, "duplicate"));
-        entries.push(entry(event.delivered_at, "event", format!("{} came again", event.kind), detail));
+        let detail = format!(
+            "{}, which changed nothing",
+            count(event.deliveries - 1, "duplicate")
+        );
+        entries.push(entry(
+            event.delivered_at,
+            "event",
+            format!("{} came again", event.kind),
+            detail,
+        ));
     }
     entries
 }
 
 fn attempts(tx: &Tx, intent: &Intent) -> Result<Vec<TimelineEntry>> {
-    let entries = store::intents::history(tx.db, intent.seq)?.into_iter().map(|line| {
-        let (kind, what) = match line.outcome {
-            Outcome::Owner => ("owner", "your action"),
-            Outcome::Uncertain => ("trouble", "may have got through"),
-            Outcome::Unreachable | Outcome::Busy => ("trouble", "did not get through"),
-            Outcome::Refused | Outcome::Configuration => ("trouble", line.outcome.into_str()),
-            Outcome::Done | Outcome::Cancelled | Outcome::Armed => ("attempt", line.outcome.into_str()),
-        };
-        entry(line.at, kind, format!("Effect {}: {what}", intent.lane), line.detail)
-    });
+    let entries = store::intents::history(tx.db, intent.seq)?
+        .into_iter()
+        .map(|line| {
+            let (kind, what) = match line.outcome {
+                Outcome::Owner => ("owner", "your action"),
+                Outcome::Uncertain => ("trouble", "may have got through"),
+                Outcome::Unreachable | Outcome::Busy => ("trouble", "did not get through"),
+                Outcome::Refused | Outcome::Configuration => ("trouble", line.outcome.into_str()),
+                Outcome::Done | Outcome::Cancelled | Outcome::Armed => {
+                    ("attempt", line.outcome.into_str())
+                }
+            };
+            entry(
+                line.at,
+                kind,
+                format!("Effect {}: {what}", intent.lane),
+                line.detail,
+            )
+        });
     Ok(entries.collect())
 }

@@ -88,7 +88,12 @@ impl AdminAuth {
         self.check_token(&self.sign_in_guesses, request, token)
     }
 
-    fn check_token(&self, lockout: &Lockout, request: &HttpRequest, token: &str) -> Result<(), Denied> {
+    fn check_token(
+        &self,
+        lockout: &Lockout,
+        request: &HttpRequest,
+        token: &str,
+    ) -> Result<(), Denied> {
         if lockout.is_locked(peer(request)) {
             return Err(Denied::Throttled);
         }
@@ -110,7 +115,10 @@ impl AdminAuth {
     }
 
     pub fn spend_link_code(&self, code: &str) -> bool {
-        self.link.lock().take_if(|(known, ends)| *known == hash(code) && Instant::now() < *ends).is_some()
+        self.link
+            .lock()
+            .take_if(|(known, ends)| *known == hash(code) && Instant::now() < *ends)
+            .is_some()
     }
 
     /// Returns the value of its `Set-Cookie` header.
@@ -121,11 +129,20 @@ impl AdminAuth {
         sessions.retain(|_, session| now < session.ends);
         sessions.insert(
             id,
-            Session { id, csrf: Secret::random().expose().to_owned(), ends: now + SESSION_LIFE, flash: None },
+            Session {
+                id,
+                csrf: Secret::random().expose().to_owned(),
+                ends: now + SESSION_LIFE,
+                flash: None,
+            },
         );
-        let cookie =
-            Cookie::build((&self.cookie_name, secret.expose())).path("/").http_only(true).same_site(SameSite::Strict);
-        cookie.secure(request.connection_info().scheme() == "https").to_string()
+        let cookie = Cookie::build((&self.cookie_name, secret.expose()))
+            .path("/")
+            .http_only(true)
+            .same_site(SameSite::Strict);
+        cookie
+            .secure(request.connection_info().scheme() == "https")
+            .to_string()
     }
 
     pub fn close_session(&self, session: &Session) {
@@ -133,13 +150,21 @@ impl AdminAuth {
     }
 
     /// Sets what the session's next page says, and returns what it would have said.
-    pub fn swap_flash(&self, session: &Session, flash: Option<(bool, String)>) -> Option<(bool, String)> {
+    pub fn swap_flash(
+        &self,
+        session: &Session,
+        flash: Option<(bool, String)>,
+    ) -> Option<(bool, String)> {
         std::mem::replace(&mut self.sessions.lock().get_mut(&session.id)?.flash, flash)
     }
 
     fn session(&self, request: &HttpRequest) -> Option<Session> {
         let id = hash(request.cookie_0_18(&self.cookie_name)?.value());
-        self.sessions.lock().get(&id).filter(|session| Instant::now() < session.ends).cloned()
+        self.sessions
+            .lock()
+            .get(&id)
+            .filter(|session| Instant::now() < session.ends)
+            .cloned()
     }
 }
 
@@ -152,12 +177,18 @@ pub async fn guard(
     // The router matches the decoded path, so we must too.
     let path = request.match_info().as_str();
     let is_for_programs = path.starts_with("/api") || path == "/metrics";
-    let authorization =
-        request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+    let authorization = request
+        .headers()
+        .get(header::AUTHORIZATION)
+        .and_then(|value| value.to_str().ok()?.split_once(' '));
     let bearer = authorization.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
     let admitted = match (bearer, state.auth.session(request.request())) {
         _ if path == SIGN_IN => Ok(()),
-        (Some((_, token)), _) => state.auth.check_token(&state.auth.bearer_guesses, request.request(), token),
+        (Some((_, token)), _) => {
+            state
+                .auth
+                .check_token(&state.auth.bearer_guesses, request.request(), token)
+        }
         (None, Some(session)) if !is_for_programs => {
             request.extensions_mut().insert(session);
             Ok(())
@@ -166,11 +197,17 @@ pub async fn guard(
     };
     let refusal: HttpResponse = match admitted {
         Ok(()) => return next.call(request).await,
-        Err(Denied::Throttled) => error_response(StatusCode::TOO_MANY_REQUESTS, "too many wrong tokens; wait a minute"),
-        Err(Denied::Wrong) if is_for_programs => {
-            error_response(StatusCode::UNAUTHORIZED, "send Authorization: Bearer <admin_token>")
-        }
-        Err(Denied::Wrong) => state.pages.render(StatusCode::UNAUTHORIZED, "sign-in", &json!({})),
+        Err(Denied::Throttled) => error_response(
+            StatusCode::TOO_MANY_REQUESTS,
+            "too many wrong tokens; wait a minute",
+        ),
+        Err(Denied::Wrong) if is_for_programs => error_response(
+            StatusCode::UNAUTHORIZED,
+            "send Authorization: Bearer <admin_token>",
+        ),
+        Err(Denied::Wrong) => state
+            .pages
+            .render(StatusCode::UNAUTHORIZED, "sign-in", &json!({})),
     };
     Ok(request.into_response(refusal))
 }

@@ -44,36 +44,63 @@ pub struct Unread {
 }
 
 impl Budget {
-    pub async fn read(&self, request: &HttpRequest, mut payload: Payload, limit: usize) -> Result<Body, Unread> {
-        let unread = |status, cause: &str| Unread { status, cause: cause.to_owned() };
-        let too_large =
-            || unread(StatusCode::PAYLOAD_TOO_LARGE, &format!("the body is over {} MiB", (limit >> 20).max(1)));
-        let declared =
-            request.headers().get(header::CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());
+    pub async fn read(
+        &self,
+        request: &HttpRequest,
+        mut payload: Payload,
+        limit: usize,
+    ) -> Result<Body, Unread> {
+        let unread = |status, cause: &str| Unread {
+            status,
+            cause: cause.to_owned(),
+        };
+        let too_large = || {
+            unread(
+                StatusCode::PAYLOAD_TOO_LARGE,
+                &format!("the body is over {} MiB", (limit >> 20).max(1)),
+            )
+        };
+        let declared = request
+            .headers()
+            .get(header::CONTENT_LENGTH)
+            .and_then(|length| length.to_str().ok()?.parse().ok());
         if declared.is_some_and(|length: usize| length > limit) {
             return Err(too_large());
         }
         let reading = async {
-            let mut body = Body { bytes: Vec::with_capacity(declared.unwrap_or(0).min(4 * FREE)), share: None };
+            let mut body = Body {
+                bytes: Vec::with_capacity(declared.unwrap_or(0).min(4 * FREE)),
+                share: None,
+            };
             while let Some(chunk) = payload.next().await {
-                let chunk = chunk.map_err(|_| unread(StatusCode::BAD_REQUEST, "the body was cut short"))?;
+                let chunk =
+                    chunk.map_err(|_| unread(StatusCode::BAD_REQUEST, "the body was cut short"))?;
                 if body.bytes.len() + chunk.len() > limit {
                     return Err(too_large());
                 }
                 if body.bytes.len() + chunk.len() > FREE {
                     let share = self.0.clone().try_acquire_many_owned(chunk.len() as u32);
                     let mut share = share.map_err(|_| {
-                        unread(StatusCode::SERVICE_UNAVAILABLE, "too many large bodies are arriving at once")
+                        unread(
+                            StatusCode::SERVICE_UNAVAILABLE,
+                            "too many large bodies are arriving at once",
+                        )
                     })?;
-                    body.share.take().into_iter().for_each(|held| share.merge(held));
+                    body.share
+                        .take()
+                        .into_iter()
+                        .for_each(|held| share.merge(held));
                     body.share = Some(share);
                 }
                 body.bytes.extend_from_slice(&chunk);
             }
             Ok(body)
         };
-        timeout(BODY_TIMEOUT, reading)
-            .await
-            .unwrap_or_else(|_| Err(unread(StatusCode::REQUEST_TIMEOUT, "the body took over 30 seconds")))
+        timeout(BODY_TIMEOUT, reading).await.unwrap_or_else(|_| {
+            Err(unread(
+                StatusCode::REQUEST_TIMEOUT,
+                "the body took over 30 seconds",
+            ))
+        })
     }
 }

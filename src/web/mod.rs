@@ -85,7 +85,10 @@ impl Ports {
             *address = listener.local_addr()?;
             Ok::<_, io::Error>(listener)
         };
-        Ok(Self { public: bind("listen", listen)?, admin: bind("admin_listen", admin_listen)? })
+        Ok(Self {
+            public: bind("listen", listen)?,
+            admin: bind("admin_listen", admin_listen)?,
+        })
     }
 }
 
@@ -98,7 +101,10 @@ pub struct Web {
 fn safety_headers(state: &State, referrer_policy: &str) -> DefaultHeaders {
     DefaultHeaders::new()
         .add(("cache-control", "no-store"))
-        .add(("content-security-policy", state.pages.security_policy.as_str()))
+        .add((
+            "content-security-policy",
+            state.pages.security_policy.as_str(),
+        ))
         .add(("referrer-policy", referrer_policy))
         .add(("x-content-type-options", "nosniff"))
         .add(("x-robots-tag", "noindex, nofollow"))
@@ -122,10 +128,14 @@ impl Web {
             routes.service(buyers.configure(buyer::routes))
         };
         let admin = move || {
-            let routes =
-                actix_web::App::new().app_data(for_admin.clone()).configure(api::routes).configure(dashboard::routes);
+            let routes = actix_web::App::new()
+                .app_data(for_admin.clone())
+                .configure(api::routes)
+                .configure(dashboard::routes);
             // Under `no-referrer`, a browser would not tell us the `Origin` of our own forms.
-            routes.wrap(from_fn(auth::guard)).wrap(safety_headers(&for_admin, "same-origin"))
+            routes
+                .wrap(from_fn(auth::guard))
+                .wrap(safety_headers(&for_admin, "same-origin"))
         };
         macro_rules! serve {
             ($app:expr, $listener:expr, $workers:expr) => {
@@ -143,27 +153,44 @@ impl Web {
             };
         }
         // The writer and the effects need cores too.
-        let workers = std::thread::available_parallelism().map_or(1, |cores| (cores.get() / 2).clamp(1, 4));
-        let (public, admin) = (serve!(public, ports.public, workers), serve!(admin, ports.admin, 1));
+        let workers =
+            std::thread::available_parallelism().map_or(1, |cores| (cores.get() / 2).clamp(1, 4));
+        let (public, admin) = (
+            serve!(public, ports.public, workers),
+            serve!(admin, ports.admin, 1),
+        );
         let handles = [public.handle(), admin.handle()];
-        let thread = std::thread::Builder::new().name("web".to_owned()).spawn(move || {
-            if let Err(error) = System::new().block_on(futures_util::future::try_join(public, admin)) {
-                log::error!("the web server has stopped: {error}");
-                std::process::exit(1);
-            }
-        })?;
-        Ok(Self { state, handles, thread })
+        let thread = std::thread::Builder::new()
+            .name("web".to_owned())
+            .spawn(move || {
+                if let Err(error) =
+                    System::new().block_on(futures_util::future::try_join(public, admin))
+                {
+                    log::error!("the web server has stopped: {error}");
+                    std::process::exit(1);
+                }
+            })?;
+        Ok(Self {
+            state,
+            handles,
+            thread,
+        })
     }
 
     /// Signs one browser in, once, within half an hour.
     pub fn sign_in_link(&self) -> String {
         let code = self.state.auth.new_link_code();
-        format!("http://{}/sign-in?code={code}", self.state.app.config().admin_listen)
+        format!(
+            "http://{}/sign-in?code={code}",
+            self.state.app.config().admin_listen
+        )
     }
 
     /// Stops accepting, and answers the requests in flight.
     pub fn stop(self) {
-        System::new().block_on(futures_util::future::join_all(self.handles.iter().map(|handle| handle.stop(true))));
+        System::new().block_on(futures_util::future::join_all(
+            self.handles.iter().map(|handle| handle.stop(true)),
+        ));
         let _ = self.thread.join();
     }
 }

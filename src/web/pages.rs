@@ -45,7 +45,10 @@ impl Pages {
     pub fn new() -> Self {
         let mut environment = Environment::new();
         environment.set_loader(|name| {
-            Ok(TEMPLATES.iter().find(|(known, _)| *known == name).map(|(_, source)| (*source).to_owned()))
+            Ok(TEMPLATES
+                .iter()
+                .find(|(known, _)| *known == name)
+                .map(|(_, source)| (*source).to_owned()))
         });
         environment.set_formatter(|out, state, value| match value.as_str() {
             _ if value.is_none() => Ok(()),
@@ -53,36 +56,61 @@ impl Pages {
             Some(text) if !value.is_safe() && !text.is_ascii() => minijinja::escape_formatter(
                 out,
                 state,
-                &text.split('\n').map(one_line).collect::<Vec<_>>().join("\n").into(),
+                &text
+                    .split('\n')
+                    .map(one_line)
+                    .collect::<Vec<_>>()
+                    .join("\n")
+                    .into(),
             ),
             _ => minijinja::escape_formatter(out, state, value),
         });
-        environment.add_filter("segment", |text: &str| utf8_percent_encode(text, SEGMENT).to_string());
-        environment
-            .add_filter("when", |time: Option<&str>| time.unwrap_or_default().replace('T', " ").replace('Z', ""));
+        environment.add_filter("segment", |text: &str| {
+            utf8_percent_encode(text, SEGMENT).to_string()
+        });
+        environment.add_filter("when", |time: Option<&str>| {
+            time.unwrap_or_default().replace('T', " ").replace('Z', "")
+        });
         environment.add_filter("words", |name: &str| name.replace('_', " "));
         environment.add_filter("sentence", |text: &str| {
-            text.chars().take(1).flat_map(char::to_uppercase).chain(text.chars().skip(1)).collect::<String>()
+            text.chars()
+                .take(1)
+                .flat_map(char::to_uppercase)
+                .chain(text.chars().skip(1))
+                .collect::<String>()
         });
         let mut hashes = String::new();
         for (name, own) in [("buyer_style", BUYER_STYLE), ("desk_style", DESK_STYLE)] {
             let style = [BASE_STYLE, own].concat();
-            hashes += &format!(" 'sha256-{}'", BASE64_STANDARD.encode(Sha256::digest(&style)));
+            hashes += &format!(
+                " 'sha256-{}'",
+                BASE64_STANDARD.encode(Sha256::digest(&style))
+            );
             environment.add_global(name, Value::from_safe_string(style));
         }
         let security_policy = format!(
             "default-src 'none'; style-src{hashes}; img-src data:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
         );
-        Self { environment, security_policy }
+        Self {
+            environment,
+            security_policy,
+        }
     }
 
-    pub fn render(&self, status: StatusCode, name: &str, context: &serde_json::Value) -> HttpResponse {
+    pub fn render(
+        &self,
+        status: StatusCode,
+        name: &str,
+        context: &serde_json::Value,
+    ) -> HttpResponse {
         match self
             .environment
             .get_template(&format!("{name}.html"))
             .and_then(|template| template.render(Serde(context)))
         {
-            Ok(html) => HttpResponse::build(status).content_type("text/html; charset=utf-8").body(html),
+            Ok(html) => HttpResponse::build(status)
+                .content_type("text/html; charset=utf-8")
+                .body(html),
             Err(error) => {
                 log::error!("page {name} cannot be shown: {error}");
                 HttpResponse::InternalServerError().finish()
@@ -94,5 +122,7 @@ impl Pages {
 const SEGMENT: &percent_encoding::AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
 
 pub fn see_other(location: &str) -> HttpResponse {
-    HttpResponse::SeeOther().insert_header(("location", location)).finish()
+    HttpResponse::SeeOther()
+        .insert_header(("location", location))
+        .finish()
 }

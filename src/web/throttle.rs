@@ -20,7 +20,10 @@ pub struct Throttle {
 
 impl Throttle {
     pub fn per_minute(limit: NonZeroU32) -> Self {
-        Self { limiter: RateLimiter::keyed(Quota::per_minute(limit)), swept_at: Mutex::new(Instant::now()) }
+        Self {
+            limiter: RateLimiter::keyed(Quota::per_minute(limit)),
+            swept_at: Mutex::new(Instant::now()),
+        }
     }
 
     /// Counts one request. False if the client is over its limit.
@@ -43,11 +46,17 @@ pub struct Lockout {
 
 impl Lockout {
     pub fn after(guesses_a_minute: NonZeroU32) -> Self {
-        Self { guesses: Throttle::per_minute(guesses_a_minute), locked_at: Mutex::default() }
+        Self {
+            guesses: Throttle::per_minute(guesses_a_minute),
+            locked_at: Mutex::default(),
+        }
     }
 
     pub fn is_locked(&self, client: IpAddr) -> bool {
-        self.locked_at.lock().get(&client).is_some_and(|at| at.elapsed() < MINUTE)
+        self.locked_at
+            .lock()
+            .get(&client)
+            .is_some_and(|at| at.elapsed() < MINUTE)
     }
 
     pub fn note_wrong_guess(&self, client: IpAddr) {
@@ -60,7 +69,9 @@ impl Lockout {
 }
 
 pub fn peer(request: &HttpRequest) -> IpAddr {
-    request.peer_addr().map_or(Ipv4Addr::LOCALHOST.into(), |peer| peer.ip().to_canonical())
+    request
+        .peer_addr()
+        .map_or(Ipv4Addr::LOCALHOST.into(), |peer| peer.ip().to_canonical())
 }
 
 /// Behind a reverse proxy on a private address, the client is the last one that the proxy names.
@@ -70,7 +81,11 @@ pub fn client(request: &HttpRequest) -> IpAddr {
         IpAddr::V4(ip) => ip.is_loopback() || ip.is_private(),
         IpAddr::V6(ip) => ip.is_loopback() || ip.is_unique_local(),
     };
-    let client = if is_proxy { forwarded_for(request).unwrap_or(peer) } else { peer };
+    let client = if is_proxy {
+        forwarded_for(request).unwrap_or(peer)
+    } else {
+        peer
+    };
     match client {
         // One IPv6 subscriber holds a whole /64.
         IpAddr::V6(ip) if !ip.is_loopback() => Ipv6Addr::from_bits(ip.to_bits() >> 64 << 64).into(),
@@ -80,7 +95,12 @@ pub fn client(request: &HttpRequest) -> IpAddr {
 
 /// Some proxies add the port, and some write an IPv4 address as `::ffff:a.b.c.d`.
 fn forwarded_for(request: &HttpRequest) -> Option<IpAddr> {
-    let list = request.headers().get_all("x-forwarded-for").last()?.to_str().ok()?;
+    let list = request
+        .headers()
+        .get_all("x-forwarded-for")
+        .last()?
+        .to_str()
+        .ok()?;
     let last = list.rsplit(',').next()?.trim();
     let ip = match last.parse::<SocketAddr>() {
         Ok(address) => address.ip(),

@@ -24,7 +24,9 @@ use crate::{
 
 impl Headers for HttpRequest {
     fn get(&self, name: &str) -> Option<&str> {
-        self.headers().get(name).map(|value| value.to_str().unwrap_or_default())
+        self.headers()
+            .get(name)
+            .map(|value| value.to_str().unwrap_or_default())
     }
 }
 
@@ -34,18 +36,37 @@ pub fn routes(config: &mut web::ServiceConfig, state: &State) {
         config.service(web::resource(format!("/webhooks/{source}")).to(webhook));
     }
     config.service(web::resource(["/webhooks/{source}", "/webhooks/{source}/"]).to(webhook));
-    config.service(web::resource("/healthz").route(web::get().to(health)).route(web::head().to(health)));
+    config.service(
+        web::resource("/healthz")
+            .route(web::get().to(health))
+            .route(web::head().to(health)),
+    );
 }
 
 async fn webhook(state: Data<State>, request: HttpRequest, payload: Payload) -> HttpResponse {
     let app = &state.app;
-    let Ok(source) = app.shop.source(request.match_info().as_str().split('/').nth(2).unwrap_or_default()) else {
+    let Ok(source) = app.shop.source(
+        request
+            .match_info()
+            .as_str()
+            .split('/')
+            .nth(2)
+            .unwrap_or_default(),
+    ) else {
         return error_response(StatusCode::NOT_FOUND, "there is no such source");
     };
     if request.method() != Method::POST {
-        source.note_refusal("it is not a POST: a browser's visit, or a redirect on the way here", app.now());
-        let mut response = error_response(StatusCode::METHOD_NOT_ALLOWED, "this address takes a provider's POST");
-        response.headers_mut().insert(header::ALLOW, header::HeaderValue::from_static("POST"));
+        source.note_refusal(
+            "it is not a POST: a browser's visit, or a redirect on the way here",
+            app.now(),
+        );
+        let mut response = error_response(
+            StatusCode::METHOD_NOT_ALLOWED,
+            "this address takes a provider's POST",
+        );
+        response
+            .headers_mut()
+            .insert(header::ALLOW, header::HeaderValue::from_static("POST"));
         return response;
     }
     let body = match state.bodies.read(&request, payload, LARGEST_BODY).await {
@@ -61,18 +82,26 @@ async fn webhook(state: Data<State>, request: HttpRequest, payload: Payload) -> 
         Err(Refusal::Unreadable(cause)) => return error_response(StatusCode::BAD_REQUEST, &cause),
     };
     match stored {
-        Ok(ack) => HttpResponse::Ok().insert_header(header::ContentType::json()).body(match ack {
-            Ack::Accepted => r#"{"result":"accepted"}"#,
-            Ack::Duplicate => r#"{"result":"duplicate"}"#,
-            Ack::Ignored => r#"{"result":"ignored"}"#,
-        }),
+        Ok(ack) => HttpResponse::Ok()
+            .insert_header(header::ContentType::json())
+            .body(match ack {
+                Ack::Accepted => r#"{"result":"accepted"}"#,
+                Ack::Duplicate => r#"{"result":"duplicate"}"#,
+                Ack::Ignored => r#"{"result":"ignored"}"#,
+            }),
         Err(error) => {
             static LOGGED_IN_SECOND: AtomicI64 = AtomicI64::new(0);
             let second = app.now() / SECOND;
             if LOGGED_IN_SECOND.swap(second, Ordering::Relaxed) != second {
-                log::error!("{}: answered 503, so the provider must retry: {error}", source.name());
+                log::error!(
+                    "{}: answered 503, so the provider must retry: {error}",
+                    source.name()
+                );
             }
-            error_response(StatusCode::SERVICE_UNAVAILABLE, "the event could not be stored; send it again")
+            error_response(
+                StatusCode::SERVICE_UNAVAILABLE,
+                "the event could not be stored; send it again",
+            )
         }
     }
 }
@@ -80,6 +109,9 @@ async fn webhook(state: Data<State>, request: HttpRequest, payload: Payload) -> 
 async fn health(state: Data<State>) -> HttpResponse {
     match read(&state, doctor::check_health).await {
         Ok(()) => HttpResponse::Ok().json(json!({ "status": "ok" })),
-        Err(_) => error_response(StatusCode::SERVICE_UNAVAILABLE, "the database cannot be used"),
+        Err(_) => error_response(
+            StatusCode::SERVICE_UNAVAILABLE,
+            "the database cannot be used",
+        ),
     }
 }

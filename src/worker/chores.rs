@@ -30,7 +30,14 @@ pub struct Backups;
 impl Task for Backups {
     fn run_due(&mut self, runner: &Runner) -> Result<Millis> {
         backups::back_up_if_due(&runner.app)?;
-        Ok(gap_between_checks(runner.app.config().backup.as_ref().map_or(Millis::MAX, |plan| plan.every)))
+        Ok(gap_between_checks(
+            runner
+                .app
+                .config()
+                .backup
+                .as_ref()
+                .map_or(Millis::MAX, |plan| plan.every),
+        ))
     }
 }
 

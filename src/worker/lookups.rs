@@ -39,7 +39,13 @@ impl Lookups {
             let _ = report.send(subject);
             app.store.signals.events.notify();
         });
-        Self { source, pool, queue: VecDeque::new(), in_flight: HashSet::new(), finished }
+        Self {
+            source,
+            pool,
+            queue: VecDeque::new(),
+            in_flight: HashSet::new(),
+            finished,
+        }
     }
 
     fn has_room(&self) -> bool {
@@ -54,8 +60,14 @@ impl Task for Lookups {
         }
         let mut next_at = None;
         if self.queue.is_empty() && self.has_room() {
-            let due = runner.app.read(|tx| lookups::due(tx, tx.configured_source(self.source)?))?;
-            self.queue = due.subjects.into_iter().filter(|subject| !self.in_flight.contains(subject)).collect();
+            let due = runner
+                .app
+                .read(|tx| lookups::due(tx, tx.configured_source(self.source)?))?;
+            self.queue = due
+                .subjects
+                .into_iter()
+                .filter(|subject| !self.in_flight.contains(subject))
+                .collect();
             next_at = due.next_at;
         }
         while self.has_room()

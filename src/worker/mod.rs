@@ -21,7 +21,11 @@ impl Worker {
     pub fn start(app: Arc<App>) -> io::Result<Self> {
         let runner = Arc::new(Runner::new(app));
         for source in &runner.app.shop.sources {
-            spawn(&runner, "lookups", lookups::Lookups::new(&runner, source.id))?;
+            spawn(
+                &runner,
+                "lookups",
+                lookups::Lookups::new(&runner, source.id),
+            )?;
             if let Some(gap) = source.config.poll {
                 spawn(&runner, "poller", polls::Poller::new(source.id, gap))?;
             }

@@ -15,14 +15,20 @@ pub struct Poller {
 
 impl Poller {
     pub fn new(source: SourceId, gap: Millis) -> Self {
-        Self { source, gap, scope: PollScope::AtStart }
+        Self {
+            source,
+            gap,
+            scope: PollScope::AtStart,
+        }
     }
 }
 
 impl Task for Poller {
     fn run_due(&mut self, runner: &Runner) -> Result<Millis> {
         let app = &runner.app;
-        let Some(source) = app.shop.source_by_id(self.source) else { return Ok(self.gap) };
+        let Some(source) = app.shop.source_by_id(self.source) else {
+            return Ok(self.gap);
+        };
         match poll(app, source, self.scope, &|_| {}) {
             Ok(_) => self.scope = PollScope::Routine,
             // `poll` has opened a notice, which is logged once.
@@ -31,6 +37,10 @@ impl Task for Poller {
             Err(error) => log::warn!("{}: {error}", source.name()),
         }
         let asked_to_wait = source.rate_limited_until() - app.now();
-        Ok(if asked_to_wait > 0 { asked_to_wait } else { self.gap })
+        Ok(if asked_to_wait > 0 {
+            asked_to_wait
+        } else {
+            self.gap
+        })
     }
 }

@@ -15,7 +15,13 @@ pub struct Pool<Task> {
 impl<Task: Send + 'static> Pool<Task> {
     pub fn new(most_threads: usize, work: impl Fn(Task) + Send + Sync + 'static) -> Self {
         let (queue, tasks) = crossbeam_channel::unbounded();
-        Self { queue, tasks, work: Arc::new(work), threads: 0, most_threads }
+        Self {
+            queue,
+            tasks,
+            work: Arc::new(work),
+            threads: 0,
+            most_threads,
+        }
     }
 
     /// `unfinished` counts the tasks that are queued or under way, this one included.

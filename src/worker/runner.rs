@@ -41,7 +41,11 @@ pub struct Runner {
 
 impl Runner {
     pub fn new(app: Arc<App>) -> Self {
-        Self { app, is_stopping: false.into(), stopped: Signal::default() }
+        Self {
+            app,
+            is_stopping: false.into(),
+            stopped: Signal::default(),
+        }
     }
 
     pub fn stop(&self) {
@@ -63,7 +67,9 @@ impl Runner {
 
     /// How long to sleep when the next known work is due at this time.
     pub fn time_until(&self, due_at: Option<Millis>) -> Millis {
-        due_at.map_or(RECHECK, |due_at| (due_at - self.app.now()).clamp(1, RECHECK))
+        due_at.map_or(RECHECK, |due_at| {
+            (due_at - self.app.now()).clamp(1, RECHECK)
+        })
     }
 
     pub fn pause_after(&self, name: &str, error: &crate::context::Error) {
@@ -72,17 +78,23 @@ impl Runner {
     }
 }
 
-pub fn spawn(runner: &Arc<Runner>, name: &'static str, mut task: impl Task) -> io::Result<JoinHandle<()>> {
+pub fn spawn(
+    runner: &Arc<Runner>,
+    name: &'static str,
+    mut task: impl Task,
+) -> io::Result<JoinHandle<()>> {
     let runner = Arc::clone(runner);
-    std::thread::Builder::new().name(name.to_owned()).spawn(move || {
-        let mut seen = 0;
-        while !runner.is_stopping() {
-            match task.run_due(&runner) {
-                Ok(0) => {}
-                Ok(sleep) => seen = task.signal(&runner).wait(seen, std_duration(sleep)),
-                Err(error) => runner.pause_after(name, &error),
+    std::thread::Builder::new()
+        .name(name.to_owned())
+        .spawn(move || {
+            let mut seen = 0;
+            while !runner.is_stopping() {
+                match task.run_due(&runner) {
+                    Ok(0) => {}
+                    Ok(sleep) => seen = task.signal(&runner).wait(seen, std_duration(sleep)),
+                    Err(error) => runner.pause_after(name, &error),
+                }
             }
-        }
-        task.finish(&runner);
-    })
+            task.finish(&runner);
+        })
 }

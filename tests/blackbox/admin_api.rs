@@ -8,13 +8,12 @@ fn every_admin_route_refuses_a_stranger_and_none_answers_on_the_public_port() {
     let document = shop.get("/api/openapi.json");
     let mut routes: Vec<(String, String)> = Vec::new();
     for (path, methods) in document["paths"].as_object().unwrap() {
-        routes.extend(
-            methods
-                .as_object()
-                .unwrap()
-                .keys()
-                .map(|method| (method.to_uppercase(), path.replace("{id}", "1").replace("{action}", "retry"))),
-        );
+        routes.extend(methods.as_object().unwrap().keys().map(|method| {
+            (
+                method.to_uppercase(),
+                path.replace("{id}", "1").replace("{action}", "retry"),
+            )
+        }));
     }
     assert!(routes.len() > 30);
     let pages = [
@@ -44,9 +43,19 @@ fn every_admin_route_refuses_a_stranger_and_none_answers_on_the_public_port() {
     );
 
     for (method, path) in routes {
-        for credentials in [&[][..], &[("authorization", "Bearer not-the-token")], &[("cookie", "paidonce=1")]] {
+        for credentials in [
+            &[][..],
+            &[("authorization", "Bearer not-the-token")],
+            &[("cookie", "paidonce=1")],
+        ] {
             assert_eq!(
-                request(&method, &format!("{}{path}", shop.server().admin), credentials, None).status,
+                request(
+                    &method,
+                    &format!("{}{path}", shop.server().admin),
+                    credentials,
+                    None
+                )
+                .status,
                 401,
                 "{method} {path}"
             );
@@ -65,8 +74,17 @@ fn every_admin_route_refuses_a_stranger_and_none_answers_on_the_public_port() {
 fn registering_is_safe_to_repeat_and_refuses_a_change() {
     let shop = Shop::started();
     let order = json!({ "amount": "19.00", "currency": "USD", "metadata": { "a": 1, "b": [2] } });
-    let put = |changes| shop.call("PUT", "/api/orders/a%2Fb%20%C3%AB", with(&order, changes)).status;
-    assert_eq!([put(json!({})), put(json!({ "amount": "19", "currency": "usd" }))], [201, 200]);
+    let put = |changes| {
+        shop.call("PUT", "/api/orders/a%2Fb%20%C3%AB", with(&order, changes))
+            .status
+    };
+    assert_eq!(
+        [
+            put(json!({})),
+            put(json!({ "amount": "19", "currency": "usd" }))
+        ],
+        [201, 200]
+    );
     for change in [
         json!({ "amount": "19.01" }),
         json!({ "currency": "EUR" }),
@@ -76,7 +94,13 @@ fn registering_is_safe_to_repeat_and_refuses_a_change() {
     ] {
         assert_eq!(put(change), 409);
     }
-    assert_eq!([&shop.list("orders")[0]["id"], &shop.order("a%2Fb%20%C3%AB")["amount"]], ["a/b ë", "19.00"]);
+    assert_eq!(
+        [
+            &shop.list("orders")[0]["id"],
+            &shop.order("a%2Fb%20%C3%AB")["amount"]
+        ],
+        ["a/b ë", "19.00"]
+    );
 }
 
 #[test]
@@ -102,16 +126,37 @@ fn errors_name_the_field() {
         let answer = shop.call(
             "PUT",
             "/api/orders/1",
-            with(&json!({ "amount": "1", "currency": "USD" }), json!({ field: value })),
+            with(
+                &json!({ "amount": "1", "currency": "USD" }),
+                json!({ field: value }),
+            ),
         );
-        assert_eq!((answer.status, &answer.json()["error"]["code"]), (422, &json!("invalid")));
-        assert!(answer.json()["error"]["message"].as_str().unwrap().starts_with(field), "{}", answer.text);
+        assert_eq!(
+            (answer.status, &answer.json()["error"]["code"]),
+            (422, &json!("invalid"))
+        );
+        assert!(
+            answer.json()["error"]["message"]
+                .as_str()
+                .unwrap()
+                .starts_with(field),
+            "{}",
+            answer.text
+        );
     }
     assert_has(
-        shop.call("PUT", &format!("/api/orders/{}", "x".repeat(201)), json!({ "amount": "1", "currency": "USD" })).text,
+        shop.call(
+            "PUT",
+            &format!("/api/orders/{}", "x".repeat(201)),
+            json!({ "amount": "1", "currency": "USD" }),
+        )
+        .text,
         "id: ",
     );
-    assert_has(shop.admin("GET", "/api/orders?state=happy", &[], None).text, "state: must be one of open");
+    assert_has(
+        shop.admin("GET", "/api/orders?state=happy", &[], None).text,
+        "state: must be one of open",
+    );
     assert_eq!(
         ["/api/orders/1", "/api/nothing", "/api/intents/x"]
             .map(|path| shop.admin("GET", path, &[], None).json()["error"]["code"].clone()),
@@ -124,8 +169,10 @@ fn errors_name_the_field() {
 fn lists_page_filter_and_search() {
     let shop = Shop::started();
     (0..5).for_each(|number| _ = shop.register(&format!("O{number}"), "25.00 USD"));
-    let payment =
-        shop.stripe.open(&Sale { email: Some("Zoe@Example.com".into()), ..sale("25.00 USD").for_order("O3") });
+    let payment = shop.stripe.open(&Sale {
+        email: Some("Zoe@Example.com".into()),
+        ..sale("25.00 USD").for_order("O3")
+    });
     let event = shop.stripe.step(&payment, Step::Settle);
     shop.announce(STRIPE, &event);
     let ids = |query: &str| {
@@ -136,13 +183,23 @@ fn lists_page_filter_and_search() {
     };
 
     let first = shop.get("/api/orders?limit=3");
-    let last = shop.get(&format!("/api/orders?limit=3&cursor={}", first["next"].as_str().unwrap()));
+    let last = shop.get(&format!(
+        "/api/orders?limit=3&cursor={}",
+        first["next"].as_str().unwrap()
+    ));
     assert_eq!(
-        (&first["items"][2]["id"], &last["items"][0]["id"], &last["next"]),
+        (
+            &first["items"][2]["id"],
+            &last["items"][0]["id"],
+            &last["next"]
+        ),
         (&json!("O2"), &json!("O1"), &Value::Null)
     );
     assert_eq!(ids("state=open"), ["O4", "O2", "O1", "O0"]);
-    let key = shop.order("O3")["keys"][0]["key"].as_str().unwrap().to_lowercase();
+    let key = shop.order("O3")["keys"][0]["key"]
+        .as_str()
+        .unwrap()
+        .to_lowercase();
     for text in [
         "O3",
         &payment,
@@ -155,7 +212,8 @@ fn lists_page_filter_and_search() {
     }
     assert_eq!(ids("q=%25"), [""; 0]);
     assert_eq!(
-        ["payments", "events", "intents", "ledger"].map(|list| shop.list(&format!("{list}?q=O3")).len()),
+        ["payments", "events", "intents", "ledger"]
+            .map(|list| shop.list(&format!("{list}?q=O3")).len()),
         [1, 1, 2, 1]
     );
 }
@@ -166,12 +224,18 @@ fn commands_show_what_the_api_does_with_or_without_a_server() {
     let payment = shop.buy(BTCPAY, "O42");
     let pairs = [
         ("status".to_owned(), "/api/stats".to_owned()),
-        (format!("payments show {payment}"), format!("/api/payments/{payment}")),
+        (
+            format!("payments show {payment}"),
+            format!("/api/payments/{payment}"),
+        ),
         ("payments list".into(), "/api/payments".into()),
         ("events show 1".into(), "/api/events/1".into()),
         ("events list".into(), "/api/events".into()),
         ("intents show 1".into(), "/api/intents/1".into()),
-        ("intents list --state done".into(), "/api/intents?state=done".into()),
+        (
+            "intents list --state done".into(),
+            "/api/intents?state=done".into(),
+        ),
     ];
     let pairs = pairs.map(|(command, path)| (command, shop.get(&path)));
     shop.kill();
@@ -182,7 +246,8 @@ fn commands_show_what_the_api_does_with_or_without_a_server() {
     assert_has(shop.cli("orders list").ok(), "O42");
     assert_has(shop.cli("completions zsh").ok(), "deliver-again");
     assert_eq!(
-        ["orders show nothing", "orders frobnicate", "orders add 1"].map(|command| shop.cli(command).code),
+        ["orders show nothing", "orders frobnicate", "orders add 1"]
+            .map(|command| shop.cli(command).code),
         [1, 2, 2]
     );
 }
@@ -192,7 +257,9 @@ fn metrics_show_the_states_and_the_age_of_pending_work_and_the_log_has_the_decis
     let shop = Shop::started();
     shop.cli("pause").ok();
     let payment = shop.buy(STRIPE, "O42");
-    shop.database().execute("UPDATE intents SET created_at = created_at - 5000000", []).unwrap();
+    shop.database()
+        .execute("UPDATE intents SET created_at = created_at - 5000000", [])
+        .unwrap();
 
     let metrics = shop.admin("GET", "/metrics", &[], None).text;
     for line in [
@@ -206,5 +273,7 @@ fn metrics_show_the_states_and_the_age_of_pending_work_and_the_log_has_the_decis
     let decision = format!(
         "stripe: payment {payment} after checkout.session.completed: settled, 25.00 USD received; order \"O42\" is paid"
     );
-    until("the decision is logged", || shop.server().log().contains(&decision));
+    until("the decision is logged", || {
+        shop.server().log().contains(&decision)
+    });
 }

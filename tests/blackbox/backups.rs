@@ -25,7 +25,10 @@ fn yesterdays_file_copied_back_by_hand_sends_nothing_twice() {
     std::fs::copy(shop.path("yesterday.db"), shop.path("paidonce.db")).unwrap();
     shop.restart();
 
-    assert_eq!([&shop.stats()["restored"], &shop.stats()["paused"]], [true; 2]);
+    assert_eq!(
+        [&shop.stats()["restored"], &shop.stats()["paused"]],
+        [true; 2]
+    );
     shop.announce(BTCPAY, &event);
     assert_held(&shop, &later, "after_restore", "restored");
     shop.cli("resume").ok();
@@ -34,9 +37,15 @@ fn yesterdays_file_copied_back_by_hand_sends_nothing_twice() {
 
     shop.cli("resume --delivered").ok();
     shop.settle();
-    assert_eq!((shop.receiver.count(), shop.smtp.mailbox().mail.len()), (2, 2));
     assert_eq!(
-        (&shop.order("later")["keys"], &shop.stats()["intents"]["done"]),
+        (shop.receiver.count(), shop.smtp.mailbox().mail.len()),
+        (2, 2)
+    );
+    assert_eq!(
+        (
+            &shop.order("later")["keys"],
+            &shop.stats()["intents"]["done"]
+        ),
         (&key, &json!(4)),
         "a generated key comes out the same"
     );
@@ -45,7 +54,10 @@ fn yesterdays_file_copied_back_by_hand_sends_nothing_twice() {
     let restored_in = now();
     until("a later second", || now() > restored_in);
     shop.buy(STRIPE, "new");
-    assert_eq!((shop.receiver.count(), &shop.stats()["restored"]), (3, &json!(false)));
+    assert_eq!(
+        (shop.receiver.count(), &shop.stats()["restored"]),
+        (3, &json!(false))
+    );
 }
 
 #[test]
@@ -62,14 +74,23 @@ fn a_database_moved_without_its_marker_is_restored_and_can_deliver_again_with_th
     shop.settle();
     let calls = shop.receiver.calls();
     assert_eq!(
-        (calls.len(), calls[0].header("webhook-id"), shop.smtp.mailbox().mail.len()),
+        (
+            calls.len(),
+            calls[0].header("webhook-id"),
+            shop.smtp.mailbox().mail.len()
+        ),
         (2, calls[1].header("webhook-id"), 1)
     );
 }
 
 /// Leaves `paidonce.db*` as a copy of the folder, put back later, would leave them.
 fn copy_files(shop: &Shop) -> impl FnOnce(&Shop) + use<> {
-    let names = ["paidonce.db", "paidonce.db-wal", "paidonce.db-shm", "paidonce.db.marker"];
+    let names = [
+        "paidonce.db",
+        "paidonce.db-wal",
+        "paidonce.db-shm",
+        "paidonce.db.marker",
+    ];
     let files = names.map(|name| (name, std::fs::read(shop.path(name)).unwrap_or_default()));
     |shop| {
         for (name, bytes) in files {
@@ -125,7 +146,10 @@ fn a_backup_under_load_restores_passes_doctor_and_repeats_no_effect() {
                 for _ in (0..2000).take_while(|_| !is_done.load(Ordering::SeqCst)) {
                     let provider = shop.provider(kind);
                     assert_eq!(
-                        shop.send(kind, &provider.step(&provider.open(&app("25.00 USD", 1)), Step::Settle)),
+                        shop.send(
+                            kind,
+                            &provider.step(&provider.open(&app("25.00 USD", 1)), Step::Settle)
+                        ),
                         "accepted"
                     );
                 }
@@ -134,7 +158,9 @@ fn a_backup_under_load_restores_passes_doctor_and_repeats_no_effect() {
         until("some are delivered", || shop.receiver.count() > 20);
         shop.cli("backup copy.db").ok();
         let sold = shop.btcpay.records().invoices.len();
-        until("more are sold", || shop.btcpay.records().invoices.len() > (sold + 10).min(1999));
+        until("more are sold", || {
+            shop.btcpay.records().invoices.len() > (sold + 10).min(1999)
+        });
         is_done.store(true, Ordering::SeqCst);
     });
     shop.settle();
@@ -143,10 +169,17 @@ fn a_backup_under_load_restores_passes_doctor_and_repeats_no_effect() {
     assert_has(shop.cli("restore copy.db").failed(), "server is running");
 
     shop.kill();
-    let replaced = shop.cli("restore copy.db --json").json()["replaced"].as_str().unwrap().to_owned();
+    let replaced = shop.cli("restore copy.db --json").json()["replaced"]
+        .as_str()
+        .unwrap()
+        .to_owned();
     let paid_in_replaced: i64 = rusqlite::Connection::open(replaced)
         .unwrap()
-        .query_row("SELECT count(*) FROM orders WHERE state = 'paid'", [], |row| row.get(0))
+        .query_row(
+            "SELECT count(*) FROM orders WHERE state = 'paid'",
+            [],
+            |row| row.get(0),
+        )
         .unwrap();
     assert_eq!(paid_in_replaced as usize, delivered);
     shop.cli("doctor").ok();
@@ -159,7 +192,11 @@ fn a_backup_under_load_restores_passes_doctor_and_repeats_no_effect() {
     shop.settle();
 
     assert_eq!(
-        (shop.receiver.count(), &shop.stats()["orders"]["paid"], &shop.stats()["intents"]["done"]),
+        (
+            shop.receiver.count(),
+            &shop.stats()["orders"]["paid"],
+            &shop.stats()["intents"]["done"]
+        ),
         (delivered, &json!(delivered), &json!(delivered))
     );
 }
@@ -184,7 +221,10 @@ fn restore_refuses_a_bad_file_and_changes_nothing() {
         assert_has(shop.cli(&format!("restore {file}")).failed(), cause);
     }
     let stats = shop.cli("status --json").json();
-    assert_eq!((&stats["orders"]["open"], &stats["restored"]), (&json!(1), &json!(false)));
+    assert_eq!(
+        (&stats["orders"]["open"], &stats["restored"]),
+        (&json!(1), &json!(false))
+    );
 }
 
 #[test]
@@ -201,13 +241,25 @@ fn a_restored_pool_is_frozen_until_the_keys_sold_since_are_taken_out() {
     until("a later second", || now() > restored_in);
 
     shop.buy(STRIPE, "after");
-    assert_eq!((&shop.order("after")["keys"], shop.receiver.count()), (&json!([]), 1));
+    assert_eq!(
+        (&shop.order("after")["keys"], shop.receiver.count()),
+        (&json!([]), 1)
+    );
     shop.write("sold.txt", "KEY-0000.\n");
-    assert_has(shop.cli("keys confirm app --used sold.txt").failed(), "key number 1 is not");
+    assert_has(
+        shop.cli("keys confirm app --used sold.txt").failed(),
+        "key number 1 is not",
+    );
     shop.write("sold.txt", "KEY-0000\n");
     shop.cli("keys confirm app --used sold.txt").ok();
     shop.settle();
-    assert_eq!((&shop.order("after")["keys"][0]["key"], shop.receiver.count()), (&json!("KEY-0001"), 2));
+    assert_eq!(
+        (
+            &shop.order("after")["keys"][0]["key"],
+            shop.receiver.count()
+        ),
+        (&json!("KEY-0001"), 2)
+    );
 }
 
 #[test]
@@ -217,14 +269,26 @@ fn pool_keys_of_orders_counted_as_delivered_are_neither_sold_again_nor_shown_to_
     shop.cli("backup copy.db").ok();
     let sold = [(); 2].map(|()| shop.pay(BTCPAY, &app("25.00 USD", 1)));
     shop.kill();
-    ["restore copy.db", "sync", "resume --delivered", "keys confirm app"]
-        .iter()
-        .for_each(|command| _ = shop.cli(command).ok());
+    [
+        "restore copy.db",
+        "sync",
+        "resume --delivered",
+        "keys confirm app",
+    ]
+    .iter()
+    .for_each(|command| _ = shop.cli(command).ok());
     shop.restart();
 
-    assert_eq!(sold.map(|order| shop.order(&order)["keys"].clone()), [json!([]), json!([])]);
     assert_eq!(
-        (&shop.list("products")[0]["keys_left"], &shop.stats()["notices"], shop.receiver.count()),
+        sold.map(|order| shop.order(&order)["keys"].clone()),
+        [json!([]), json!([])]
+    );
+    assert_eq!(
+        (
+            &shop.list("products")[0]["keys_left"],
+            &shop.stats()["notices"],
+            shop.receiver.count()
+        ),
         (&json!(1), &json!(0), 2)
     );
 }
@@ -262,15 +326,25 @@ fn accepting_after_a_restore_sends_only_what_the_owner_was_warned_of() {
     shop.kill();
     let unseen = shop.btcpay.open(&app("25.00 USD", 1));
     shop.btcpay.step(&unseen, Step::Settle);
-    for command in
-        ["restore copy.db", "sync", "resume", &format!("payments accept {short}"), &format!("payments accept {unseen}")]
-    {
+    for command in [
+        "restore copy.db",
+        "sync",
+        "resume",
+        &format!("payments accept {short}"),
+        &format!("payments accept {unseen}"),
+    ] {
         shop.cli(command).ok();
     }
     shop.restart();
     shop.settle();
 
-    assert_eq!([&shop.intent(&short, "ship")["state"], &shop.intent(&unseen, "ship")["state"]], ["unknown", "done"]);
+    assert_eq!(
+        [
+            &shop.intent(&short, "ship")["state"],
+            &shop.intent(&unseen, "ship")["state"]
+        ],
+        ["unknown", "done"]
+    );
     assert_eq!(shop.receiver.count(), 2);
 }
 
@@ -288,6 +362,8 @@ fn a_database_that_is_gone_is_not_replaced_by_an_empty_one_unasked() {
     shop.cli("restore copy.db").ok();
     assert_eq!(shop.cli("orders show O42 --json").json()["state"], "paid");
 
-    ["paidonce.db", "paidonce.db.marker"].into_iter().for_each(remove);
+    ["paidonce.db", "paidonce.db.marker"]
+        .into_iter()
+        .for_each(remove);
     assert_eq!(shop.cli("orders list --json").json()["items"], json!([]));
 }

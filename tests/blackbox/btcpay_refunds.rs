@@ -5,7 +5,11 @@ use crate::harness::*;
 /// Offers a refund that only a poll can tell of, and returns the pull payment's id.
 fn offer(shop: &Shop, invoice: &str, amount: &str) -> String {
     let amount = money(amount);
-    shop.btcpay.records().offer(&format!("Refund {invoice}"), &amount.amount_text(), &amount.currency)
+    shop.btcpay.records().offer(
+        &format!("Refund {invoice}"),
+        &amount.amount_text(),
+        &amount.currency,
+    )
 }
 
 fn pay_out(shop: &Shop, pull_payment: &str) {
@@ -20,13 +24,28 @@ fn each_refund_in_a_third_currency_goes_to_the_owner() {
     let pull = offer(&shop, &invoice, "10 EUR");
     shop.cli("sync btcpay").ok();
     let payment = shop.payment(&invoice);
-    assert_eq!([&payment["refunds"][0]["amount"], &payment["refunds"][0]["currency"]], ["10.00", "EUR"]);
-    assert_eq!((&payment["refundable"], &payment["review"]), (&json!("0.00"), &Value::Null));
+    assert_eq!(
+        [
+            &payment["refunds"][0]["amount"],
+            &payment["refunds"][0]["currency"]
+        ],
+        ["10.00", "EUR"]
+    );
+    assert_eq!(
+        (&payment["refundable"], &payment["review"]),
+        (&json!("0.00"), &Value::Null)
+    );
 
     pay_out(&shop, &pull);
     assert_held(&shop, &invoice, "refund_unclear", "10.00 EUR went back");
     shop.cli(&format!("payments accept {invoice}")).ok();
-    assert_eq!((&shop.order("O42")["state"], &shop.stats()["payments_in_review"]), (&json!("paid"), &json!(0)));
+    assert_eq!(
+        (
+            &shop.order("O42")["state"],
+            &shop.stats()["payments_in_review"]
+        ),
+        (&json!("paid"), &json!(0))
+    );
 
     pay_out(&shop, &offer(&shop, &invoice, "13 EUR"));
     assert_held(&shop, &invoice, "refund_unclear", "13.00 EUR");
@@ -40,30 +59,43 @@ fn a_refund_that_cannot_be_read_hides_no_other() {
     let (odd, plain) = (shop.buy(BTCPAY, "odd"), shop.buy(BTCPAY, "plain"));
     let pulls = [&odd, &plain].map(|invoice| offer(&shop, invoice, "25 USD"));
     shop.cli("sync btcpay").ok();
-    pulls.iter().for_each(|pull| _ = shop.btcpay.records().pay_out(pull));
+    pulls
+        .iter()
+        .for_each(|pull| _ = shop.btcpay.records().pay_out(pull));
     shop.btcpay.records().payouts[0]["originalAmount"] = Value::Null;
 
     assert_has(shop.cli("sync btcpay").failed(), "a payout with no amount");
-    assert_eq!([&shop.order("odd")["state"], &shop.order("plain")["state"]], ["paid", "revoked"]);
+    assert_eq!(
+        [&shop.order("odd")["state"], &shop.order("plain")["state"]],
+        ["paid", "revoked"]
+    );
 }
 
 #[test]
 fn a_marked_invoice_that_received_nothing_is_reversed_by_a_refund_of_its_amount() {
     let shop = Shop::started();
     let invoice = shop.checkout(BTCPAY, "O42");
-    shop.btcpay.records().set(&invoice, "Settled/Marked", Some("0"));
+    shop.btcpay
+        .records()
+        .set(&invoice, "Settled/Marked", Some("0"));
     for (amount, state) in [("10 USD", "paid"), ("15 USD", "revoked")] {
         pay_out(&shop, &offer(&shop, &invoice, amount));
         assert_eq!(shop.order("O42")["state"], state);
     }
-    assert_eq!(shop.ledger(), ["sale 0.00", "refund -10.00", "refund -15.00"]);
+    assert_eq!(
+        shop.ledger(),
+        ["sale 0.00", "refund -10.00", "refund -15.00"]
+    );
 }
 
 #[test]
 fn a_late_webhook_does_not_deliver_an_invoice_that_was_refunded_meanwhile() {
     let shop = Shop::started();
     let invoice = shop.checkout(BTCPAY, "O42");
-    let settled = with(&shop.btcpay.step(&invoice, Step::Settle), json!({ "timestamp": now() - 600 }));
+    let settled = with(
+        &shop.btcpay.step(&invoice, Step::Settle),
+        json!({ "timestamp": now() - 600 }),
+    );
     shop.btcpay.step(&invoice, refund("25"));
     shop.announce(BTCPAY, &settled);
 
@@ -90,7 +122,12 @@ fn a_payment_with_a_full_refund_on_offer_pays_no_order_until_that_is_withdrawn()
 fn a_refund_in_another_currency_that_may_be_a_full_one_is_seen_to_before_any_delivery() {
     let cases = [
         ("0.00049 BTC", false, "refund_offered", "offered a refund"),
-        ("0.00049 BTC", true, "refund_unclear", "24.50 USD of 25.00 USD"),
+        (
+            "0.00049 BTC",
+            true,
+            "refund_unclear",
+            "24.50 USD of 25.00 USD",
+        ),
         ("23 EUR", true, "refund_unclear", "23.00 EUR went back"),
     ];
     let shop = Shop::started();
@@ -122,22 +159,34 @@ fn a_poll_takes_a_refund_made_in_parts_as_a_whole() {
     let shop = Shop::started();
     let invoice = shop.checkout(BTCPAY, "O42");
     shop.tell(BTCPAY, &invoice, Step::Processing);
-    [Step::Settle, refund("10"), refund("15")].into_iter().for_each(|step| _ = shop.btcpay.step(&invoice, step));
+    [Step::Settle, refund("10"), refund("15")]
+        .into_iter()
+        .for_each(|step| _ = shop.btcpay.step(&invoice, step));
     shop.cli("sync btcpay").ok();
 
     shop.assert_nothing_delivered();
-    assert_eq!([&shop.order("O42")["state"], &shop.order("O42")["keys"]], [&json!("revoked"), &json!([])]);
+    assert_eq!(
+        [&shop.order("O42")["state"], &shop.order("O42")["keys"]],
+        [&json!("revoked"), &json!([])]
+    );
 }
 
 #[test]
 fn a_btcpay_refund_counts_when_paid_out_and_not_when_offered() {
     let shop = Shop::new().alerting(&["payment.refunded"]).start();
     let invoice = shop.buy(BTCPAY, "O42");
-    let pull = shop.btcpay.records().offer("Any name at all", "25.00", "USD");
+    let pull = shop
+        .btcpay
+        .records()
+        .offer("Any name at all", "25.00", "USD");
     let offered = shop.btcpay.records().event("InvoiceRefund", &invoice);
     shop.announce(BTCPAY, &with(&offered, json!({ "pullPaymentId": pull })));
     assert_eq!(
-        [&shop.order("O42")["state"], &shop.payment(&invoice)["refunded"], &shop.payment(&invoice)["refundable"]],
+        [
+            &shop.order("O42")["state"],
+            &shop.payment(&invoice)["refunded"],
+            &shop.payment(&invoice)["refundable"]
+        ],
         ["paid", "0.00", "0.00"]
     );
 
@@ -145,7 +194,11 @@ fn a_btcpay_refund_counts_when_paid_out_and_not_when_offered() {
     shop.announce(BTCPAY, &paid_out);
     assert_eq!(shop.order("O42")["state"], "revoked");
     assert_eq!(
-        shop.alerts.calls().iter().map(|call| call.json()["data"]["refund"]["amount"].clone()).collect::<Vec<_>>(),
+        shop.alerts
+            .calls()
+            .iter()
+            .map(|call| call.json()["data"]["refund"]["amount"].clone())
+            .collect::<Vec<_>>(),
         ["25.00"]
     );
     assert_lacks(shop.server().log() + &shop.alerts.calls()[0].body, &pull);
@@ -158,17 +211,32 @@ fn each_refund_in_the_coin_that_may_be_a_full_one_goes_to_the_owner() {
         let invoice = shop.checkout(BTCPAY, "O42");
         shop.tell(BTCPAY, &invoice, step);
         let refund_in_coin = || {
-            let pull = shop.btcpay.records().offer(&format!("Remboursement {invoice}"), "0.0002", "BTC");
+            let pull =
+                shop.btcpay
+                    .records()
+                    .offer(&format!("Remboursement {invoice}"), "0.0002", "BTC");
             let paid_out = shop.btcpay.records().pay_out(&pull);
             shop.announce(BTCPAY, &paid_out);
         };
         for so_far in ["10.00 USD of 25.00 USD", "20.00 USD of 25.00 USD"] {
             shop.cli(&format!("payments accept {invoice}")).ok();
-            assert_eq!((&shop.order("O42")["state"], &shop.stats()["payments_in_review"]), (&json!("paid"), &json!(0)));
+            assert_eq!(
+                (
+                    &shop.order("O42")["state"],
+                    &shop.stats()["payments_in_review"]
+                ),
+                (&json!("paid"), &json!(0))
+            );
             refund_in_coin();
             assert_held(&shop, &invoice, "refund_unclear", so_far);
         }
         shop.cli(&format!("payments dismiss {invoice}")).ok();
-        assert_eq!((&shop.order("O42")["state"], &shop.stats()["payments_in_review"]), (&json!("revoked"), &json!(0)));
+        assert_eq!(
+            (
+                &shop.order("O42")["state"],
+                &shop.stats()["payments_in_review"]
+            ),
+            (&json!("revoked"), &json!(0))
+        );
     }
 }

@@ -4,20 +4,33 @@ use crate::harness::*;
 
 #[test]
 fn an_intent_that_was_claimed_ahead_does_not_go_out_long_after_a_refund() {
-    let shop = Shop::new().with("effects.receipt = '-'\neffects.ship = { idempotent = true, concurrency = 1 }").start();
+    let shop = Shop::new()
+        .with("effects.receipt = '-'\neffects.ship = { idempotent = true, concurrency = 1 }")
+        .start();
     // Calls that succeed teach the lane to claim ahead.
     (0..5).for_each(|number| _ = shop.buy(STRIPE, &number.to_string()));
-    let (slow, refunded) = (shop.checkout(STRIPE, "slow"), shop.checkout(STRIPE, "refunded"));
+    let (slow, refunded) = (
+        shop.checkout(STRIPE, "slow"),
+        shop.checkout(STRIPE, "refunded"),
+    );
     let held = shop.receiver.hold();
     shop.send(STRIPE, &shop.stripe.step(&slow, Step::Settle));
     until("the lane's one call is open", || shop.receiver.count() == 6);
     shop.send(STRIPE, &shop.stripe.step(&refunded, Step::Settle));
     shop.send(STRIPE, &shop.stripe.step(&refunded, refund("25")));
 
-    until("the waiting intent is given up", || shop.intent("refunded", "ship")["state"] == "cancelled");
+    until("the waiting intent is given up", || {
+        shop.intent("refunded", "ship")["state"] == "cancelled"
+    });
     drop(held);
     shop.settle();
-    assert_eq!((shop.receiver.count(), &shop.intent("refunded", "ship")["attempts"]), (6, &json!(0)));
+    assert_eq!(
+        (
+            shop.receiver.count(),
+            &shop.intent("refunded", "ship")["attempts"]
+        ),
+        (6, &json!(0))
+    );
 }
 
 #[test]
@@ -25,7 +38,12 @@ fn a_stalled_effect_delays_no_other_and_keeps_to_its_concurrency() {
     let shop = Shop::new().with("effects.ship.concurrency = 2").start();
     let held = shop.receiver.hold();
     for number in 0..5 {
-        shop.send(STRIPE, &shop.stripe.step(&shop.checkout(STRIPE, &number.to_string()), Step::Settle));
+        shop.send(
+            STRIPE,
+            &shop
+                .stripe
+                .step(&shop.checkout(STRIPE, &number.to_string()), Step::Settle),
+        );
     }
     until("the receipts have gone and two calls are open", || {
         shop.smtp.mailbox().mail.len() == 5 && shop.receiver.count() >= 2
@@ -42,20 +60,27 @@ fn following_access() -> Shop {
 }
 
 fn heard(shop: &Shop) -> Vec<String> {
-    shop.receiver.calls().iter().map(|call| call.json()["type"].as_str().unwrap().to_owned()).collect()
+    shop.receiver
+        .calls()
+        .iter()
+        .map(|call| call.json()["type"].as_str().unwrap().to_owned())
+        .collect()
 }
 
 #[test]
 fn a_revocation_waits_for_the_slow_call_that_gave_access() {
     for is_idempotent in [false, true] {
-        let shop = following_access().with(&format!("effects.ship.idempotent = {is_idempotent}")).start();
+        let shop = following_access()
+            .with(&format!("effects.ship.idempotent = {is_idempotent}"))
+            .start();
         let payment = shop.checkout(STRIPE, "O42");
         let held = shop.receiver.hold();
         shop.send(STRIPE, &shop.stripe.step(&payment, Step::Settle));
         until("the first call is open", || shop.receiver.count() == 1);
         shop.send(STRIPE, &shop.stripe.step(&payment, refund("25")));
         until("the second has had its turn", || {
-            shop.receiver.count() > 1 || shop.intent("O42", "ship")["category"] == "waiting_for_earlier"
+            shop.receiver.count() > 1
+                || shop.intent("O42", "ship")["category"] == "waiting_for_earlier"
         });
         assert_eq!(heard(&shop), ["order.paid"]);
 
@@ -75,7 +100,10 @@ fn a_later_call_waits_behind_a_doubtful_one_and_says_why_while_other_orders_go_o
     shop.restart();
     shop.buy(STRIPE, "other");
     assert_eq!(heard(&shop), ["order.paid", "order.paid"]);
-    assert_has(&shop.intent("O42", "ship")["error"], &format!("intent {}", doubtful["id"].as_str().unwrap()));
+    assert_has(
+        &shop.intent("O42", "ship")["error"],
+        &format!("intent {}", doubtful["id"].as_str().unwrap()),
+    );
 
     shop.act_on(&doubtful, "done");
     shop.settle();
@@ -92,17 +120,25 @@ fn refund_and_fail(shop: &Shop, payment: &str) {
 
 #[test]
 fn the_backend_hears_each_time_that_access_is_back() {
-    let shop = following_access().with("effects.ship.on = ['order.paid', 'order.revoked', 'order.restored']").start();
+    let shop = following_access()
+        .with("effects.ship.on = ['order.paid', 'order.revoked', 'order.restored']")
+        .start();
     let payment = shop.buy(STRIPE, "O42");
     refund_and_fail(&shop, &payment);
-    assert_eq!(heard(&shop), ["order.paid", "order.revoked", "order.restored"]);
+    assert_eq!(
+        heard(&shop),
+        ["order.paid", "order.revoked", "order.restored"]
+    );
 
     shop.tell(STRIPE, &payment, refund("25"));
     let again = shop.pay(STRIPE, &sale("25.00 USD").for_order("O42"));
     shop.cli(&format!("payments accept {again}")).ok();
     shop.settle();
     assert_eq!(heard(&shop)[3..], ["order.revoked", "order.restored"]);
-    assert_eq!(shop.receiver.calls()[4].json()["data"]["order"]["keys"][0]["revoked"], false);
+    assert_eq!(
+        shop.receiver.calls()[4].json()["data"]["order"]["keys"][0]["revoked"],
+        false
+    );
     assert_eq!(shop.stats()["notices"], 0);
 }
 
@@ -116,5 +152,11 @@ fn a_revocation_that_was_never_sent_is_cancelled_when_access_comes_back() {
     shop.settle();
 
     assert_eq!(heard(&shop), ["order.paid"]);
-    assert_eq!((&shop.intent("O42", "ship")["state"], &shop.stats()["notices"]), (&json!("cancelled"), &json!(0)));
+    assert_eq!(
+        (
+            &shop.intent("O42", "ship")["state"],
+            &shop.stats()["notices"]
+        ),
+        (&json!("cancelled"), &json!(0))
+    );
 }

@@ -17,15 +17,34 @@ fn pay_with_metadata(shop: &Shop, price: &str, metadata: Value) -> String {
 #[test]
 fn a_free_point_of_sale_invoice_is_held_and_a_count_of_three_gives_three_keys() {
     let shop = Shop::started();
-    assert_held(&shop, &shop.pay(BTCPAY, &app("0 USD", 1)), "amount_short", "Expected 25.00 USD, received 0.00 USD");
-    assert_held(&shop, &shop.pay(BTCPAY, &app("25.00 USD", 3)), "amount_short", "Expected 75.00 USD");
+    assert_held(
+        &shop,
+        &shop.pay(BTCPAY, &app("0 USD", 1)),
+        "amount_short",
+        "Expected 25.00 USD, received 0.00 USD",
+    );
+    assert_held(
+        &shop,
+        &shop.pay(BTCPAY, &app("25.00 USD", 3)),
+        "amount_short",
+        "Expected 75.00 USD",
+    );
     shop.assert_nothing_delivered();
 
     let order = shop.order(&shop.pay(BTCPAY, &app("75.00 USD", 3)));
     assert_eq!(order["items"], json!([{ "product": "app", "quantity": 3 }]));
-    let keys: Vec<&str> = order["keys"].as_array().unwrap().iter().map(|key| key["key"].as_str().unwrap()).collect();
-    assert_eq!(keys.iter().collect::<std::collections::HashSet<_>>().len(), 3);
-    keys.iter().for_each(|key| assert_has(&shop.smtp.mailbox().mail[0].message, key));
+    let keys: Vec<&str> = order["keys"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|key| key["key"].as_str().unwrap())
+        .collect();
+    assert_eq!(
+        keys.iter().collect::<std::collections::HashSet<_>>().len(),
+        3
+    );
+    keys.iter()
+        .for_each(|key| assert_has(&shop.smtp.mailbox().mail[0].message, key));
     assert_eq!(shop.list("products")[0]["stock"], 99_997);
 }
 
@@ -34,7 +53,10 @@ fn two_purchases_by_one_buyer_are_two_orders_with_two_keys(kind: ProviderKind) {
     let [first, second] = [(); 2].map(|()| shop.order(&shop.pay(kind, &app("25.00 USD", 1))));
     assert_eq!([&first["state"], &second["state"]], ["paid"; 2]);
     assert_ne!(first["keys"][0]["key"], second["keys"][0]["key"]);
-    assert_eq!((shop.receiver.count(), shop.smtp.mailbox().mail.len()), (2, 2));
+    assert_eq!(
+        (shop.receiver.count(), shop.smtp.mailbox().mail.len()),
+        (2, 2)
+    );
 }
 
 #[test]
@@ -46,7 +68,10 @@ fn a_cart_is_priced_line_by_line_and_brings_the_buyers_details() {
     let metadata = json!({ "orderId": 7, "posData": cart.to_string(), "buyerEmail": "zoe@example.com", "buyerName": "Zoë", "buyerCity": "Ghent", "size": "M" });
     let order = shop.order(&pay_with_metadata(&shop, "34.00 USD", metadata));
 
-    assert_eq!([&order["state"], &order["amount"], &order["email"]], ["paid", "34.00", "zoe@example.com"]);
+    assert_eq!(
+        [&order["state"], &order["amount"], &order["email"]],
+        ["paid", "34.00", "zoe@example.com"]
+    );
     assert_eq!(
         order["buyer"],
         json!({ "name": "Zoë", "phone": null, "address": { "city": "Ghent" }, "answers": { "size": "M" } })
@@ -57,21 +82,43 @@ fn a_cart_is_priced_line_by_line_and_brings_the_buyers_details() {
 fn a_crowdfund_perk_may_be_overpaid_and_odd_carts_match_nothing() {
     let shop = Shop::started();
     for count in [json!(0), json!(-1), json!(1.5), json!("x"), Value::Null] {
-        let metadata = json!({ "itemCode": "app", "posData": { "cart": [{ "id": "app", "count": count }] } });
-        assert_held(&shop, &pay_with_metadata(&shop, "50.00 USD", metadata), "unmatched", "no positive whole quantity");
+        let metadata =
+            json!({ "itemCode": "app", "posData": { "cart": [{ "id": "app", "count": count }] } });
+        assert_held(
+            &shop,
+            &pay_with_metadata(&shop, "50.00 USD", metadata),
+            "unmatched",
+            "no positive whole quantity",
+        );
     }
     let unknown = json!({ "posData": { "cart": [{ "id": "app", "count": 1 }, { "id": "yacht", "count": 1 }] } });
-    assert_held(&shop, &pay_with_metadata(&shop, "50.00 USD", unknown), "unmatched", "yacht");
-    assert_held(&shop, &pay_with_metadata(&shop, "50.00 USD", Value::Null), "unmatched", "names no order");
+    assert_held(
+        &shop,
+        &pay_with_metadata(&shop, "50.00 USD", unknown),
+        "unmatched",
+        "yacht",
+    );
+    assert_held(
+        &shop,
+        &pay_with_metadata(&shop, "50.00 USD", Value::Null),
+        "unmatched",
+        "names no order",
+    );
 
-    let perk = pay_with_metadata(&shop, "40.00 USD", json!({ "itemCode": "app", "buyerEmail": "zoe@example.com" }));
+    let perk = pay_with_metadata(
+        &shop,
+        "40.00 USD",
+        json!({ "itemCode": "app", "buyerEmail": "zoe@example.com" }),
+    );
     assert_has(&shop.payment(&perk)["note"], "15.00 USD more");
     shop.assert_delivered_once(&perk);
 }
 
 #[test]
 fn a_payment_link_is_judged_by_its_subtotal_and_needs_a_key_for_quantities() {
-    let shop = Shop::new().with("sources.stripe = { api_key = '-', poll = '-' }").start();
+    let shop = Shop::new()
+        .with("sources.stripe = { api_key = '-', poll = '-' }")
+        .start();
     assert_held(
         &shop,
         &shop.pay(STRIPE, &app("50.00 USD", 2)),
@@ -82,10 +129,14 @@ fn a_payment_link_is_judged_by_its_subtotal_and_needs_a_key_for_quantities() {
     let payment = shop.stripe.open(&app("25.00 USD", 1));
     let fields = json!([{ "key": "size", "type": "dropdown", "dropdown": { "value": "M" } }]);
     let shipping = json!({ "shipping_details": { "name": "Zoë", "address": { "city": "Ghent", "line2": null } } });
-    let promoted = json!({ "amount_total": 1250, "custom_fields": fields, "collected_information": shipping });
+    let promoted =
+        json!({ "amount_total": 1250, "custom_fields": fields, "collected_information": shipping });
     shop.announce(
         STRIPE,
-        &shop.stripe_event("checkout.session.completed", with(&shop.purchase(&payment).session, promoted)),
+        &shop.stripe_event(
+            "checkout.session.completed",
+            with(&shop.purchase(&payment).session, promoted),
+        ),
     );
     shop.assert_delivered_once(&payment);
     assert_eq!(
@@ -97,8 +148,13 @@ fn a_payment_link_is_judged_by_its_subtotal_and_needs_a_key_for_quantities() {
 
 #[test]
 fn line_items_give_the_product_and_quantity() {
-    let shop = Shop::new().with("products.app.stripe_price = 'price_app'").start();
-    for purchase in [app("50.00 USD", 2), sale("50.00 USD").with_item("price_app", 2)] {
+    let shop = Shop::new()
+        .with("products.app.stripe_price = 'price_app'")
+        .start();
+    for purchase in [
+        app("50.00 USD", 2),
+        sale("50.00 USD").with_item("price_app", 2),
+    ] {
         let payment = shop.stripe.open(&purchase);
         shop.tell(STRIPE, &payment, Step::Echo);
         shop.tell(STRIPE, &payment, Step::Settle);
@@ -109,14 +165,24 @@ fn line_items_give_the_product_and_quantity() {
 #[test]
 fn a_subscription_is_joined_to_its_first_payment_or_held() {
     for has_key in [true, false] {
-        let shop =
-            Shop::new().with(if has_key { "" } else { "sources.stripe = { api_key = '-', poll = '-' }" }).start();
+        let shop = Shop::new()
+            .with(if has_key {
+                ""
+            } else {
+                "sources.stripe = { api_key = '-', poll = '-' }"
+            })
+            .start();
         let payment = shop.stripe.open(&app("25.00 USD", 1));
         let session = with(
             &shop.purchase(&payment).session,
             json!({ "mode": "subscription", "payment_intent": null, "invoice": "in_1" }),
         );
-        shop.stripe.records().purchases.get_mut(&payment).unwrap().session = session.clone();
+        shop.stripe
+            .records()
+            .purchases
+            .get_mut(&payment)
+            .unwrap()
+            .session = session.clone();
         shop.tell(STRIPE, &payment, Step::Settle);
         shop.tell(STRIPE, &payment, Step::Echo);
 
@@ -125,7 +191,12 @@ fn a_subscription_is_joined_to_its_first_payment_or_held() {
             shop.tell(STRIPE, &payment, refund("25"));
             assert_eq!(shop.order(&payment)["state"], "revoked");
         } else {
-            assert_held(&shop, session["id"].as_str().unwrap(), "subscription_unjoined", "api_key");
+            assert_held(
+                &shop,
+                session["id"].as_str().unwrap(),
+                "subscription_unjoined",
+                "api_key",
+            );
             shop.assert_nothing_delivered();
             assert_eq!(shop.ledger(), ["sale 25.00"]);
         }
@@ -138,8 +209,10 @@ fn a_link_for_another_product_cannot_claim_an_order() {
         .with("products.poster = { name = 'Poster', price = '50.00 USD', stripe_link = 'plink_poster' }")
         .start();
     shop.register("O42", "50.00 USD");
-    let poster =
-        Sale { link: Some("plink_poster".into()), ..sale("50.00 USD").with_item("poster", 1).for_order("O42") };
+    let poster = Sale {
+        link: Some("plink_poster".into()),
+        ..sale("50.00 USD").with_item("poster", 1).for_order("O42")
+    };
     for kind in [STRIPE, BTCPAY] {
         assert_held(&shop, &shop.pay(kind, &poster), "claim_conflict", "poster");
     }
@@ -147,13 +220,24 @@ fn a_link_for_another_product_cannot_claim_an_order() {
 }
 
 fn refunding_a_sale_from_before_the_start_delivers_nothing(kind: ProviderKind) {
-    let shop = Shop::new().with(&format!("sources.{kind}.since = '2100-01-01'")).alerting(&["payment.settled"]).start();
+    let shop = Shop::new()
+        .with(&format!("sources.{kind}.since = '2100-01-01'"))
+        .alerting(&["payment.settled"])
+        .start();
     let payment = shop.pay(kind, &app("25.00 USD", 1));
     shop.tell(kind, &payment, refund("5"));
-    assert_held(&shop, &payment, "before_start", "probably delivered by hand");
+    assert_held(
+        &shop,
+        &payment,
+        "before_start",
+        "probably delivered by hand",
+    );
     shop.tell(kind, &payment, refund("20"));
 
-    assert_eq!((&shop.payment(&payment)["state"], shop.alerts.count()), (&json!("reversed"), 0));
+    assert_eq!(
+        (&shop.payment(&payment)["state"], shop.alerts.count()),
+        (&json!("reversed"), 0)
+    );
     shop.assert_nothing_delivered();
 }
 
@@ -166,17 +250,24 @@ fn payment_settled_fires_once_for_any_money_and_never_for_none() {
 
     assert_eq!(shop.alerted(), ["payment.settled"]);
     let data = &shop.alerts.calls()[0].json()["data"];
-    assert_eq!((&data["payment"]["amount"], &data["order"]), (&json!("3.00"), &Value::Null));
+    assert_eq!(
+        (&data["payment"]["amount"], &data["order"]),
+        (&json!("3.00"), &Value::Null)
+    );
 }
 
 #[test]
 fn a_subscription_paid_with_no_payment_intent_is_held_and_can_be_accepted() {
     let shop = Shop::started();
     let payment = shop.stripe.open(&app("25.00 USD", 1));
-    let changes = json!({ "mode": "subscription", "payment_intent": null, "invoice": "in_from_credit" });
+    let changes =
+        json!({ "mode": "subscription", "payment_intent": null, "invoice": "in_from_credit" });
     let session = with(&shop.purchase(&payment).session, changes);
     let id = session["id"].as_str().unwrap();
-    shop.announce(STRIPE, &shop.stripe_event("checkout.session.completed", session.clone()));
+    shop.announce(
+        STRIPE,
+        &shop.stripe_event("checkout.session.completed", session.clone()),
+    );
     assert_held(&shop, id, "subscription_unjoined", "no PaymentIntent");
 
     shop.cli(&format!("payments accept {id}")).ok();

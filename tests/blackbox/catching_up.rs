@@ -22,13 +22,19 @@ fn settle_silently(shop: &Shop, kind: ProviderKind) -> (String, Value) {
 }
 
 fn until_paid(shop: &Shop, orders: usize) {
-    until("the orders are paid", || shop.stats()["orders"]["paid"] == orders);
+    until("the orders are paid", || {
+        shop.stats()["orders"]["paid"] == orders
+    });
     shop.settle();
 }
 
 fn payments_made_while_down_are_each_fulfilled_once(kind: ProviderKind) {
     let mut shop = polled(kind).start();
-    until("it has polled", || shop.list("sources").iter().any(|source| source["last_poll_at"].is_string()));
+    until("it has polled", || {
+        shop.list("sources")
+            .iter()
+            .any(|source| source["last_poll_at"].is_string())
+    });
     shop.kill();
     let missed = [(); 3].map(|()| settle_silently(&shop, kind));
     // A day passes: the sales lie between the last poll and any recent window.
@@ -38,25 +44,49 @@ fn payments_made_while_down_are_each_fulfilled_once(kind: ProviderKind) {
             "UPDATE sources SET polled_to = polled_to - {day}000; UPDATE accounts SET since = since - {day}000 * 2; UPDATE sources SET since = since - {day}000 * 2"
         ))
         .unwrap();
-    shop.btcpay.records().invoices.values_mut().for_each(|invoice| invoice["createdTime"] = json!(now() - day + 60));
-    shop.stripe.records().events.iter_mut().for_each(|event| event["created"] = json!(now() - day + 60));
+    shop.btcpay
+        .records()
+        .invoices
+        .values_mut()
+        .for_each(|invoice| invoice["createdTime"] = json!(now() - day + 60));
+    shop.stripe
+        .records()
+        .events
+        .iter_mut()
+        .for_each(|event| event["created"] = json!(now() - day + 60));
 
     shop.restart();
     until_paid(&shop, 3);
     assert_ne!(shop.send(kind, &missed[0].1), "503");
     shop.settle();
-    assert_eq!((shop.receiver.count(), shop.smtp.mailbox().mail.len(), shop.ledger().len()), (3, 3, 3));
+    assert_eq!(
+        (
+            shop.receiver.count(),
+            shop.smtp.mailbox().mail.len(),
+            shop.ledger().len()
+        ),
+        (3, 3, 3)
+    );
 }
 
 fn a_source_with_no_secret_works_by_polling_alone(kind: ProviderKind) {
-    let shop = polled(kind).with(&format!("sources.{kind}.secret = '-'")).start();
+    let shop = polled(kind)
+        .with(&format!("sources.{kind}.secret = '-'"))
+        .start();
     let (payment, event) = settle_silently(&shop, kind);
-    assert_eq!(shop.deliver(kind, &shop.provider(kind).sign(&event, "")).unwrap().status, 401);
+    assert_eq!(
+        shop.deliver(kind, &shop.provider(kind).sign(&event, ""))
+            .unwrap()
+            .status,
+        401
+    );
     until_paid(&shop, 1);
     shop.assert_once(&payment);
 
     shop.provider(kind).step(&payment, refund("25"));
-    until("the refund is seen", || shop.order(&payment)["state"] == "revoked");
+    until("the refund is seen", || {
+        shop.order(&payment)["state"] == "revoked"
+    });
     assert_eq!(shop.stats()["deliveries"], 0);
 }
 
@@ -72,13 +102,17 @@ fn a_sale_refunded_while_down_is_never_delivered(kind: ProviderKind) {
 
 #[test]
 fn an_invoice_paid_after_it_expired_is_found_and_held() {
-    let shop = polled(BTCPAY).with("sources.btcpay.since = '2020-01-01'").start();
+    let shop = polled(BTCPAY)
+        .with("sources.btcpay.since = '2020-01-01'")
+        .start();
     shop.register("O42", "25.00 USD");
     let invoice = shop.btcpay.open(&sale("25.00 USD").for_order("O42"));
     shop.tell(BTCPAY, &invoice, Step::Fail);
     let wait_for_polls = || {
         let before = shop.btcpay.trouble().requests.len();
-        until("it has polled again", || shop.btcpay.trouble().requests.len() > before + 6);
+        until("it has polled again", || {
+            shop.btcpay.trouble().requests.len() > before + 6
+        });
     };
     // It was made over an hour ago, and every poll since has seen it as one to watch.
     shop.btcpay.records().invoices[&invoice]["createdTime"] = json!(now() - 4500);
@@ -89,7 +123,8 @@ fn an_invoice_paid_after_it_expired_is_found_and_held() {
                 [(now() - 4000) * 1000],
             )
             .unwrap();
-        shop.payment(&invoice)["created_at"].as_str() < Some(&paidonce::domain::time::iso((now() - 4000) * 1000))
+        shop.payment(&invoice)["created_at"].as_str()
+            < Some(&paidonce::domain::time::iso((now() - 4000) * 1000))
     });
     wait_for_polls();
 
@@ -101,7 +136,9 @@ fn an_invoice_paid_after_it_expired_is_found_and_held() {
 
 #[test]
 fn a_sweep_finds_an_old_archived_invoice_that_was_marked_by_hand() {
-    let shop = Shop::new().with("sources.btcpay = { poll = '5ms', since = '2020-01-01' }").start();
+    let shop = Shop::new()
+        .with("sources.btcpay = { poll = '5ms', since = '2020-01-01' }")
+        .start();
     let invoice = shop.checkout(BTCPAY, "O42");
     let mut records = shop.btcpay.records();
     records.invoices[&invoice] = with(
@@ -119,13 +156,21 @@ fn events_recover_by_themselves_when_an_outage_ends(kind: ProviderKind) {
     shop.provider(kind).trouble().outage = Some(502);
     let (payment, event) = settle_silently(&shop, kind);
     shop.announce(kind, &event);
-    shop.database().execute("UPDATE events SET attempts = 50, due_at = 0", []).unwrap();
-    until("its attempts are used up", || shop.list("events")[0]["state"] == "failed");
+    shop.database()
+        .execute("UPDATE events SET attempts = 50, due_at = 0", [])
+        .unwrap();
+    until("its attempts are used up", || {
+        shop.list("events")[0]["state"] == "failed"
+    });
     assert_has(&shop.list("events")[0]["error"], "502");
-    until("the owner is told of the events and of the polls", || shop.alerts.count() == 2);
+    until("the owner is told of the events and of the polls", || {
+        shop.alerts.count() == 2
+    });
 
     shop.provider(kind).trouble().outage = None;
-    until("the event is done", || shop.list("events")[0]["state"] == "done");
+    until("the event is done", || {
+        shop.list("events")[0]["state"] == "done"
+    });
     shop.assert_once(&payment);
     until("nothing needs the owner", || shop.stats()["notices"] == 0);
 }
@@ -138,7 +183,10 @@ fn a_429_is_obeyed_and_nothing_is_lost(kind: ProviderKind) {
     let started = std::time::Instant::now();
     shop.restart();
     until_paid(&shop, 1);
-    assert!(started.elapsed().as_secs() >= 2, "each 429 asked for a second's wait");
+    assert!(
+        started.elapsed().as_secs() >= 2,
+        "each 429 asked for a second's wait"
+    );
     shop.assert_once(&payment);
 }
 
@@ -150,7 +198,10 @@ fn an_odd_answer_leaves_the_event_pending_with_its_cause() {
     shop.btcpay.records().invoices[&invoice]["amount"] = json!("twenty");
     shop.announce(BTCPAY, &event);
     assert_eq!(shop.list("events")[0]["state"], "pending");
-    assert_has(&shop.list("events")[0]["error"], "`amount` is not as expected");
+    assert_has(
+        &shop.list("events")[0]["error"],
+        "`amount` is not as expected",
+    );
     shop.assert_nothing_delivered();
 
     shop.btcpay.records().invoices[&invoice]["amount"] = json!(25.0);
@@ -161,25 +212,43 @@ fn an_odd_answer_leaves_the_event_pending_with_its_cause() {
 fn a_burst_of_events_about_one_invoice_shares_its_fetches() {
     let shop = Shop::started();
     let invoice = shop.checkout(BTCPAY, "O42");
-    let events: Vec<Value> = (0..20).map(|_| shop.btcpay.step(&invoice, Step::Echo)).collect();
-    let signed: Vec<_> = events.iter().map(|event| shop.btcpay.sign(event, SECRET)).collect();
+    let events: Vec<Value> = (0..20)
+        .map(|_| shop.btcpay.step(&invoice, Step::Echo))
+        .collect();
+    let signed: Vec<_> = events
+        .iter()
+        .map(|event| shop.btcpay.sign(event, SECRET))
+        .collect();
     let stalled = shop.btcpay.records();
-    signed.iter().for_each(|signed| assert_eq!(shop.deliver(BTCPAY, signed).unwrap().status, 200));
+    signed
+        .iter()
+        .for_each(|signed| assert_eq!(shop.deliver(BTCPAY, signed).unwrap().status, 200));
     drop(stalled);
 
     shop.assert_once("O42");
-    assert!(shop.btcpay.trouble().requests.len() <= 2, "one fetch that was under way, and one for all the rest");
+    assert!(
+        shop.btcpay.trouble().requests.len() <= 2,
+        "one fetch that was under way, and one for all the rest"
+    );
 }
 
 fn sync_previews_older_payments_and_changes_nothing_without_apply(kind: ProviderKind) {
-    let shop = Shop::new().with(&format!("sources.{kind}.since = '2100-01-01'")).start();
+    let shop = Shop::new()
+        .with(&format!("sources.{kind}.since = '2100-01-01'"))
+        .start();
     let (older, _) = settle_silently(&shop, kind);
-    shop.provider(kind).step(&shop.checkout(kind, "O42"), Step::Settle);
+    shop.provider(kind)
+        .step(&shop.checkout(kind, "O42"), Step::Settle);
     assert_has(shop.cli("sync").ok(), &format!("{kind}: nothing new"));
 
     let preview = shop.cli("sync --since 2020-01-01").ok();
-    ["2 payments would be taken in", "before_start", "O42"].iter().for_each(|part| assert_has(&preview, part));
-    assert_eq!((shop.list("payments").len(), &shop.stats()["events"]), (0, &json!(0)));
+    ["2 payments would be taken in", "before_start", "O42"]
+        .iter()
+        .for_each(|part| assert_has(&preview, part));
+    assert_eq!(
+        (shop.list("payments").len(), &shop.stats()["events"]),
+        (0, &json!(0))
+    );
 
     shop.cli("sync --since 2020-01-01 --apply").ok();
     assert_held(&shop, &older, "before_start", "by hand");
@@ -189,23 +258,32 @@ fn sync_previews_older_payments_and_changes_nothing_without_apply(kind: Provider
 /// `PAIDONCE_BACKLOG=10000` is the full-size run.
 #[test]
 fn a_backlog_is_caught_up_by_pages_through_ties_and_a_crash() {
-    let backlog: usize = std::env::var("PAIDONCE_BACKLOG").map_or(900, |size| size.parse().unwrap());
+    let backlog: usize =
+        std::env::var("PAIDONCE_BACKLOG").map_or(900, |size| size.parse().unwrap());
     for kind in [BTCPAY, STRIPE] {
         let unhurried = format!(
             "sources.{kind} = {{ poll = '1h', since = '2020-01-01' }}\neffects.receipt = '-'\neffects.ship.idempotent = true"
         );
         let mut shop = Shop::new()
             .with(&unhurried)
-            .with(if kind == STRIPE { "products.app.stripe_link = '-'" } else { "" })
+            .with(if kind == STRIPE {
+                "products.app.stripe_link = '-'"
+            } else {
+                ""
+            })
             .start();
         shop.kill();
         shop.write(
             "orders.csv",
-            (0..backlog).fold("id,amount,currency\n".to_owned(), |csv, number| csv + &format!("O{number},25,USD\n")),
+            (0..backlog).fold("id,amount,currency\n".to_owned(), |csv, number| {
+                csv + &format!("O{number},25,USD\n")
+            }),
         );
         shop.cli("orders import orders.csv").ok();
         for number in 0..backlog {
-            let payment = shop.provider(kind).open(&sale("25.00 USD").for_order(&format!("O{number}")));
+            let payment = shop
+                .provider(kind)
+                .open(&sale("25.00 USD").for_order(&format!("O{number}")));
             shop.provider(kind).step(&payment, Step::Settle);
         }
         // Three hundred share one second, which is more than a page; the rest share theirs by sevens.
@@ -214,7 +292,9 @@ fn a_backlog_is_caught_up_by_pages_through_ties_and_a_crash() {
             .invoices
             .values_mut()
             .enumerate()
-            .for_each(|(number, invoice)| invoice["createdTime"] = json!(start - number.max(300) / 7));
+            .for_each(|(number, invoice)| {
+                invoice["createdTime"] = json!(start - number.max(300) / 7)
+            });
         drop(records);
         shop.provider(kind).trouble().requests.clear();
 
@@ -223,12 +303,23 @@ fn a_backlog_is_caught_up_by_pages_through_ties_and_a_crash() {
         shop.restart();
         until_paid(&shop, backlog);
 
-        let keys: std::collections::HashSet<String> =
-            shop.receiver.calls().iter().map(|call| call.header("idempotency-key").to_owned()).collect();
-        assert_eq!((keys.len(), &shop.stats()["intents"]["done"]), (backlog, &json!(backlog)));
+        let keys: std::collections::HashSet<String> = shop
+            .receiver
+            .calls()
+            .iter()
+            .map(|call| call.header("idempotency-key").to_owned())
+            .collect();
+        assert_eq!(
+            (keys.len(), &shop.stats()["intents"]["done"]),
+            (backlog, &json!(backlog))
+        );
         let requests = shop.provider(kind).trouble().requests.len();
         assert!(requests < backlog / 25, "{requests} requests");
-        assert!(shop.server().peak_memory_mib() < 64, "{} MiB", shop.server().peak_memory_mib());
+        assert!(
+            shop.server().peak_memory_mib() < 64,
+            "{} MiB",
+            shop.server().peak_memory_mib()
+        );
         println!(
             "{kind}: {backlog} caught up with {requests} requests, peak memory {} MiB",
             shop.server().peak_memory_mib()
@@ -240,11 +331,15 @@ fn a_backlog_is_caught_up_by_pages_through_ties_and_a_crash() {
 fn absurd_invoices_stop_no_poll_and_an_unreadable_one_holds_back_no_other() {
     let shop = polled(BTCPAY).start();
     shop.btcpay.open(&sale("18000000000000000000 USD"));
-    shop.btcpay.step(&shop.btcpay.open(&sale("0 <no/such>")), Step::Settle);
+    shop.btcpay
+        .step(&shop.btcpay.open(&sale("0 <no/such>")), Step::Settle);
     settle_silently(&shop, BTCPAY);
     until_paid(&shop, 1);
     assert_eq!(
-        (&shop.list("sources")[0]["poll_error"], &shop.stats()["payments_in_review"]),
+        (
+            &shop.list("sources")[0]["poll_error"],
+            &shop.stats()["payments_in_review"]
+        ),
         (&Value::Null, &json!(1))
     );
 
@@ -252,5 +347,9 @@ fn absurd_invoices_stop_no_poll_and_an_unreadable_one_holds_back_no_other() {
     shop.btcpay.records().invoices[&unreadable]["paidAmount"] = json!("some");
     settle_silently(&shop, BTCPAY);
     until_paid(&shop, 2);
-    until("the owner is told", || shop.list("sources")[0]["poll_error"].to_string().contains("paidAmount"));
+    until("the owner is told", || {
+        shop.list("sources")[0]["poll_error"]
+            .to_string()
+            .contains("paidAmount")
+    });
 }

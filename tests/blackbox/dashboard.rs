@@ -8,27 +8,52 @@ struct Browser<'a> {
 }
 
 fn form(fields: &[(&str, &str)]) -> String {
-    form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish()
+    form_urlencoded::Serializer::new(String::new())
+        .extend_pairs(fields)
+        .finish()
 }
 
 fn try_token(shop: &Shop, token: &str) -> Answer {
     let headers = [("content-type", "application/x-www-form-urlencoded")];
-    request("POST", &format!("{}/sign-in", shop.server().admin), &headers, Some(form(&[("token", token)]).as_bytes()))
+    request(
+        "POST",
+        &format!("{}/sign-in", shop.server().admin),
+        &headers,
+        Some(form(&[("token", token)]).as_bytes()),
+    )
 }
 
 impl<'a> Browser<'a> {
     fn sign_in(shop: &'a Shop) -> Self {
         let cookie = try_token(shop, TOKEN).header("set-cookie").to_owned();
-        ["HttpOnly", "SameSite=Strict"].iter().for_each(|flag| assert_has(&cookie, flag));
-        Self { shop, cookie: cookie.split(';').next().unwrap().to_owned() }
+        ["HttpOnly", "SameSite=Strict"]
+            .iter()
+            .for_each(|flag| assert_has(&cookie, flag));
+        Self {
+            shop,
+            cookie: cookie.split(';').next().unwrap().to_owned(),
+        }
     }
 
     fn get(&self, path: &str) -> Answer {
-        request("GET", &format!("{}{path}", self.shop.server().admin), &[("cookie", &self.cookie)], None)
+        request(
+            "GET",
+            &format!("{}{path}", self.shop.server().admin),
+            &[("cookie", &self.cookie)],
+            None,
+        )
     }
 
     fn csrf(&self) -> String {
-        self.get("/").text.split("name=\"csrf\" value=\"").nth(1).unwrap().split('"').next().unwrap().to_owned()
+        self.get("/")
+            .text
+            .split("name=\"csrf\" value=\"")
+            .nth(1)
+            .unwrap()
+            .split('"')
+            .next()
+            .unwrap()
+            .to_owned()
     }
 
     fn post(&self, origin: &str, fields: &[(&str, &str)]) -> Answer {
@@ -42,7 +67,10 @@ impl<'a> Browser<'a> {
 
     /// Returns the page that follows.
     fn click(&self, fields: &[(&str, &str)]) -> String {
-        let answer = self.post(&self.shop.server().admin, &[fields, &[("csrf", &self.csrf())]].concat());
+        let answer = self.post(
+            &self.shop.server().admin,
+            &[fields, &[("csrf", &self.csrf())]].concat(),
+        );
         self.get(answer.header("location")).text
     }
 }
@@ -53,14 +81,48 @@ fn a_form_needs_its_token_and_its_own_origin_and_a_session_opens_no_api() {
     let browser = Browser::sign_in(&shop);
     let (ours, csrf) = (&shop.server().admin, browser.csrf());
     assert_eq!(browser.post(ours, &[("action", "pause")]).status, 403);
-    assert_eq!(browser.post(ours, &[("action", "pause"), ("csrf", &Browser::sign_in(&shop).csrf())]).status, 403);
-    assert_eq!(browser.post("https://elsewhere.example", &[("action", "pause"), ("csrf", &csrf)]).status, 403);
+    assert_eq!(
+        browser
+            .post(
+                ours,
+                &[
+                    ("action", "pause"),
+                    ("csrf", &Browser::sign_in(&shop).csrf())
+                ]
+            )
+            .status,
+        403
+    );
+    assert_eq!(
+        browser
+            .post(
+                "https://elsewhere.example",
+                &[("action", "pause"), ("csrf", &csrf)]
+            )
+            .status,
+        403
+    );
     assert_eq!(shop.stats()["paused"], false);
-    assert_eq!(["/api/stats", "/%61pi/stats", "/metrics"].map(|path| browser.get(path).status), [401; 3]);
-    assert_has(browser.get("/").header("content-security-policy"), "default-src 'none'");
+    assert_eq!(
+        ["/api/stats", "/%61pi/stats", "/metrics"].map(|path| browser.get(path).status),
+        [401; 3]
+    );
+    assert_has(
+        browser.get("/").header("content-security-policy"),
+        "default-src 'none'",
+    );
 
     assert_eq!(
-        browser.post(ours, &[("action", "pause"), ("csrf", &csrf), ("back", "//elsewhere.example")]).header("location"),
+        browser
+            .post(
+                ours,
+                &[
+                    ("action", "pause"),
+                    ("csrf", &csrf),
+                    ("back", "//elsewhere.example")
+                ]
+            )
+            .header("location"),
         "/"
     );
     assert_eq!(shop.stats()["paused"], true);
@@ -71,7 +133,12 @@ fn a_form_needs_its_token_and_its_own_origin_and_a_session_opens_no_api() {
 #[test]
 fn guesses_are_throttled_but_a_script_with_an_old_token_locks_nobody_out() {
     let shop = Shop::started();
-    assert_eq!((0..30).map(|_| try_token(&shop, "the-old-token").status).collect::<Vec<_>>(), [401; 30]);
+    assert_eq!(
+        (0..30)
+            .map(|_| try_token(&shop, "the-old-token").status)
+            .collect::<Vec<_>>(),
+        [401; 30]
+    );
     assert_eq!(try_token(&shop, TOKEN).status, 303);
     assert!((0..30).any(|guess| try_token(&shop, &guess.to_string()).status == 429));
     assert_eq!(try_token(&shop, TOKEN).status, 429);
@@ -80,40 +147,84 @@ fn guesses_are_throttled_but_a_script_with_an_old_token_locks_nobody_out() {
 #[test]
 fn a_repeated_click_does_nothing_twice() {
     let shop = Shop::started();
-    shop.receiver.answer_with([Response::cut(), Response::cut()]);
+    shop.receiver
+        .answer_with([Response::cut(), Response::cut()]);
     let payment = shop.buy(STRIPE, "O42");
     let (browser, intent) = (Browser::sign_in(&shop), shop.intent("O42", "ship"));
     for _ in 0..2 {
-        browser.click(&[("action", "retry"), ("id", intent["id"].as_str().unwrap()), ("attempts", "1")]);
+        browser.click(&[
+            ("action", "retry"),
+            ("id", intent["id"].as_str().unwrap()),
+            ("attempts", "1"),
+        ]);
         browser.click(&[("action", "resend"), ("id", "O42"), ("key", "page-1")]);
         assert_has(
-            browser.click(&[("action", "refund"), ("id", &payment), ("amount", "5"), ("key", "page-1")]),
+            browser.click(&[
+                ("action", "refund"),
+                ("id", &payment),
+                ("amount", "5"),
+                ("key", "page-1"),
+            ]),
             "on its way",
         );
         shop.settle();
     }
-    assert_eq!((shop.receiver.count(), shop.smtp.mailbox().mail.len(), shop.stripe.refunds(&payment).len()), (2, 2, 1));
+    assert_eq!(
+        (
+            shop.receiver.count(),
+            shop.smtp.mailbox().mail.len(),
+            shop.stripe.refunds(&payment).len()
+        ),
+        (2, 2, 1)
+    );
 }
 
 #[test]
 fn every_page_shows_with_every_kind_of_trouble_and_markup_stays_text() {
     let shop = Shop::new().with("products.app.keys = 'pool'").start();
     shop.cli("stock set app 0").ok();
-    let hostile = Sale { name: Some(HOSTILE.into()), email: Some(HOSTILE.into()), ..sale("25.00 USD") };
-    let stray = shop.pay(BTCPAY, &hostile.clone().for_order(HOSTILE).with_item(HOSTILE, 1));
+    let hostile = Sale {
+        name: Some(HOSTILE.into()),
+        email: Some(HOSTILE.into()),
+        ..sale("25.00 USD")
+    };
+    let stray = shop.pay(
+        BTCPAY,
+        &hostile.clone().for_order(HOSTILE).with_item(HOSTILE, 1),
+    );
     let order = shop.pay(BTCPAY, &hostile.with_item("app", 1));
-    shop.send(STRIPE, &with(&shop.stripe_event("refund.created", json!({})), json!({ "account": HOSTILE })));
+    shop.send(
+        STRIPE,
+        &with(
+            &shop.stripe_event("refund.created", json!({})),
+            json!({ "account": HOSTILE }),
+        ),
+    );
     shop.send(STRIPE, &shop.stripe_event(HOSTILE, json!({})));
     request("POST", &shop.webhook_url(STRIPE), &[], None);
     let browser = Browser::sign_in(&shop);
 
     let home = browser.get("/").text;
-    ["unmatched", "empty pool", "oversale", "ignored events", "silent source", "50.00 USD"]
-        .iter()
-        .for_each(|part| assert_has(&home, part));
-    assert_has(browser.click(&[("action", "keys"), ("id", "app"), ("keys", "<b>K1")]), "completed 1 waiting order");
+    [
+        "unmatched",
+        "empty pool",
+        "oversale",
+        "ignored events",
+        "silent source",
+        "50.00 USD",
+    ]
+    .iter()
+    .for_each(|part| assert_has(&home, part));
+    assert_has(
+        browser.click(&[("action", "keys"), ("id", "app"), ("keys", "<b>K1")]),
+        "completed 1 waiting order",
+    );
     shop.settle();
-    let records = [format!("/orders/{order}"), format!("/payments/{stray}"), format!("/search?q={stray}")];
+    let records = [
+        format!("/orders/{order}"),
+        format!("/payments/{stray}"),
+        format!("/search?q={stray}"),
+    ];
     let pages = [
         "/",
         "/orders",

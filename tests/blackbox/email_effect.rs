@@ -6,13 +6,27 @@ use crate::harness::*;
 fn the_receipt_has_items_keys_and_link_and_a_hostile_name_stays_text() {
     let shop = Shop::new().with("public_url = 'https://pay.example.com'\neffects.receipt.subject = 'For {{ order.buyer.name if order.buyer }}'").start();
     shop.register("O42", "25.00 USD");
-    shop.pay(BTCPAY, &Sale { name: Some(HOSTILE.into()), ..sale("25.00 USD").for_order("O42") });
+    shop.pay(
+        BTCPAY,
+        &Sale {
+            name: Some(HOSTILE.into()),
+            ..sale("25.00 USD").for_order("O42")
+        },
+    );
 
     let (mail, order) = (shop.smtp.mailbox().mail[0].clone(), shop.order("O42"));
-    assert_eq!(mail.to, ["owner-of-the-order@example.com"], "the order's own email wins over the payer's");
+    assert_eq!(
+        mail.to,
+        ["owner-of-the-order@example.com"],
+        "the order's own email wins over the payer's"
+    );
     let message = mail.message.replace("=\n", "");
-    let message_id =
-        format!("Message-ID: <{}@example.com>", shop.intent("O42", "receipt")["idempotency_key"].as_str().unwrap());
+    let message_id = format!(
+        "Message-ID: <{}@example.com>",
+        shop.intent("O42", "receipt")["idempotency_key"]
+            .as_str()
+            .unwrap()
+    );
     for part in [
         "text/plain",
         "text/html",
@@ -42,32 +56,60 @@ fn a_connection_cut_before_data_is_retried_and_its_notice_ends_with_its_retries(
     shop.smtp.trouble().cuts_before_data = true;
     shop.buy(STRIPE, "O42");
     let intent = shop.intent("O42", "receipt");
-    assert_eq!((&intent["state"], &intent["attempts"]), (&json!("failed"), &json!(2)));
-    until("it is no longer said to be retrying", || shop.stats()["notices"] == 0);
+    assert_eq!(
+        (&intent["state"], &intent["attempts"]),
+        (&json!("failed"), &json!(2))
+    );
+    until("it is no longer said to be retrying", || {
+        shop.stats()["notices"] == 0
+    });
 }
 
 #[test]
 fn while_smtp_is_down_only_emails_retry_and_one_refusal_shows() {
-    let shop = Shop::new().with(&format!("effects.receipt.retry = {:?}", vec!["200ms"; 1000])).start();
+    let shop = Shop::new()
+        .with(&format!(
+            "effects.receipt.retry = {:?}",
+            vec!["200ms"; 1000]
+        ))
+        .start();
     shop.smtp.trouble().is_down = true;
     shop.smtp.trouble().refuses = Some("buyer7@example.com".into());
     for number in 0..200 {
-        let payment =
-            shop.btcpay.open(&Sale { email: Some(format!("buyer{number}@example.com")), ..app("25.00 USD", 1) });
-        assert_eq!(shop.send(BTCPAY, &shop.btcpay.step(&payment, Step::Settle)), "accepted");
+        let payment = shop.btcpay.open(&Sale {
+            email: Some(format!("buyer{number}@example.com")),
+            ..app("25.00 USD", 1)
+        });
+        assert_eq!(
+            shop.send(BTCPAY, &shop.btcpay.step(&payment, Step::Settle)),
+            "accepted"
+        );
     }
     until("all are shipped and each email has been tried", || {
-        shop.receiver.count() == 200 && shop.list("intents?limit=500").iter().all(|intent| intent["attempts"] != 0)
+        shop.receiver.count() == 200
+            && shop
+                .list("intents?limit=500")
+                .iter()
+                .all(|intent| intent["attempts"] != 0)
     });
     let before = shop.list("orders?limit=500");
 
     shop.smtp.trouble().is_down = false;
     shop.settle();
-    let (mail, failed) = (shop.smtp.mailbox().mail.clone(), shop.list("intents?state=failed"));
-    assert_eq!((mail.len(), failed.len(), shop.receiver.count()), (199, 1, 200));
+    let (mail, failed) = (
+        shop.smtp.mailbox().mail.clone(),
+        shop.list("intents?state=failed"),
+    );
+    assert_eq!(
+        (mail.len(), failed.len(), shop.receiver.count()),
+        (199, 1, 200)
+    );
     assert_has(&failed[0]["error"], "550");
     for mail in mail {
-        let order = before.iter().find(|order| order["email"] == mail.to[0]).unwrap();
+        let order = before
+            .iter()
+            .find(|order| order["email"] == mail.to[0])
+            .unwrap();
         assert_has(&mail.message, order["keys"][0]["key"].as_str().unwrap());
     }
 }
@@ -75,15 +117,25 @@ fn while_smtp_is_down_only_emails_retry_and_one_refusal_shows() {
 #[test]
 fn an_email_with_no_address_waits_and_goes_once_there_is_one() {
     let shop = Shop::new().alerting(&["attention"]).start();
-    ["later", "never"].iter().for_each(|order| _ = shop.cli(&format!("orders add {order} 25 USD --item app")).ok());
+    ["later", "never"].iter().for_each(|order| {
+        _ = shop
+            .cli(&format!("orders add {order} 25 USD --item app"))
+            .ok()
+    });
     let later = shop.stripe.open(&sale("25.00 USD").for_order("later"));
     shop.tell(STRIPE, &later, Step::Echo);
     shop.pay(
         BTCPAY,
-        &Sale { email: Some("a@example.com\r\nBcc: thief@example.com".into()), ..sale("25.00 USD").for_order("never") },
+        &Sale {
+            email: Some("a@example.com\r\nBcc: thief@example.com".into()),
+            ..sale("25.00 USD").for_order("never")
+        },
     );
     assert_eq!(
-        [&shop.intent("later", "receipt")["category"], &shop.intent("never", "receipt")["category"]],
+        [
+            &shop.intent("later", "receipt")["category"],
+            &shop.intent("never", "receipt")["category"]
+        ],
         ["waiting_for_address"; 2]
     );
     assert_eq!(shop.alerted(), ["attention"; 2]);
@@ -92,11 +144,20 @@ fn an_email_with_no_address_waits_and_goes_once_there_is_one() {
     shop.cli("orders resend never --to found@example.com").ok();
     shop.settle();
     assert_eq!(
-        shop.smtp.mailbox().mail.iter().flat_map(|mail| mail.to.clone()).collect::<Vec<_>>(),
+        shop.smtp
+            .mailbox()
+            .mail
+            .iter()
+            .flat_map(|mail| mail.to.clone())
+            .collect::<Vec<_>>(),
         ["buyer@example.com", "found@example.com"]
     );
     assert_eq!(
-        (&shop.stats()["notices"], &shop.stats()["intents"]["pending"], shop.receiver.count()),
+        (
+            &shop.stats()["notices"],
+            &shop.stats()["intents"]["pending"],
+            shop.receiver.count()
+        ),
         (&json!(0), &json!(0), 2)
     );
 }
@@ -120,6 +181,14 @@ fn a_resend_is_a_new_operation_with_the_same_licence_key() {
 
     let (mail, calls) = (shop.smtp.mailbox().mail.clone(), shop.receiver.calls());
     assert_eq!((mail.len(), calls.len()), (2, 2));
-    mail.iter().for_each(|mail| assert_has(&mail.message, shop.order("O42")["keys"][0]["key"].as_str().unwrap()));
-    assert_ne!(calls[0].header("idempotency-key"), calls[1].header("idempotency-key"));
+    mail.iter().for_each(|mail| {
+        assert_has(
+            &mail.message,
+            shop.order("O42")["keys"][0]["key"].as_str().unwrap(),
+        )
+    });
+    assert_ne!(
+        calls[0].header("idempotency-key"),
+        calls[1].header("idempotency-key")
+    );
 }

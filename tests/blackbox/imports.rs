@@ -2,11 +2,14 @@
 
 use crate::harness::*;
 
-const CLEAN: &str =
-    "id,amount,currency,email,product,quantity\n1001,1250.50,EUR,zoe@example.com,app,2\nZoë-2,19,USD,,,\n";
+const CLEAN: &str = "id,amount,currency,email,product,quantity\n1001,1250.50,EUR,zoe@example.com,app,2\nZoë-2,19,USD,,,\n";
 
 fn utf16(text: &str) -> Vec<u8> {
-    "\u{feff}".encode_utf16().chain(text.encode_utf16()).flat_map(u16::to_le_bytes).collect()
+    "\u{feff}"
+        .encode_utf16()
+        .chain(text.encode_utf16())
+        .flat_map(u16::to_le_bytes)
+        .collect()
 }
 
 fn import(shop: &Shop, what: &str, file: impl AsRef<[u8]>) -> Ran {
@@ -17,7 +20,10 @@ fn import(shop: &Shop, what: &str, file: impl AsRef<[u8]>) -> Ran {
 #[test]
 fn every_spelling_of_an_order_file_gives_the_same_orders() {
     let shop = Shop::new();
-    assert_eq!(import(&shop, "orders import", CLEAN).json(), json!({ "added": 2, "known": 0 }));
+    assert_eq!(
+        import(&shop, "orders import", CLEAN).json(),
+        json!({ "added": 2, "known": 0 })
+    );
     let spellings = [
         CLEAN.replace(',', ";").replace("1250.50", "1.250,50").replace('\n', "\r\n"),
         CLEAN.replace(',', "\t").replace("1250.50", "1\u{a0}250,5 €").replace("19", "$19.00"),
@@ -28,7 +34,11 @@ fn every_spelling_of_an_order_file_gives_the_same_orders() {
         "note,currency,amount,id,quantity,product,email\n\"two\nlines\",EUR,1250.5,1001,2,app,zoe@example.com\n\n,USD,19,Zoë-2\n".to_owned(),
     ];
     // Anything read differently would conflict with the clean file's orders, or add to them.
-    for file in spellings.map(String::into_bytes).into_iter().chain([utf16(CLEAN)]) {
+    for file in spellings
+        .map(String::into_bytes)
+        .into_iter()
+        .chain([utf16(CLEAN)])
+    {
         assert_eq!(
             import(&shop, "orders import", &file).json(),
             json!({ "added": 0, "known": 2 }),
@@ -55,24 +65,68 @@ fn a_doubtful_order_file_is_refused_whole_with_each_line_and_cause() {
         "may have rounded",
     ];
     for (line, cause) in (4..).zip(causes) {
-        assert_has(said.lines().find(|said| said.starts_with(&format!("line {line}: "))).unwrap_or(&said), cause);
+        assert_has(
+            said.lines()
+                .find(|said| said.starts_with(&format!("line {line}: ")))
+                .unwrap_or(&said),
+            cause,
+        );
     }
     assert_has(
-        import(&shop, "orders import", "id,amount,currency\ngood,5,USD\ngood,6,USD\n").failed(),
+        import(
+            &shop,
+            "orders import",
+            "id,amount,currency\ngood,5,USD\ngood,6,USD\n",
+        )
+        .failed(),
         "line 3: order \"good\" exists with a different amount",
     );
-    assert_has(import(&shop, "orders import", "id,amount,currency\na,1,250,USD\n").failed(), "more cells");
-    assert_has(import(&shop, "orders import", "id,currency,amount,note\na,EUR,19,90,\n").failed(), "more cells");
+    assert_has(
+        import(&shop, "orders import", "id,amount,currency\na,1,250,USD\n").failed(),
+        "more cells",
+    );
+    assert_has(
+        import(
+            &shop,
+            "orders import",
+            "id,currency,amount,note\na,EUR,19,90,\n",
+        )
+        .failed(),
+        "more cells",
+    );
     let open_quote = "id\tamount\tcurrency\tnote\na\t5\tUSD\t\"rush\nb\t5\tUSD\t\n";
-    assert_has(import(&shop, "orders import", open_quote).failed(), "line 2: a quote is not closed");
-    assert_has(import(&shop, "orders import", b"id,amount,currency\nZo\xeb,5,USD\n").failed(), "UTF-8");
-    assert_has(import(&shop, "orders import", "1001,5,USD\n").failed(), "no header row");
-    assert_has(import(&shop, "orders import", vec![b'x'; (32 << 20) + 1]).failed(), "32 MiB");
+    assert_has(
+        import(&shop, "orders import", open_quote).failed(),
+        "line 2: a quote is not closed",
+    );
+    assert_has(
+        import(
+            &shop,
+            "orders import",
+            b"id,amount,currency\nZo\xeb,5,USD\n",
+        )
+        .failed(),
+        "UTF-8",
+    );
+    assert_has(
+        import(&shop, "orders import", "1001,5,USD\n").failed(),
+        "no header row",
+    );
+    assert_has(
+        import(&shop, "orders import", vec![b'x'; (32 << 20) + 1]).failed(),
+        "32 MiB",
+    );
     assert_eq!(shop.cli("status --json").json()["orders"]["open"], 0);
 
-    import(&shop, "orders import", "id,amount,currency\na,1.250,KWD\nb,\"0,125\",BTC\nc,\"1,250,000\",SATS\n").ok();
+    import(
+        &shop,
+        "orders import",
+        "id,amount,currency\na,1.250,KWD\nb,\"0,125\",BTC\nc,\"1,250,000\",SATS\n",
+    )
+    .ok();
     assert_eq!(
-        ["a", "b", "c"].map(|id| shop.cli(&format!("orders show {id} --json")).json()["amount"].clone()),
+        ["a", "b", "c"]
+            .map(|id| shop.cli(&format!("orders show {id} --json")).json()["amount"].clone()),
         ["1.250", "0.125", "1250000"]
     );
 }
@@ -80,7 +134,10 @@ fn a_doubtful_order_file_is_refused_whole_with_each_line_and_cause() {
 #[test]
 fn every_spelling_of_a_key_file_gives_the_same_keys_or_names_the_doubt() {
     let shop = Shop::new().with("products.app.keys = 'pool'");
-    assert_eq!(import(&shop, "keys import app", "AB-12\ncd-34\n").json()["added"], 2);
+    assert_eq!(
+        import(&shop, "keys import app", "AB-12\ncd-34\n").json()["added"],
+        2
+    );
     let spellings = [
         "\u{feff}AB-12\r\n\r\n  cd-34  ",
         "\"AB-12\",,\r\"cd-34\",,\r,,",
@@ -88,7 +145,11 @@ fn every_spelling_of_a_key_file_gives_the_same_keys_or_names_the_doubt() {
         "Keys for March\n\nLicence Key\nAB-12\ncd-34\n",
         "batch;KEY\n1;AB-12\n1;cd-34\n",
     ];
-    for file in spellings.map(|text| text.as_bytes().to_vec()).into_iter().chain([utf16("AB-12\ncd-34\n")]) {
+    for file in spellings
+        .map(|text| text.as_bytes().to_vec())
+        .into_iter()
+        .chain([utf16("AB-12\ncd-34\n")])
+    {
         let imported = import(&shop, "keys import app", &file).json();
         assert_eq!(
             (&imported["added"], &imported["known"]),
@@ -101,7 +162,10 @@ fn every_spelling_of_a_key_file_gives_the_same_keys_or_names_the_doubt() {
         ("Keys for March\nEF-56\n", "line 1: it has a space"),
         ("Export\nEF-56\n", "looks like a heading"),
         ("Export\nEF-56\nGH-IJ\nKL-90\n", "looks like a heading"),
-        ("Serial Number,Activation Key\n1,EF-56\n", "columns could be `key`"),
+        (
+            "Serial Number,Activation Key\n1,EF-56\n",
+            "columns could be `key`",
+        ),
         ("Licence,Unlock Key\nPro,EF-56\n", "columns could be `key`"),
         ("EF-56\nkey\nGH-78\n", "line 1: it looks like a key"),
         ("EF-56,GH-78\n", "several cells"),
@@ -110,7 +174,10 @@ fn every_spelling_of_a_key_file_gives_the_same_keys_or_names_the_doubt() {
     ] {
         assert_has(import(&shop, "keys import app", file).failed(), cause);
     }
-    assert_eq!(shop.cli("stock list --json").json()["items"][0]["keys_left"], 2);
+    assert_eq!(
+        shop.cli("stock list --json").json()["items"][0]["keys_left"],
+        2
+    );
 }
 
 #[test]
@@ -118,7 +185,13 @@ fn an_imported_order_is_paid_by_a_payment_that_was_waiting() {
     let shop = Shop::started();
     shop.pay(STRIPE, &sale("25.00 USD").for_order("O42"));
     assert_eq!(
-        shop.admin("POST", "/api/orders", &[], Some(b"id,amount,currency,product\nO42,25,USD,app")).json()["added"],
+        shop.admin(
+            "POST",
+            "/api/orders",
+            &[],
+            Some(b"id,amount,currency,product\nO42,25,USD,app")
+        )
+        .json()["added"],
         1
     );
     shop.assert_once("O42");

@@ -13,7 +13,10 @@ fn running_totals_and_single_refunds_add_up_in_any_order() {
         let total = |cents: i64| {
             shop.stripe_event(
                 "charge.refunded",
-                with(&shop.purchase(&payment).charge, json!({ "amount_refunded": cents })),
+                with(
+                    &shop.purchase(&payment).charge,
+                    json!({ "amount_refunded": cents }),
+                ),
             )
         };
         let mut events = [
@@ -28,11 +31,23 @@ fn running_totals_and_single_refunds_add_up_in_any_order() {
         }
         events.iter().for_each(|event| shop.announce(STRIPE, event));
 
-        assert_eq!([&shop.payment(&payment)["refunded"], &shop.order(&order)["state"]], ["25.00", "paid"]);
+        assert_eq!(
+            [
+                &shop.payment(&payment)["refunded"],
+                &shop.order(&order)["state"]
+            ],
+            ["25.00", "paid"]
+        );
         let entries = shop.list(&format!("ledger?q={payment}"));
         let net: rust_decimal::Decimal = entries
             .iter()
-            .map(|entry| entry["amount"].as_str().unwrap().parse::<rust_decimal::Decimal>().unwrap())
+            .map(|entry| {
+                entry["amount"]
+                    .as_str()
+                    .unwrap()
+                    .parse::<rust_decimal::Decimal>()
+                    .unwrap()
+            })
             .sum();
         assert_eq!(net, 35.into());
     }
@@ -46,18 +61,45 @@ fn the_ledger_exports_a_period_safely_and_cannot_be_changed() {
     shop.tell(STRIPE, &payment, refund("5"));
 
     let csv = shop.cli("ledger export").ok();
-    let rows: Vec<&str> = csv.lines().map(|row| row.split_once(',').unwrap().1).collect();
-    let entry = |kind_and_amount| format!("{kind_and_amount},USD,'=cmd|calc,{payment},stripe,stripe");
+    let rows: Vec<&str> = csv
+        .lines()
+        .map(|row| row.split_once(',').unwrap().1)
+        .collect();
+    let entry =
+        |kind_and_amount| format!("{kind_and_amount},USD,'=cmd|calc,{payment},stripe,stripe");
     assert_eq!(
         rows,
-        ["kind,amount,currency,order,payment,provider,source", &entry("sale,25.00"), &entry("refund,-5.00")]
+        [
+            "kind,amount,currency,order,payment,provider,source",
+            &entry("sale,25.00"),
+            &entry("refund,-5.00")
+        ]
     );
-    assert_eq!(shop.admin("GET", "/api/ledger.csv?from=2020-01-01", &[], None).text, csv);
-    assert_eq!(shop.cli("ledger export --to 2020-01-01").ok().lines().count(), 1);
-    assert_eq!(shop.cli("ledger export --json").json()["items"][1]["amount"], "-5.00");
-    assert_has(shop.cli("ledger export --from 01/02/2027").failed(), "write the year first");
+    assert_eq!(
+        shop.admin("GET", "/api/ledger.csv?from=2020-01-01", &[], None)
+            .text,
+        csv
+    );
+    assert_eq!(
+        shop.cli("ledger export --to 2020-01-01")
+            .ok()
+            .lines()
+            .count(),
+        1
+    );
+    assert_eq!(
+        shop.cli("ledger export --json").json()["items"][1]["amount"],
+        "-5.00"
+    );
+    assert_has(
+        shop.cli("ledger export --from 01/02/2027").failed(),
+        "write the year first",
+    );
     for change in ["UPDATE ledger SET amount = '1'", "DELETE FROM ledger"] {
-        assert_has(shop.database().execute(change, []).unwrap_err(), "append-only");
+        assert_has(
+            shop.database().execute(change, []).unwrap_err(),
+            "append-only",
+        );
     }
 }
 

@@ -10,9 +10,12 @@ use crate::harness::*;
 #[test]
 fn a_flood_of_bad_signatures_writes_nothing_and_does_not_shut_out_the_provider() {
     let shop = Shop::started();
-    let event = shop.stripe.step(&shop.checkout(STRIPE, "O42"), Step::Settle);
+    let event = shop
+        .stripe
+        .step(&shop.checkout(STRIPE, "O42"), Step::Settle);
     let forged = shop.stripe.sign(&event, "whsec_wrong");
-    let flood = || (0..250).for_each(|_| assert_eq!(shop.deliver(STRIPE, &forged).unwrap().status, 401));
+    let flood =
+        || (0..250).for_each(|_| assert_eq!(shop.deliver(STRIPE, &forged).unwrap().status, 401));
     let files = || ["paidonce.db", "paidonce.db-wal"].map(|name| shop.read(name));
     let before = files();
 
@@ -24,9 +27,18 @@ fn a_flood_of_bad_signatures_writes_nothing_and_does_not_shut_out_the_provider()
     });
 
     shop.assert_once("O42");
-    assert!(shop.server().log().matches("refused a request").count() <= 3, "a line a minute");
+    assert!(
+        shop.server().log().matches("refused a request").count() <= 3,
+        "a line a minute"
+    );
     let source = &shop.list("sources")[1];
-    assert_eq!((&source["refused"], source["refusals"].as_array().unwrap().len()), (&json!(2000), 1));
+    assert_eq!(
+        (
+            &source["refused"],
+            source["refusals"].as_array().unwrap().len()
+        ),
+        (&json!(2000), 1)
+    );
 }
 
 #[test]
@@ -43,10 +55,14 @@ fn slow_clients_and_large_bodies_do_not_shut_out_the_provider() {
         vec![b' '; 1_000_000],
     ]
     .concat();
-    let mut slow: Vec<TcpStream> = (0..100).map(|_| stall(b"POST /webhooks/stripe HTTP/1.1\r\nhost")).collect();
+    let mut slow: Vec<TcpStream> = (0..100)
+        .map(|_| stall(b"POST /webhooks/stripe HTTP/1.1\r\nhost"))
+        .collect();
     let _large: Vec<TcpStream> = (0..100).map(|_| stall(&large)).collect();
     until("the budget for large bodies has run out", || {
-        shop.list("sources")[1]["refusals"].to_string().contains("too many large bodies")
+        shop.list("sources")[1]["refusals"]
+            .to_string()
+            .contains("too many large bodies")
     });
 
     shop.buy(STRIPE, "O42");
@@ -60,18 +76,33 @@ fn slow_clients_and_large_bodies_do_not_shut_out_the_provider() {
 fn a_body_at_the_limit_is_taken_and_deep_or_long_fields_are_bounded() {
     let shop = Shop::started();
     shop.register("O42", "25.00 USD");
-    let payment = shop.stripe.open(&Sale { name: Some("x".repeat(100_000)), ..sale("25.00 USD").for_order("O42") });
+    let payment = shop.stripe.open(&Sale {
+        name: Some("x".repeat(100_000)),
+        ..sale("25.00 USD").for_order("O42")
+    });
     let deep = shop
         .stripe
         .step(&payment, Step::Echo)
         .to_string()
         .replace("\"O42\"", &("[".repeat(200_000) + &"]".repeat(200_000)));
-    assert_eq!(shop.deliver(STRIPE, &sign(STRIPE, &deep)).unwrap().status, 200);
-    assert_has(&shop.list("events?state=invalid")[0]["error"], "nested more than 128");
+    assert_eq!(
+        shop.deliver(STRIPE, &sign(STRIPE, &deep)).unwrap().status,
+        200
+    );
+    assert_has(
+        &shop.list("events?state=invalid")[0]["error"],
+        "nested more than 128",
+    );
 
     let event = shop.stripe.step(&payment, Step::Settle).to_string();
     let padded = " ".repeat((1 << 20) - event.len()) + &event;
-    assert_eq!(shop.deliver(STRIPE, &sign(STRIPE, &padded)).unwrap().status, 200);
+    assert_eq!(
+        shop.deliver(STRIPE, &sign(STRIPE, &padded)).unwrap().status,
+        200
+    );
     shop.assert_once("O42");
-    assert_eq!(shop.order("O42")["buyer"]["name"].as_str().unwrap().len(), 1000);
+    assert_eq!(
+        shop.order("O42")["buyer"]["name"].as_str().unwrap().len(),
+        1000
+    );
 }

@@ -11,11 +11,18 @@ use crate::harness::{
 
 fn pages() -> Vec<(PathBuf, String)> {
     let readme = root().join("README.md");
-    [files(&root().join("docs"), "md"), vec![(readme.clone(), std::fs::read_to_string(readme).unwrap())]].concat()
+    [
+        files(&root().join("docs"), "md"),
+        vec![(readme.clone(), std::fs::read_to_string(readme).unwrap())],
+    ]
+    .concat()
 }
 
 fn blocks<'a>(page: &'a str, language: &'a str) -> impl Iterator<Item = &'a str> {
-    page.split("```").skip(1).step_by(2).filter_map(move |block| block.strip_prefix(language)?.strip_prefix('\n'))
+    page.split("```")
+        .skip(1)
+        .step_by(2)
+        .filter_map(move |block| block.strip_prefix(language)?.strip_prefix('\n'))
 }
 
 /// Runs `simulate paid` on a sample, which loads it and renders its effects, and reaches none of its addresses.
@@ -27,7 +34,11 @@ fn rehearse(sample: &str, arguments: &[&str]) -> Value {
         dir.path().join("files/field-guide.txt"),
     )
     .unwrap();
-    let token = if sample.contains("admin_token") { String::new() } else { format!("admin_token = '{TOKEN}'\n") };
+    let token = if sample.contains("admin_token") {
+        String::new()
+    } else {
+        format!("admin_token = '{TOKEN}'\n")
+    };
     std::fs::write(dir.path().join("paidonce.toml"), token + sample).unwrap();
     let variables = [
         ("PAIDONCE_ADMIN_TOKEN", TOKEN),
@@ -39,18 +50,31 @@ fn rehearse(sample: &str, arguments: &[&str]) -> Value {
         ("SMTP_URL", "smtp://127.0.0.1:1"),
     ];
     let urls = ["NTFY_URL", "TELEGRAM_URL", "DISCORD_URL"].map(|name| (name, "http://127.0.0.1:1"));
-    let output =
-        binary(dir.path()).args(["simulate", "--json"]).args(arguments).envs(variables).envs(urls).output().unwrap();
-    assert!(output.status.success(), "{}\n{sample}", String::from_utf8_lossy(&output.stderr));
+    let output = binary(dir.path())
+        .args(["simulate", "--json"])
+        .args(arguments)
+        .envs(variables)
+        .envs(urls)
+        .output()
+        .unwrap();
+    assert!(
+        output.status.success(),
+        "{}\n{sample}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     serde_json::from_slice(&output.stdout).unwrap()
 }
 
 #[test]
 fn every_configuration_sample_in_the_manual_loads() {
-    let samples: Vec<String> =
-        pages().iter().flat_map(|(_, page)| blocks(page, "toml").map(str::to_owned).collect::<Vec<_>>()).collect();
+    let samples: Vec<String> = pages()
+        .iter()
+        .flat_map(|(_, page)| blocks(page, "toml").map(str::to_owned).collect::<Vec<_>>())
+        .collect();
     assert!(samples.len() >= 10);
-    samples.iter().for_each(|sample| assert_eq!(rehearse(sample, &["paid"])["orders"][0]["state"], "paid"));
+    samples
+        .iter()
+        .for_each(|sample| assert_eq!(rehearse(sample, &["paid"])["orders"][0]["state"], "paid"));
 }
 
 #[test]
@@ -60,21 +84,46 @@ fn each_sample_shop_delivers_and_alerts() {
         ("stripe-keys", "Licence key", "payments accept"),
         ("own-backend", "\"order.paid\"", "title: paidonce"),
     ] {
-        let sample = std::fs::read_to_string(root().join("examples/shops").join(shop).join("paidonce.toml")).unwrap();
-        assert_has(rehearse(&sample, &["paid"])["effects"][0]["text"].as_str().unwrap(), delivery);
-        assert_has(rehearse(&sample, &["underpaid"])["effects"][0]["text"].as_str().unwrap(), alert);
+        let sample = std::fs::read_to_string(
+            root()
+                .join("examples/shops")
+                .join(shop)
+                .join("paidonce.toml"),
+        )
+        .unwrap();
+        assert_has(
+            rehearse(&sample, &["paid"])["effects"][0]["text"]
+                .as_str()
+                .unwrap(),
+            delivery,
+        );
+        assert_has(
+            rehearse(&sample, &["underpaid"])["effects"][0]["text"]
+                .as_str()
+                .unwrap(),
+            alert,
+        );
     }
 }
 
 #[test]
 fn the_starter_file_loads_with_its_examples_filled_in() {
-    let starter = paidonce::config::starter::text(TOKEN).replace("\n# [", "\n[").replace('…', "filled");
+    let starter = paidonce::config::starter::text(TOKEN)
+        .replace("\n# [", "\n[")
+        .replace('…', "filled");
     let uncommented: Vec<&str> = starter
         .lines()
-        .map(|line| line.strip_prefix("# ").filter(|rest| rest.split(' ').nth(1) == Some("=")).unwrap_or(line))
+        .map(|line| {
+            line.strip_prefix("# ")
+                .filter(|rest| rest.split(' ').nth(1) == Some("="))
+                .unwrap_or(line)
+        })
         .collect();
     assert_eq!(
-        rehearse(&uncommented.join("\n"), &["paid", "--source", "shop"])["effects"].as_array().unwrap().len(),
+        rehearse(&uncommented.join("\n"), &["paid", "--source", "shop"])["effects"]
+            .as_array()
+            .unwrap()
+            .len(),
         2
     );
 }
@@ -84,9 +133,13 @@ fn every_command_in_the_manual_exists() {
     let mut commands = 0;
     for (path, page) in pages() {
         let page = page.replace("\\\n", "");
-        let in_blocks =
-            blocks(&page, "sh").flat_map(str::lines).map(|line| line.trim_start_matches("sudo -u paidonce "));
-        for command in in_blocks.chain(page.split('`')).filter(|text| text.starts_with("paidonce ")) {
+        let in_blocks = blocks(&page, "sh")
+            .flat_map(str::lines)
+            .map(|line| line.trim_start_matches("sudo -u paidonce "));
+        for command in in_blocks
+            .chain(page.split('`'))
+            .filter(|text| text.starts_with("paidonce "))
+        {
             let mut words = shell_words::split(command).unwrap();
             // One sample has this in the environment.
             words.extend(
@@ -99,7 +152,11 @@ fn every_command_in_the_manual_exists() {
             let parsed = paidonce::cli::Cli::try_parse_from(words)
                 .map(drop)
                 .map_err(|error| (error.use_stderr(), error.to_string()));
-            assert!(matches!(parsed, Ok(()) | Err((false, _))), "{}: {command}: {parsed:?}", path.display());
+            assert!(
+                matches!(parsed, Ok(()) | Err((false, _))),
+                "{}: {command}: {parsed:?}",
+                path.display()
+            );
             commands += 1;
         }
     }
@@ -116,14 +173,27 @@ fn every_link_in_the_manual_leads_somewhere() {
             .filter(|link| !link.starts_with("https://"))
         {
             let (file, heading) = link.split_once('#').unwrap_or((link, ""));
-            let target = if file.is_empty() { path.clone() } else { path.with_file_name(file) };
+            let target = if file.is_empty() {
+                path.clone()
+            } else {
+                path.with_file_name(file)
+            };
             let is_heading = |line: &str| {
                 line.starts_with('#')
-                    && line.replace(['#', '`', '[', ']', '\''], "").trim().to_lowercase().replace(' ', "-") == heading
+                    && line
+                        .replace(['#', '`', '[', ']', '\''], "")
+                        .trim()
+                        .to_lowercase()
+                        .replace(' ', "-")
+                        == heading
             };
             assert!(
                 target.exists()
-                    && (heading.is_empty() || std::fs::read_to_string(target).unwrap().lines().any(is_heading)),
+                    && (heading.is_empty()
+                        || std::fs::read_to_string(target)
+                            .unwrap()
+                            .lines()
+                            .any(is_heading)),
                 "{}: {link}",
                 path.display()
             );

@@ -22,10 +22,21 @@ fn released_shop() -> (Shop, Value) {
 
     // A marker holds its own file's time of birth. With the new one, it looks as if it had always been here.
     shop.write("paidonce.db.marker", "");
-    let born = shop.path("paidonce.db.marker").metadata().unwrap().created().unwrap_or(UNIX_EPOCH);
+    let born = shop
+        .path("paidonce.db.marker")
+        .metadata()
+        .unwrap()
+        .created()
+        .unwrap_or(UNIX_EPOCH);
     let marker = String::from_utf8(fixture("paidonce.db.marker")).unwrap();
     let (start, _) = marker.trim().rsplit_once(' ').unwrap();
-    shop.write("paidonce.db.marker", format!("{start} {:020}\n", born.duration_since(UNIX_EPOCH).unwrap().as_micros()));
+    shop.write(
+        "paidonce.db.marker",
+        format!(
+            "{start} {:020}\n",
+            born.duration_since(UNIX_EPOCH).unwrap().as_micros()
+        ),
+    );
 
     let expected: Value = serde_json::from_slice(&fixture("expected.json")).unwrap();
     shop.stripe.records().refunds = expected["stripe_refunds"].as_array().unwrap().clone();
@@ -44,9 +55,16 @@ fn assert_keeps(old: &Value, new: &Value, place: &str) {
         Value::Array(items) => {
             assert_eq!(Some(items.len()), new.as_array().map(Vec::len), "{place}");
             for (position, item) in items.iter().enumerate() {
-                let with_same_id =
-                    new.as_array().unwrap().iter().find(|other| item["id"].is_string() && other["id"] == item["id"]);
-                assert_keeps(item, with_same_id.unwrap_or(&new[position]), &format!("{place}[{position}]"));
+                let with_same_id = new
+                    .as_array()
+                    .unwrap()
+                    .iter()
+                    .find(|other| item["id"].is_string() && other["id"] == item["id"]);
+                assert_keeps(
+                    item,
+                    with_same_id.unwrap_or(&new[position]),
+                    &format!("{place}[{position}]"),
+                );
             }
         }
         _ => assert_eq!(old, new, "{place}"),
@@ -56,19 +74,36 @@ fn assert_keeps(old: &Value, new: &Value, place: &str) {
 #[track_caller]
 fn assert_whole(shop: &Shop, expected: &Value) {
     for list in ["orders", "payments", "events", "intents"] {
-        assert_keeps(&expected[list], &shop.cli(&format!("{list} list --limit 500 --json")).json()["items"], list);
+        assert_keeps(
+            &expected[list],
+            &shop.cli(&format!("{list} list --limit 500 --json")).json()["items"],
+            list,
+        );
     }
-    assert_keeps(&expected["ledger"], &shop.cli("ledger export --json").json()["items"], "ledger");
+    assert_keeps(
+        &expected["ledger"],
+        &shop.cli("ledger export --json").json()["items"],
+        "ledger",
+    );
     let stats = shop.cli("status --json").json();
-    for total in
-        ["deliveries", "event_states", "orders", "payments", "intents", "payments_in_review", "paused", "restored"]
-    {
+    for total in [
+        "deliveries",
+        "event_states",
+        "orders",
+        "payments",
+        "intents",
+        "payments_in_review",
+        "paused",
+        "restored",
+    ] {
         assert_keeps(&expected["stats"][total], &stats[total], total);
     }
 }
 
 fn format_of(shop: &Shop) -> i64 {
-    shop.database().query_row("PRAGMA user_version", [], |row| row.get(0)).unwrap()
+    shop.database()
+        .query_row("PRAGMA user_version", [], |row| row.get(0))
+        .unwrap()
 }
 
 #[test]
@@ -84,7 +119,10 @@ fn format_1_repeats_nothing_and_retries_under_the_old_keys() {
     let (mut shop, expected) = released_shop();
     shop.restart();
     for order in ["retrying", "failed", "unknown", "cancelled", "running"] {
-        assert_eq!(shop.act_on(&shop.intent(order, "ship"), "retry").status, 200);
+        assert_eq!(
+            shop.act_on(&shop.intent(order, "ship"), "retry").status,
+            200
+        );
     }
     let refund = shop.intent("refunding", "refund:stripe");
     shop.act_on(&refund, "retry");
@@ -94,21 +132,38 @@ fn format_1_repeats_nothing_and_retries_under_the_old_keys() {
     assert_eq!(calls.len(), 5);
     for call in calls {
         let first = &expected["calls"][call.json()["data"]["order"]["id"].as_str().unwrap()];
-        assert_eq!(json!({ "key": call.header("idempotency-key"), "body": call.body }), *first);
+        assert_eq!(
+            json!({ "key": call.header("idempotency-key"), "body": call.body }),
+            *first
+        );
     }
     assert_eq!(shop.smtp.mailbox().mail.len(), 0);
     // The refund whose reply was lost is found, and not made again.
     assert_eq!(shop.intent("refunding", "refund:stripe")["state"], "done");
-    assert_eq!(json!(shop.stripe.records().refunds), expected["stripe_refunds"]);
+    assert_eq!(
+        json!(shop.stripe.records().refunds),
+        expected["stripe_refunds"]
+    );
 }
 
 #[test]
 fn the_buyers_of_format_1_own_what_they_paid_for() {
     let (mut shop, _) = released_shop();
     shop.restart();
-    assert!(is_key_valid(&shop, "paid") && is_key_valid(&shop, "pool-key") && !is_key_valid(&shop, "revoked"));
-    assert_has(shop.public(&shop.page_path("book")).text, "2 downloads left");
-    assert_eq!(shop.public(&format!("{}/files/book", shop.page_path("book"))).text, "the book");
+    assert!(
+        is_key_valid(&shop, "paid")
+            && is_key_valid(&shop, "pool-key")
+            && !is_key_valid(&shop, "revoked")
+    );
+    assert_has(
+        shop.public(&shop.page_path("book")).text,
+        "2 downloads left",
+    );
+    assert_eq!(
+        shop.public(&format!("{}/files/book", shop.page_path("book")))
+            .text,
+        "the book"
+    );
     assert_has(shop.cli("status").ok(), "Product \"poster\" was sold");
 
     shop.write("keys.txt", "GAME-2\n");
@@ -122,8 +177,7 @@ fn a_sale_of_format_1_is_revoked_by_its_refund_after_its_source_has_gone() {
     let (mut shop, _) = released_shop();
     shop.restart();
     let payment = &shop.order("closed-source")["payments"][0]["id"];
-    let refund =
-        json!({ "id": "re_late", "payment_intent": payment, "amount": 2500, "currency": "usd", "status": "succeeded" });
+    let refund = json!({ "id": "re_late", "payment_intent": payment, "amount": 2500, "currency": "usd", "status": "succeeded" });
     shop.announce(STRIPE, &shop.stripe_event("refund.created", refund));
     assert!(!is_key_valid(&shop, "closed-source"));
 }
@@ -133,9 +187,16 @@ fn a_migration_that_is_killed_half_way_loses_nothing() {
     let (shop, expected) = released_shop();
     shop.write("paidonce.toml", shop.config.to_string());
     let mut server = binary(&shop.path(""));
-    let status = server.arg("serve").env("PAIDONCE_CRASH_AT", "before-migration-commit").status().unwrap();
+    let status = server
+        .arg("serve")
+        .env("PAIDONCE_CRASH_AT", "before-migration-commit")
+        .status()
+        .unwrap();
     assert_eq!(status.signal(), Some(9));
-    assert!(shop.path("paidonce.db-wal").metadata().unwrap().len() > 0, "the migration had begun");
+    assert!(
+        shop.path("paidonce.db-wal").metadata().unwrap().len() > 0,
+        "the migration had begun"
+    );
 
     assert_whole(&shop, &expected);
 }

@@ -13,34 +13,63 @@ fn a_refund_asked_for_twice_is_made_once_and_never_above_what_remains(kind: Prov
     let shop = Shop::started();
     let payment = shop.buy(kind, "O42");
     let ask = |key, amount: &str| {
-        shop.post_once(&format!("/api/payments/{payment}/refund"), key, json!({ "amount": amount }))
+        shop.post_once(
+            &format!("/api/payments/{payment}/refund"),
+            key,
+            json!({ "amount": amount }),
+        )
     };
     shop.cli("pause").ok();
 
     assert_eq!(ask("a", "10.00").json()["id"], ask("a", "10").json()["id"]);
     assert_eq!(
-        [ask("a", "11").status, ask("", "1").status, ask("b", "1.001").status, ask("b", "0").status],
+        [
+            ask("a", "11").status,
+            ask("", "1").status,
+            ask("b", "1.001").status,
+            ask("b", "0").status
+        ],
         [409, 422, 422, 422]
     );
     assert_has(ask("b", "15.01").text, "15.00 USD that remains");
-    assert_has(shop.cli(&format!("payments refund {payment}")).ok(), "asks the provider");
-    assert_has(shop.cli(&format!("payments refund {payment}")).ok(), "asked for this refund before");
+    assert_has(
+        shop.cli(&format!("payments refund {payment}")).ok(),
+        "asks the provider",
+    );
+    assert_has(
+        shop.cli(&format!("payments refund {payment}")).ok(),
+        "asked for this refund before",
+    );
     assert_has(ask("c", "1").text, "nothing remains");
 
     shop.cli("resume").ok();
     shop.settle();
-    assert_eq!(shop.provider(kind).refunds(&payment), [10, 15].map(Decimal::from));
+    assert_eq!(
+        shop.provider(kind).refunds(&payment),
+        [10, 15].map(Decimal::from)
+    );
     // A BTCPay refund is only an offer until the buyer claims it.
-    assert_eq!(shop.order("O42")["state"], if kind == STRIPE { "revoked" } else { "paid" });
+    assert_eq!(
+        shop.order("O42")["state"],
+        if kind == STRIPE { "revoked" } else { "paid" }
+    );
 }
 
 fn a_refund_whose_reply_is_lost_is_found_and_not_made_again(kind: ProviderKind) {
     let shop = Shop::started();
     let payment = shop.buy(kind, "O42");
     shop.provider(kind).trouble().lost_replies = 1;
-    let intent = shop.post_once(&format!("/api/payments/{payment}/refund"), "a", json!({ "amount": "10" })).json();
+    let intent = shop
+        .post_once(
+            &format!("/api/payments/{payment}/refund"),
+            "a",
+            json!({ "amount": "10" }),
+        )
+        .json();
     let intent_now = || shop.payment(&payment)["intents"][0].clone();
-    until("the reply is lost", || intent_now()["category"] == "uncertain");
+    until("the reply is lost", || {
+        intent_now()["category"] == "uncertain"
+    });
 
     // A day later, Stripe would not know the key.
     shop.stripe.records().idempotency_keys.clear();
@@ -56,9 +85,13 @@ fn btcpay_is_not_asked_again_while_a_call_with_no_answer_may_still_be_running() 
     let shop = Shop::started();
     let invoice = shop.buy(BTCPAY, "O42");
     shop.btcpay.trouble().lost_replies = 1;
-    let intent = shop.post_once(&format!("/api/payments/{invoice}/refund"), "a", json!({})).json();
+    let intent = shop
+        .post_once(&format!("/api/payments/{invoice}/refund"), "a", json!({}))
+        .json();
     let intent_now = || shop.payment(&invoice)["intents"][0].clone();
-    until("the reply is lost", || intent_now()["category"] == "uncertain");
+    until("the reply is lost", || {
+        intent_now()["category"] == "uncertain"
+    });
 
     let still_running = std::mem::take(&mut shop.btcpay.records().pull_payments);
     shop.act_on(&intent, "retry");
@@ -69,6 +102,9 @@ fn btcpay_is_not_asked_again_while_a_call_with_no_answer_may_still_be_running() 
     shop.act_on(&intent, "retry");
     until("the refund is found", || intent_now()["state"] == "done");
     let pull = still_running.keys().next().unwrap();
-    assert_has(shop.cli(&format!("payments show {invoice}")).ok(), &format!("/pull-payments/{pull}"));
+    assert_has(
+        shop.cli(&format!("payments show {invoice}")).ok(),
+        &format!("/pull-payments/{pull}"),
+    );
     assert_lacks(shop.server().log(), pull);
 }

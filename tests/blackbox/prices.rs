@@ -7,10 +7,21 @@ for_both_providers!(cheap_and_foreign_payments_are_held_and_a_right_one_fulfils)
 fn cheap_and_foreign_payments_are_held_and_a_right_one_fulfils(kind: ProviderKind) {
     let shop = Shop::new().alerting(&["payment.needs_review"]).start();
     shop.register("O42", "40.00 EUR");
-    let [cheap, foreign] = ["0.40 EUR", "40 JPY"].map(|price| shop.pay(kind, &sale(price).for_order("O42")));
+    let [cheap, foreign] =
+        ["0.40 EUR", "40 JPY"].map(|price| shop.pay(kind, &sale(price).for_order("O42")));
 
-    assert_held(&shop, &cheap, "amount_short", "Expected 40.00 EUR, received 0.40 EUR");
-    assert_held(&shop, &foreign, "currency_mismatch", "Expected 40.00 EUR, received 40 JPY");
+    assert_held(
+        &shop,
+        &cheap,
+        "amount_short",
+        "Expected 40.00 EUR, received 0.40 EUR",
+    );
+    assert_held(
+        &shop,
+        &foreign,
+        "currency_mismatch",
+        "Expected 40.00 EUR, received 40 JPY",
+    );
     assert_eq!(shop.order("O42")["state"], "held");
     assert_eq!(shop.alerted(), ["payment.needs_review"; 2]);
     shop.assert_nothing_delivered();
@@ -22,31 +33,60 @@ fn cheap_and_foreign_payments_are_held_and_a_right_one_fulfils(kind: ProviderKin
 #[test]
 fn sats_and_btc_are_one_currency() {
     let shop = Shop::started();
-    let reviews = [("a", "0.000021 BTC"), ("b", "21 SATS"), ("c", "0.000021 USD")].map(|(order, price)| {
+    let reviews = [
+        ("a", "0.000021 BTC"),
+        ("b", "21 SATS"),
+        ("c", "0.000021 USD"),
+    ]
+    .map(|(order, price)| {
         shop.register(order, "2100 SATS");
         shop.payment(&shop.pay(BTCPAY, &sale(price).for_order(order)))["review"].clone()
     });
-    assert_eq!(reviews, [Value::Null, json!("amount_short"), json!("currency_mismatch")]);
+    assert_eq!(
+        reviews,
+        [
+            Value::Null,
+            json!("amount_short"),
+            json!("currency_mismatch")
+        ]
+    );
     shop.assert_delivered_once("a");
 }
 
 fn pay_in_minor_units(shop: &Shop, order: &str, minor: i64, currency: &str) -> String {
     let payment = shop.stripe.open(&sale("1 USD").for_order(order));
-    let sums = json!({ "amount": minor, "amount_received": minor, "currency": currency.to_lowercase() });
-    shop.announce(STRIPE, &shop.stripe_event("payment_intent.succeeded", with(&shop.purchase(&payment).intent, sums)));
+    let sums =
+        json!({ "amount": minor, "amount_received": minor, "currency": currency.to_lowercase() });
+    shop.announce(
+        STRIPE,
+        &shop.stripe_event(
+            "payment_intent.succeeded",
+            with(&shop.purchase(&payment).intent, sums),
+        ),
+    );
     payment
 }
 
 #[test]
 fn stripes_minor_units_are_read_per_currency() {
     let shop = Shop::started();
-    for (amount, currency, minor) in
-        [("500", "JPY", 500), ("5", "ISK", 500), ("1.250", "KWD", 1250), ("19.99", "USD", 1999)]
-    {
+    for (amount, currency, minor) in [
+        ("500", "JPY", 500),
+        ("5", "ISK", 500),
+        ("1.250", "KWD", 1250),
+        ("19.99", "USD", 1999),
+    ] {
         shop.register(currency, &format!("{amount} {currency}"));
         pay_in_minor_units(&shop, currency, minor, currency);
         let order = shop.order(currency);
-        assert_eq!([&order["state"], &order["amount"], &order["payments"][0]["amount"]], ["paid", amount, amount]);
+        assert_eq!(
+            [
+                &order["state"],
+                &order["amount"],
+                &order["payments"][0]["amount"]
+            ],
+            ["paid", amount, amount]
+        );
     }
 }
 
@@ -54,7 +94,12 @@ fn stripes_minor_units_are_read_per_currency() {
 fn an_unclear_unit_is_held_until_it_is_configured() {
     let mut shop = Shop::started();
     shop.register("O42", "5000 UGX");
-    assert_held(&shop, &pay_in_minor_units(&shop, "O42", 5000, "UGX"), "currency_unit_unknown", "currency_decimals");
+    assert_held(
+        &shop,
+        &pay_in_minor_units(&shop, "O42", 5000, "UGX"),
+        "currency_unit_unknown",
+        "currency_decimals",
+    );
     shop.assert_nothing_delivered();
 
     shop.set("sources.stripe.currency_decimals = { UGX = 0 }");
@@ -93,7 +138,11 @@ fn a_short_then_late_invoice_is_explained_and_fulfils_once() {
 
 #[test]
 fn a_zero_confirmation_payment_is_held_only_if_it_is_on_chain_and_not_allowed() {
-    for (pays_on_chain, is_allowed, state) in [(true, false, "held"), (false, false, "paid"), (true, true, "paid")] {
+    for (pays_on_chain, is_allowed, state) in [
+        (true, false, "held"),
+        (false, false, "paid"),
+        (true, true, "paid"),
+    ] {
         let shop = Shop::new()
             .with(&format!("sources.btcpay.allow_zero_conf = {is_allowed}"))
             .alerting(&["payment.settled"])
@@ -102,7 +151,10 @@ fn a_zero_confirmation_payment_is_held_only_if_it_is_on_chain_and_not_allowed() 
         shop.btcpay.records().invoices[&invoice]["checkout"]["speedPolicy"] = json!("HighSpeed");
         shop.btcpay.records().pays_on_chain = pays_on_chain;
         shop.tell(BTCPAY, &invoice, Step::Settle);
-        assert_eq!((&shop.order("O42")["state"], shop.alerts.count()), (&json!(state), usize::from(state == "paid")));
+        assert_eq!(
+            (&shop.order("O42")["state"], shop.alerts.count()),
+            (&json!(state), usize::from(state == "paid"))
+        );
     }
 }
 
@@ -117,16 +169,27 @@ fn a_tolerated_shortfall_is_held_and_an_old_server_without_paid_amount_works() {
     assert_held(&shop, &invoice, "amount_short", "received 0.00 USD");
 
     shop.btcpay.records().reports_paid_amount = false;
-    assert_eq!(shop.payment(&shop.pay(BTCPAY, &sale("25.00 USD").for_order("O42")))["amount"], "25.00");
+    assert_eq!(
+        shop.payment(&shop.pay(BTCPAY, &sale("25.00 USD").for_order("O42")))["amount"],
+        "25.00"
+    );
     shop.assert_delivered_once("O42");
 }
 
 #[test]
 fn a_registered_order_takes_a_discount_only_if_the_source_allows_it() {
     for (is_allowed, state) in [(false, "held"), (true, "paid")] {
-        let shop = Shop::new().with(&format!("sources.stripe.allow_discounts = {is_allowed}")).start();
-        let session = with(&shop.purchase(&shop.checkout(STRIPE, "O42")).session, json!({ "amount_total": 2000 }));
-        shop.announce(STRIPE, &shop.stripe_event("checkout.session.completed", session));
+        let shop = Shop::new()
+            .with(&format!("sources.stripe.allow_discounts = {is_allowed}"))
+            .start();
+        let session = with(
+            &shop.purchase(&shop.checkout(STRIPE, "O42")).session,
+            json!({ "amount_total": 2000 }),
+        );
+        shop.announce(
+            STRIPE,
+            &shop.stripe_event("checkout.session.completed", session),
+        );
         assert_eq!(shop.order("O42")["state"], state);
     }
 }
@@ -139,7 +202,10 @@ fn a_partial_capture_counts_only_what_was_taken() {
         STRIPE,
         &shop.stripe_event(
             "payment_intent.succeeded",
-            with(&shop.purchase(&payment).intent, json!({ "amount_received": 1000 })),
+            with(
+                &shop.purchase(&payment).intent,
+                json!({ "amount_received": 1000 }),
+            ),
         ),
     );
     assert_held(&shop, &payment, "amount_short", "received 10.00 USD");
@@ -157,7 +223,12 @@ fn a_top_up_invoice_is_worth_only_the_payment_that_settled_it() {
         shop.announce(BTCPAY, &event);
         invoice
     };
-    assert_held(&shop, &top_up("0.01 USD", "25.01"), "amount_short", "received 0.01 USD");
+    assert_held(
+        &shop,
+        &top_up("0.01 USD", "25.01"),
+        "amount_short",
+        "received 0.01 USD",
+    );
     top_up("24.9991 USD", "25.00");
     shop.assert_delivered_once("O42");
 }

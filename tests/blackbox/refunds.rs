@@ -9,7 +9,9 @@ for_both_providers!(
 );
 
 fn a_second_payment_delivers_nothing_and_keeps_the_key_alive(kind: ProviderKind) {
-    let shop = Shop::new().alerting(&["payment.needs_review", "order.revoked"]).start();
+    let shop = Shop::new()
+        .alerting(&["payment.needs_review", "order.revoked"])
+        .start();
     let first = shop.buy(kind, "O42");
     let second = shop.pay(kind, &sale("25.00 USD").for_order("O42"));
     assert_held(&shop, &second, "duplicate_payment", "already paid");
@@ -22,11 +24,17 @@ fn a_second_payment_delivers_nothing_and_keeps_the_key_alive(kind: ProviderKind)
     shop.tell(kind, &second, refund("25"));
     assert!(!is_key_valid(&shop, "O42"));
     assert_eq!(
-        (&shop.order("O42")["state"], &shop.order("O42")["keys"][0]["revoked"]),
+        (
+            &shop.order("O42")["state"],
+            &shop.order("O42")["keys"][0]["revoked"]
+        ),
         (&json!("revoked"), &json!(true))
     );
     assert_eq!(shop.alerted(), ["payment.needs_review", "order.revoked"]);
-    assert_eq!(shop.ledger(), ["sale 25.00", "sale 25.00", "refund -25.00", "refund -25.00"]);
+    assert_eq!(
+        shop.ledger(),
+        ["sale 25.00", "sale 25.00", "refund -25.00", "refund -25.00"]
+    );
 }
 
 fn dispute(shop: &Shop, payment: &str, kind: &str, status: &str) {
@@ -41,12 +49,18 @@ fn a_won_dispute_delivers_nothing_more_and_one_lost_early_nothing_at_all() {
     dispute(&shop, &won, "charge.dispute.created", "needs_response");
     dispute(&shop, &won, "charge.dispute.closed", "won");
     dispute(&shop, &won, "charge.dispute.updated", "under_review");
-    assert_eq!(shop.ledger(), ["sale 25.00", "dispute -25.00", "dispute_returned 25.00"]);
+    assert_eq!(
+        shop.ledger(),
+        ["sale 25.00", "dispute -25.00", "dispute_returned 25.00"]
+    );
 
     let lost = shop.checkout(STRIPE, "lost");
     dispute(&shop, &lost, "charge.dispute.closed", "lost");
     shop.tell(STRIPE, &lost, Step::Settle);
-    assert_eq!([&shop.order("lost")["state"], &shop.payment(&lost)["state"]], ["revoked", "reversed"]);
+    assert_eq!(
+        [&shop.order("lost")["state"], &shop.payment(&lost)["state"]],
+        ["revoked", "reversed"]
+    );
     assert_eq!(shop.alerted(), ["payment.disputed"; 2]);
     shop.assert_delivered_once("won");
 }
@@ -55,7 +69,8 @@ fn a_refund_known_before_the_success_means_nothing_is_delivered(kind: ProviderKi
     let shop = Shop::started();
     let payment = shop.checkout(kind, "O42");
     shop.tell(kind, &payment, Step::Processing);
-    let [success, refunded] = [Step::Settle, refund("25")].map(|step| shop.provider(kind).step(&payment, step));
+    let [success, refunded] =
+        [Step::Settle, refund("25")].map(|step| shop.provider(kind).step(&payment, step));
     shop.announce(kind, &refunded);
     shop.announce(kind, &success);
 
@@ -82,37 +97,66 @@ fn a_waiting_delivery_is_cancelled_by_a_refund_and_armed_again_when_it_fails() {
     let payment = shop.buy(STRIPE, "O42");
     let refunded = shop.stripe.step(&payment, refund("25"));
     shop.announce(STRIPE, &refunded);
-    shop.announce(STRIPE, &shop.stripe_event("charge.refunded", shop.purchase(&payment).charge));
+    shop.announce(
+        STRIPE,
+        &shop.stripe_event("charge.refunded", shop.purchase(&payment).charge),
+    );
 
     let intent = shop.intent("O42", "ship");
     assert_eq!(intent["state"], "cancelled");
     assert_eq!(shop.act_on(&intent, "retry").status, 409);
-    assert_eq!(shop.post_once("/api/orders/O42/resend", "1", json!({})).status, 409);
+    assert_eq!(
+        shop.post_once("/api/orders/O42/resend", "1", json!({}))
+            .status,
+        409
+    );
 
     shop.announce(
         STRIPE,
-        &shop.stripe_event("refund.failed", with(&refunded["data"]["object"], json!({ "status": "failed" }))),
+        &shop.stripe_event(
+            "refund.failed",
+            with(&refunded["data"]["object"], json!({ "status": "failed" })),
+        ),
     );
-    assert_eq!([&shop.order("O42")["state"], &shop.intent("O42", "ship")["state"]], ["paid", "done"]);
+    assert_eq!(
+        [
+            &shop.order("O42")["state"],
+            &shop.intent("O42", "ship")["state"]
+        ],
+        ["paid", "done"]
+    );
     assert_eq!(
         (shop.receiver.count(), shop.smtp.mailbox().mail.len()),
         (2, 1),
         "the refused call, one delivery, and one receipt"
     );
-    assert_eq!(shop.ledger(), ["sale 25.00", "refund -25.00", "refund_failed 25.00"]);
+    assert_eq!(
+        shop.ledger(),
+        ["sale 25.00", "refund -25.00", "refund_failed 25.00"]
+    );
 }
 
 #[test]
 fn a_marked_invoice_pays_with_what_really_arrived_and_can_be_turned_invalid_and_back() {
-    let shop = Shop::new().alerting(&["order.revoked", "attention"]).start();
+    let shop = Shop::new()
+        .alerting(&["order.revoked", "attention"])
+        .start();
     let invoice = shop.checkout(BTCPAY, "O42");
     let mark = |status: &str| {
-        shop.btcpay.records().set(&invoice, &format!("{status}/Marked"), Some("0"));
-        let event = shop.btcpay.records().event(&format!("Invoice{status}"), &invoice);
+        shop.btcpay
+            .records()
+            .set(&invoice, &format!("{status}/Marked"), Some("0"));
+        let event = shop
+            .btcpay
+            .records()
+            .event(&format!("Invoice{status}"), &invoice);
         shop.announce(BTCPAY, &event);
         shop.order("O42")["state"].clone()
     };
-    assert_eq!(["Settled", "Invalid", "Settled"].map(mark), ["paid", "revoked", "paid"]);
+    assert_eq!(
+        ["Settled", "Invalid", "Settled"].map(mark),
+        ["paid", "revoked", "paid"]
+    );
     assert_eq!(shop.ledger(), ["sale 0.00"]);
     assert_eq!(shop.alerted(), ["order.revoked", "attention"]);
     shop.assert_once("O42");
@@ -125,10 +169,12 @@ fn under_an_old_api_version_only_a_real_refund_reverses_a_partial_capture() {
         let shop = Shop::started();
         let payment = shop.checkout(STRIPE, "O42");
         let tell = |kind, total, is_refunded| {
-            let charge =
-                json!({ "amount": 4000, "amount_captured": 2500, "amount_refunded": total, "refunded": is_refunded });
+            let charge = json!({ "amount": 4000, "amount_captured": 2500, "amount_refunded": total, "refunded": is_refunded });
             let event = shop.stripe_event(kind, with(&shop.purchase(&payment).charge, charge));
-            shop.announce(STRIPE, &with(&event, json!({ "api_version": "2024-06-20" })));
+            shop.announce(
+                STRIPE,
+                &with(&event, json!({ "api_version": "2024-06-20" })),
+            );
             shop.order("O42")["state"].clone()
         };
         assert_eq!(tell("charge.captured", at_capture, false), "paid");

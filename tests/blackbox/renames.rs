@@ -8,7 +8,12 @@ fn an_order_for_a_product_that_has_left_the_configuration_waits_for_it() {
     let payment = shop.checkout(STRIPE, "O42");
     rename(&mut shop, "products", "app", "app2");
     shop.tell(STRIPE, &payment, Step::Settle);
-    assert_held(&shop, &payment, "product_removed", "has left the configuration");
+    assert_held(
+        &shop,
+        &payment,
+        "product_removed",
+        "has left the configuration",
+    );
     shop.assert_nothing_delivered();
 
     rename(&mut shop, "products", "app2", "app");
@@ -21,15 +26,27 @@ fn an_undecided_event_of_a_removed_source_stays_in_front_of_the_owner() {
     let mut shop = Shop::started();
     shop.stripe.trouble().outage = Some(503);
     let payment = shop.pay(STRIPE, &app("25.00 USD", 1));
-    let source = shop.config["sources"].as_table_mut().unwrap().remove(STRIPE).unwrap();
+    let source = shop.config["sources"]
+        .as_table_mut()
+        .unwrap()
+        .remove(STRIPE)
+        .unwrap();
     shop.restart();
     assert_has(shop.cli("status").ok(), "Events at stripe are undecided");
-    assert_has(&shop.list("events")[0]["next_action"], "Put its source back");
+    assert_has(
+        &shop.list("events")[0]["next_action"],
+        "Put its source back",
+    );
 
     shop.stripe.trouble().outage = None;
-    shop.config["sources"].as_table_mut().unwrap().insert("cards".to_owned(), source);
+    shop.config["sources"]
+        .as_table_mut()
+        .unwrap()
+        .insert("cards".to_owned(), source);
     shop.restart();
-    until("it is decided", || shop.stats()["event_states"]["done"] == 1);
+    until("it is decided", || {
+        shop.stats()["event_states"]["done"] == 1
+    });
     shop.assert_once(&payment);
     assert_eq!(shop.stats()["notices"], 0);
 }
@@ -52,26 +69,52 @@ fn a_renamed_effect_fires_for_no_past_order_and_its_old_intents_fail_visibly() {
     let mut shop = Shop::started();
     shop.cli("pause").ok();
     let payment = shop.buy(STRIPE, "O42");
-    let ship = shop.config["effects"].as_table_mut().unwrap().remove("ship").unwrap();
-    shop.config["effects"].as_table_mut().unwrap().insert("dispatch".into(), ship);
+    let ship = shop.config["effects"]
+        .as_table_mut()
+        .unwrap()
+        .remove("ship")
+        .unwrap();
+    shop.config["effects"]
+        .as_table_mut()
+        .unwrap()
+        .insert("dispatch".into(), ship);
     shop.restart();
     shop.cli("resume").ok();
     shop.tell(STRIPE, &payment, Step::Echo);
 
-    assert_eq!((&shop.intent("O42", "ship")["state"], shop.receiver.count()), (&json!("failed"), 0));
-    assert_has(&shop.intent("O42", "ship")["error"], "no longer in the configuration");
+    assert_eq!(
+        (&shop.intent("O42", "ship")["state"], shop.receiver.count()),
+        (&json!("failed"), 0)
+    );
+    assert_has(
+        &shop.intent("O42", "ship")["error"],
+        "no longer in the configuration",
+    );
 }
 
 #[test]
 fn a_refund_revokes_a_sale_made_before_its_source_was_renamed() {
-    let mut shop = Shop::new().with("sources.stripe.only_metadata = { site = 'north' }").start();
+    let mut shop = Shop::new()
+        .with("sources.stripe.only_metadata = { site = 'north' }")
+        .start();
     let payment = shop.checkout(STRIPE, "O42");
-    let session = with(&shop.purchase(&payment).session, json!({ "metadata": { "site": "north" } }));
-    shop.announce(STRIPE, &shop.stripe_event("checkout.session.completed", session));
+    let session = with(
+        &shop.purchase(&payment).session,
+        json!({ "metadata": { "site": "north" } }),
+    );
+    shop.announce(
+        STRIPE,
+        &shop.stripe_event("checkout.session.completed", session),
+    );
     rename(&mut shop, "sources", "stripe", "cards");
 
-    let refunded = shop.stripe.sign(&shop.stripe.step(&payment, refund("25")), SECRET);
-    assert_eq!(shop.deliver("cards", &refunded).unwrap().json()["result"], "accepted");
+    let refunded = shop
+        .stripe
+        .sign(&shop.stripe.step(&payment, refund("25")), SECRET);
+    assert_eq!(
+        shop.deliver("cards", &refunded).unwrap().json()["result"],
+        "accepted"
+    );
     assert!(!is_key_valid(&shop, "O42"));
     assert_eq!(shop.ledger(), ["sale 25.00", "refund -25.00"]);
     assert_eq!(shop.payment(&payment)["source"], "cards");
@@ -109,16 +152,20 @@ fn a_renamed_source_knows_its_old_events_and_can_refund_its_old_sales(kind: Prov
     shop.announce(kind, &event);
     rename(&mut shop, "sources", kind, "cards");
 
-    let again = shop.deliver("cards", &shop.provider(kind).sign(&event, SECRET)).unwrap();
+    let again = shop
+        .deliver("cards", &shop.provider(kind).sign(&event, SECRET))
+        .unwrap();
     assert_eq!(again.json()["result"], "duplicate");
-    shop.cli(&format!("payments refund {payment} --amount 5")).ok();
+    shop.cli(&format!("payments refund {payment} --amount 5"))
+        .ok();
     shop.assert_once("O42");
     assert_eq!(shop.provider(kind).refunds(&payment), [5.into()]);
 }
 
 #[test]
 fn buyers_keep_the_name_and_download_of_a_product_that_is_renamed_or_removed() {
-    let shop = Shop::new().with("public_url = 'https://pay.example.com'\nproducts.app.file = 'app.zip'");
+    let shop =
+        Shop::new().with("public_url = 'https://pay.example.com'\nproducts.app.file = 'app.zip'");
     shop.write("app.zip", "version 1");
     let mut shop = shop.start();
     shop.buy(STRIPE, "O42");
@@ -154,18 +201,28 @@ fn a_webhook_to_a_sources_former_name_still_counts() {
 
 #[test]
 fn a_sale_made_while_a_sources_name_and_keys_all_changed_goes_to_the_owner() {
-    let mut shop = Shop::new().with("sources.stripe = { api_key = '-', poll = '-', secret = 'whsec_earlier' }").start();
+    let mut shop = Shop::new()
+        .with("sources.stripe = { api_key = '-', poll = '-', secret = 'whsec_earlier' }")
+        .start();
     shop.kill();
     let payment = shop.stripe.open(&app("25.00 USD", 1));
     shop.stripe.step(&payment, Step::Settle);
     let sold_in = now();
     until("a later second", || now() > sold_in);
-    shop.set(&format!("[sources.stripe]\n{}secret = '{SECRET}'\npoll = 'off'", shop.stripe.source_lines()));
+    shop.set(&format!(
+        "[sources.stripe]\n{}secret = '{SECRET}'\npoll = 'off'",
+        shop.stripe.source_lines()
+    ));
     rename(&mut shop, "sources", "stripe", "cards");
 
     shop.cli("sync cards").ok();
     shop.settle();
-    assert_held(&shop, &payment, "before_start", "before this source's start");
+    assert_held(
+        &shop,
+        &payment,
+        "before_start",
+        "before this source's start",
+    );
 }
 
 #[test]
@@ -176,6 +233,13 @@ fn the_unsold_keys_of_a_renamed_product_can_be_imported_again() {
     rename(&mut shop, "products", "app", "app2");
 
     let imported = shop.cli("keys import app2 keys.txt --json").json();
-    assert_eq!([&imported["added"], &imported["known"], &imported["keys_left"]], [2, 1, 2]);
+    assert_eq!(
+        [
+            &imported["added"],
+            &imported["known"],
+            &imported["keys_left"]
+        ],
+        [2, 1, 2]
+    );
     assert!(is_key_valid(&shop, "O42"));
 }

@@ -6,14 +6,23 @@ use crate::harness::*;
 fn after_pruning_an_old_event_is_still_a_duplicate_and_unfinished_work_survives() {
     let shop = Shop::new().with("keep_bodies = '1s'").start();
     shop.receiver.answer_with([Response::status(400)]);
-    let event = shop.stripe.step(&shop.checkout(STRIPE, "O42"), Step::Settle);
+    let event = shop
+        .stripe
+        .step(&shop.checkout(STRIPE, "O42"), Step::Settle);
     shop.announce(STRIPE, &event);
     shop.btcpay.trouble().outage = Some(502);
     shop.buy(BTCPAY, "stuck");
     let kept = |table: &str| {
-        shop.database().query_row(&format!("SELECT count(*) FROM {table}"), [], |row| row.get::<_, i64>(0)).unwrap()
+        shop.database()
+            .query_row(&format!("SELECT count(*) FROM {table}"), [], |row| {
+                row.get::<_, i64>(0)
+            })
+            .unwrap()
     };
-    until("only the stuck event and the failed intent have bodies", || (kept("bodies"), kept("payloads")) == (1, 1));
+    until(
+        "only the stuck event and the failed intent have bodies",
+        || (kept("bodies"), kept("payloads")) == (1, 1),
+    );
 
     assert_eq!(shop.send(STRIPE, &event), "duplicate");
     assert_has(shop.cli("events show 1 --body").failed(), "no longer kept");
@@ -23,14 +32,17 @@ fn after_pruning_an_old_event_is_still_a_duplicate_and_unfinished_work_survives(
     assert_eq!(shop.receiver.calls()[0].body, shop.receiver.calls()[1].body);
     shop.btcpay.trouble().outage = None;
     shop.post("/api/events/2/retry");
-    until("the stuck event is done", || shop.order("stuck")["state"] == "paid");
+    until("the stuck event is done", || {
+        shop.order("stuck")["state"] == "paid"
+    });
 }
 
 #[test]
 fn forgetting_erases_the_buyer_from_the_files_and_keeps_the_identities() {
     for kind in [BTCPAY, STRIPE] {
         let shop = Shop::started();
-        shop.receiver.answer_with([Response::json(400, &json!("cannot ship to Zebedee"))]);
+        shop.receiver
+            .answer_with([Response::json(400, &json!("cannot ship to Zebedee"))]);
         shop.cli("orders add O42 25 USD --item app --email zebedee@example.com --metadata {\"name\":\"Zebedee\"}").ok();
         let payment = shop.provider(kind).open(&Sale {
             name: Some("Zebedee".into()),
@@ -53,7 +65,9 @@ fn forgetting_erases_the_buyer_from_the_files_and_keeps_the_identities() {
         assert_eq!(shop.send(kind, &event), "duplicate");
         shop.tell(kind, &payment, Step::Settle);
         assert_lacks(
-            shop.order("O42").to_string() + &shop.payment(&payment).to_string() + &shop.cli("events show 2 --body").out,
+            shop.order("O42").to_string()
+                + &shop.payment(&payment).to_string()
+                + &shop.cli("events show 2 --body").out,
             "ebedee",
         );
         shop.assert_once("O42");
@@ -66,7 +80,13 @@ fn forgetting_says_so_when_a_reader_keeps_the_old_pages() {
     shop.buy(STRIPE, "O42");
     let reader = shop.database();
     reader.execute_batch("BEGIN").unwrap();
-    assert_eq!(reader.query_row("SELECT count(*) FROM orders", [], |row| row.get::<_, i64>(0)).unwrap(), 1);
+    assert_eq!(
+        reader
+            .query_row("SELECT count(*) FROM orders", [], |row| row
+                .get::<_, i64>(0))
+            .unwrap(),
+        1
+    );
     assert_has(shop.cli("orders forget O42").failed(), "do this again");
 
     drop(reader);
@@ -83,6 +103,8 @@ fn a_dismissed_event_is_forgotten_with_its_order() {
     shop.tell(BTCPAY, &invoice, Step::Echo);
     assert_has(shop.cli("orders forget O42").failed(), "settle event 2");
 
-    ["events dismiss 2", "orders forget O42"].iter().for_each(|command| _ = shop.cli(command).ok());
+    ["events dismiss 2", "orders forget O42"]
+        .iter()
+        .for_each(|command| _ = shop.cli(command).ok());
     assert_has(shop.cli("events show 2 --body").failed(), "no longer kept");
 }

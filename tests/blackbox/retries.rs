@@ -16,7 +16,10 @@ fn a_lost_reply_or_a_500_is_unknown_and_not_repeated(kind: ProviderKind) {
         shop.restart();
 
         let intent = shop.intent("O42", "ship");
-        assert_eq!((&intent["state"], &intent["attempts"]), (&json!("unknown"), &json!(1)));
+        assert_eq!(
+            (&intent["state"], &intent["attempts"]),
+            (&json!("unknown"), &json!(1))
+        );
         assert_has(&intent["next_action"], "may have happened");
         assert_eq!(shop.act_on(&intent, "done").json()["state"], "done");
         shop.assert_once("O42");
@@ -25,7 +28,8 @@ fn a_lost_reply_or_a_500_is_unknown_and_not_repeated(kind: ProviderKind) {
 
 fn an_idempotent_effect_is_repeated_with_the_same_key_and_body(kind: ProviderKind) {
     let shop = Shop::new().with("effects.ship.idempotent = true").start();
-    shop.receiver.answer_with([Response::cut(), Response::status(500)]);
+    shop.receiver
+        .answer_with([Response::cut(), Response::status(500)]);
     shop.buy(kind, "O42");
     assert_same_call_repeated(&shop, 3);
 }
@@ -40,7 +44,8 @@ fn a_double_clicked_retry_is_one_attempt_with_the_same_key(kind: ProviderKind) {
     shop.tell(kind, &payment, refund("1"));
 
     std::thread::scope(|scope| {
-        (0..4).for_each(|_| _ = scope.spawn(|| assert_eq!(shop.act_on(&intent, "retry").status, 200)))
+        (0..4)
+            .for_each(|_| _ = scope.spawn(|| assert_eq!(shop.act_on(&intent, "retry").status, 200)))
     });
     shop.settle();
     assert_eq!(shop.act_on(&intent, "retry").json()["state"], "done");
@@ -61,16 +66,28 @@ fn each_answer_leads_to_its_state() {
     ];
     for (number, (statuses, state, attempts)) in cases.into_iter().enumerate() {
         shop.receiver.answer_with(
-            statuses.iter().map(|status| Response::status(*status).with_header("location", &shop.alerts.url())),
+            statuses.iter().map(|status| {
+                Response::status(*status).with_header("location", &shop.alerts.url())
+            }),
         );
         shop.buy(STRIPE, &number.to_string());
         let intent = shop.intent(&number.to_string(), "ship");
-        assert_eq!((&intent["state"], &intent["attempts"]), (&json!(state), &json!(attempts)), "{statuses:?}");
+        assert_eq!(
+            (&intent["state"], &intent["attempts"]),
+            (&json!(state), &json!(attempts)),
+            "{statuses:?}"
+        );
     }
     assert_eq!(shop.alerted(), ["intent.failed"; 4]);
     assert_has(shop.cli("intents retry --failed").ok(), "3 failed intents");
     shop.settle();
-    assert_eq!((&shop.stats()["intents"]["failed"], &shop.stats()["intents"]["unknown"]), (&json!(0), &json!(1)));
+    assert_eq!(
+        (
+            &shop.stats()["intents"]["failed"],
+            &shop.stats()["intents"]["unknown"]
+        ),
+        (&json!(0), &json!(1))
+    );
 }
 
 #[test]
@@ -79,13 +96,20 @@ fn no_connection_is_retried_a_timeout_is_not_and_retry_after_is_obeyed() {
     let held = shop.receiver.hold();
     shop.buy(STRIPE, "slow");
     drop(held);
-    assert_eq!((&shop.intent("slow", "ship")["state"], shop.receiver.count()), (&json!("unknown"), 1));
     assert_eq!(
-        (&shop.intent("slow", "dead")["state"], &shop.intent("slow", "dead")["attempts"]),
+        (&shop.intent("slow", "ship")["state"], shop.receiver.count()),
+        (&json!("unknown"), 1)
+    );
+    assert_eq!(
+        (
+            &shop.intent("slow", "dead")["state"],
+            &shop.intent("slow", "dead")["attempts"]
+        ),
         (&json!("failed"), &json!(2))
     );
 
-    shop.receiver.answer_with([Response::status(429).with_header("retry-after", "3600")]);
+    shop.receiver
+        .answer_with([Response::status(429).with_header("retry-after", "3600")]);
     shop.buy(STRIPE, "later");
     assert!(
         shop.intent("later", "ship")["next_attempt_at"].as_str()
@@ -96,14 +120,22 @@ fn no_connection_is_retried_a_timeout_is_not_and_retry_after_is_obeyed() {
 #[test]
 fn a_repeated_request_does_not_retry_what_its_first_copy_left_in_doubt() {
     let shop = Shop::started();
-    shop.receiver.answer_with([Response::cut(), Response::cut()]);
+    shop.receiver
+        .answer_with([Response::cut(), Response::cut()]);
     shop.buy(STRIPE, "O42");
     let intent = shop.intent("O42", "ship");
     assert_eq!(shop.act_on(&intent, "retry").status, 200);
     shop.settle();
-    assert_eq!((shop.act_on(&intent, "retry").status, shop.receiver.count()), (409, 2));
+    assert_eq!(
+        (shop.act_on(&intent, "retry").status, shop.receiver.count()),
+        (409, 2)
+    );
 
-    shop.call("POST", &format!("/api/intents/{}/retry", intent["id"].as_str().unwrap()), json!({ "attempts": 2 }));
+    shop.call(
+        "POST",
+        &format!("/api/intents/{}/retry", intent["id"].as_str().unwrap()),
+        json!({ "attempts": 2 }),
+    );
     shop.settle();
     assert_eq!(shop.intent("O42", "ship")["state"], "done");
 }

@@ -6,8 +6,10 @@ use crate::harness::*;
 fn a_double_clicked_event_retry_fulfils_once() {
     for kind in [BTCPAY, STRIPE] {
         let shop = Shop::started();
-        let payment =
-            shop.provider(kind).open(&Sale { link: Some("plink_app".into()), ..sale("25.00 USD").with_item("app", 1) });
+        let payment = shop.provider(kind).open(&Sale {
+            link: Some("plink_app".into()),
+            ..sale("25.00 USD").with_item("app", 1)
+        });
         shop.provider(kind).trouble().outage = Some(404);
         shop.tell(kind, &payment, Step::Settle);
         let id = shop.list("events")[0]["id"].as_str().unwrap().to_owned();
@@ -20,7 +22,10 @@ fn a_double_clicked_event_retry_fulfils_once() {
         assert_has(&shop.list("events")[0]["error"], "404");
 
         shop.provider(kind).trouble().outage = None;
-        assert_eq!([(); 2].map(|()| shop.post(&format!("/api/events/{id}/retry")).status), [200; 2]);
+        assert_eq!(
+            [(); 2].map(|()| shop.post(&format!("/api/events/{id}/retry")).status),
+            [200; 2]
+        );
         shop.assert_once(&payment);
     }
 }
@@ -30,16 +35,29 @@ fn an_event_whose_invoice_never_comes_can_be_dismissed_and_brought_back() {
     let shop = Shop::started();
     let invoice = shop.checkout(BTCPAY, "O42");
     let event = shop.btcpay.step(&invoice, Step::Settle);
-    let record = shop.btcpay.records().invoices.shift_remove(&invoice).unwrap();
+    let record = shop
+        .btcpay
+        .records()
+        .invoices
+        .shift_remove(&invoice)
+        .unwrap();
     shop.announce(BTCPAY, &event);
     assert_eq!(shop.stats()["notices"], 1);
 
     assert_has(shop.cli("events dismiss 1").ok(), "now ignored");
-    assert_eq!((shop.post("/api/events/1/dismiss").status, &shop.stats()["notices"]), (200, &json!(0)));
+    assert_eq!(
+        (
+            shop.post("/api/events/1/dismiss").status,
+            &shop.stats()["notices"]
+        ),
+        (200, &json!(0))
+    );
 
     shop.btcpay.records().invoices.insert(invoice, record);
     shop.cli("events retry 1").ok();
-    until("it is decided", || shop.stats()["event_states"]["done"] == 1);
+    until("it is decided", || {
+        shop.stats()["event_states"]["done"] == 1
+    });
     shop.assert_once("O42");
     assert_eq!(shop.post("/api/events/1/dismiss").status, 409);
 }
@@ -54,7 +72,9 @@ fn an_event_dismissed_during_a_lookup_that_then_fails_raises_no_notice() {
         script.recv().unwrap_or_else(|_| Response::cut())
     })
     .unwrap();
-    let shop = shop.with(&format!("sources.btcpay.url = '{}'", api.url())).start();
+    let shop = shop
+        .with(&format!("sources.btcpay.url = '{}'", api.url()))
+        .start();
     let invoice = shop.checkout(BTCPAY, "O42");
     shop.send(BTCPAY, &shop.btcpay.step(&invoice, Step::Settle));
     until("the lookup has begun", || lookups.len() == 1);

@@ -23,10 +23,7 @@ pub struct Job {
 
 pub(super) enum Work {
     /// `to` is the buyer's address.
-    Effect {
-        payload: String,
-        to: Option<String>,
-    },
+    Effect { payload: String, to: Option<String> },
     Refund {
         source: SourceId,
         payment_id: String,
@@ -44,11 +41,19 @@ pub struct Finished {
 
 impl Job {
     pub fn finish(self, outcome: Outcome) -> Finished {
-        Finished { job: self, outcome: Some(outcome), refund: None }
+        Finished {
+            job: self,
+            outcome: Some(outcome),
+            refund: None,
+        }
     }
 
     pub fn hand_back(self) -> Finished {
-        Finished { job: self, outcome: None, refund: None }
+        Finished {
+            job: self,
+            outcome: None,
+            refund: None,
+        }
     }
 }
 
@@ -56,6 +61,9 @@ pub(super) fn retry_policy<'s>(shop: &'s Shop, intent: &Intent) -> RetryPolicy<'
     match shop.config.effects.get(&intent.lane) {
         Some(effect) => effect.retry_policy(),
         // A refund looks for itself at the provider before each attempt, which makes it safe to repeat.
-        None => RetryPolicy { schedule: &DEFAULT_SCHEDULE, idempotent: intent.is_refund() },
+        None => RetryPolicy {
+            schedule: &DEFAULT_SCHEDULE,
+            idempotent: intent.is_refund(),
+        },
     }
 }

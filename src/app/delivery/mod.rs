@@ -47,7 +47,11 @@ pub fn due_lanes(tx: &Tx) -> Result<Vec<DueLane>> {
 }
 
 /// Records what has `finished`, and claims up to so many intents of each `wanted` lane, in one commit.
-pub fn record_and_claim(app: &App, finished: Vec<Arc<Finished>>, wanted: Vec<(String, usize)>) -> Result<Round> {
+pub fn record_and_claim(
+    app: &App,
+    finished: Vec<Arc<Finished>>,
+    wanted: Vec<(String, usize)>,
+) -> Result<Round> {
     crash::point("before-claim");
     app.write(move |tx| {
         record::record_all(tx, &finished)?;
@@ -59,7 +63,10 @@ pub fn record_and_claim(app: &App, finished: Vec<Arc<Finished>>, wanted: Vec<(St
                 }
             }
         }
-        Ok(Round { jobs, due: due_lanes(tx)? })
+        Ok(Round {
+            jobs,
+            due: due_lanes(tx)?,
+        })
     })
 }
 
@@ -68,12 +75,21 @@ pub fn run_due(app: &App, mut perform: impl FnMut(Job) -> Finished) -> Result<()
     let mut due = app.read(due_lanes)?;
     let mut finished = Vec::new();
     loop {
-        let wanted: Vec<_> = due.into_iter().filter(|due| due.at <= app.now()).map(|due| (due.lane, 1)).collect();
+        let wanted: Vec<_> = due
+            .into_iter()
+            .filter(|due| due.at <= app.now())
+            .map(|due| (due.lane, 1))
+            .collect();
         if wanted.is_empty() && finished.is_empty() {
             return Ok(());
         }
         let round = record_and_claim(app, finished, wanted)?;
         due = round.due;
-        finished = round.jobs.into_iter().map(&mut perform).map(Arc::new).collect();
+        finished = round
+            .jobs
+            .into_iter()
+            .map(&mut perform)
+            .map(Arc::new)
+            .collect();
     }
 }

@@ -23,7 +23,10 @@ pub fn record_all(tx: &Tx, finished: &[Arc<Finished>]) -> Result<()> {
         match intent.state {
             State::Done => is_retrying.insert(lane, false),
             // An alert never alerts about itself.
-            State::Due { last_failure: Some(_), .. } if !intent.is_alert() => is_retrying.insert(lane, true),
+            State::Due {
+                last_failure: Some(_),
+                ..
+            } if !intent.is_alert() => is_retrying.insert(lane, true),
             _ => None,
         };
     }
@@ -42,7 +45,8 @@ fn record(tx: &Tx, finished: &Finished) -> Result<Intent> {
     let mut intent = finished.job.intent.clone();
     if intent.payment_seq.is_some() {
         // Its payment may have moved to another order during the attempt.
-        intent.order_seq = store::intents::get(tx.db, intent.seq)?.and_then(|stored| stored.order_seq);
+        intent.order_seq =
+            store::intents::get(tx.db, intent.seq)?.and_then(|stored| stored.order_seq);
     }
     let change = match &finished.outcome {
         None => Change::Release,
@@ -54,7 +58,13 @@ fn record(tx: &Tx, finished: &Finished) -> Result<Intent> {
         // Nobody has seen the payload, so the first real attempt gets a fresh one.
         store::intents::drop_payload(tx.db, intent.seq)?;
     }
-    if let (Work::Refund { source, payment_id, .. }, Some(refund)) = (&finished.job.work, &finished.refund) {
+    if let (
+        Work::Refund {
+            source, payment_id, ..
+        },
+        Some(refund),
+    ) = (&finished.job.work, &finished.refund)
+    {
         settle::observe(
             tx,
             tx.configured_source(*source)?,
@@ -68,17 +78,29 @@ fn record(tx: &Tx, finished: &Finished) -> Result<Intent> {
 
 /// What was running when the last server died may or may not have happened.
 pub fn recover_interrupted(tx: &Tx) -> Result<()> {
-    let cut = Failure::new(FailureKind::Uncertain, "paidonce stopped in the middle of the call");
+    let cut = Failure::new(
+        FailureKind::Uncertain,
+        "paidonce stopped in the middle of the call",
+    );
     for seq in store::intents::seqs_with_status(tx.db, IntentStatus::Running)? {
         if let Some(intent) = store::intents::get(tx.db, seq)? {
-            change::apply(tx, &intent, Change::Interrupt(&cut, retry_policy(tx.shop, &intent)))?;
+            change::apply(
+                tx,
+                &intent,
+                Change::Interrupt(&cut, retry_policy(tx.shop, &intent)),
+            )?;
         }
     }
     // An effect may have been changed or removed, and with it what its intents must wait for.
     for lane in store::intents::pending_lanes(tx.db)? {
         for intent in store::intents::waiting(tx.db, &lane)? {
             let still_lacks_address = intent.state == State::Waiting(Wait::Address)
-                && tx.shop.config.effects.get(&lane).is_some_and(|effect| effect.writes_to_buyer());
+                && tx
+                    .shop
+                    .config
+                    .effects
+                    .get(&lane)
+                    .is_some_and(|effect| effect.writes_to_buyer());
             if !still_lacks_address {
                 change::apply(tx, &intent, Change::Wake)?;
             }

@@ -34,11 +34,17 @@ fn permit(tx: &Tx, request: &DownloadRequest) -> Result<Permit> {
         _ => return Err(Error::no_such("file", &request.product)),
     };
     let closed = || Error::Conflict("this download is closed".to_owned());
-    let entitlement = store::entitlements::get(tx.db, order.seq, &request.product)?.ok_or_else(closed)?;
+    let entitlement =
+        store::entitlements::get(tx.db, order.seq, &request.product)?.ok_or_else(closed)?;
     let usage = store::entitlements::download_use(tx.db, &entitlement)?;
     match entitlement.download_access(terms, &usage, request.is_resuming, tx.now) {
         DownloadAccess::Closed => Err(closed()),
-        access => Ok(Permit { file: terms.file.clone(), entitlement, usage, access }),
+        access => Ok(Permit {
+            file: terms.file.clone(),
+            entitlement,
+            usage,
+            access,
+        }),
     }
 }
 
@@ -49,9 +55,18 @@ pub fn file(tx: &Tx, request: &DownloadRequest) -> Result<PathBuf> {
 
 /// Spends one of the order's downloads, unless this one only resumes the last.
 pub fn count(tx: &Tx, request: &DownloadRequest) -> Result<()> {
-    let Permit { entitlement, usage, access, .. } = permit(tx, request)?;
+    let Permit {
+        entitlement,
+        usage,
+        access,
+        ..
+    } = permit(tx, request)?;
     if access == DownloadAccess::Open {
-        let counted = DownloadUse { used: usage.used + 1, last_at: Some(tx.now), ..usage };
+        let counted = DownloadUse {
+            used: usage.used + 1,
+            last_at: Some(tx.now),
+            ..usage
+        };
         store::entitlements::set_download_use(tx.db, &entitlement, &counted)?;
     }
     Ok(())
@@ -61,8 +76,9 @@ pub fn count(tx: &Tx, request: &DownloadRequest) -> Result<()> {
 pub fn renewable(tx: &Tx, order: &Order) -> Result<Vec<Entitlement>> {
     let mut entitlements = store::entitlements::of_order(tx.db, order.seq)?;
     let catalogue = &tx.shop.config.catalogue;
-    entitlements
-        .retain(|owned| owned.access(tx.now) == Access::Active && catalogue.download_terms(&owned.product).is_some());
+    entitlements.retain(|owned| {
+        owned.access(tx.now) == Access::Active && catalogue.download_terms(&owned.product).is_some()
+    });
     Ok(entitlements)
 }
 
@@ -71,14 +87,24 @@ pub fn renew(tx: &Tx, id: &str) -> Result<Order> {
     let order = find::order(tx, id)?;
     let entitlements = renewable(tx, &order)?;
     if entitlements.is_empty() {
-        return Err(Error::Conflict("only a paid order with a file has downloads to renew".to_owned()));
+        return Err(Error::Conflict(
+            "only a paid order with a file has downloads to renew".to_owned(),
+        ));
     }
-    let fresh = DownloadUse { renewed_at: Some(tx.now), ..DownloadUse::default() };
+    let fresh = DownloadUse {
+        renewed_at: Some(tx.now),
+        ..DownloadUse::default()
+    };
     for entitlement in &entitlements {
         store::entitlements::set_download_use(tx.db, entitlement, &fresh)?;
     }
     if let Some(payer) = find::payer(tx, &order)? {
-        history::record(tx, &payer, Cause::Owner("you renewed the downloads"), "they are open again")?;
+        history::record(
+            tx,
+            &payer,
+            Cause::Owner("you renewed the downloads"),
+            "they are open again",
+        )?;
     }
     Ok(order)
 }

@@ -18,7 +18,12 @@ use crate::{
 pub fn grant(tx: &Tx, order: &Order) -> Result<bool> {
     let mut has_goods = false;
     for item in &order.items {
-        let Some(product) = tx.shop.config.catalogue.for_sale_or_discontinued(&item.product) else {
+        let Some(product) = tx
+            .shop
+            .config
+            .catalogue
+            .for_sale_or_discontinued(&item.product)
+        else {
             grant_unknown(tx, order, item)?;
             continue;
         };
@@ -33,16 +38,31 @@ pub fn grant(tx: &Tx, order: &Order) -> Result<bool> {
 
 /// The product left the configuration before products were recorded.
 fn grant_unknown(tx: &Tx, order: &Order, item: &Item) -> Result<()> {
-    let product = Product { id: item.product.clone(), name: item.product.clone(), ..Product::default() };
-    store::entitlements::insert(tx.db, &Entitlement::grant(order.seq, &product, item.quantity, tx.now))?;
+    let product = Product {
+        id: item.product.clone(),
+        name: item.product.clone(),
+        ..Product::default()
+    };
+    store::entitlements::insert(
+        tx.db,
+        &Entitlement::grant(order.seq, &product, item.quantity, tx.now),
+    )?;
     let (id, product) = (quoted(&order.id), quoted(&item.product));
-    let message =
-        format!("Order {id} is paid, but got no key or file for {product}, which has left the configuration.");
-    notices::open(tx, &Notice::new(NoticeKind::NothingToDeliver, &order.id, message).about_order(order.seq))
+    let message = format!(
+        "Order {id} is paid, but got no key or file for {product}, which has left the configuration."
+    );
+    notices::open(
+        tx,
+        &Notice::new(NoticeKind::NothingToDeliver, &order.id, message).about_order(order.seq),
+    )
 }
 
 pub fn revoke(tx: &Tx, order: &Order) -> Result<()> {
-    Ok(store::entitlements::set_revoked(tx.db, order.seq, Some(tx.now))?)
+    Ok(store::entitlements::set_revoked(
+        tx.db,
+        order.seq,
+        Some(tx.now),
+    )?)
 }
 
 /// An order that was revoked while it waited for keys takes its place in the queue again.
@@ -50,7 +70,11 @@ pub fn restore(tx: &Tx, order: &Order) -> Result<()> {
     store::entitlements::set_revoked(tx.db, order.seq, None)?;
     for entitlement in store::entitlements::of_order(tx.db, order.seq)? {
         if entitlement.keys_owed > 0
-            && let Some(product) = tx.shop.config.catalogue.for_sale_or_discontinued(&entitlement.product)
+            && let Some(product) = tx
+                .shop
+                .config
+                .catalogue
+                .for_sale_or_discontinued(&entitlement.product)
         {
             keys::serve_waiting(tx, product)?;
         }

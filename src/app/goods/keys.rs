@@ -30,7 +30,10 @@ pub struct KeysImported {
 
 impl std::fmt::Display for KeysImported {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let (added, completed) = (count(self.added, "key"), count(self.orders_completed, "waiting order"));
+        let (added, completed) = (
+            count(self.added, "key"),
+            count(self.orders_completed, "waiting order"),
+        );
         write!(
             out,
             "Added {added} ({} known already) and completed {completed}. Left in the pool: {}.",
@@ -42,7 +45,9 @@ impl std::fmt::Display for KeysImported {
 fn find_pool<'t>(tx: &Tx<'t>, id: &str) -> Result<&'t Product> {
     let product = products::find(tx, id)?;
     if product.keys != Some(KeySupply::Pool) {
-        return Err(Error::Conflict(format!("product {id} needs keys = \"pool\"")));
+        return Err(Error::Conflict(format!(
+            "product {id} needs keys = \"pool\""
+        )));
     }
     Ok(product)
 }
@@ -60,13 +65,26 @@ pub fn import(tx: &Tx, product: &str, keys: &[String]) -> Result<KeysImported> {
     }
     let orders_completed = serve_waiting(tx, product)?;
     let keys_left = store::keys::count_in_pool(tx.db, &product.id)?;
-    Ok(KeysImported { added, known: keys.len() - added, orders_completed, keys_left })
+    Ok(KeysImported {
+        added,
+        known: keys.len() - added,
+        orders_completed,
+        keys_left,
+    })
 }
 
 /// Moves an unsold key over from a discontinued product's pool, as is needed after a rename.
 fn take_over(tx: &Tx, product: &Product, key: &str) -> Result<bool> {
-    let Some(known) = store::keys::get(tx.db, key)? else { return Ok(false) };
-    let is_stranded = known.product != product.id && !tx.shop.config.catalogue.for_sale.contains_key(&known.product);
+    let Some(known) = store::keys::get(tx.db, key)? else {
+        return Ok(false);
+    };
+    let is_stranded = known.product != product.id
+        && !tx
+            .shop
+            .config
+            .catalogue
+            .for_sale
+            .contains_key(&known.product);
     // A key in a frozen pool may have been sold.
     if !is_stranded || store::keys::is_pool_frozen(tx.db, &known.product)? {
         return Ok(false);
@@ -81,7 +99,10 @@ pub fn confirm_pool<'t>(tx: &Tx<'t>, product: &str, used: &[String]) -> Result<&
         // A key that was copied wrongly would leave the real one in the pool, to be sold again.
         if store::keys::get(tx.db, key)?.is_none_or(|known| known.product != product.id) {
             let fix = "check its spelling or, if it was added after the backup, import it first";
-            return Err(Error::invalid("file", format!("key number {number} is not one of this product's; {fix}")));
+            return Err(Error::invalid(
+                "file",
+                format!("key number {number} is not one of this product's; {fix}"),
+            ));
         }
         store::keys::retire_from_pool(tx.db, key)?;
     }
@@ -99,7 +120,11 @@ pub(super) fn hand_out(tx: &Tx, product: &Product, entitlement: &mut Entitlement
         }
         Some(KeySupply::Pool) => {
             take_from_pool(tx, entitlement)?;
-            if entitlement.keys_owed > 0 { report_empty_pool(tx, product, "empty") } else { Ok(()) }
+            if entitlement.keys_owed > 0 {
+                report_empty_pool(tx, product, "empty")
+            } else {
+                Ok(())
+            }
         }
         // The product has stopped having keys, so there is nothing to wait for.
         None => {
@@ -112,8 +137,17 @@ pub(super) fn hand_out(tx: &Tx, product: &Product, entitlement: &mut Entitlement
 fn generate(tx: &Tx, entitlement: &mut Entitlement) -> Result<()> {
     let order_id = store::orders::id_of(tx.db, Some(entitlement.order_seq))?.unwrap_or_default();
     for unit in entitlement.units_owed_keys() {
-        let key = tx.shop.installation.licence_key(&order_id, &entitlement.product, unit);
-        store::keys::add_to_order(tx.db, entitlement.order_seq, &entitlement.product, unit, &key)?;
+        let key = tx
+            .shop
+            .installation
+            .licence_key(&order_id, &entitlement.product, unit);
+        store::keys::add_to_order(
+            tx.db,
+            entitlement.order_seq,
+            &entitlement.product,
+            unit,
+            &key,
+        )?;
     }
     entitlement.keys_owed = 0;
     Ok(())
@@ -130,8 +164,14 @@ fn take_from_pool(tx: &Tx, entitlement: &mut Entitlement) -> Result<()> {
 }
 
 fn report_empty_pool(tx: &Tx, product: &Product, cause: &str) -> Result<()> {
-    let message = format!("Paid orders are waiting for keys: the pool of {} is {cause}.", product.name);
-    notices::open(tx, &Notice::new(NoticeKind::EmptyPool, &product.id, message))
+    let message = format!(
+        "Paid orders are waiting for keys: the pool of {} is {cause}.",
+        product.name
+    );
+    notices::open(
+        tx,
+        &Notice::new(NoticeKind::EmptyPool, &product.id, message),
+    )
 }
 
 /// Completes the orders that wait for keys, longest-waiting first, and returns how many.
@@ -143,11 +183,21 @@ pub fn serve_waiting(tx: &Tx, product: &Product) -> Result<usize> {
         if entitlement.keys_owed > 0 {
             return Ok(served);
         }
-        change::wake_waiting(tx, &store::intents::of_order(tx.db, entitlement.order_seq)?, Wait::Keys)?;
+        change::wake_waiting(
+            tx,
+            &store::intents::of_order(tx.db, entitlement.order_seq)?,
+            Wait::Keys,
+        )?;
         served += 1;
     }
     if served > 0 {
-        tx.db.log(log::Level::Info, || format!("{}: keys went to {}", product.id, count(served, "waiting order")));
+        tx.db.log(log::Level::Info, || {
+            format!(
+                "{}: keys went to {}",
+                product.id,
+                count(served, "waiting order")
+            )
+        });
     }
     notices::close(tx, NoticeKind::EmptyPool, &product.id)?;
     Ok(served)
@@ -157,7 +207,9 @@ pub fn serve_waiting(tx: &Tx, product: &Product) -> Result<usize> {
 /// who got which. So as many leave the pool, and show on no order's page.
 pub fn write_off(tx: &Tx, order: &Order) -> Result<()> {
     for mut entitlement in store::entitlements::of_order(tx.db, order.seq)? {
-        let Ok(product) = find_pool(tx, &entitlement.product) else { continue };
+        let Ok(product) = find_pool(tx, &entitlement.product) else {
+            continue;
+        };
         take_from_pool(tx, &mut entitlement)?;
         store::keys::retire_from_order(tx.db, order.seq, &product.id)?;
         entitlement.keys_owed = 0;

@@ -17,8 +17,12 @@ use crate::{
 /// Records each product that is for sale, and returns those that no longer are.
 pub fn record(store: &Store, config: &Config) -> Result<BTreeMap<String, Product>> {
     let recorded = store.read(store::products::all)?;
-    let mut changed: Vec<Product> =
-        config.catalogue.for_sale.values().map(|product| as_recorded(product, config)).collect();
+    let mut changed: Vec<Product> = config
+        .catalogue
+        .for_sale
+        .values()
+        .map(|product| as_recorded(product, config))
+        .collect();
     changed.retain(|product| !recorded.contains(product));
     if !changed.is_empty() {
         store.submit(move |db| save(db, &changed)).wait()?;
@@ -43,7 +47,13 @@ fn as_recorded(product: &Product, config: &Config) -> Product {
     {
         terms.file = relative.to_owned();
     }
-    Product { id: product.id.clone(), name: product.name.clone(), keys: product.keys, download, ..Product::default() }
+    Product {
+        id: product.id.clone(),
+        name: product.name.clone(),
+        keys: product.keys,
+        download,
+        ..Product::default()
+    }
 }
 
 fn save(db: &Db, products: &[Product]) -> store::Result<()> {
@@ -64,15 +74,26 @@ pub fn report_unrecorded(tx: &Tx) -> Result<()> {
                  Put it back in the configuration for one start, and its buyers keep them for good.",
                 quoted(&id)
             );
-            notices::open(tx, &Notice::new(NoticeKind::NothingToDeliver, &subject, message))?;
+            notices::open(
+                tx,
+                &Notice::new(NoticeKind::NothingToDeliver, &subject, message),
+            )?;
         }
     }
     for product in tx.shop.config.catalogue.for_sale.keys() {
-        notices::close(tx, NoticeKind::NothingToDeliver, &format!("product:{product}"))?;
+        notices::close(
+            tx,
+            NoticeKind::NothingToDeliver,
+            &format!("product:{product}"),
+        )?;
     }
     Ok(())
 }
 
 pub(super) fn find<'t>(tx: &Tx<'t>, id: &str) -> Result<&'t Product> {
-    tx.shop.config.catalogue.for_sale_or_discontinued(id).ok_or_else(|| Error::no_such("product", id))
+    tx.shop
+        .config
+        .catalogue
+        .for_sale_or_discontinued(id)
+        .ok_or_else(|| Error::no_such("product", id))
 }

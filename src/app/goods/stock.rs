@@ -18,10 +18,16 @@ const MOST_STOCK: i64 = 1_000_000_000;
 pub fn set<'t>(tx: &Tx<'t>, product: &str, quantity: i64) -> Result<&'t Product> {
     let product = products::find(tx, product)?;
     if !product.track_stock {
-        return Err(Error::Conflict(format!("product {} needs track_stock = true", product.id)));
+        return Err(Error::Conflict(format!(
+            "product {} needs track_stock = true",
+            product.id
+        )));
     }
     if !(0..=MOST_STOCK).contains(&quantity) {
-        return Err(Error::invalid("quantity", format!("must be 0 to {MOST_STOCK}")));
+        return Err(Error::invalid(
+            "quantity",
+            format!("must be 0 to {MOST_STOCK}"),
+        ));
     }
     store::products::set_stock(tx.db, &product.id, quantity)?;
     Ok(product)
@@ -38,7 +44,14 @@ pub(super) fn take(tx: &Tx, order: &Order, product: &Product, quantity: i64) -> 
         return Ok(());
     }
     let short = quantity.min(-left);
-    let message = format!("Order {} is paid, but its {} is oversold by {short}.", quoted(&order.id), product.name);
+    let message = format!(
+        "Order {} is paid, but its {} is oversold by {short}.",
+        quoted(&order.id),
+        product.name
+    );
     let subject = format!("{}/{}", product.id, order.id);
-    notices::open(tx, &Notice::new(NoticeKind::Oversale, &subject, message).about_order(order.seq))
+    notices::open(
+        tx,
+        &Notice::new(NoticeKind::Oversale, &subject, message).about_order(order.seq),
+    )
 }

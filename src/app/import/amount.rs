@@ -5,11 +5,18 @@ use crate::domain::{money::usual_decimals, text::quoted};
 /// The amount as plain digits with an optional point.
 pub fn plain_amount(written: &str, currency: &str) -> Result<String, String> {
     let currency = currency.to_ascii_uppercase();
-    let symbol =
-        iso_currency::Currency::from_code(&currency).map(|known| known.symbol().to_string()).unwrap_or_default();
-    let bare = [&currency, &symbol].into_iter().fold(written.to_uppercase(), |text, sign| {
-        text.strip_prefix(sign.as_str()).or_else(|| text.strip_suffix(sign.as_str())).unwrap_or(&text).trim().to_owned()
-    });
+    let symbol = iso_currency::Currency::from_code(&currency)
+        .map(|known| known.symbol().to_string())
+        .unwrap_or_default();
+    let bare = [&currency, &symbol]
+        .into_iter()
+        .fold(written.to_uppercase(), |text, sign| {
+            text.strip_prefix(sign.as_str())
+                .or_else(|| text.strip_suffix(sign.as_str()))
+                .unwrap_or(&text)
+                .trim()
+                .to_owned()
+        });
     let not_an_amount = || format!("{} is not an amount in {currency}", quoted(written));
 
     if bare.contains("E+") || bare.contains("E-") {
@@ -18,21 +25,33 @@ pub fn plain_amount(written: &str, currency: &str) -> Result<String, String> {
             quoted(written)
         ));
     }
-    let groups: Vec<&str> = bare.split(['.', ',', ' ', '\u{a0}', '\u{202f}', '\'', '’']).collect();
+    let groups: Vec<&str> = bare
+        .split(['.', ',', ' ', '\u{a0}', '\u{202f}', '\'', '’'])
+        .collect();
     let marks: Vec<char> = bare.chars().filter(|c| !c.is_ascii_digit()).collect();
-    if !groups.iter().all(|group| !group.is_empty() && group.bytes().all(|byte| byte.is_ascii_digit())) {
+    if !groups
+        .iter()
+        .all(|group| !group.is_empty() && group.bytes().all(|byte| byte.is_ascii_digit()))
+    {
         return Err(not_an_amount());
     }
     let is_grouped = |whole: &[&str]| match whole {
         [first, rest @ ..] => {
             rest.is_empty()
-                || (first.len() <= 3 && !first.starts_with('0') && rest.iter().all(|group| group.len() == 3))
+                || (first.len() <= 3
+                    && !first.starts_with('0')
+                    && rest.iter().all(|group| group.len() == 3))
         }
         [] => false,
     };
     let has_fraction = match marks[..] {
         // A point is plainly decimal in a currency that is written with three or more decimals.
-        ['.'] if currency != "SATS" && usual_decimals(&currency).is_none_or(|decimals| decimals >= 3) => true,
+        ['.']
+            if currency != "SATS"
+                && usual_decimals(&currency).is_none_or(|decimals| decimals >= 3) =>
+        {
+            true
+        }
         ['.' | ','] if is_grouped(&groups) => {
             let (thousands, fraction) = (groups.concat(), groups.join("."));
             let fraction = fraction.trim_end_matches('0').trim_end_matches('.');
@@ -50,5 +69,10 @@ pub fn plain_amount(written: &str, currency: &str) -> Result<String, String> {
     if !is_grouped(whole) || grouping.iter().any(|mark| *mark != grouping[0]) {
         return Err(not_an_amount());
     }
-    Ok([whole.concat().as_str()].iter().chain(fraction).copied().collect::<Vec<_>>().join("."))
+    Ok([whole.concat().as_str()]
+        .iter()
+        .chain(fraction)
+        .copied()
+        .collect::<Vec<_>>()
+        .join("."))
 }

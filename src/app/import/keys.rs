@@ -43,15 +43,31 @@ pub fn read_keys(file: &[u8]) -> Result<Arc<[String]>> {
 }
 
 fn read_column(table: &Table, errors: &mut Errors) -> Result<Vec<String>> {
-    if table.other_headings().any(|heading| heading.ends_with("key")) {
-        return Err(refusal(" Two columns could be `key`; remove or rename one."));
+    if table
+        .other_headings()
+        .any(|heading| heading.ends_with("key"))
+    {
+        return Err(refusal(
+            " Two columns could be `key`; remove or rename one.",
+        ));
     }
     let mut keys = Vec::new();
-    table.each_row(errors, |_, cell| cell("key").map_or(Ok(()), |key| check(&key).map(|()| keys.push(key))));
-    let is_like_a_key =
-        |cell: &str| !cell.contains(' ') && has_digit(cell) && keys.first().is_some_and(|key| key.len() == cell.len());
-    for row in table.rows_above().filter(|row| matches!(row.cells()[..], [cell] if is_like_a_key(cell))) {
-        errors.add(row.line, "it looks like a key but is above the header; move the header to the top");
+    table.each_row(errors, |_, cell| {
+        cell("key").map_or(Ok(()), |key| check(&key).map(|()| keys.push(key)))
+    });
+    let is_like_a_key = |cell: &str| {
+        !cell.contains(' ')
+            && has_digit(cell)
+            && keys.first().is_some_and(|key| key.len() == cell.len())
+    };
+    for row in table
+        .rows_above()
+        .filter(|row| matches!(row.cells()[..], [cell] if is_like_a_key(cell)))
+    {
+        errors.add(
+            row.line,
+            "it looks like a key but is above the header; move the header to the top",
+        );
     }
     Ok(keys)
 }
@@ -94,13 +110,18 @@ fn has_digit(text: &str) -> bool {
 
 /// A plain word above keys that mostly have digits and another length.
 fn is_heading(first: &str, rest: &[String]) -> bool {
-    let unlike = rest.iter().filter(|key| key.len() != first.len() && has_digit(key)).count();
+    let unlike = rest
+        .iter()
+        .filter(|key| key.len() != first.len() && has_digit(key))
+        .count();
     !has_digit(first) && unlike * 2 > rest.len()
 }
 
 fn check(key: &str) -> Result<(), String> {
     if key.len() > LONGEST_KEY || one_line(key) != key {
-        return Err(format!("a key is one line of at most {LONGEST_KEY} bytes; look for a stray quote"));
+        return Err(format!(
+            "a key is one line of at most {LONGEST_KEY} bytes; look for a stray quote"
+        ));
     }
     if !key.contains(char::is_alphanumeric) {
         return Err("it has no letter or digit, so it is not a key".to_owned());

@@ -30,9 +30,14 @@ impl Errors {
 
     fn finish(mut self) -> Result<(), Error> {
         if self.total > self.shown.len() {
-            self.shown.push(format!("and {} more", self.total - self.shown.len()));
+            self.shown
+                .push(format!("and {} more", self.total - self.shown.len()));
         }
-        if self.total == 0 { Ok(()) } else { Err(refusal(&format!("\n{}", self.shown.join("\n")))) }
+        if self.total == 0 {
+            Ok(())
+        } else {
+            Err(refusal(&format!("\n{}", self.shown.join("\n"))))
+        }
     }
 }
 
@@ -45,7 +50,11 @@ fn decode(bytes: &[u8]) -> Result<String, Error> {
         return Err(refusal(" It is larger than 32 MiB; split it."));
     }
     match encoding_rs::UTF_8.decode(bytes) {
-        (text, _, false) if !text.contains('\0') => Ok(text.replace("\r\n", "\n").replace('\r', "\n")),
-        _ => Err(refusal(" It is not UTF-8 text; in a spreadsheet, save it as \"CSV UTF-8\".")),
+        (text, _, false) if !text.contains('\0') => {
+            Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+        }
+        _ => Err(refusal(
+            " It is not UTF-8 text; in a spreadsheet, save it as \"CSV UTF-8\".",
+        )),
     }
 }

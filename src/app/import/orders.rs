@@ -47,7 +47,9 @@ pub fn import_orders(app: &App, file: &[u8]) -> Result<OrdersImported> {
             match register(tx, registration) {
                 Ok(true) => imported.added += 1,
                 Ok(false) => imported.known += 1,
-                Err(Error::Conflict(message)) => errors.add(line, format!("{message}, here or on an earlier line")),
+                Err(Error::Conflict(message)) => {
+                    errors.add(line, format!("{message}, here or on an earlier line"))
+                }
                 Err(error) => return Err(error),
             }
         }
@@ -55,7 +57,10 @@ pub fn import_orders(app: &App, file: &[u8]) -> Result<OrdersImported> {
     })
 }
 
-fn read_row(catalogue: &Catalogue, cell: &dyn Fn(&str) -> Option<String>) -> Result<Registration, String> {
+fn read_row(
+    catalogue: &Catalogue,
+    cell: &dyn Fn(&str) -> Option<String>,
+) -> Result<Registration, String> {
     let required = |name| cell(name).ok_or_else(|| format!("{name}: is empty"));
     let (id, amount, currency) = (required("id")?, required("amount")?, required("currency")?);
     check_not_rounded(&id)?;
@@ -64,7 +69,9 @@ fn read_row(catalogue: &Catalogue, cell: &dyn Fn(&str) -> Option<String>) -> Res
             .split_once(['.', ','])
             .filter(|(_, zeros)| ["0", "00"].contains(zeros))
             .map_or(&*text, |(digits, _)| digits);
-        digits.parse().map_err(|_| format!("quantity: {} is not a whole number", quoted(&text)))
+        digits
+            .parse()
+            .map_err(|_| format!("quantity: {} is not a whole number", quoted(&text)))
     };
     let quantity = cell("quantity").map(whole).transpose()?;
     let items = match cell("product") {
@@ -72,10 +79,20 @@ fn read_row(catalogue: &Catalogue, cell: &dyn Fn(&str) -> Option<String>) -> Res
             return Err("quantity: is given without a product".to_owned());
         }
         None => Vec::new(),
-        Some(product) => vec![NewItem { product: spelt_as_configured(catalogue, product), quantity }],
+        Some(product) => vec![NewItem {
+            product: spelt_as_configured(catalogue, product),
+            quantity,
+        }],
     };
-    let amount = plain_amount(&amount, &currency).map_err(|message| format!("amount: {message}"))?;
-    let order = NewOrder { amount, currency, email: cell("email"), items, ..NewOrder::default() };
+    let amount =
+        plain_amount(&amount, &currency).map_err(|message| format!("amount: {message}"))?;
+    let order = NewOrder {
+        amount,
+        currency,
+        email: cell("email"),
+        items,
+        ..NewOrder::default()
+    };
     validate(&id, order, catalogue).map_err(|error| match error {
         Error::Invalid { field, message } if field == "items" => format!("product: {message}"),
         error => error.to_string(),
@@ -84,7 +101,10 @@ fn read_row(catalogue: &Catalogue, cell: &dyn Fn(&str) -> Option<String>) -> Res
 
 /// Letter case may differ, if that leaves no doubt.
 fn spelt_as_configured(catalogue: &Catalogue, written: String) -> String {
-    let mut alike = catalogue.for_sale.values().filter(|product| product.id.eq_ignore_ascii_case(&written));
+    let mut alike = catalogue
+        .for_sale
+        .values()
+        .filter(|product| product.id.eq_ignore_ascii_case(&written));
     match (alike.next(), alike.next()) {
         (Some(only), None) => only.id.clone(),
         _ => written,

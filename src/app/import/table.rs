@@ -26,26 +26,50 @@ pub struct Row {
 
 /// The rows that hold anything.
 pub fn rows(text: &str, separator: u8) -> impl Iterator<Item = Row> {
-    let reader =
-        csv::ReaderBuilder::new().has_headers(false).flexible(true).delimiter(separator).from_reader(text.as_bytes());
+    let reader = csv::ReaderBuilder::new()
+        .has_headers(false)
+        .flexible(true)
+        .delimiter(separator)
+        .from_reader(text.as_bytes());
     // The text is valid UTF-8 and rows may have any length, so no record can fail.
-    let records = reader.into_records().flatten().filter(|cells| cells.iter().any(|cell| !cell.trim().is_empty()));
+    let records = reader
+        .into_records()
+        .flatten()
+        .filter(|cells| cells.iter().any(|cell| !cell.trim().is_empty()));
     records.map(|cells| {
         // A record's position is where its reading began, which may be before some blank lines.
-        let (byte, line) = cells.position().map_or((0, 1), |at| (at.byte() as usize, at.line()));
-        Row { line: line + text[byte..].bytes().take_while(|byte| *byte == b'\n').count() as u64, cells }
+        let (byte, line) = cells
+            .position()
+            .map_or((0, 1), |at| (at.byte() as usize, at.line()));
+        Row {
+            line: line
+                + text[byte..]
+                    .bytes()
+                    .take_while(|byte| *byte == b'\n')
+                    .count() as u64,
+            cells,
+        }
     })
 }
 
 fn plain(heading: &str) -> String {
-    heading.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+    heading
+        .chars()
+        .filter(|c| c.is_alphanumeric())
+        .flat_map(char::to_lowercase)
+        .collect()
 }
 
 impl Row {
     /// Up to the last that holds anything.
     pub fn cells(&self) -> Vec<&str> {
         let mut cells: Vec<&str> = self.cells.iter().map(str::trim).collect();
-        cells.truncate(cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1));
+        cells.truncate(
+            cells
+                .iter()
+                .rposition(|cell| !cell.is_empty())
+                .map_or(0, |last| last + 1),
+        );
         cells
     }
 }
@@ -61,19 +85,27 @@ impl<'a> Table<'a> {
                 .map(|(name, _)| *name)
         };
         let is_header = |row: &Row| {
-            columns[..required].iter().all(|(name, _)| row.cells.iter().any(|cell| name_of(cell) == Some(name)))
+            columns[..required]
+                .iter()
+                .all(|(name, _)| row.cells.iter().any(|cell| name_of(cell) == Some(name)))
         };
-        let headers = SEPARATORS
-            .into_iter()
-            .filter_map(|separator| Some((separator, rows(text, separator).take(HEADER_WITHIN).find(is_header)?)));
+        let headers = SEPARATORS.into_iter().filter_map(|separator| {
+            Some((
+                separator,
+                rows(text, separator).take(HEADER_WITHIN).find(is_header)?,
+            ))
+        });
         let Some((separator, header)) =
             headers.min_by_key(|(_, header)| (header.line, std::cmp::Reverse(header.cells.len())))
         else {
             return Ok(None);
         };
         let mut positions = BTreeMap::new();
-        for (position, name) in
-            header.cells.iter().enumerate().filter_map(|(position, cell)| Some((position, name_of(cell)?)))
+        for (position, name) in header
+            .cells
+            .iter()
+            .enumerate()
+            .filter_map(|(position, cell)| Some((position, name_of(cell)?)))
         {
             if positions.insert(name, position).is_some() {
                 return Err(refusal(&format!(
@@ -82,13 +114,24 @@ impl<'a> Table<'a> {
                 )));
             }
         }
-        Ok(Some(Self { text, separator, header, positions }))
+        Ok(Some(Self {
+            text,
+            separator,
+            header,
+            positions,
+        }))
     }
 
     /// The headings that name no column, in lower case and without spaces or punctuation.
     pub fn other_headings(&self) -> impl Iterator<Item = String> {
-        let is_other = |(position, _): &(usize, &str)| self.positions.values().all(|known| known != position);
-        self.header.cells.iter().enumerate().filter(is_other).map(|(_, heading)| plain(heading))
+        let is_other =
+            |(position, _): &(usize, &str)| self.positions.values().all(|known| known != position);
+        self.header
+            .cells
+            .iter()
+            .enumerate()
+            .filter(is_other)
+            .map(|(_, heading)| plain(heading))
     }
 
     pub fn rows_above(&self) -> impl Iterator<Item = Row> {
@@ -97,14 +140,25 @@ impl<'a> Table<'a> {
 
     /// Blank cells past the header are harmless, unless an unquoted `1,250.00` has pushed them there.
     fn has_too_many_cells(&self, row: &Row) -> bool {
-        let after_amount = self.positions.get("amount").and_then(|position| row.cells.get(position + 1));
-        let may_be_split = after_amount.is_some_and(|cell| cell.starts_with(|c: char| c.is_ascii_digit()));
-        let length = if may_be_split && self.separator == b',' { row.cells.len() } else { row.cells().len() };
+        let after_amount = self
+            .positions
+            .get("amount")
+            .and_then(|position| row.cells.get(position + 1));
+        let may_be_split =
+            after_amount.is_some_and(|cell| cell.starts_with(|c: char| c.is_ascii_digit()));
+        let length = if may_be_split && self.separator == b',' {
+            row.cells.len()
+        } else {
+            row.cells().len()
+        };
         length > self.header.cells.len()
     }
 
     fn has_open_quote(&self, row: &Row) -> bool {
-        row.cells.iter().next_back().is_some_and(|cell| cell.trim().contains('\n') && self.text.ends_with(cell))
+        row.cells
+            .iter()
+            .next_back()
+            .is_some_and(|cell| cell.trim().contains('\n') && self.text.ends_with(cell))
     }
 
     /// Visits each row below the header. `visit` is given a way to read its cells by column name.
@@ -117,7 +171,10 @@ impl<'a> Table<'a> {
         for row in rows(self.text, self.separator).filter(|row| row.line > self.header.line) {
             let cells = row.cells();
             let cell = |name: &str| {
-                cells.get(*self.positions.get(name)?).filter(|cell| !cell.is_empty()).map(|cell| (*cell).to_owned())
+                cells
+                    .get(*self.positions.get(name)?)
+                    .filter(|cell| !cell.is_empty())
+                    .map(|cell| (*cell).to_owned())
             };
             let visited = if cells == header {
                 // Files that were joined repeat their header.
@@ -136,12 +193,16 @@ impl<'a> Table<'a> {
 
 /// A spreadsheet turns a long number into the like of `1.23457E+11`, and the digits are gone.
 pub fn check_not_rounded(value: &str) -> Result<(), String> {
-    let is_number =
-        |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit() || b".,".contains(&byte));
+    let is_number = |text: &str| {
+        !text.is_empty()
+            && text
+                .bytes()
+                .all(|byte| byte.is_ascii_digit() || b".,".contains(&byte))
+    };
     match value.split_once("E+").or_else(|| value.split_once("e+")) {
-        Some((digits, exponent)) if is_number(digits) && is_number(exponent) => {
-            Err(format!("a spreadsheet has rounded a value to {value}; format the column as text and save again"))
-        }
+        Some((digits, exponent)) if is_number(digits) && is_number(exponent) => Err(format!(
+            "a spreadsheet has rounded a value to {value}; format the column as text and save again"
+        )),
         _ => Ok(()),
     }
 }

@@ -30,25 +30,59 @@ pub(super) struct Triage {
 pub(super) type Observed = (i64, Observation);
 
 /// `is_delivery` is false for an event that polling found.
-pub(super) fn take_in(tx: &Tx, source: &LiveSource, event: ParsedEvent, body: &[u8], is_delivery: bool) -> Result<Ack> {
-    let ParsedEvent { event_id, kind, content, foreign } = event;
-    let Triage { status, observation } = triage_own(tx, source, content, foreign)?;
-    let new = NewEvent { source: source.id, event_id: &event_id, kind: &kind, body, is_delivery };
-    let Some(seq) = store::events::insert(tx.db, &new, &status, tx.now)? else { return Ok(Ack::Duplicate) };
+pub(super) fn take_in(
+    tx: &Tx,
+    source: &LiveSource,
+    event: ParsedEvent,
+    body: &[u8],
+    is_delivery: bool,
+) -> Result<Ack> {
+    let ParsedEvent {
+        event_id,
+        kind,
+        content,
+        foreign,
+    } = event;
+    let Triage {
+        status,
+        observation,
+    } = triage_own(tx, source, content, foreign)?;
+    let new = NewEvent {
+        source: source.id,
+        event_id: &event_id,
+        kind: &kind,
+        body,
+        is_delivery,
+    };
+    let Some(seq) = store::events::insert(tx.db, &new, &status, tx.now)? else {
+        return Ok(Ack::Duplicate);
+    };
     report(tx, source.name(), &event_id, &status)?;
     if let Some(observation) = observation {
         apply(tx, source, vec![(seq, observation)], &kind)?;
     }
-    Ok(if status.state == EventState::Ignored { Ack::Ignored } else { Ack::Accepted })
+    Ok(if status.state == EventState::Ignored {
+        Ack::Ignored
+    } else {
+        Ack::Accepted
+    })
 }
 
 /// Sets aside an event that seems to be another shop's, unless we know its payment.
-fn triage_own(tx: &Tx, source: &LiveSource, content: Content, foreign: Option<String>) -> Result<Triage> {
+fn triage_own(
+    tx: &Tx,
+    source: &LiveSource,
+    content: Content,
+    foreign: Option<String>,
+) -> Result<Triage> {
     if let (Some(reason), Some(subject)) = (foreign, content.subject())
         && store::payments::by_id(tx.db, source.provider_name(), subject)?.is_none()
     {
         let status = EventStatus::new(EventState::Ignored, Some(subject.to_owned()));
-        return Ok(Triage { status: status.because(EventReason::Setting, reason), observation: None });
+        return Ok(Triage {
+            status: status.because(EventReason::Setting, reason),
+            observation: None,
+        });
     }
     Ok(triage(tx, content))
 }
@@ -58,36 +92,59 @@ pub(super) fn triage(tx: &Tx, content: Content) -> Triage {
         Content::Observation(observation) => {
             let mut status = EventStatus::new(EventState::Done, None);
             if observation.facts.unit_unknown {
-                status = status.because(EventReason::Setting, "Its amounts wait for the source's currency_decimals.");
+                status = status.because(
+                    EventReason::Setting,
+                    "Its amounts wait for the source's currency_decimals.",
+                );
             }
-            return Triage { status, observation: Some(*observation) };
+            return Triage {
+                status,
+                observation: Some(*observation),
+            };
         }
-        Content::NeedsLookup(subject) => {
-            EventStatus { due_at: Some(tx.now), ..EventStatus::new(EventState::Pending, Some(subject)) }
+        Content::NeedsLookup(subject) => EventStatus {
+            due_at: Some(tx.now),
+            ..EventStatus::new(EventState::Pending, Some(subject))
+        },
+        Content::Ignored(reason, text) => {
+            EventStatus::new(EventState::Ignored, None).because(reason, text)
         }
-        Content::Ignored(reason, text) => EventStatus::new(EventState::Ignored, None).because(reason, text),
-        Content::Invalid(text) => EventStatus::new(EventState::Invalid, None).because(EventReason::Content, text),
+        Content::Invalid(text) => {
+            EventStatus::new(EventState::Invalid, None).because(EventReason::Content, text)
+        }
     };
-    Triage { status, observation: None }
+    Triage {
+        status,
+        observation: None,
+    }
 }
 
 /// Stores a known event's new status, and returns what it has to apply.
 pub(super) fn update(tx: &Tx, event: &Event, triage: Triage) -> Result<Option<Observed>> {
-    let status =
-        EventStatus { attempts: event.status.attempts, payment_seq: event.status.payment_seq, ..triage.status };
+    let status = EventStatus {
+        attempts: event.status.attempts,
+        payment_seq: event.status.payment_seq,
+        ..triage.status
+    };
     store::events::set_status(tx.db, event, &status)?;
     report(tx, &tx.source_name(event.source)?, &event.event_id, &status)?;
-    Ok(triage.observation.map(|observation| (event.seq, observation)))
+    Ok(triage
+        .observation
+        .map(|observation| (event.seq, observation)))
 }
 
 /// Tells the owner of an event that was set aside.
 fn report(tx: &Tx, source: &str, event_id: &str, status: &EventStatus) -> Result<()> {
-    let Some(error) = &status.error else { return Ok(()) };
+    let Some(error) = &status.error else {
+        return Ok(());
+    };
     let message = format!("Event {event_id} at {source} is {}. {error}", status.state);
     let kind = match (status.state, status.reason) {
         (EventState::Invalid, _) => NoticeKind::InvalidEvent,
         // Those with a subject are another shop's on a shared account, which is routine.
-        (EventState::Ignored, Some(EventReason::Setting)) if status.subject.is_none() => NoticeKind::IgnoredEvents,
+        (EventState::Ignored, Some(EventReason::Setting)) if status.subject.is_none() => {
+            NoticeKind::IgnoredEvents
+        }
         _ => {
             tx.db.log(log::Level::Info, || message);
             return Ok(());
@@ -98,20 +155,35 @@ fn report(tx: &Tx, source: &str, event_id: &str, status: &EventStatus) -> Result
 
 /// Reads a stored event again, under today's settings.
 pub fn reread(tx: &Tx, seq: i64) -> Result<()> {
-    let Some(event) = store::events::get(tx.db, seq)? else { return Ok(()) };
+    let Some(event) = store::events::get(tx.db, seq)? else {
+        return Ok(());
+    };
     let source = tx.configured_source(event.source)?;
     let Some(body) = store::events::body(tx.db, seq)? else {
         let fix = "have the provider's records read with `paidonce sync`";
-        return Err(Error::Conflict(format!("the event's body is no longer kept; {fix}")));
+        return Err(Error::Conflict(format!(
+            "the event's body is no longer kept; {fix}"
+        )));
     };
     let parsed = source.provider.parse(&body).map_err(Error::Conflict)?;
-    let observed = update(tx, &event, triage_own(tx, source, parsed.content, parsed.foreign)?)?;
+    let observed = update(
+        tx,
+        &event,
+        triage_own(tx, source, parsed.content, parsed.foreign)?,
+    )?;
     apply(tx, source, observed.into_iter().collect(), &event.kind)
 }
 
 /// Applies what some events tell of one payment, in one decision.
-pub(super) fn apply(tx: &Tx, source: &LiveSource, mut observed: Vec<Observed>, cause: &str) -> Result<()> {
-    let Some((_, first)) = observed.first() else { return Ok(()) };
+pub(super) fn apply(
+    tx: &Tx,
+    source: &LiveSource,
+    mut observed: Vec<Observed>,
+    cause: &str,
+) -> Result<()> {
+    let Some((_, first)) = observed.first() else {
+        return Ok(());
+    };
     let payment_id = first.payment_id.clone();
     if source.provider.shares_its_account() {
         observed.extend(take_back_ignored(tx, source, &payment_id)?);

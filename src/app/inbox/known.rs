@@ -22,7 +22,10 @@ impl Known<'_> {
         find: fn(&Db, &str, &str) -> store::Result<Option<Payment>>,
         id: &str,
     ) -> Result<Option<Payment>, Failure> {
-        let found = self.app.store.read(|db| find(db, self.source.provider_name(), id));
+        let found = self
+            .app
+            .store
+            .read(|db| find(db, self.source.provider_name(), id));
         // Our own trouble is retried like the provider's outage.
         found.map_err(|error| Failure::new(FailureKind::Unreachable, error.to_string()))
     }
@@ -34,11 +37,15 @@ impl KnownPayments for Known<'_> {
     }
 
     fn facts(&self, payment_id: &str) -> Result<Option<Facts>, Failure> {
-        Ok(self.payment(store::payments::by_id, payment_id)?.map(|payment| payment.facts))
+        Ok(self
+            .payment(store::payments::by_id, payment_id)?
+            .map(|payment| payment.facts))
     }
 
     fn payment_of_refund(&self, refund_id: &str) -> Result<Option<String>, Failure> {
-        Ok(self.payment(store::payments::by_refund, refund_id)?.map(|payment| payment.id))
+        Ok(self
+            .payment(store::payments::by_refund, refund_id)?
+            .map(|payment| payment.id))
     }
 }
 

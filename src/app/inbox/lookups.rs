@@ -33,14 +33,21 @@ pub fn due(tx: &Tx, source: &LiveSource) -> Result<DueLookups> {
     let mut subjects = indexmap::IndexSet::new();
     let mut next_at = None;
     for event in store::events::next_due(tx.db, source.id, EVENTS_SCANNED)? {
-        let due_at = event.status.due_at.unwrap_or(tx.now).max(source.rate_limited_until());
+        let due_at = event
+            .status
+            .due_at
+            .unwrap_or(tx.now)
+            .max(source.rate_limited_until());
         if due_at > tx.now {
             next_at = Some(due_at);
             break;
         }
         subjects.extend(event.status.subject);
     }
-    Ok(DueLookups { subjects: subjects.into_iter().collect(), next_at })
+    Ok(DueLookups {
+        subjects: subjects.into_iter().collect(),
+        next_at,
+    })
 }
 
 /// Looks up all that is due, one after another.
@@ -60,17 +67,24 @@ pub fn run_due(app: &App, source: &LiveSource) -> Result<()> {
 pub fn look_up(app: &App, source: &LiveSource, subject: &str) -> Result<()> {
     let (events, bodies) = app.read(|tx| waiting_events(tx, source, subject))?;
     let started = app.now();
-    let is_due = events.iter().any(|event| event.status.due_at.is_some_and(|due| due <= started));
+    let is_due = events
+        .iter()
+        .any(|event| event.status.due_at.is_some_and(|due| due <= started));
     if !is_due || started < source.rate_limited_until() {
         return Ok(());
     }
     let answer = match source.provider.lookups() {
         Some(lookups) => lookups.look_up(subject, &bodies, &Known { app, source }),
-        None => Err(Failure::new(FailureKind::Refused, "this provider cannot be asked")),
+        None => Err(Failure::new(
+            FailureKind::Refused,
+            "this provider cannot be asked",
+        )),
     };
     let id = source.id;
     match answer {
-        Ok(contents) => app.write(move |tx| finish(tx, tx.configured_source(id)?, events, contents, started)),
+        Ok(contents) => {
+            app.write(move |tx| finish(tx, tx.configured_source(id)?, events, contents, started))
+        }
         Err(failure) => {
             source.note_rate_limit(&failure, app.now());
             app.write(move |tx| postpone(tx, tx.configured_source(id)?, &events, &failure))
@@ -79,7 +93,11 @@ pub fn look_up(app: &App, source: &LiveSource, subject: &str) -> Result<()> {
 }
 
 /// With their bodies.
-fn waiting_events(tx: &Tx, source: &LiveSource, subject: &str) -> Result<(Vec<Event>, Vec<Vec<u8>>)> {
+fn waiting_events(
+    tx: &Tx,
+    source: &LiveSource,
+    subject: &str,
+) -> Result<(Vec<Event>, Vec<Vec<u8>>)> {
     let mut events = store::events::unapplied_about(tx.db, source.id, subject)?;
     events.retain(|event| event.status.needs_lookup());
     let mut bodies = Vec::new();
@@ -89,7 +107,13 @@ fn waiting_events(tx: &Tx, source: &LiveSource, subject: &str) -> Result<(Vec<Ev
     Ok((events, bodies))
 }
 
-fn finish(tx: &Tx, source: &LiveSource, events: Vec<Event>, contents: Vec<Content>, started: Millis) -> Result<()> {
+fn finish(
+    tx: &Tx,
+    source: &LiveSource,
+    events: Vec<Event>,
+    contents: Vec<Content>,
+    started: Millis,
+) -> Result<()> {
     if let Some(Content::Observation(observation)) = contents.first()
         && observation.is_complete
         && known::is_stale(tx, source, &observation.payment_id, started)?
@@ -97,7 +121,10 @@ fn finish(tx: &Tx, source: &LiveSource, events: Vec<Event>, contents: Vec<Conten
         // The events stay due, and so are fetched again.
         return Ok(());
     }
-    let cause = format!("looking up {}", events.last().map_or("", |event| &event.kind));
+    let cause = format!(
+        "looking up {}",
+        events.last().map_or("", |event| &event.kind)
+    );
     let had_failed = events.iter().any(|event| event.status.error.is_some());
     let mut observed = Vec::new();
     for (mut event, content) in events.into_iter().zip(contents) {
@@ -113,12 +140,22 @@ fn finish(tx: &Tx, source: &LiveSource, events: Vec<Event>, contents: Vec<Conten
 
 fn postpone(tx: &Tx, source: &LiveSource, events: &[Event], failure: &Failure) -> Result<()> {
     for event in events {
-        store::events::set_status(tx.db, event, &event.status_after_failed_lookup(failure, tx.now))?;
+        store::events::set_status(
+            tx.db,
+            event,
+            &event.status_after_failed_lookup(failure, tx.now),
+        )?;
     }
     // The owner may have dismissed them during the lookup.
     if store::events::has_stuck(tx.db, source.id)? {
-        let message = format!("Events at {} are waiting for an answer from the provider. {failure}", source.name());
-        notices::open(tx, &Notice::new(NoticeKind::StuckEvents, source.name(), message))?;
+        let message = format!(
+            "Events at {} are waiting for an answer from the provider. {failure}",
+            source.name()
+        );
+        notices::open(
+            tx,
+            &Notice::new(NoticeKind::StuckEvents, source.name(), message),
+        )?;
     }
     Ok(())
 }
@@ -133,5 +170,9 @@ pub(super) fn close_notice_unless_stuck(tx: &Tx, source: SourceId) -> Result<()>
         // Nothing looks up the events of a source that has left the configuration.
         None => store::events::sources_needing_lookups(tx.db)?.contains(&source),
     };
-    if is_stuck { Ok(()) } else { notices::close(tx, NoticeKind::StuckEvents, &name) }
+    if is_stuck {
+        Ok(())
+    } else {
+        notices::close(tx, NoticeKind::StuckEvents, &name)
+    }
 }

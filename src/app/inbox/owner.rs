@@ -31,13 +31,25 @@ pub fn retry(tx: &Tx, id: &str) -> Result<Event> {
 pub fn dismiss(tx: &Tx, id: &str) -> Result<Event> {
     let event = find::event(tx, id)?;
     match event.status.state {
-        EventState::Done => return Err(Error::Conflict(format!("event {} is done already", event.seq))),
+        EventState::Done => {
+            return Err(Error::Conflict(format!(
+                "event {} is done already",
+                event.seq
+            )));
+        }
         EventState::Ignored => return Ok(event),
         EventState::Pending | EventState::Failed | EventState::Invalid => {}
     }
     let status = EventStatus::new(EventState::Ignored, event.status.subject.clone())
         .because(EventReason::Owner, "You dismissed it.");
-    events::update(tx, &event, Triage { status, observation: None })?;
+    events::update(
+        tx,
+        &event,
+        Triage {
+            status,
+            observation: None,
+        },
+    )?;
     lookups::close_notice_unless_stuck(tx, event.source)?;
     find::event(tx, &event.seq.to_string())
 }

@@ -33,7 +33,12 @@ pub enum PollScope {
 }
 
 /// Returns how many records told something new. `on_page` hears the count so far.
-pub fn poll(app: &App, source: &LiveSource, scope: PollScope, on_page: &dyn Fn(usize)) -> Result<usize> {
+pub fn poll(
+    app: &App,
+    source: &LiveSource,
+    scope: PollScope,
+    on_page: &dyn Fn(usize),
+) -> Result<usize> {
     let (id, started) = (source.id, app.now());
     let cursor = app.read(|tx| Ok(store::sources::get(tx.db, id)?.cursor))?;
     let from = window_start(source, scope, cursor, started)?;
@@ -58,11 +63,23 @@ pub fn poll(app: &App, source: &LiveSource, scope: PollScope, on_page: &dyn Fn(u
     let is_sweep = from <= source.poll_from;
     // A window that the owner chose may leave a gap after the cursor.
     let moves_cursor = is_sweep || !matches!(scope, PollScope::Since(_));
-    let swept_at = if is_sweep { Some(started) } else { cursor.swept_at };
+    let swept_at = if is_sweep {
+        Some(started)
+    } else {
+        cursor.swept_at
+    };
     app.write(move |tx| {
         // The cursor moves only here, once the whole window is stored.
         if moves_cursor {
-            store::sources::set_cursor(tx.db, id, Cursor { polled_to: Some(started), swept_at, watch_from })?;
+            store::sources::set_cursor(
+                tx.db,
+                id,
+                Cursor {
+                    polled_to: Some(started),
+                    swept_at,
+                    watch_from,
+                },
+            )?;
         }
         store::events::retry_after_outage(tx.db, id, tx.now)?;
         notices::close(tx, NoticeKind::SourceFailing, &tx.source_name(id)?)
@@ -71,18 +88,32 @@ pub fn poll(app: &App, source: &LiveSource, scope: PollScope, on_page: &dyn Fn(u
 }
 
 fn polling(source: &LiveSource) -> Result<&dyn Polling, Failure> {
-    source.provider.polling().ok_or_else(|| Failure::new(FailureKind::Configuration, "this provider cannot be polled"))
+    source
+        .provider
+        .polling()
+        .ok_or_else(|| Failure::new(FailureKind::Configuration, "this provider cannot be polled"))
 }
 
-fn window_start(source: &LiveSource, scope: PollScope, cursor: Cursor, now: Millis) -> Result<Millis> {
+fn window_start(
+    source: &LiveSource,
+    scope: PollScope,
+    cursor: Cursor,
+    now: Millis,
+) -> Result<Millis> {
     let polled_to = match (scope, cursor.polled_to) {
         (PollScope::Since(from), _) => return Ok(from),
         (PollScope::Sweep, _) | (_, None) => return Ok(source.poll_from),
         (PollScope::Routine | PollScope::AtStart, Some(polled_to)) => polled_to,
     };
-    let sweep_gap = source.config.poll.unwrap_or(MINUTE).saturating_mul(POLLS_PER_SWEEP);
-    let is_sweep_due =
-        scope == PollScope::AtStart || cursor.swept_at.is_none_or(|swept_at| now - swept_at >= sweep_gap);
+    let sweep_gap = source
+        .config
+        .poll
+        .unwrap_or(MINUTE)
+        .saturating_mul(POLLS_PER_SWEEP);
+    let is_sweep_due = scope == PollScope::AtStart
+        || cursor
+            .swept_at
+            .is_none_or(|swept_at| now - swept_at >= sweep_gap);
     if is_sweep_due && polling(source)?.needs_sweeps() {
         return Ok(source.poll_from);
     }
@@ -102,8 +133,9 @@ pub(super) fn each_page(
     let mut watch_from = None;
     let mut skipped = None;
     loop {
-        let page =
-            poll.next_page(&Known { app, source }).inspect_err(|failure| source.note_rate_limit(failure, app.now()));
+        let page = poll
+            .next_page(&Known { app, source })
+            .inspect_err(|failure| source.note_rate_limit(failure, app.now()));
         let Some(mut page) = page? else { break };
         watch_from = [watch_from, page.watch_from].into_iter().flatten().min();
         skipped = skipped.or(page.skipped.take());
@@ -119,12 +151,23 @@ pub(super) fn each_page(
 }
 
 /// Each event that has an id and a type, with its body.
-pub(super) fn parse_events(source: &LiveSource, bodies: Vec<Vec<u8>>) -> Vec<(ParsedEvent, Vec<u8>)> {
-    bodies.into_iter().filter_map(|body| Some((source.provider.parse(&body).ok()?, body))).collect()
+pub(super) fn parse_events(
+    source: &LiveSource,
+    bodies: Vec<Vec<u8>>,
+) -> Vec<(ParsedEvent, Vec<u8>)> {
+    bodies
+        .into_iter()
+        .filter_map(|body| Some((source.provider.parse(&body).ok()?, body)))
+        .collect()
 }
 
 fn store_page(app: &App, source: &LiveSource, page: Page) -> Result<usize> {
-    let Page { events, observations, fetched_at, .. } = page;
+    let Page {
+        events,
+        observations,
+        fetched_at,
+        ..
+    } = page;
     let (id, events) = (source.id, parse_events(source, events));
     if events.is_empty() && observations.is_empty() {
         return Ok(0);
@@ -142,7 +185,16 @@ fn store_page(app: &App, source: &LiveSource, page: Page) -> Result<usize> {
             if known::is_stale(tx, source, &payment_id, fetched_at)? {
                 continue;
             }
-            if settle::observe(tx, source, &payment_id, vec![observation], Cause::News("poll"))?.updated_at == tx.now {
+            if settle::observe(
+                tx,
+                source,
+                &payment_id,
+                vec![observation],
+                Cause::News("poll"),
+            )?
+            .updated_at
+                == tx.now
+            {
                 found += 1;
             }
         }

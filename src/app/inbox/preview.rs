@@ -14,11 +14,17 @@ use crate::{
 const BATCH: usize = 200;
 
 /// Each payment that would change, as it would then stand.
-pub fn preview(app: &App, source: &LiveSource, from: Millis) -> Result<BTreeMap<String, PaymentView>> {
+pub fn preview(
+    app: &App,
+    source: &LiveSource,
+    from: Millis,
+) -> Result<BTreeMap<String, PaymentView>> {
     let mut seen = BTreeMap::<String, Vec<Observation>>::new();
     polling::each_page(app, source, from, |page| {
         for observation in observations_in(app, source, page)? {
-            seen.entry(observation.payment_id.clone()).or_default().push(observation);
+            seen.entry(observation.payment_id.clone())
+                .or_default()
+                .push(observation);
         }
         Ok(())
     })?;
@@ -29,8 +35,13 @@ pub fn preview(app: &App, source: &LiveSource, from: Millis) -> Result<BTreeMap<
         payments.extend(run_and_undo(app, move |tx| {
             let mut changed = Vec::new();
             for (id, observations) in batch {
-                let payment =
-                    settle::observe(tx, tx.configured_source(source)?, &id, observations, Cause::News("preview"))?;
+                let payment = settle::observe(
+                    tx,
+                    tx.configured_source(source)?,
+                    &id,
+                    observations,
+                    Cause::News("preview"),
+                )?;
                 if payment.updated_at == tx.now {
                     changed.push((id, views::payments::view(tx, &payment)?));
                 }
@@ -48,9 +59,9 @@ fn observations_in(app: &App, source: &LiveSource, page: Page) -> Result<Vec<Obs
             continue;
         }
         let content = match (event.content, source.provider.lookups()) {
-            (Content::NeedsLookup(subject), Some(lookups)) => {
-                lookups.look_up(&subject, &[body], &Known { app, source })?.pop()
-            }
+            (Content::NeedsLookup(subject), Some(lookups)) => lookups
+                .look_up(&subject, &[body], &Known { app, source })?
+                .pop(),
             (content, _) => Some(content),
         };
         if let Some(Content::Observation(observation)) = content {

@@ -33,5 +33,13 @@ pub fn receive(
         Refusal::Unreadable(cause)
     })?;
     let (source, body) = (source.id, Arc::new(body));
-    Ok(app.submit(move |tx| events::take_in(tx, tx.configured_source(source)?, event, (*body).as_ref(), true)))
+    Ok(app.submit(move |tx| {
+        events::take_in(
+            tx,
+            tx.configured_source(source)?,
+            event,
+            (*body).as_ref(),
+            true,
+        )
+    }))
 }

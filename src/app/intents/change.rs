@@ -18,7 +18,8 @@ use crate::{
 /// Returns the intent as it then stands.
 pub fn apply(tx: &Tx, intent: &Intent, change: Change) -> Result<Intent> {
     let next = transition(intent, change, tx.now);
-    let next = next.map_err(|refusal| Error::Conflict(format!("intent {} {refusal}", intent.seq)))?;
+    let next =
+        next.map_err(|refusal| Error::Conflict(format!("intent {} {refusal}", intent.seq)))?;
     if next == *intent || !store::intents::update(tx.db, &next, intent.state.status(), tx.now)? {
         return Ok(intent.clone());
     }
@@ -33,7 +34,9 @@ pub fn apply(tx: &Tx, intent: &Intent, change: Change) -> Result<Intent> {
         return Ok(cancelled);
     }
     tell_owner(tx, intent, &next)?;
-    if intent.state == State::Running || (ordering::blocks_later(intent) && !ordering::blocks_later(&next)) {
+    if intent.state == State::Running
+        || (ordering::blocks_later(intent) && !ordering::blocks_later(&next))
+    {
         wake_next_in_line(tx, &next)?;
     }
     Ok(next)
@@ -41,7 +44,8 @@ pub fn apply(tx: &Tx, intent: &Intent, change: Change) -> Result<Intent> {
 
 /// Why the intent must not go out, if its order's access has changed since it was made.
 pub fn outdated(tx: &Tx, intent: &Intent) -> Result<Option<CancelReason>> {
-    Ok(find::order_at(tx, intent.order_seq)?.and_then(|order| ordering::outdated(intent, order.state)))
+    Ok(find::order_at(tx, intent.order_seq)?
+        .and_then(|order| ordering::outdated(intent, order.state)))
 }
 
 /// Returns the intent if it was cancelled.
@@ -56,7 +60,10 @@ pub fn cancel_if_outdated(tx: &Tx, intent: &Intent) -> Result<Option<Intent>> {
 
 /// Makes due those of the intents that wait for this.
 pub fn wake_waiting(tx: &Tx, intents: &[Intent], wait: Wait) -> Result<()> {
-    for intent in intents.iter().filter(|intent| intent.state == State::Waiting(wait)) {
+    for intent in intents
+        .iter()
+        .filter(|intent| intent.state == State::Waiting(wait))
+    {
         apply(tx, intent, Change::Wake)?;
     }
     Ok(())
@@ -70,7 +77,10 @@ fn wake_next_in_line(tx: &Tx, changed: &Intent) -> Result<()> {
     if line.is_empty() {
         return Ok(());
     }
-    line.insert(line.partition_point(|other| other.seq < changed.seq), changed.clone());
+    line.insert(
+        line.partition_point(|other| other.seq < changed.seq),
+        changed.clone(),
+    );
     if let Some(next) = ordering::next_in_line(&line) {
         apply(tx, next, Change::Wake)?;
     }
@@ -85,16 +95,27 @@ fn tell_owner(tx: &Tx, before: &Intent, intent: &Intent) -> Result<()> {
     match &intent.state {
         State::Waiting(Wait::Address) => {
             let order = store::orders::id_of(tx.db, intent.order_seq)?;
-            let about = order.map(|id| format!(" for order {}", quoted(&id))).unwrap_or_default();
-            let message = format!("Effect {lane} is waiting{about}: the buyer gave no usable email address.");
+            let about = order
+                .map(|id| format!(" for order {}", quoted(&id)))
+                .unwrap_or_default();
+            let message =
+                format!("Effect {lane} is waiting{about}: the buyer gave no usable email address.");
             let notice = Notice::new(NoticeKind::WaitingIntent, &seq.to_string(), message);
-            notices::open(tx, &Notice { order_seq: intent.order_seq, ..notice })
+            notices::open(
+                tx,
+                &Notice {
+                    order_seq: intent.order_seq,
+                    ..notice
+                },
+            )
         }
         State::Failed(failure) | State::Unknown(Doubt::Attempt(failure)) => {
             // The other side's words may quote the buyer, so they stay out of the log.
             let (status, kind) = (intent.state.status(), failure.kind);
             tx.db.log(log::Level::Warn, || {
-                format!("{lane}: intent {seq} is {status} ({kind}); see `paidonce intents show {seq}`")
+                format!(
+                    "{lane}: intent {seq} is {status} ({kind}); see `paidonce intents show {seq}`"
+                )
             });
             queue::alert_of_failure(tx, intent)
         }

@@ -29,19 +29,26 @@ pub fn on_restored(tx: &Tx, order: &Order, about: About) -> Result<()> {
     let intents = store::intents::of_order(tx.db, order.seq)?;
     let mut rearmed = Vec::new();
     for intent in &intents {
-        if intent.trigger() == Some(Trigger::OrderPaid) && intent.state == State::Cancelled(CancelReason::OrderRevoked)
+        if intent.trigger() == Some(Trigger::OrderPaid)
+            && intent.state == State::Cancelled(CancelReason::OrderRevoked)
         {
             rearmed.push(change::apply(tx, intent, Change::Rearm)?.lane);
         }
     }
     let listeners = queue::listeners(tx, Trigger::OrderRestored, about)?;
     // An effect on `order.restored` alone is taken to undo what the effects on `order.revoked` did.
-    if listeners.iter().any(|effect| !effect.on.contains(&Trigger::OrderRevoked)) {
+    if listeners
+        .iter()
+        .any(|effect| !effect.on.contains(&Trigger::OrderRevoked))
+    {
         return Ok(());
     }
-    let will_hear = |lane: &String| rearmed.contains(lane) || listeners.iter().any(|effect| effect.name == *lane);
-    if let Some(uninformed) =
-        intents.iter().find(|intent| may_have_told_of_revocation(intent) && !will_hear(&intent.lane))
+    let will_hear = |lane: &String| {
+        rearmed.contains(lane) || listeners.iter().any(|effect| effect.name == *lane)
+    };
+    if let Some(uninformed) = intents
+        .iter()
+        .find(|intent| may_have_told_of_revocation(intent) && !will_hear(&intent.lane))
     {
         let message = format!(
             "Order {} is paid again, but effect {} was told of its revocation. Undo that by hand, \
@@ -49,7 +56,10 @@ pub fn on_restored(tx: &Tx, order: &Order, about: About) -> Result<()> {
             quoted(&order.id),
             uninformed.lane
         );
-        notices::open(tx, &Notice::new(NoticeKind::Reinstated, &order.id, message).about_order(order.seq))?;
+        notices::open(
+            tx,
+            &Notice::new(NoticeKind::Reinstated, &order.id, message).about_order(order.seq),
+        )?;
     }
     Ok(())
 }
@@ -70,7 +80,15 @@ fn cancel_outdated(tx: &Tx, order: &Order) -> Result<()> {
 /// The payment's intents go with it. Any that waited their turn, on either side, look for it afresh.
 pub fn on_payment_moved(tx: &Tx, payment: &Payment, old_order_seq: Option<i64>) -> Result<()> {
     if let Some(seq) = old_order_seq {
-        change::wake_waiting(tx, &store::intents::of_order(tx.db, seq)?, Wait::EarlierIntent)?;
+        change::wake_waiting(
+            tx,
+            &store::intents::of_order(tx.db, seq)?,
+            Wait::EarlierIntent,
+        )?;
     }
-    Ok(store::intents::move_with_payment(tx.db, payment.seq, payment.order_seq)?)
+    Ok(store::intents::move_with_payment(
+        tx.db,
+        payment.seq,
+        payment.order_seq,
+    )?)
 }

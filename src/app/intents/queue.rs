@@ -27,11 +27,19 @@ pub struct About<'a> {
 
 impl<'a> About<'a> {
     pub fn order(order: &'a Order, payer: Option<&Payment>) -> Self {
-        Self { order: Some(order), payment_seq: None, source: payer.map(|payer| payer.source) }
+        Self {
+            order: Some(order),
+            payment_seq: None,
+            source: payer.map(|payer| payer.source),
+        }
     }
 
     pub fn payment(payment: &Payment, order: Option<&'a Order>) -> Self {
-        Self { order, payment_seq: Some(payment.seq), source: Some(payment.source) }
+        Self {
+            order,
+            payment_seq: Some(payment.seq),
+            source: Some(payment.source),
+        }
     }
 }
 
@@ -41,7 +49,9 @@ pub fn listeners<'t>(tx: &Tx<'t>, trigger: Trigger, about: About) -> Result<Vec<
         None => None,
     };
     let effects = tx.shop.config.effects.values();
-    Ok(effects.filter(|effect| effect.fires_for(trigger, about.order, source.as_deref())).collect())
+    Ok(effects
+        .filter(|effect| effect.fires_for(trigger, about.order, source.as_deref()))
+        .collect())
 }
 
 /// Returns how many effects listen.
@@ -54,7 +64,12 @@ pub fn enqueue(tx: &Tx, occurrence: &Occurrence, about: About) -> Result<usize> 
 }
 
 /// None if the effect has an intent for this occurrence already.
-pub fn enqueue_for(tx: &Tx, effect: &Effect, occurrence: &Occurrence, about: About) -> Result<Option<i64>> {
+pub fn enqueue_for(
+    tx: &Tx,
+    effect: &Effect,
+    occurrence: &Occurrence,
+    about: About,
+) -> Result<Option<i64>> {
     let kind = IntentKind::Effect(occurrence.trigger, occurrence.details.clone());
     let mut intent = Intent::new(&effect.name, &occurrence.subject, kind, tx.now);
     intent.order_seq = about.order.map(|order| order.seq);
@@ -82,8 +97,10 @@ pub fn alert_of_failure(tx: &Tx, failed: &Intent) -> Result<()> {
         source: subjects.payment.as_ref().map(|payment| payment.source),
     };
     let name = format!("{}:{}#{}", failed.lane, failed.subject, failed.attempts);
-    let occurrence = Occurrence::new(Trigger::IntentFailed, &name)
-        .with(Details { failed_intent: Some(failed.seq), ..Details::default() });
+    let occurrence = Occurrence::new(Trigger::IntentFailed, &name).with(Details {
+        failed_intent: Some(failed.seq),
+        ..Details::default()
+    });
     for effect in listeners(tx, Trigger::IntentFailed, about)? {
         if effect.name != failed.lane {
             enqueue_for(tx, effect, &occurrence, about)?;
@@ -95,7 +112,10 @@ pub fn alert_of_failure(tx: &Tx, failed: &Intent) -> Result<()> {
 /// A resend or a refund is named by its caller, so that asking twice makes one intent.
 pub fn check_request_key(key: &str) -> Result<()> {
     if !(1..=255).contains(&key.len()) || one_line(key) != key {
-        return Err(Error::invalid("Idempotency-Key", "is required: 1 to 255 characters that name this request"));
+        return Err(Error::invalid(
+            "Idempotency-Key",
+            "is required: 1 to 255 characters that name this request",
+        ));
     }
     Ok(())
 }

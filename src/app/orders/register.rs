@@ -57,22 +57,35 @@ pub struct Registration {
 
 pub fn validate(id: &str, new: NewOrder, catalogue: &Catalogue) -> Result<Registration> {
     check_order_id(id).map_err(|message| Error::invalid("id", message))?;
-    let price = Money::price(&new.amount, &new.currency).map_err(|(field, message)| Error::invalid(field, message))?;
-    let items = read_items(new.items, catalogue).map_err(|message| Error::invalid("items", message))?;
+    let price = Money::price(&new.amount, &new.currency)
+        .map_err(|(field, message)| Error::invalid(field, message))?;
+    let items =
+        read_items(new.items, catalogue).map_err(|message| Error::invalid("items", message))?;
     let mut order = Order::new(id, true, price, items, 0);
 
-    order.email = new.email.map(|email| email.trim().to_owned()).filter(|email| !email.is_empty());
+    order.email = new
+        .email
+        .map(|email| email.trim().to_owned())
+        .filter(|email| !email.is_empty());
     if let Some(email) = &order.email {
         check_email(email).map_err(|message| Error::invalid("email", message))?;
     }
     order.metadata = new.metadata.map(|raw| raw.get().to_owned());
-    if order.metadata.as_deref().is_some_and(|json| !is_valid_metadata(json)) {
-        let message = format!("must be an object of at most 16 KiB, nested at most {DEEPEST_METADATA} deep");
+    if order
+        .metadata
+        .as_deref()
+        .is_some_and(|json| !is_valid_metadata(json))
+    {
+        let message =
+            format!("must be an object of at most 16 KiB, nested at most {DEEPEST_METADATA} deep");
         return Err(Error::invalid("metadata", message));
     }
     let mut payments = new.payments;
     if payments.len() > MOST_PAYMENTS || !payments.iter().all(|id| is_plain_id(id)) {
-        return Err(Error::invalid("payments", format!("must be up to {MOST_PAYMENTS} of the provider's ids")));
+        return Err(Error::invalid(
+            "payments",
+            format!("must be up to {MOST_PAYMENTS} of the provider's ids"),
+        ));
     }
     payments.sort();
     payments.dedup();
@@ -83,16 +96,23 @@ fn read_items(new: Vec<NewItem>, catalogue: &Catalogue) -> Result<Vec<Item>, Str
     let mut items = Vec::new();
     for NewItem { product, quantity } in new {
         if !catalogue.for_sale.contains_key(&product) {
-            return Err(format!("there is no product {} in the configuration", quoted(&product)));
+            return Err(format!(
+                "there is no product {} in the configuration",
+                quoted(&product)
+            ));
         }
-        items.push(Item { product, quantity: quantity.unwrap_or(1) });
+        items.push(Item {
+            product,
+            quantity: quantity.unwrap_or(1),
+        });
     }
     combine(items)
 }
 
 fn is_valid_metadata(json: &str) -> bool {
     json.len() <= LONGEST_METADATA
-        && serde_json::from_str(json).is_ok_and(|value: Value| value.is_object() && depth(&value) <= DEEPEST_METADATA)
+        && serde_json::from_str(json)
+            .is_ok_and(|value: Value| value.is_object() && depth(&value) <= DEEPEST_METADATA)
 }
 
 fn depth(value: &Value) -> usize {
@@ -105,7 +125,10 @@ fn depth(value: &Value) -> usize {
 
 /// True if the order is new, and false if the very same order was there. Payments that came first now pay it.
 pub fn register(tx: &Tx, registration: Registration) -> Result<bool> {
-    let Registration { mut order, payments } = registration;
+    let Registration {
+        mut order,
+        payments,
+    } = registration;
     order.created_at = tx.now;
     if !store::orders::insert(tx.db, &mut order)? {
         check_same_as_stored(tx, &order, &payments)?;
@@ -114,15 +137,24 @@ pub fn register(tx: &Tx, registration: Registration) -> Result<bool> {
     let mut waiting = store::payments::seqs_claiming(tx.db, &order.id)?;
     for id in &payments {
         let known = store::payments::known_as(tx.db, id)?;
-        if known.iter().any(|payment| payment.spent) || store::orders::that_lists(tx.db, id)?.is_some() {
-            return Err(Error::Conflict(format!("payment {id} already belongs to another order")));
+        if known.iter().any(|payment| payment.spent)
+            || store::orders::that_lists(tx.db, id)?.is_some()
+        {
+            return Err(Error::Conflict(format!(
+                "payment {id} already belongs to another order"
+            )));
         }
         store::orders::list_payment(tx.db, order.seq, id)?;
         waiting.extend(known.first().map(|payment| payment.seq));
     }
     for seq in waiting {
         if let Some(payment) = store::payments::get(tx.db, seq)? {
-            settle::redecide(tx, payment.clone(), payment, Cause::News("its order's registration"))?;
+            settle::redecide(
+                tx,
+                payment.clone(),
+                payment,
+                Cause::News("its order's registration"),
+            )?;
         }
     }
     Ok(true)
@@ -130,17 +162,34 @@ pub fn register(tx: &Tx, registration: Registration) -> Result<bool> {
 
 fn check_same_as_stored(tx: &Tx, new: &Order, payments: &[String]) -> Result<()> {
     let old = find::order(tx, &new.id)?;
-    let json = |order: &Order| order.metadata.as_deref().and_then(|json| serde_json::from_str::<Value>(json).ok());
+    let json = |order: &Order| {
+        order
+            .metadata
+            .as_deref()
+            .and_then(|json| serde_json::from_str::<Value>(json).ok())
+    };
     let differences = [
-        ("origin (a payment made it, from the catalogue)", !old.registered),
-        ("amount or currency", old.price.amount_in(&new.price.currency) != Some(new.price.amount)),
+        (
+            "origin (a payment made it, from the catalogue)",
+            !old.registered,
+        ),
+        (
+            "amount or currency",
+            old.price.amount_in(&new.price.currency) != Some(new.price.amount),
+        ),
         ("email", !old.forgotten && old.email != new.email),
         ("items", old.items != new.items),
         ("metadata", !old.forgotten && json(&old) != json(new)),
-        ("payments", store::orders::listed_payments(tx.db, old.seq)? != payments),
+        (
+            "payments",
+            store::orders::listed_payments(tx.db, old.seq)? != payments,
+        ),
     ];
     match differences.iter().find(|(_, differs)| *differs) {
-        Some((what, _)) => Err(Error::Conflict(format!("order {} exists with a different {what}", quoted(&new.id)))),
+        Some((what, _)) => Err(Error::Conflict(format!(
+            "order {} exists with a different {what}",
+            quoted(&new.id)
+        ))),
         None => Ok(()),
     }
 }

@@ -12,7 +12,9 @@ use crate::{
     context::{Error, Result, Tx, find},
     domain::{
         ids::check_email,
-        intent::{CancelReason, Details, Intent, Occurrence, State, history::Outcome, transition::Change},
+        intent::{
+            CancelReason, Details, Intent, Occurrence, State, history::Outcome, transition::Change,
+        },
         order::{Order, OrderState},
         text::quoted,
         trigger::Trigger,
@@ -41,7 +43,11 @@ pub fn resend(tx: &Tx, id: &str, key: &str, request: &Resend) -> Result<Vec<Inte
     match intents_with_subject(tx, &order, &subject)?.first() {
         None => enqueue(tx, &order, &subject, request)?,
         Some(earlier) if earlier.chosen_address() == request.to.as_deref() => {}
-        Some(_) => return Err(Error::Conflict("this Idempotency-Key was used for another address".to_owned())),
+        Some(_) => {
+            return Err(Error::Conflict(
+                "this Idempotency-Key was used for another address".to_owned(),
+            ));
+        }
     }
     intents_with_subject(tx, &order, &subject)
 }
@@ -61,19 +67,37 @@ fn enqueue(tx: &Tx, order: &Order, subject: &str, request: &Resend) -> Result<()
         )));
     }
     let about = About::order(order, find::payer(tx, order)?.as_ref());
-    let details = Details { to: request.to.clone(), ..Details::default() };
-    let occurrence =
-        Occurrence { trigger: Trigger::OrderPaid, subject: subject.to_owned(), details, is_in_doubt: false };
+    let details = Details {
+        to: request.to.clone(),
+        ..Details::default()
+    };
+    let occurrence = Occurrence {
+        trigger: Trigger::OrderPaid,
+        subject: subject.to_owned(),
+        details,
+        is_in_doubt: false,
+    };
     for effect in choose_effects(tx, order, about, request)? {
         cancel_replaced(tx, order, effect)?;
         if let Some(seq) = queue::enqueue_for(tx, effect, &occurrence, about)? {
-            store::intents::add_history(tx.db, seq, Outcome::Owner, "you asked for a resend", tx.now)?;
+            store::intents::add_history(
+                tx.db,
+                seq,
+                Outcome::Owner,
+                "you asked for a resend",
+                tx.now,
+            )?;
         }
     }
     Ok(())
 }
 
-fn choose_effects<'t>(tx: &Tx<'t>, order: &Order, about: About, request: &Resend) -> Result<Vec<&'t Effect>> {
+fn choose_effects<'t>(
+    tx: &Tx<'t>,
+    order: &Order,
+    about: About,
+    request: &Resend,
+) -> Result<Vec<&'t Effect>> {
     let mut effects = queue::listeners(tx, Trigger::OrderPaid, about)?;
     if let Some(name) = &request.effect {
         effects.retain(|effect| effect.name == *name);
@@ -82,9 +106,20 @@ fn choose_effects<'t>(tx: &Tx<'t>, order: &Order, about: About, request: &Resend
         effects.retain(|effect| effect.writes_to_buyer());
     }
     if effects.is_empty() {
-        let named = request.effect.as_ref().map(|name| format!(" named {}", quoted(name))).unwrap_or_default();
-        let kind = if request.to.is_some() { "email to the buyer" } else { "order.paid effect" };
-        return Err(Error::Conflict(format!("no {kind}{named} covers order {}", quoted(&order.id))));
+        let named = request
+            .effect
+            .as_ref()
+            .map(|name| format!(" named {}", quoted(name)))
+            .unwrap_or_default();
+        let kind = if request.to.is_some() {
+            "email to the buyer"
+        } else {
+            "order.paid effect"
+        };
+        return Err(Error::Conflict(format!(
+            "no {kind}{named} covers order {}",
+            quoted(&order.id)
+        )));
     }
     Ok(effects)
 }
@@ -92,7 +127,8 @@ fn choose_effects<'t>(tx: &Tx<'t>, order: &Order, about: About, request: &Resend
 /// The resend takes the place of each earlier delivery that has not finished, so only one of them goes out.
 fn cancel_replaced(tx: &Tx, order: &Order, effect: &Effect) -> Result<()> {
     for earlier in store::intents::of_order(tx.db, order.seq)?.iter().rev() {
-        let is_same_delivery = earlier.lane == effect.name && earlier.trigger() == Some(Trigger::OrderPaid);
+        let is_same_delivery =
+            earlier.lane == effect.name && earlier.trigger() == Some(Trigger::OrderPaid);
         if is_same_delivery && !earlier.state.is_finished() && earlier.state != State::Running {
             change::apply(tx, earlier, Change::Cancel(CancelReason::Resent))?;
         }

@@ -20,11 +20,12 @@ pub fn assign(tx: &Tx, payment: &mut Payment) -> Result<Option<Order>> {
         Some(claim) => store::orders::by_id(tx.db, &claim.order_id)?,
         None => None,
     };
-    let (order, matched) = match matching::find_order(payment, listing, claimed, &tx.shop.config.catalogue, tx.now) {
-        Found::Registered(order, matched) => (Some(order), matched),
-        Found::FromCatalogue(order) => (store_catalogue_order(tx, order)?, Match::Catalogue),
-        Found::Nothing => (None, Match::Catalogue),
-    };
+    let (order, matched) =
+        match matching::find_order(payment, listing, claimed, &tx.shop.config.catalogue, tx.now) {
+            Found::Registered(order, matched) => (Some(order), matched),
+            Found::FromCatalogue(order) => (store_catalogue_order(tx, order)?, Match::Catalogue),
+            Found::Nothing => (None, Match::Catalogue),
+        };
     match &order {
         Some(order) => payment.assign(order.seq, matched),
         None => payment.unassign(),
@@ -33,9 +34,15 @@ pub fn assign(tx: &Tx, payment: &mut Payment) -> Result<Option<Order>> {
 }
 
 /// The order that was registered with the payment's id, or with its checkout's.
-pub fn order_listing(tx: &Tx, payment_id: &str, checkout_id: Option<&str>) -> Result<Option<Order>> {
+pub fn order_listing(
+    tx: &Tx,
+    payment_id: &str,
+    checkout_id: Option<&str>,
+) -> Result<Option<Order>> {
     match (store::orders::that_lists(tx.db, payment_id)?, checkout_id) {
-        (None, Some(checkout_id)) if checkout_id != payment_id => Ok(store::orders::that_lists(tx.db, checkout_id)?),
+        (None, Some(checkout_id)) if checkout_id != payment_id => {
+            Ok(store::orders::that_lists(tx.db, checkout_id)?)
+        }
         (order, _) => Ok(order),
     }
 }
@@ -49,7 +56,9 @@ fn store_catalogue_order(tx: &Tx, mut order: Order) -> Result<Option<Order>> {
         Some(stored) if !stored.registered => stored,
         _ => return Ok(None),
     };
-    let Some(repriced) = matching::reprice(&stored, order) else { return Ok(Some(stored)) };
+    let Some(repriced) = matching::reprice(&stored, order) else {
+        return Ok(Some(stored));
+    };
     store::orders::reprice(tx.db, &repriced)?;
     Ok(Some(repriced))
 }

@@ -23,32 +23,58 @@ pub struct Requested {
 /// Refunds `amount`, or all that remains.
 pub fn request(tx: &Tx, id: &str, key: &str, amount: Option<&str>) -> Result<Requested> {
     check_request_key(key)?;
-    let amount = amount.map(parse_amount).transpose().map_err(|message| Error::invalid("amount", message))?;
+    let amount = amount
+        .map(parse_amount)
+        .transpose()
+        .map_err(|message| Error::invalid("amount", message))?;
     let payment = find::payment(tx, id)?;
     let intents = store::intents::of_payment(tx.db, payment.seq)?;
     let subject = format!("{REFUND_REQUESTED}:{}:{key}", payment.id);
     if let Some(earlier) = intents.iter().find(|intent| intent.subject == subject) {
         if amount.is_some() && amount != earlier.refund_amount().map(|money| money.amount) {
-            return Err(Error::Conflict("this Idempotency-Key was used for another amount".to_owned()));
+            return Err(Error::Conflict(
+                "this Idempotency-Key was used for another amount".to_owned(),
+            ));
         }
-        return Ok(Requested { intent: earlier.clone(), is_new: false });
+        return Ok(Requested {
+            intent: earlier.clone(),
+            is_new: false,
+        });
     }
 
     let remaining = refund::refundable(&payment, &intents, &tx.shop.installation);
     if let Some(obstacle) = obstacle(tx, &payment, remaining) {
-        return Err(Error::Conflict(format!("payment {} cannot be refunded: {obstacle}", payment.id)));
+        return Err(Error::Conflict(format!(
+            "payment {} cannot be refunded: {obstacle}",
+            payment.id
+        )));
     }
     if let Some(amount) = amount {
-        refund::check_amount(&payment, amount, remaining).map_err(|message| Error::invalid("amount", message))?;
+        refund::check_amount(&payment, amount, remaining)
+            .map_err(|message| Error::invalid("amount", message))?;
     }
     let kind = IntentKind::Refund(payment.facts.money(amount.unwrap_or(remaining)));
     // No effect can have a colon in its name, so the lane is the provider's alone.
-    let mut intent = Intent::new(&format!("refund:{}", payment.provider), &subject, kind, tx.now);
+    let mut intent = Intent::new(
+        &format!("refund:{}", payment.provider),
+        &subject,
+        kind,
+        tx.now,
+    );
     intent.payment_seq = Some(payment.seq);
     intent.order_seq = payment.order_seq;
     store::intents::insert(tx.db, &mut intent)?;
-    store::intents::add_history(tx.db, intent.seq, Outcome::Owner, "you asked for a refund", tx.now)?;
-    Ok(Requested { intent, is_new: true })
+    store::intents::add_history(
+        tx.db,
+        intent.seq,
+        Outcome::Owner,
+        "you asked for a refund",
+        tx.now,
+    )?;
+    Ok(Requested {
+        intent,
+        is_new: true,
+    })
 }
 
 fn obstacle(tx: &Tx, payment: &Payment, remaining: Decimal) -> Option<String> {
@@ -61,7 +87,9 @@ fn obstacle(tx: &Tx, payment: &Payment, remaining: Decimal) -> Option<String> {
     } else if !source.has_api_key() {
         Some("its source has no api_key".to_owned())
     } else if payment.facts.unjoined {
-        Some(format!("the payment behind its checkout is not known; refund it in {provider}'s dashboard"))
+        Some(format!(
+            "the payment behind its checkout is not known; refund it in {provider}'s dashboard"
+        ))
     } else if remaining.is_zero() {
         Some("nothing remains".to_owned())
     } else {

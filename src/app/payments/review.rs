@@ -16,8 +16,9 @@ pub fn accept(tx: &Tx, id: &str, order_id: Option<&str>) -> Result<Payment> {
     let stored = find::payment(tx, id)?;
     let mut payment = stored.clone();
     let order = match order_id {
-        Some(order_id) => store::orders::by_id(tx.db, order_id)?
-            .ok_or_else(|| Error::invalid("order", format!("there is no order {}", quoted(order_id))))?,
+        Some(order_id) => store::orders::by_id(tx.db, order_id)?.ok_or_else(|| {
+            Error::invalid("order", format!("there is no order {}", quoted(order_id)))
+        })?,
         None => matching::assign(tx, &mut payment)?
             .ok_or_else(|| Error::invalid("order", "the payment matches no order, so name one"))?,
     };
@@ -33,7 +34,8 @@ pub fn accept(tx: &Tx, id: &str, order_id: Option<&str>) -> Result<Payment> {
 pub fn dismiss(tx: &Tx, id: &str) -> Result<Payment> {
     let stored = find::payment(tx, id)?;
     let mut payment = stored.clone();
-    accept::dismiss(&mut payment).map_err(|refusal| Error::Conflict(format!("payment {id} {refusal}")))?;
+    accept::dismiss(&mut payment)
+        .map_err(|refusal| Error::Conflict(format!("payment {id} {refusal}")))?;
     if payment == stored {
         return Ok(payment);
     }

@@ -39,12 +39,17 @@ pub fn observe(
     cause: Cause,
 ) -> Result<Payment> {
     let stored = store::payments::by_id(tx.db, source.provider_name(), id)?;
-    let mut payment = stored.clone().unwrap_or_else(|| Payment::new(id, source.provider_name(), source.id, tx.now));
+    let mut payment = stored
+        .clone()
+        .unwrap_or_else(|| Payment::new(id, source.provider_name(), source.id, tx.now));
     if tx.shop.source_by_id(payment.source).is_none() {
         // Its own source has left the configuration, and this one evidently has the same account.
         payment.source = source.id;
     }
-    let changed_at = observations.iter().filter_map(|observation| observation.occurred).max();
+    let changed_at = observations
+        .iter()
+        .filter_map(|observation| observation.occurred)
+        .max();
     for observation in observations {
         payment.observe(observation);
     }
@@ -68,7 +73,10 @@ fn decide_and_store(
 ) -> Result<Payment> {
     let order = matching::assign(tx, &mut payment)?;
     let mut order_left = None;
-    if let Some(stored) = stored.as_ref().filter(|stored| stored.order_seq != payment.order_seq) {
+    if let Some(stored) = stored
+        .as_ref()
+        .filter(|stored| stored.order_seq != payment.order_seq)
+    {
         order_left = stored.order_seq;
         follow_order::on_payment_moved(tx, &payment, order_left)?;
     }
@@ -83,7 +91,14 @@ fn decide_and_store(
 
     if let Some(seq) = order_left {
         let remaining = store::payments::that_count(tx.db, seq)?;
-        decide_order(tx, store::orders::get(tx.db, seq)?, remaining.clone(), &remaining, None, cause)?;
+        decide_order(
+            tx,
+            store::orders::get(tx.db, seq)?,
+            remaining.clone(),
+            &remaining,
+            None,
+            cause,
+        )?;
     }
     decided.ok_or_else(|| Error::Conflict("the decision lost its payment".to_owned()))
 }
@@ -104,19 +119,36 @@ fn decide_order(
         review_delay: config.review_delay,
         restore: store::installation::restore(tx.db)?,
     };
-    let before = order.as_ref().map(|order| (order.state, order.paid_by.clone()));
-    let Decision { order, occurrence, payments: decisions } = decide(order, payments, changed_at, &rules, tx.now);
+    let before = order
+        .as_ref()
+        .map(|order| (order.state, order.paid_by.clone()));
+    let Decision {
+        order,
+        occurrence,
+        payments: decisions,
+    } = decide(order, payments, changed_at, &rules, tx.now);
 
     let mut payments = Vec::new();
     for (position, decision) in decisions.into_iter().enumerate() {
-        payments.push(store_payment(tx, decision, stored.get(position), order.as_ref(), cause)?);
+        payments.push(store_payment(
+            tx,
+            decision,
+            stored.get(position),
+            order.as_ref(),
+            cause,
+        )?);
     }
     if let (Some(order), Some((state, paid_by))) = (&order, before)
         && (order.state != state || order.paid_by != paid_by)
     {
         store::orders::update(tx.db, order, state)?;
         if let Some(occurrence) = occurrence {
-            change_access(tx, order, &occurrence, About::order(order, payer_of(order, &payments)))?;
+            change_access(
+                tx,
+                order,
+                &occurrence,
+                About::order(order, payer_of(order, &payments)),
+            )?;
         }
     }
     Ok(payments)
@@ -129,7 +161,11 @@ fn store_payment(
     order: Option<&Order>,
     cause: Cause,
 ) -> Result<Payment> {
-    let PaymentDecision { mut payment, entries, occurrences } = decision;
+    let PaymentDecision {
+        mut payment,
+        entries,
+        occurrences,
+    } = decision;
     if stored == Some(&payment) {
         return Ok(payment);
     }
@@ -137,7 +173,13 @@ fn store_payment(
     store::payments::save(tx.db, &mut payment, stored)?;
     for entry in &entries {
         let order_id = order.map(|order| order.id.as_str());
-        store::ledger::append(tx.db, &payment, &tx.source_name(payment.source)?, order_id, entry)?;
+        store::ledger::append(
+            tx.db,
+            &payment,
+            &tx.source_name(payment.source)?,
+            order_id,
+            entry,
+        )?;
     }
     history::record_decision(tx, &payment, order, cause)?;
     for occurrence in &occurrences {
@@ -177,6 +219,11 @@ fn fulfil(tx: &Tx, order: &Order, paid: &Occurrence, about: About) -> Result<()>
         return Ok(());
     }
     let id = quoted(&order.id);
-    let message = format!("Order {id} is paid, but it has no key or file, and no order.paid effect covers it.");
-    notices::open(tx, &Notice::new(NoticeKind::NothingToDeliver, &order.id, message).about_order(order.seq))
+    let message = format!(
+        "Order {id} is paid, but it has no key or file, and no order.paid effect covers it."
+    );
+    notices::open(
+        tx,
+        &Notice::new(NoticeKind::NothingToDeliver, &order.id, message).about_order(order.seq),
+    )
 }

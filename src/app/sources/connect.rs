@@ -6,9 +6,19 @@ use crate::context::{App, Error, Result};
 pub fn connect(app: &App, name: &str) -> Result<String> {
     let (source, config) = (app.shop.source(name)?, app.config());
     let Some(setup) = source.provider.setup() else {
-        return Err(Error::Conflict(format!("paidonce cannot set up webhooks at {}", source.config.provider.title())));
+        return Err(Error::Conflict(format!(
+            "paidonce cannot set up webhooks at {}",
+            source.config.provider.title()
+        )));
     };
-    if config.public_url.is_none() && !source.config.connection.url.as_deref().is_some_and(is_loopback) {
+    if config.public_url.is_none()
+        && !source
+            .config
+            .connection
+            .url
+            .as_deref()
+            .is_some_and(is_loopback)
+    {
         let fix = "is missing; set it to the address at which the provider reaches paidonce";
         return Err(config.file.error("public_url", fix).into());
     }
@@ -18,14 +28,21 @@ pub fn connect(app: &App, name: &str) -> Result<String> {
     let mut report = match found.as_ref().map(|webhook| webhook.defects.as_slice()) {
         None => format!("Created the webhook to {url}."),
         Some([]) => format!("The webhook to {url} is in order."),
-        Some(defects) => format!("Mended the webhook to {url}: it no longer {}.", defects.join(" or ")),
+        Some(defects) => format!(
+            "Mended the webhook to {url}: it no longer {}.",
+            defects.join(" or ")
+        ),
     };
     if let Some(path) = source.secrets.keep(&secret)? {
-        report += &format!(" Its signing secret is in {}, which the source now uses.", path.display());
+        report += &format!(
+            " Its signing secret is in {}, which the source now uses.",
+            path.display()
+        );
     }
     Ok(report)
 }
 
 fn is_loopback(url: &str) -> bool {
-    url::Url::parse(url).is_ok_and(|url| matches!(url.host_str(), Some("127.0.0.1" | "localhost" | "[::1]")))
+    url::Url::parse(url)
+        .is_ok_and(|url| matches!(url.host_str(), Some("127.0.0.1" | "localhost" | "[::1]")))
 }

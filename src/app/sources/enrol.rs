@@ -16,11 +16,19 @@ use crate::{
 
 /// Brings the records up to date, and returns them all. It writes only if something has changed.
 pub fn enrol(store: &Store, config: &Config, now: Millis) -> Result<Vec<SourceRecord>> {
-    let configured: Vec<_> = config.sources.values().map(|source| profile(source, &store.installation)).collect();
+    let configured: Vec<_> = config
+        .sources
+        .values()
+        .map(|source| profile(source, &store.installation))
+        .collect();
     // Providers date things to the second.
     let now = now - now % SECOND;
-    let (stored, updated) =
-        store.read(|db| Ok::<_, store::Error>((store::sources::all(db)?, updated_records(db, &configured, now)?)))?;
+    let (stored, updated) = store.read(|db| {
+        Ok::<_, store::Error>((
+            store::sources::all(db)?,
+            updated_records(db, &configured, now)?,
+        ))
+    })?;
     if stored == updated {
         return Ok(stored);
     }
@@ -35,18 +43,31 @@ pub fn enrol(store: &Store, config: &Config, now: Millis) -> Result<Vec<SourceRe
 }
 
 fn profile(source: &Source, installation: &InstallationSecret) -> SourceProfile {
-    let credentials = source.connection.api_key.iter().chain(&source.connection.secrets);
+    let credentials = source
+        .connection
+        .api_key
+        .iter()
+        .chain(&source.connection.secrets);
     SourceProfile {
         name: source.name.clone(),
         provider: source.provider.name().to_owned(),
         account: source.settings.account().map(str::to_owned),
-        credentials: credentials.map(|secret| installation.credential_fingerprint(secret.expose())).collect(),
+        credentials: credentials
+            .map(|secret| installation.credential_fingerprint(secret.expose()))
+            .collect(),
     }
 }
 
-fn updated_records(db: &Db, configured: &[SourceProfile], now: Millis) -> store::Result<Vec<SourceRecord>> {
+fn updated_records(
+    db: &Db,
+    configured: &[SourceProfile],
+    now: Millis,
+) -> store::Result<Vec<SourceRecord>> {
     let mut records = store::sources::all(db)?;
-    let known: Vec<_> = records.iter().map(|record| record.profile.clone()).collect();
+    let known: Vec<_> = records
+        .iter()
+        .map(|record| record.profile.clone())
+        .collect();
     let found = recognise(configured, &known);
 
     let mut just_left = Vec::new();
@@ -84,11 +105,20 @@ fn update(record: &mut SourceRecord, profile: &SourceProfile, account_since: Mil
 
 /// A source whose name and keys have all changed cannot be recognised. So a new one reads from where a source
 /// that has just left had got to. What it finds from before its own start is held for the owner.
-fn new_record(id: SourceId, profile: &SourceProfile, since: Millis, just_left: &[SourceRecord]) -> SourceRecord {
-    let may_be_the_same =
-        |left: &&SourceRecord| left.profile.provider == profile.provider && left.profile.account == profile.account;
-    let catch_up_from =
-        just_left.iter().filter(may_be_the_same).map(|left| left.cursor.polled_to.unwrap_or(left.since)).min();
+fn new_record(
+    id: SourceId,
+    profile: &SourceProfile,
+    since: Millis,
+    just_left: &[SourceRecord],
+) -> SourceRecord {
+    let may_be_the_same = |left: &&SourceRecord| {
+        left.profile.provider == profile.provider && left.profile.account == profile.account
+    };
+    let catch_up_from = just_left
+        .iter()
+        .filter(may_be_the_same)
+        .map(|left| left.cursor.polled_to.unwrap_or(left.since))
+        .min();
     SourceRecord {
         id,
         profile: profile.clone(),

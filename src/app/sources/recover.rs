@@ -11,7 +11,11 @@ const BATCH: usize = 200;
 
 /// Closes the notices about names that are gone, and reports the events that removed sources left undecided.
 pub fn review_removed(tx: &Tx) -> Result<()> {
-    for kind in [NoticeKind::SourceFailing, NoticeKind::StuckEvents, NoticeKind::IgnoredEvents] {
+    for kind in [
+        NoticeKind::SourceFailing,
+        NoticeKind::StuckEvents,
+        NoticeKind::IgnoredEvents,
+    ] {
         for stored in store::notices::open_of_kind(tx.db, kind, BATCH)? {
             if !tx.shop.config.sources.contains_key(&stored.notice.subject) {
                 notices::close(tx, kind, &stored.notice.subject)?;

@@ -20,7 +20,10 @@ pub struct Answers {
 
 /// A table of those of the keys that have a value.
 pub fn table<const N: usize>(entries: [(&str, Option<String>); N]) -> Table {
-    entries.into_iter().filter_map(|(key, value)| Some((key.to_owned(), Value::from(value?)))).collect()
+    entries
+        .into_iter()
+        .filter_map(|(key, value)| Some((key.to_owned(), Value::from(value?))))
+        .collect()
 }
 
 fn section(name: &str, values: &Table) -> String {
@@ -29,7 +32,9 @@ fn section(name: &str, values: &Table) -> String {
 
 impl Answers {
     pub fn guide(&self) -> Result<&'static dyn Guide> {
-        self.provider.and_then(ProviderType::guide).context("that provider is set up by editing the configuration")
+        self.provider
+            .and_then(ProviderType::guide)
+            .context("that provider is set up by editing the configuration")
     }
 
     pub fn to_toml(&self, token: &str) -> Result<String> {
@@ -47,7 +52,9 @@ impl Answers {
             let id = typed_id.replace(|c: char| !c.is_ascii_alphanumeric() && c != '_', "-");
             let mut product = self.product.clone();
             product.entry("name").or_insert(typed_id.as_str().into());
-            self.guide()?.complete_product(&mut product, &id, typed_id).map_err(|missing| anyhow!(missing))?;
+            self.guide()?
+                .complete_product(&mut product, &id, typed_id)
+                .map_err(|missing| anyhow!(missing))?;
             file += &section(&format!("products.{id}"), &product);
         }
         if self.smtp.contains_key("url") {

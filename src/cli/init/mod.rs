@@ -75,7 +75,12 @@ pub struct Init {
     #[arg(long, requires = "product")]
     file: Option<String>,
     /// A mail server, for receipts to buyers and alerts to you
-    #[arg(long, value_name = "URL", env = "PAIDONCE_SMTP_URL", hide_env_values = true)]
+    #[arg(
+        long,
+        value_name = "URL",
+        env = "PAIDONCE_SMTP_URL",
+        hide_env_values = true
+    )]
     smtp_url: Option<String>,
     /// Your address: receipts come from it, and alerts go to it
     #[arg(long, requires_all = ["provider", "smtp_url"], value_name = "EMAIL")]
@@ -103,7 +108,9 @@ impl Init {
     pub fn run(self, context: &Context) -> Result<()> {
         let path = &context.config;
         let token = match std::fs::read_to_string(path) {
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Secret::random().expose().to_owned(),
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
+                Secret::random().expose().to_owned()
+            }
             text => match text.as_deref().ok().and_then(starter::token_if_unedited) {
                 Some(token) => token.to_owned(),
                 None => bail!(
@@ -134,18 +141,29 @@ impl Init {
         context.open()?;
         print(&format!("Wrote {}.", path.display()))?;
         if connects {
-            Connect { source: SOURCE.to_owned() }.run(context)?;
+            Connect {
+                source: SOURCE.to_owned(),
+            }
+            .run(context)?;
         }
-        let polling = format!(" It works by polling until you set public_url and run `paidonce connect {SOURCE}`.");
+        let polling = format!(
+            " It works by polling until you set public_url and run `paidonce connect {SOURCE}`."
+        );
         print(&format!(
             "Next: `paidonce serve`.{}",
-            if connects || answers.source.contains_key("secret") { "" } else { &polling }
+            if connects || answers.source.contains_key("secret") {
+                ""
+            } else {
+                &polling
+            }
         ))
     }
 
     fn answers(&self) -> Answers {
         Answers {
-            provider: self.provider.and_then(|name| Registry::default().find(name).ok()),
+            provider: self
+                .provider
+                .and_then(|name| Registry::default().find(name).ok()),
             top: table([("public_url", self.public_url.clone())]),
             source: table([
                 ("url", self.url.clone()),
@@ -160,7 +178,14 @@ impl Init {
                 ("name", self.name.clone()),
                 ("price", self.price.clone()),
                 ("stripe_link", self.stripe_link.clone()),
-                ("keys", if self.keys { Some("generate".to_owned()) } else { None }),
+                (
+                    "keys",
+                    if self.keys {
+                        Some("generate".to_owned())
+                    } else {
+                        None
+                    },
+                ),
                 ("file", self.file.clone()),
             ]),
             smtp: table([("url", self.smtp_url.clone()), ("from", self.from.clone())]),
@@ -180,7 +205,9 @@ fn check(answers: &Answers, path: &Path, token: &str, asks_provider: bool) -> Re
         print(&describe(finding))?;
     }
     ensure!(
-        findings.iter().all(|finding| finding.severity != Severity::Fault),
+        findings
+            .iter()
+            .all(|finding| finding.severity != Severity::Fault),
         "the provider did not accept those details, so nothing was written"
     );
     Ok(())

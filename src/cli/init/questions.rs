@@ -26,20 +26,30 @@ impl Terminal<'_> {
 
 impl Prompt for Terminal<'_> {
     fn ask(&mut self, key: &str, question: &str, suggestion: &str) -> io::Result<Option<String>> {
-        let last = self.0.get(key).and_then(toml::Value::as_str).unwrap_or(suggestion);
+        let last = self
+            .0
+            .get(key)
+            .and_then(toml::Value::as_str)
+            .unwrap_or(suggestion);
         let typed = ask_line(question, last)?;
         Ok(self.keep(key, &typed))
     }
 
     fn ask_hidden(&mut self, key: &str, question: &str) -> io::Result<Option<String>> {
-        let typed =
-            Password::new().with_prompt(format!("{question} (hidden)")).allow_empty_password(true).interact()?;
+        let typed = Password::new()
+            .with_prompt(format!("{question} (hidden)"))
+            .allow_empty_password(true)
+            .interact()?;
         Ok(self.keep(key, &typed))
     }
 }
 
 fn ask_line(question: &str, initial: &str) -> io::Result<String> {
-    Ok(Input::<String>::new().with_prompt(question).with_initial_text(initial).allow_empty(true).interact_text()?)
+    Ok(Input::<String>::new()
+        .with_prompt(question)
+        .with_initial_text(initial)
+        .allow_empty(true)
+        .interact_text()?)
 }
 
 /// Fills in the answers, and returns whether to create the webhook.
@@ -52,11 +62,15 @@ pub fn ask(answers: &mut Answers, path: &Path, token: &str) -> Result<bool> {
     answers.smtp = smtp;
     ask_until_right(answers, path, token, false, ask_mail)?;
 
-    let can_connect = answers.top.contains_key("public_url") && answers.source.contains_key("api_key");
+    let can_connect =
+        answers.top.contains_key("public_url") && answers.source.contains_key("api_key");
     if !can_connect || answers.source.contains_key("secret") {
         return Ok(false);
     }
-    Ok(Confirm::new().with_prompt("Create the webhook at the provider now?").default(true).interact()?)
+    Ok(Confirm::new()
+        .with_prompt("Create the webhook at the provider now?")
+        .default(true)
+        .interact()?)
 }
 
 fn ask_until_right(
@@ -76,9 +90,15 @@ fn ask_until_right(
 }
 
 fn ask_source(answers: &mut Answers) -> Result<()> {
-    let providers: Vec<_> = Registry::default().all().filter(|provider| provider.guide().is_some()).collect();
-    let last =
-        providers.iter().position(|provider| answers.provider.is_some_and(|last| last.name() == provider.name()));
+    let providers: Vec<_> = Registry::default()
+        .all()
+        .filter(|provider| provider.guide().is_some())
+        .collect();
+    let last = providers.iter().position(|provider| {
+        answers
+            .provider
+            .is_some_and(|last| last.name() == provider.name())
+    });
     let choice = Select::new()
         .with_prompt("Where do payments come from?")
         .items(providers.iter().map(|provider| provider.title()))
@@ -88,20 +108,28 @@ fn ask_source(answers: &mut Answers) -> Result<()> {
         answers.source.clear();
     }
     // These are asked for only after certain other answers, which may now change.
-    answers.source.retain(|key, _| key != "secret" && key != "proxy");
+    answers
+        .source
+        .retain(|key, _| key != "secret" && key != "proxy");
     answers.provider = Some(providers[choice]);
-    Ok(answers.guide()?.ask_about_source(&mut Terminal(&mut answers.source))?)
+    Ok(answers
+        .guide()?
+        .ask_about_source(&mut Terminal(&mut answers.source))?)
 }
 
 fn ask_address(answers: &mut Answers) -> Result<()> {
-    let question = "This server's public address, such as https://pay.example.com, or nothing if it has none";
+    let question =
+        "This server's public address, such as https://pay.example.com, or nothing if it has none";
     Terminal(&mut answers.top).ask("public_url", question, "")?;
     Ok(())
 }
 
 fn ask_product(answers: &mut Answers) -> Result<()> {
     let guide = answers.guide()?;
-    let id = ask_line(guide.product_question(), &answers.product_id.take().unwrap_or_default())?;
+    let id = ask_line(
+        guide.product_question(),
+        &answers.product_id.take().unwrap_or_default(),
+    )?;
     if id.trim().is_empty() {
         return Ok(());
     }
@@ -110,7 +138,10 @@ fn ask_product(answers: &mut Answers) -> Result<()> {
     product.ask("name", "Its name for buyers", "")?;
     product.ask("price", "Its price, such as 25.00 USD", "")?;
     guide.ask_about_product(&mut product)?;
-    let has_keys = Confirm::new().with_prompt("Give each buyer a licence key?").default(true).interact()?;
+    let has_keys = Confirm::new()
+        .with_prompt("Give each buyer a licence key?")
+        .default(true)
+        .interact()?;
     product.keep("keys", if has_keys { "generate" } else { "" });
     // A download is reached by a link, which needs the public address.
     if answers.top.contains_key("public_url") {
@@ -120,11 +151,16 @@ fn ask_product(answers: &mut Answers) -> Result<()> {
 }
 
 fn ask_mail(answers: &mut Answers) -> Result<()> {
-    let is_from_environment = answers.smtp.contains_key("url") && !answers.smtp.contains_key("from");
+    let is_from_environment =
+        answers.smtp.contains_key("url") && !answers.smtp.contains_key("from");
     let mut smtp = Terminal(&mut answers.smtp);
     let question = "A mail server for receipts, as smtps://user:password@host, or nothing to skip";
     if is_from_environment || smtp.ask_hidden("url", question)?.is_some() {
-        smtp.ask("from", "Your address: receipts come from it, and alerts go to it", "")?;
+        smtp.ask(
+            "from",
+            "Your address: receipts come from it, and alerts go to it",
+            "",
+        )?;
     }
     Ok(())
 }

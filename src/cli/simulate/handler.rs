@@ -20,9 +20,16 @@ use crate::{
 };
 
 pub fn aim_at(simulate: &Simulate, url: &str, context: &Context) -> Result<()> {
-    let kind = simulate.provider.context("say whose webhooks to send: --provider btcpay or --provider stripe")?;
+    let kind = simulate
+        .provider
+        .context("say whose webhooks to send: --provider btcpay or --provider stripe")?;
     // The handler must be able to tell that no real money is involved.
-    let provider = sandbox::start(kind, &toml::toml! { live = false }, &Clock::default(), simulate.api_port)?;
+    let provider = sandbox::start(
+        kind,
+        &toml::toml! { live = false },
+        &Clock::default(),
+        simulate.api_port,
+    )?;
     let requests = Arc::new(AtomicUsize::new(0));
     let counter = Arc::clone(&requests);
     provider.api().intercept(move |_, answer| {
@@ -39,16 +46,24 @@ pub fn aim_at(simulate: &Simulate, url: &str, context: &Context) -> Result<()> {
     };
     let (payment, deliveries) = simulate.scenario.play(&stage, &sale);
     let is_forged = simulate.scenario == Scenario::BadSignature;
-    let is_right =
-        deliveries.iter().all(|delivery| delivery.status.is_some() && delivery.is_acknowledged() != is_forged);
+    let is_right = deliveries
+        .iter()
+        .all(|delivery| delivery.status.is_some() && delivery.is_acknowledged() != is_forged);
     let proves = match (is_right, is_forged) {
         _ if deliveries.is_empty() => "Nothing: there were no replies.",
-        (true, true) => "The handler did not acknowledge a forged event. Run `paid` too, as it may refuse everything.",
+        (true, true) => {
+            "The handler did not acknowledge a forged event. Run `paid` too, as it may refuse everything."
+        }
         (true, false) => "The handler acknowledged each delivery, so the provider would not retry.",
         (false, true) => "A fault: the handler did not refuse a forged event.",
-        (false, false) => "A fault: a delivery was not acknowledged. If the cause is the signature, pass --secret.",
+        (false, false) => {
+            "A fault: a delivery was not acknowledged. If the cause is the signature, pass --secret."
+        }
     };
-    let (lookups, expected) = (requests.load(Ordering::Relaxed), simulate.scenario.right_outcome(&*provider));
+    let (lookups, expected) = (
+        requests.load(Ordering::Relaxed),
+        simulate.scenario.right_outcome(&*provider),
+    );
     let report = json!({ "payment": payment, "deliveries": deliveries, "api_requests": lookups, "proves": proves, "check_yourself": expected });
     context.out.either(&report, |_| {
         format!(

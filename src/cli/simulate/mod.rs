@@ -54,10 +54,16 @@ pub struct Simulate {
 
 fn list(deliveries: &[Delivery]) -> String {
     let line = |delivery: &Delivery| {
-        let status = delivery.status.map_or_else(|| "no answer:".to_owned(), |status| status.to_string());
+        let status = delivery
+            .status
+            .map_or_else(|| "no answer:".to_owned(), |status| status.to_string());
         format!("\n  {}\n    → {status} {}", delivery.what, delivery.answer)
     };
-    if deliveries.is_empty() { "\n  (no webhook is sent)".to_owned() } else { deliveries.iter().map(line).collect() }
+    if deliveries.is_empty() {
+        "\n  (no webhook is sent)".to_owned()
+    } else {
+        deliveries.iter().map(line).collect()
+    }
 }
 
 impl Simulate {

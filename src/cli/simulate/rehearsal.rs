@@ -39,16 +39,36 @@ struct Sent {
 
 pub fn rehearse(simulate: &Simulate, context: &Context) -> Result<()> {
     let dir = tempfile::tempdir()?;
-    let Throwaway { mut config, source, provider } = throwaway::configure(simulate, context, dir.path())?;
+    let Throwaway {
+        mut config,
+        source,
+        provider,
+    } = throwaway::configure(simulate, context, dir.path())?;
     let ports = Ports::bind(&mut config.listen, &mut config.admin_listen)?;
     let url = format!("http://{}/webhooks/{source}", config.listen);
-    let app = Arc::new(startup::open(config, Options { is_test: true, ..Options::default() }, None)?);
+    let app = Arc::new(startup::open(
+        config,
+        Options {
+            is_test: true,
+            ..Options::default()
+        },
+        None,
+    )?);
     let web = Web::start(Arc::clone(&app), ports)?;
     let sale = throwaway::prepare_sale(simulate, &app, &*provider)?;
 
     let results = RefCell::new(Vec::new());
-    let pause = || results.borrow_mut().push(run_due_work(simulate, &app, &source));
-    let stage = Stage { provider: &*provider, url: &url, secret: SECRET, pause: &pause };
+    let pause = || {
+        results
+            .borrow_mut()
+            .push(run_due_work(simulate, &app, &source))
+    };
+    let stage = Stage {
+        provider: &*provider,
+        url: &url,
+        secret: SECRET,
+        pause: &pause,
+    };
     let (_, deliveries) = simulate.scenario.play(&stage, &sale);
     web.stop();
     let mut sent = Vec::new();
@@ -56,10 +76,13 @@ pub fn rehearse(simulate: &Simulate, context: &Context) -> Result<()> {
         sent.extend(result?);
     }
 
-    let orders = app.read(|tx| views::orders::list(tx, &Query::default()))?.items;
-    let payments = app.read(|tx| views::payments::list(tx, &Query::default()))?.items;
-    let report =
-        json!({ "source": source, "deliveries": deliveries, "orders": orders, "payments": payments, "effects": sent });
+    let orders = app
+        .read(|tx| views::orders::list(tx, &Query::default()))?
+        .items;
+    let payments = app
+        .read(|tx| views::payments::list(tx, &Query::default()))?
+        .items;
+    let report = json!({ "source": source, "deliveries": deliveries, "orders": orders, "payments": payments, "effects": sent });
     context.out.either(&report, |_| {
         format!(
             "Source {source} ({}), on a throwaway database:{}\n{}{}\nThe right outcome: {}.",
@@ -118,7 +141,10 @@ fn describe_effects(sent: &[Sent], were_sent: bool) -> String {
             (true, false) => "would send",
         };
         let indented = sent.text.trim_end().replace('\n', "\n    ");
-        text += &format!("\nEffect {} on {} {verb}:\n    {indented}\n", sent.effect, sent.trigger);
+        text += &format!(
+            "\nEffect {} on {} {verb}:\n    {indented}\n",
+            sent.effect, sent.trigger
+        );
     }
     text
 }

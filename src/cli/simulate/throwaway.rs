@@ -47,9 +47,15 @@ pub fn configure(simulate: &Simulate, context: &Context, dir: &Path) -> Result<T
         context.load()?
     } else {
         if !context.out.is_json {
-            print(&format!("There is no {}, so a sample effect stands in for yours.", context.config.display()))?;
+            print(&format!(
+                "There is no {}, so a sample effect stands in for yours.",
+                context.config.display()
+            ))?;
         }
-        ensure!(!simulate.send_effects, "there are no effects of yours to send");
+        ensure!(
+            !simulate.send_effects,
+            "there are no effects of yours to send"
+        );
         parse(context, SAMPLE_EFFECT)?
     };
     let (mut source, provider) = choose_source(simulate, context, &config)?;
@@ -67,17 +73,35 @@ pub fn configure(simulate: &Simulate, context: &Context, dir: &Path) -> Result<T
     config.review_delay = 0;
     config.listen = ([127, 0, 0, 1], 0).into();
     config.admin_listen = config.listen;
-    Ok(Throwaway { config, source: name, provider })
+    Ok(Throwaway {
+        config,
+        source: name,
+        provider,
+    })
 }
 
 /// The first of the user's sources that fits the flags, or a made-up one, with a stand-in for its provider.
-fn choose_source(simulate: &Simulate, context: &Context, config: &Config) -> Result<(Source, Box<dyn StandIn>)> {
+fn choose_source(
+    simulate: &Simulate,
+    context: &Context,
+    config: &Config,
+) -> Result<(Source, Box<dyn StandIn>)> {
     let fits = |source: &&Source| {
-        simulate.source.as_ref().is_none_or(|name| source.name == *name)
-            && simulate.provider.is_none_or(|provider| source.provider.name() == provider)
+        simulate
+            .source
+            .as_ref()
+            .is_none_or(|name| source.name == *name)
+            && simulate
+                .provider
+                .is_none_or(|provider| source.provider.name() == provider)
     };
     if let Some(source) = config.sources.values().find(fits) {
-        let provider = sandbox::start(source.provider.name(), &source.own_values, &Clock::default(), 0)?;
+        let provider = sandbox::start(
+            source.provider.name(),
+            &source.own_values,
+            &Clock::default(),
+            0,
+        )?;
         return Ok((source.clone(), provider));
     }
     if let Some(name) = &simulate.source {
@@ -85,18 +109,39 @@ fn choose_source(simulate: &Simulate, context: &Context, config: &Config) -> Res
     }
     let name = simulate.provider.unwrap_or(sandbox::DEFAULT_PROVIDER);
     let provider = sandbox::start(name, &toml::Table::new(), &Clock::default(), 0)?;
-    let made_up = parse(context, &format!("[sources.sample]\n{}", provider.source_lines()))?;
-    Ok((made_up.sources.into_values().next().context("there is no source")?, provider))
+    let made_up = parse(
+        context,
+        &format!("[sources.sample]\n{}", provider.source_lines()),
+    )?;
+    Ok((
+        made_up
+            .sources
+            .into_values()
+            .next()
+            .context("there is no source")?,
+        provider,
+    ))
 }
 
 /// A sale from the catalogue where the provider can make one, and otherwise a registered order.
 pub fn prepare_sale(simulate: &Simulate, app: &App, provider: &dyn StandIn) -> Result<Sale> {
     let config = app.config();
     let product = match &simulate.product {
-        Some(id) => Some(config.catalogue.for_sale.get(id).with_context(|| format!("there is no product {id}"))?),
+        Some(id) => Some(
+            config
+                .catalogue
+                .for_sale
+                .get(id)
+                .with_context(|| format!("there is no product {id}"))?,
+        ),
         None => config.catalogue.for_sale.values().next(),
     };
-    let price = product.and_then(|product| product.prices.iter().find(|price| provider.takes(&price.currency)));
+    let price = product.and_then(|product| {
+        product
+            .prices
+            .iter()
+            .find(|price| provider.takes(&price.currency))
+    });
     let mut sale = Sale::of(price.cloned().unwrap_or(Money::new(25.into(), "USD")));
     sale.name = Some("Test Buyer".to_owned());
     let sender = config.smtp.as_ref().map(|smtp| smtp.from.email.to_string());
@@ -115,7 +160,13 @@ pub fn prepare_sale(simulate: &Simulate, app: &App, provider: &dyn StandIn) -> R
     let order = NewOrder {
         amount: sale.price.amount_text(),
         currency: sale.price.currency.clone(),
-        items: product.iter().map(|product| NewItem { product: product.id.clone(), quantity: None }).collect(),
+        items: product
+            .iter()
+            .map(|product| NewItem {
+                product: product.id.clone(),
+                quantity: None,
+            })
+            .collect(),
         ..NewOrder::default()
     };
     let registration = validate(ORDER, order, &config.catalogue)?;

@@ -45,13 +45,17 @@ pub struct HistoryLine {
 pub fn line_for(change: Change<'_>) -> Option<(Outcome, &str)> {
     Some(match change {
         Change::Succeed(answer) => (Outcome::Done, answer),
-        Change::Fail(failure, _) | Change::Interrupt(failure, _) => (failure.kind.into(), &failure.message),
+        Change::Fail(failure, _) | Change::Interrupt(failure, _) => {
+            (failure.kind.into(), &failure.message)
+        }
         Change::Cancel(reason) => (Outcome::Cancelled, why_cancelled(reason)),
         Change::Rearm => (Outcome::Armed, "its order is paid again"),
         Change::Owner(IntentAction::Retry) => (Outcome::Owner, "you asked for a retry"),
         Change::Owner(IntentAction::Done) => (Outcome::Owner, "you marked it done"),
         Change::Owner(IntentAction::Cancel) => (Outcome::Owner, why_cancelled(CancelReason::Owner)),
-        Change::Wait(_) | Change::Wake | Change::Start | Change::Release | Change::Doubt => return None,
+        Change::Wait(_) | Change::Wake | Change::Start | Change::Release | Change::Doubt => {
+            return None;
+        }
     })
 }
 

@@ -103,7 +103,16 @@ pub enum CancelReason {
 
 /// A state as users see it and filter by it.
 #[derive(
-    Clone, Copy, Debug, PartialEq, Display, EnumString, IntoStaticStr, VariantNames, Serialize, utoipa::ToSchema,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Display,
+    EnumString,
+    IntoStaticStr,
+    VariantNames,
+    Serialize,
+    utoipa::ToSchema,
 )]
 #[strum(serialize_all = "snake_case", const_into_str)]
 #[serde(rename_all = "snake_case")]
@@ -130,7 +139,12 @@ pub struct Occurrence {
 impl Occurrence {
     /// `name` tells it apart from every other occurrence of the trigger.
     pub fn new(trigger: Trigger, name: &str) -> Self {
-        Self { trigger, subject: format!("{trigger}:{name}"), details: Details::default(), is_in_doubt: false }
+        Self {
+            trigger,
+            subject: format!("{trigger}:{name}"),
+            details: Details::default(),
+            is_in_doubt: false,
+        }
     }
 
     pub fn with(self, details: Details) -> Self {
@@ -140,7 +154,10 @@ impl Occurrence {
 
 impl State {
     pub fn due_at(at: Millis) -> Self {
-        Self::Due { at, last_failure: None }
+        Self::Due {
+            at,
+            last_failure: None,
+        }
     }
 
     pub fn status(&self) -> IntentStatus {
@@ -211,7 +228,8 @@ impl Intent {
     }
 
     pub fn trigger_name(&self) -> &'static str {
-        self.trigger().map_or(REFUND_REQUESTED, |trigger| trigger.into_str())
+        self.trigger()
+            .map_or(REFUND_REQUESTED, |trigger| trigger.into_str())
     }
 
     pub fn refund_amount(&self) -> Option<&Money> {

@@ -13,7 +13,9 @@ pub fn blocks_later(intent: &Intent) -> bool {
     match intent.state {
         // A stranger's payment may never get an address, and must not hold up the real buyer's mail.
         State::Waiting(Wait::Address) => false,
-        State::Due { .. } | State::Waiting(_) | State::Running | State::Unknown(_) => keeps_order(intent),
+        State::Due { .. } | State::Waiting(_) | State::Running | State::Unknown(_) => {
+            keeps_order(intent)
+        }
         State::Done | State::Failed(_) | State::Cancelled(_) => false,
     }
 }
@@ -25,13 +27,21 @@ pub fn blocker<'i>(intent: &Intent, siblings: &'i [Intent]) -> Option<&'i Intent
     }
     // An old intent that is retried also waits for a later one that is in flight.
     let is_ahead = |other: &Intent| other.seq < intent.seq || other.state == State::Running;
-    siblings.iter().find(|other| other.seq != intent.seq && blocks_later(other) && is_ahead(other))
+    siblings
+        .iter()
+        .find(|other| other.seq != intent.seq && blocks_later(other) && is_ahead(other))
 }
 
 /// The waiting intent whose turn has come.
 pub fn next_in_line(siblings: &[Intent]) -> Option<&Intent> {
-    let first = siblings.iter().find(|intent| intent.state == State::Waiting(Wait::EarlierIntent))?;
-    if blocker(first, siblings).is_none() { Some(first) } else { None }
+    let first = siblings
+        .iter()
+        .find(|intent| intent.state == State::Waiting(Wait::EarlierIntent))?;
+    if blocker(first, siblings).is_none() {
+        Some(first)
+    } else {
+        None
+    }
 }
 
 /// Why the intent must not go out, if it would tell of access that has changed since.
@@ -48,7 +58,10 @@ pub fn outdated(intent: &Intent, order_state: OrderState) -> Option<CancelReason
 
 /// An intent that is running or in doubt is left to finish: it may have happened already.
 pub fn is_cancelled_when_outdated(intent: &Intent) -> bool {
-    matches!(intent.state, State::Due { .. } | State::Waiting(_) | State::Failed(_))
+    matches!(
+        intent.state,
+        State::Due { .. } | State::Waiting(_) | State::Failed(_)
+    )
 }
 
 #[cfg(test)]
@@ -61,7 +74,12 @@ mod tests {
 
     fn intent(seq: i64, trigger: Trigger, state: State) -> Intent {
         let kind = IntentKind::Effect(trigger, Details::default());
-        Intent { seq, state, order_seq: Some(1), ..Intent::new("ship", "", kind, 0) }
+        Intent {
+            seq,
+            state,
+            order_seq: Some(1),
+            ..Intent::new("ship", "", kind, 0)
+        }
     }
 
     #[test]
@@ -77,7 +95,11 @@ mod tests {
             (State::Done, false),
         ];
         for (state, blocks) in cases {
-            let later = intent(2, Trigger::OrderRevoked, State::Waiting(Wait::EarlierIntent));
+            let later = intent(
+                2,
+                Trigger::OrderRevoked,
+                State::Waiting(Wait::EarlierIntent),
+            );
             let both = [intent(1, Trigger::OrderPaid, state), later];
             assert_eq!(blocker(&both[1], &both).is_some(), blocks);
             assert_eq!(next_in_line(&both).is_none(), blocks);
@@ -86,8 +108,14 @@ mod tests {
 
     #[test]
     fn two_calls_about_one_order_never_overlap_but_alerts_wait_for_nothing() {
-        let both = [intent(1, Trigger::OrderPaid, State::due_at(0)), intent(2, Trigger::OrderRevoked, State::Running)];
+        let both = [
+            intent(1, Trigger::OrderPaid, State::due_at(0)),
+            intent(2, Trigger::OrderRevoked, State::Running),
+        ];
         assert_eq!(blocker(&both[0], &both), Some(&both[1]));
-        assert_eq!(blocker(&intent(3, Trigger::IntentFailed, State::due_at(0)), &both), None);
+        assert_eq!(
+            blocker(&intent(3, Trigger::IntentFailed, State::due_at(0)), &both),
+            None
+        );
     }
 }

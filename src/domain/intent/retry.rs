@@ -5,7 +5,15 @@ use crate::domain::{
     time::{DAY, HOUR, MINUTE, Millis, SECOND},
 };
 
-pub const DEFAULT_SCHEDULE: [Millis; 7] = [5 * SECOND, MINUTE, 10 * MINUTE, HOUR, 6 * HOUR, DAY, 2 * DAY];
+pub const DEFAULT_SCHEDULE: [Millis; 7] = [
+    5 * SECOND,
+    MINUTE,
+    10 * MINUTE,
+    HOUR,
+    6 * HOUR,
+    DAY,
+    2 * DAY,
+];
 
 #[derive(Clone, Copy)]
 pub struct RetryPolicy<'a> {
@@ -17,9 +25,16 @@ pub struct RetryPolicy<'a> {
 
 /// The schedule's gap plus up to a tenth, and no sooner than the other side asked. None once the schedule is used up.
 /// `attempt` counts from 1. The jitter comes from `seed` and not from chance, so that a run can be replayed.
-pub fn next_attempt_at(schedule: &[Millis], attempt: i64, seed: i64, failure: &Failure, now: Millis) -> Option<Millis> {
+pub fn next_attempt_at(
+    schedule: &[Millis],
+    attempt: i64,
+    seed: i64,
+    failure: &Failure,
+    now: Millis,
+) -> Option<Millis> {
     let gap = *schedule.get(usize::try_from(attempt - 1).ok()?)?;
-    let jitter = fastrand::Rng::with_seed((seed ^ (attempt << 40)).unsigned_abs()).i64(0..=gap / 10);
+    let jitter =
+        fastrand::Rng::with_seed((seed ^ (attempt << 40)).unsigned_abs()).i64(0..=gap / 10);
     let asked = failure.retry_after.unwrap_or(0).min(DAY);
     Some(now + (gap + jitter).max(asked))
 }

@@ -62,9 +62,8 @@ pub fn transition(intent: &Intent, change: Change, now: Millis) -> Result<Intent
     next.state = match (&intent.state, change) {
         (_, Change::Owner(action)) => return by_owner(intent, action, now),
         (State::Due { .. }, Change::Wait(wait)) => State::Waiting(wait),
-        (State::Waiting(_), Change::Wake) | (State::Cancelled(CancelReason::OrderRevoked), Change::Rearm) => {
-            State::due_at(now)
-        }
+        (State::Waiting(_), Change::Wake)
+        | (State::Cancelled(CancelReason::OrderRevoked), Change::Rearm) => State::due_at(now),
         (State::Due { .. }, Change::Start) => {
             next.attempts += 1;
             State::Running
@@ -77,17 +76,24 @@ pub fn transition(intent: &Intent, change: Change, now: Millis) -> Result<Intent
         // Our own crash does not use up the schedule.
         (State::Running, Change::Interrupt(failure, policy)) if policy.idempotent => {
             next.doubt_at = Some(now);
-            State::Due { at: now, last_failure: Some(failure.clone()) }
+            State::Due {
+                at: now,
+                last_failure: Some(failure.clone()),
+            }
         }
-        (State::Running | State::Due { .. }, Change::Fail(failure, policy) | Change::Interrupt(failure, policy)) => {
+        (
+            State::Running | State::Due { .. },
+            Change::Fail(failure, policy) | Change::Interrupt(failure, policy),
+        ) => {
             if failure.kind == FailureKind::Uncertain {
                 next.doubt_at = Some(now);
             }
             after_failure(&next, failure, policy, now)
         }
-        (State::Due { .. } | State::Waiting(_) | State::Failed(_) | State::Unknown(_), Change::Cancel(reason)) => {
-            State::Cancelled(reason)
-        }
+        (
+            State::Due { .. } | State::Waiting(_) | State::Failed(_) | State::Unknown(_),
+            Change::Cancel(reason),
+        ) => State::Cancelled(reason),
         (state, Change::Doubt) if can_still_run(state) => {
             next.doubt_at = Some(now);
             State::Unknown(Doubt::OlderCopy)
@@ -108,9 +114,21 @@ fn can_still_run(state: &State) -> bool {
 
 /// Only what surely did not happen, or is safe to repeat, is tried again.
 fn after_failure(intent: &Intent, failure: &Failure, policy: RetryPolicy, now: Millis) -> State {
-    let may_retry = failure.is_temporary() || (failure.kind == FailureKind::Uncertain && policy.idempotent);
-    if may_retry && let Some(at) = next_attempt_at(policy.schedule, intent.attempts.max(1), intent.seq, failure, now) {
-        return State::Due { at, last_failure: Some(failure.clone()) };
+    let may_retry =
+        failure.is_temporary() || (failure.kind == FailureKind::Uncertain && policy.idempotent);
+    if may_retry
+        && let Some(at) = next_attempt_at(
+            policy.schedule,
+            intent.attempts.max(1),
+            intent.seq,
+            failure,
+            now,
+        )
+    {
+        return State::Due {
+            at,
+            last_failure: Some(failure.clone()),
+        };
     }
     if intent.doubt_at.is_some() {
         State::Unknown(Doubt::Attempt(failure.clone()))
@@ -126,7 +144,9 @@ fn by_owner(intent: &Intent, action: IntentAction, now: Millis) -> Result<Intent
         | (State::Done, IntentAction::Done)
         | (State::Cancelled(_), IntentAction::Cancel) => return Ok(next),
         (State::Due { at, .. }, IntentAction::Retry) if *at <= now => return Ok(next),
-        (State::Cancelled(_), IntentAction::Retry) if intent.is_refund() => return Err(Refusal::CancelledRefund),
+        (State::Cancelled(_), IntentAction::Retry) if intent.is_refund() => {
+            return Err(Refusal::CancelledRefund);
+        }
         (State::Running, _) => return Err(Refusal::Running),
         (State::Done, _) => return Err(Refusal::Done),
         (_, IntentAction::Retry) => {
@@ -145,7 +165,8 @@ fn by_owner(intent: &Intent, action: IntentAction, now: Millis) -> Result<Intent
 
 /// The owner's retry has only just ended in doubt again.
 pub fn is_in_doubt_from_fresh_retry(intent: &Intent, now: Millis) -> bool {
-    matches!(intent.state, State::Unknown(_)) && intent.retried_at.is_some_and(|at| now - at < REPEAT_WINDOW)
+    matches!(intent.state, State::Unknown(_))
+        && intent.retried_at.is_some_and(|at| now - at < REPEAT_WINDOW)
 }
 
 #[cfg(test)]
@@ -157,16 +178,25 @@ mod tests {
     };
 
     fn new_intent() -> Intent {
-        Intent::new("ship", "order.paid:1", IntentKind::Effect(Trigger::OrderPaid, Details::default()), 0)
+        Intent::new(
+            "ship",
+            "order.paid:1",
+            IntentKind::Effect(Trigger::OrderPaid, Details::default()),
+            0,
+        )
     }
 
     /// The status after attempts that end in these ways, with two retries allowed.
     fn after(endings: &[FailureKind], idempotent: bool) -> IntentStatus {
-        let policy = RetryPolicy { schedule: &[1, 1], idempotent };
+        let policy = RetryPolicy {
+            schedule: &[1, 1],
+            idempotent,
+        };
         let mut intent = new_intent();
         for kind in endings {
             intent = transition(&intent, Change::Start, 0).unwrap();
-            intent = transition(&intent, Change::Fail(&Failure::new(*kind, ""), policy), 0).unwrap();
+            intent =
+                transition(&intent, Change::Fail(&Failure::new(*kind, ""), policy), 0).unwrap();
         }
         intent.state.status()
     }
@@ -179,28 +209,65 @@ mod tests {
         assert_eq!(after(&[Refused], true), IntentStatus::Failed);
         assert_eq!(after(&[Uncertain], false), IntentStatus::Unknown);
         assert_eq!(after(&[Uncertain], true), IntentStatus::Pending);
-        assert_eq!(after(&[Uncertain, Refused], true), IntentStatus::Unknown, "the first may have got through");
+        assert_eq!(
+            after(&[Uncertain, Refused], true),
+            IntentStatus::Unknown,
+            "the first may have got through"
+        );
     }
 
     #[test]
     fn nothing_but_a_due_intent_starts() {
-        let others = [State::Running, State::Done, State::Waiting(Wait::Keys), State::Unknown(Doubt::OlderCopy)];
+        let others = [
+            State::Running,
+            State::Done,
+            State::Waiting(Wait::Keys),
+            State::Unknown(Doubt::OlderCopy),
+        ];
         for state in others {
-            assert_eq!(transition(&Intent { state, ..new_intent() }, Change::Start, 0), Err(Refusal::WrongState));
+            assert_eq!(
+                transition(
+                    &Intent {
+                        state,
+                        ..new_intent()
+                    },
+                    Change::Start,
+                    0
+                ),
+                Err(Refusal::WrongState)
+            );
         }
     }
 
     #[test]
     fn the_owner_cannot_cancel_a_call_in_flight_and_a_second_retry_changes_nothing() {
         let running = transition(&new_intent(), Change::Start, 0).unwrap();
-        assert_eq!(transition(&running, Change::Owner(IntentAction::Cancel), 0), Err(Refusal::Running));
-        assert_eq!(transition(&running, Change::Owner(IntentAction::Retry), 0), Ok(running));
+        assert_eq!(
+            transition(&running, Change::Owner(IntentAction::Cancel), 0),
+            Err(Refusal::Running)
+        );
+        assert_eq!(
+            transition(&running, Change::Owner(IntentAction::Retry), 0),
+            Ok(running)
+        );
     }
 
     #[test]
     fn only_what_a_revocation_cancelled_is_armed_again() {
-        let rearm = |reason| transition(&Intent { state: State::Cancelled(reason), ..new_intent() }, Change::Rearm, 5);
-        assert_eq!(rearm(CancelReason::OrderRevoked).unwrap().state, State::due_at(5));
+        let rearm = |reason| {
+            transition(
+                &Intent {
+                    state: State::Cancelled(reason),
+                    ..new_intent()
+                },
+                Change::Rearm,
+                5,
+            )
+        };
+        assert_eq!(
+            rearm(CancelReason::OrderRevoked).unwrap().state,
+            State::due_at(5)
+        );
         assert_eq!(rearm(CancelReason::Owner), Err(Refusal::WrongState));
     }
 }

@@ -20,11 +20,16 @@ pub fn accept(payment: &mut Payment, order: &Order) -> Result<(), String> {
         return Err("is marked invalid at the provider; mark it settled there".to_owned());
     }
     if payment.state == PaymentState::Reversed || !payment.is_decidable() {
-        return Err(format!("is {}, so there is no money to accept", payment.state));
+        return Err(format!(
+            "is {}, so there is no money to accept",
+            payment.state
+        ));
     }
     if order.state == OrderState::Paid && !is_payer {
         let id = quoted(&order.id);
-        return Err(format!("cannot pay order {id}, which is paid; name another order, refund it or dismiss it"));
+        return Err(format!(
+            "cannot pay order {id}, which is paid; name another order, refund it or dismiss it"
+        ));
     }
     payment.assessment.accepted = true;
     payment.assessment.dismissed = None;
@@ -52,12 +57,35 @@ mod tests {
 
     #[test]
     fn a_payment_is_accepted_only_with_money_and_onto_an_order_that_is_not_paid() {
-        let paid = Order { state: OrderState::Paid, paid_by: Some("other".to_owned()), ..order_of(25) };
-        assert!(accept(&mut settled("p", 5), &paid).unwrap_err().contains("which is paid"));
-        let mut reversed = Payment { state: PaymentState::Reversed, ..settled("p", 5) };
-        assert!(accept(&mut reversed, &order_of(25)).unwrap_err().contains("no money"));
-        let mut spent = Payment { spent: true, order_seq: Some(9), ..settled("p", 5) };
-        assert!(accept(&mut spent, &order_of(25)).unwrap_err().contains("another order"));
+        let paid = Order {
+            state: OrderState::Paid,
+            paid_by: Some("other".to_owned()),
+            ..order_of(25)
+        };
+        assert!(
+            accept(&mut settled("p", 5), &paid)
+                .unwrap_err()
+                .contains("which is paid")
+        );
+        let mut reversed = Payment {
+            state: PaymentState::Reversed,
+            ..settled("p", 5)
+        };
+        assert!(
+            accept(&mut reversed, &order_of(25))
+                .unwrap_err()
+                .contains("no money")
+        );
+        let mut spent = Payment {
+            spent: true,
+            order_seq: Some(9),
+            ..settled("p", 5)
+        };
+        assert!(
+            accept(&mut spent, &order_of(25))
+                .unwrap_err()
+                .contains("another order")
+        );
 
         let mut short = settled("p", 5);
         assert_eq!(accept(&mut short, &order_of(25)), Ok(()));

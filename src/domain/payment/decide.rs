@@ -45,7 +45,9 @@ pub fn decide(
     for payment in &mut payments {
         update_state(payment, now);
     }
-    let may_have_been_accepted = payments.iter().any(|payment| may_have_been_accepted_before(payment, rules));
+    let may_have_been_accepted = payments
+        .iter()
+        .any(|payment| may_have_been_accepted_before(payment, rules));
     let holds = check_payments(order.as_ref(), &mut payments, rules);
     if let Some(order) = &mut order {
         choose_payer(order, &mut payments);
@@ -54,9 +56,14 @@ pub fn decide(
         set_review(payment, hold, order.as_ref(), now + rules.review_delay);
     }
 
-    let is_in_doubt =
-        |payment: &Payment| rules.restore.is_some_and(|restore| restore.covers_change(payment, changed_at));
-    let mut occurrence = order.as_mut().and_then(|order| update_order(order, &payments, now));
+    let is_in_doubt = |payment: &Payment| {
+        rules
+            .restore
+            .is_some_and(|restore| restore.covers_change(payment, changed_at))
+    };
+    let mut occurrence = order
+        .as_mut()
+        .and_then(|order| update_order(order, &payments, now));
     if let Some(occurrence) = &mut occurrence {
         occurrence.is_in_doubt = match occurrence.trigger {
             Trigger::OrderPaid => may_have_been_accepted,
@@ -71,7 +78,11 @@ pub fn decide(
         }
         decisions.push(decision);
     }
-    Decision { order, occurrence, payments: decisions }
+    Decision {
+        order,
+        occurrence,
+        payments: decisions,
+    }
 }
 
 fn update_state(payment: &mut Payment, now: Millis) {
@@ -86,7 +97,9 @@ fn update_state(payment: &mut Payment, now: Millis) {
 
 /// The owner may have accepted this payment after the backup too. One held as `after_restore` carried that warning.
 fn may_have_been_accepted_before(payment: &Payment, rules: &Rules) -> bool {
-    payment.assessment.accepted && payment.review != Some(Review::AfterRestore) && rules.predates_restore(payment)
+    payment.assessment.accepted
+        && payment.review != Some(Review::AfterRestore)
+        && rules.predates_restore(payment)
 }
 
 /// The order had a payment that was good enough, and has none now.
@@ -96,12 +109,23 @@ fn is_revoked(order: &Order, payments: &[Payment]) -> bool {
 }
 
 /// Passes each payment that may pay the order. Returns, for each payment, what holds it back.
-fn check_payments(order: Option<&Order>, payments: &mut [Payment], rules: &Rules) -> Vec<Option<Hold>> {
-    let awaits_restore = |payment: &Payment| payment.review == Some(Review::AfterRestore) && !payment.is_approved();
+fn check_payments(
+    order: Option<&Order>,
+    payments: &mut [Payment],
+    rules: &Rules,
+) -> Vec<Option<Hold>> {
+    let awaits_restore =
+        |payment: &Payment| payment.review == Some(Review::AfterRestore) && !payment.is_approved();
     let hold_on_order = if order.is_some_and(|order| is_revoked(order, payments)) {
-        Some(Hold::new(Review::PaidAfterRevoke, "Its order had been revoked before it was paid."))
+        Some(Hold::new(
+            Review::PaidAfterRevoke,
+            "Its order had been revoked before it was paid.",
+        ))
     } else if payments.iter().any(awaits_restore) {
-        Some(Hold::new(Review::AfterRestore, "Its order may have been delivered since the backup."))
+        Some(Hold::new(
+            Review::AfterRestore,
+            "Its order may have been delivered since the backup.",
+        ))
     } else {
         None
     };
@@ -109,7 +133,10 @@ fn check_payments(order: Option<&Order>, payments: &mut [Payment], rules: &Rules
     for payment in payments {
         let mut hold = None;
         if payment.is_decidable() && !payment.is_approved() {
-            hold = review::check(payment, order, rules).err().or(hold_on_order.clone()).or(hold_if_dismissed(payment));
+            hold = review::check(payment, order, rules)
+                .err()
+                .or(hold_on_order.clone())
+                .or(hold_if_dismissed(payment));
             payment.assessment.passed = hold.is_none();
         }
         holds.push(hold);
@@ -121,7 +148,10 @@ fn hold_if_dismissed(payment: &Payment) -> Option<Hold> {
     match payment.assessment.dismissed? {
         // Such an invoice settles only when the owner marks it so at the provider, which overrides the dismissal.
         Review::PaidLate | Review::PaidPartial => None,
-        _ => Some(Hold::new(Review::WasDismissed, "You dismissed it, but it would now pay its order.")),
+        _ => Some(Hold::new(
+            Review::WasDismissed,
+            "You dismissed it, but it would now pay its order.",
+        )),
     }
 }
 
@@ -129,13 +159,20 @@ fn hold_if_dismissed(payment: &Payment) -> Option<Hold> {
 /// If there is none, a reversed one is recorded as the payer, so that it cannot move to another order.
 fn choose_payer(order: &mut Order, payments: &mut [Payment]) {
     let approved = payments.iter_mut().filter(|payment| payment.is_approved());
-    if let Some(payer) = approved.min_by_key(|payment| (!payment.is_good(), !payment.is_payer_of(order))) {
+    if let Some(payer) =
+        approved.min_by_key(|payment| (!payment.is_good(), !payment.is_payer_of(order)))
+    {
         payer.spent = true;
         order.paid_by = Some(payer.id.clone());
     }
 }
 
-fn set_review(payment: &mut Payment, failed_check: Option<Hold>, order: Option<&Order>, alert_at: Millis) {
+fn set_review(
+    payment: &mut Payment,
+    failed_check: Option<Hold>,
+    order: Option<&Order>,
+    alert_at: Millis,
+) {
     let order_paid = order.filter(|_| payment.is_good());
     let hold = match order_paid {
         Some(order) if payment.is_payer_of(order) => refund::hold_if_unclear(payment),
@@ -153,7 +190,11 @@ fn set_review(payment: &mut Payment, failed_check: Option<Hold>, order: Option<&
     }
     if review != payment.review {
         payment.review = review;
-        payment.alert_at = if review.is_some() { Some(alert_at) } else { None };
+        payment.alert_at = if review.is_some() {
+            Some(alert_at)
+        } else {
+            None
+        };
     }
     payment.note = match hold {
         Some(hold) => Some(hold.note),
@@ -169,7 +210,10 @@ fn update_order(order: &mut Order, payments: &[Payment], now: Millis) -> Option<
         OrderState::Revoked
     } else if payments.iter().any(|payment| payment.review.is_some()) {
         OrderState::Held
-    } else if payments.iter().any(|payment| payment.state == PaymentState::Processing) {
+    } else if payments
+        .iter()
+        .any(|payment| payment.state == PaymentState::Processing)
+    {
         OrderState::Processing
     } else {
         OrderState::Open
@@ -186,10 +230,18 @@ fn update_order(order: &mut Order, payments: &[Payment], now: Millis) -> Option<
         (OrderState::Revoked, OrderState::Paid) => Trigger::OrderRestored,
         _ => return None,
     };
-    Some(Occurrence::new(trigger, &format!("{}#{}", order.id, order.revocations)))
+    Some(Occurrence::new(
+        trigger,
+        &format!("{}#{}", order.id, order.revocations),
+    ))
 }
 
-fn book_and_announce(mut payment: Payment, order: Option<&Order>, rules: &Rules, at: Millis) -> PaymentDecision {
+fn book_and_announce(
+    mut payment: Payment,
+    order: Option<&Order>,
+    rules: &Rules,
+    at: Millis,
+) -> PaymentDecision {
     let known_disputes = payment.assessment.booked.disputed.clone();
     let entries = ledger::book(&mut payment, at);
     let mut occurrences = Vec::new();
@@ -197,27 +249,53 @@ fn book_and_announce(mut payment: Payment, order: Option<&Order>, rules: &Rules,
     if should_announce(&payment, order, rules) {
         payment.assessment.announced = true;
         let settled = Occurrence::new(Trigger::PaymentSettled, &payment.id);
-        occurrences.push(Occurrence { is_in_doubt: rules.predates_restore(&payment), ..settled });
+        occurrences.push(Occurrence {
+            is_in_doubt: rules.predates_restore(&payment),
+            ..settled
+        });
     }
     let booked = &payment.assessment.booked;
-    for entry in entries.iter().filter(|entry| entry.kind == LedgerKind::Refund) {
+    for entry in entries
+        .iter()
+        .filter(|entry| entry.kind == LedgerKind::Refund)
+    {
         // We may know a refund only as a rise in the total, so the new total is what names it.
-        let failures = payment.facts.refunds.values().filter(|refund| refund.failed_at.is_some()).count();
+        let failures = payment
+            .facts
+            .refunds
+            .values()
+            .filter(|refund| refund.failed_at.is_some())
+            .count();
         let name = format!("{}#{}#{failures}", payment.id, booked.refunded.normalize());
-        let details = Details { money: Some(payment.facts.money(-entry.money.amount)), ..Details::default() };
+        let details = Details {
+            money: Some(payment.facts.money(-entry.money.amount)),
+            ..Details::default()
+        };
         occurrences.push(Occurrence::new(Trigger::PaymentRefunded, &name).with(details));
     }
-    for dispute in booked.disputed.keys().filter(|id| !known_disputes.contains_key(*id)) {
-        let details = Details { dispute: Some(dispute.clone()), ..Details::default() };
+    for dispute in booked
+        .disputed
+        .keys()
+        .filter(|id| !known_disputes.contains_key(*id))
+    {
+        let details = Details {
+            dispute: Some(dispute.clone()),
+            ..Details::default()
+        };
         occurrences.push(Occurrence::new(Trigger::PaymentDisputed, dispute).with(details));
     }
-    PaymentDecision { payment, entries, occurrences }
+    PaymentDecision {
+        payment,
+        entries,
+        occurrences,
+    }
 }
 
 /// `payment.settled` fires once, for real money that is neither old nor unconfirmed, unless the owner accepts it.
 fn should_announce(payment: &Payment, order: Option<&Order>, rules: &Rules) -> bool {
     let assessment = &payment.assessment;
-    let has_money = payment.state == PaymentState::Settled && assessment.booked.sale > Some(Decimal::ZERO);
+    let has_money =
+        payment.state == PaymentState::Settled && assessment.booked.sale > Some(Decimal::ZERO);
     let is_suspect = rules.is_before_start(payment, order) || rules.is_unconfirmed(payment);
     has_money && !assessment.announced && (assessment.accepted || !is_suspect)
 }
@@ -229,39 +307,69 @@ mod tests {
 
     fn decide_on(order: Order, payments: Vec<Payment>) -> (Order, Vec<Payment>, Option<Trigger>) {
         let (catalogue, sources) = Default::default();
-        let rules = Rules { catalogue: &catalogue, sources: &sources, review_delay: 0, restore: None };
+        let rules = Rules {
+            catalogue: &catalogue,
+            sources: &sources,
+            review_delay: 0,
+            restore: None,
+        };
         let decision = decide(Some(order), payments, None, &rules, 1);
-        let payments = decision.payments.into_iter().map(|decision| decision.payment).collect();
-        (decision.order.unwrap(), payments, decision.occurrence.map(|occurrence| occurrence.trigger))
+        let payments = decision
+            .payments
+            .into_iter()
+            .map(|decision| decision.payment)
+            .collect();
+        (
+            decision.order.unwrap(),
+            payments,
+            decision.occurrence.map(|occurrence| occurrence.trigger),
+        )
     }
 
     #[test]
     fn an_order_is_paid_once_however_often_it_is_decided() {
         let (order, payments, trigger) = decide_on(order_of(25), vec![settled("a", 25)]);
-        assert_eq!((order.state, trigger), (OrderState::Paid, Some(Trigger::OrderPaid)));
-        assert_eq!(decide_on(order.clone(), payments.clone()), (order, payments, None));
+        assert_eq!(
+            (order.state, trigger),
+            (OrderState::Paid, Some(Trigger::OrderPaid))
+        );
+        assert_eq!(
+            decide_on(order.clone(), payments.clone()),
+            (order, payments, None)
+        );
     }
 
     #[test]
     fn a_short_payment_is_held_and_does_not_block_a_good_one() {
         let (order, payments, trigger) = decide_on(order_of(25), vec![settled("short", 24)]);
-        assert_eq!((order.state, payments[0].review, trigger), (OrderState::Held, Some(Review::AmountShort), None));
+        assert_eq!(
+            (order.state, payments[0].review, trigger),
+            (OrderState::Held, Some(Review::AmountShort), None)
+        );
         let (order, ..) = decide_on(order, vec![payments[0].clone(), settled("good", 25)]);
         assert_eq!(order.paid_by.as_deref(), Some("good"));
     }
 
     #[test]
     fn a_second_payment_is_held_and_takes_over_when_the_first_is_refunded() {
-        let (order, payments, _) = decide_on(order_of(25), vec![settled("a", 25), settled("b", 25)]);
+        let (order, payments, _) =
+            decide_on(order_of(25), vec![settled("a", 25), settled("b", 25)]);
         assert_eq!(payments[1].review, Some(Review::DuplicatePayment));
-        let (order, payments, trigger) = decide_on(order, vec![refunded(payments[0].clone(), 25), payments[1].clone()]);
-        assert_eq!((order.paid_by.as_deref(), payments[1].review, trigger), (Some("b"), None, None));
+        let (order, payments, trigger) = decide_on(
+            order,
+            vec![refunded(payments[0].clone(), 25), payments[1].clone()],
+        );
+        assert_eq!(
+            (order.paid_by.as_deref(), payments[1].review, trigger),
+            (Some("b"), None, None)
+        );
     }
 
     #[test]
     fn a_full_refund_revokes_and_its_failure_restores() {
         let (order, payments, _) = decide_on(order_of(25), vec![settled("a", 25)]);
-        let (order, mut payments, trigger) = decide_on(order, vec![refunded(payments[0].clone(), 25)]);
+        let (order, mut payments, trigger) =
+            decide_on(order, vec![refunded(payments[0].clone(), 25)]);
         assert_eq!(trigger, Some(Trigger::OrderRevoked));
         payments[0].facts.refunds.get_mut("r0").unwrap().failed_at = Some(2);
         assert_eq!(decide_on(order, payments).2, Some(Trigger::OrderRestored));
@@ -270,6 +378,9 @@ mod tests {
     #[test]
     fn a_payment_refunded_before_we_hear_of_it_delivers_nothing() {
         let (order, _, trigger) = decide_on(order_of(25), vec![refunded(settled("a", 25), 25)]);
-        assert_eq!((order.state, order.paid_at, trigger), (OrderState::Revoked, None, None));
+        assert_eq!(
+            (order.state, order.paid_at, trigger),
+            (OrderState::Revoked, None, None)
+        );
     }
 }

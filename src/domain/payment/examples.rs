@@ -11,7 +11,10 @@ pub fn usd(dollars: i64) -> Money {
 }
 
 pub fn order_of(dollars: i64) -> Order {
-    Order { seq: 1, ..Order::new("O1", true, usd(dollars), Vec::new(), 0) }
+    Order {
+        seq: 1,
+        ..Order::new("O1", true, usd(dollars), Vec::new(), 0)
+    }
 }
 
 /// One that its provider calls settled, and that we have not yet decided on.
@@ -23,11 +26,21 @@ pub fn settled(id: &str, dollars: i64) -> Payment {
         received: Some(Ranked(0, dollars.into())),
         ..Facts::default()
     };
-    Payment { facts, ..Payment::new(id, "acme", SourceId(1), 0) }
+    Payment {
+        facts,
+        ..Payment::new(id, "acme", SourceId(1), 0)
+    }
 }
 
 pub fn refunded(mut payment: Payment, dollars: i64) -> Payment {
-    let refund = Refund { paid: dollars.into(), offered: dollars.into(), ..Refund::default() };
-    payment.facts.refunds.insert(format!("r{}", payment.facts.refunds.len()), refund);
+    let refund = Refund {
+        paid: dollars.into(),
+        offered: dollars.into(),
+        ..Refund::default()
+    };
+    payment
+        .facts
+        .refunds
+        .insert(format!("r{}", payment.facts.refunds.len()), refund);
     payment
 }

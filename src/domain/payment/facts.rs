@@ -45,7 +45,9 @@ pub struct Line {
     pub quantity: Option<i64>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, utoipa::ToSchema)]
+#[derive(
+    Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, utoipa::ToSchema,
+)]
 pub struct Buyer {
     pub name: Option<String>,
     pub phone: Option<String>,
@@ -81,7 +83,11 @@ pub struct Unpriced {
 impl Refund {
     /// Whether the buyer may still claim some of it.
     pub fn is_open(&self) -> bool {
-        self.unpriced.as_ref().map_or(self.paid < self.offered, |unpriced| unpriced.paid < unpriced.offered)
+        self.unpriced
+            .as_ref()
+            .map_or(self.paid < self.offered, |unpriced| {
+                unpriced.paid < unpriced.offered
+            })
     }
 }
 
@@ -103,7 +109,17 @@ impl Dispute {
 
 /// In the order in which a later status overrides an earlier one.
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display, Serialize, Deserialize, utoipa::ToSchema,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    strum::Display,
+    Serialize,
+    Deserialize,
+    utoipa::ToSchema,
 )]
 #[strum(serialize_all = "snake_case")]
 #[serde(rename_all = "snake_case")]
@@ -194,11 +210,15 @@ impl Facts {
     }
 
     pub fn received(&self) -> Decimal {
-        self.received.as_ref().map_or(Decimal::ZERO, |received| *received.value())
+        self.received
+            .as_ref()
+            .map_or(Decimal::ZERO, |received| *received.value())
     }
 
     pub fn asked(&self) -> Decimal {
-        self.asked.as_ref().map_or(Decimal::ZERO, |asked| *asked.value())
+        self.asked
+            .as_ref()
+            .map_or(Decimal::ZERO, |asked| *asked.value())
     }
 
     pub fn money(&self, amount: Decimal) -> Money {
@@ -216,13 +236,24 @@ impl Facts {
     }
 
     fn refund_total(&self, amount: impl Fn(&Refund) -> Decimal) -> Decimal {
-        let listed: Decimal = self.refunds.values().filter(|refund| refund.failed_at.is_none()).map(amount).sum();
+        let listed: Decimal = self
+            .refunds
+            .values()
+            .filter(|refund| refund.failed_at.is_none())
+            .map(amount)
+            .sum();
         // A running total may cover refunds whose own events have not come, and ones that have failed since.
         let mut total = listed;
         for &(at, running_total) in &self.refund_totals {
-            let has_failed_since =
-                |refund: &&Refund| refund.created <= at && refund.failed_at.is_some_and(|end| end >= at);
-            let failed: Decimal = self.refunds.values().filter(has_failed_since).map(|refund| refund.paid).sum();
+            let has_failed_since = |refund: &&Refund| {
+                refund.created <= at && refund.failed_at.is_some_and(|end| end >= at)
+            };
+            let failed: Decimal = self
+                .refunds
+                .values()
+                .filter(has_failed_since)
+                .map(|refund| refund.paid)
+                .sum();
             total = total.max(running_total - failed);
         }
         (total - self.uncaptured).max(Decimal::ZERO)
@@ -230,17 +261,29 @@ impl Facts {
 
     /// What has gone back in currencies with no rate. It mixes currencies, so it can only show that there is more.
     pub fn refunded_unpriced(&self) -> Decimal {
-        self.refunds.values().filter_map(|refund| Some(refund.unpriced.as_ref()?.paid.amount)).sum()
+        self.refunds
+            .values()
+            .filter_map(|refund| Some(refund.unpriced.as_ref()?.paid.amount))
+            .sum()
     }
 
     /// An invoice that was marked settled may have received nothing, and then counts at what it asked.
     pub fn full_refund_amount(&self) -> Decimal {
-        if self.received().is_zero() && self.status() == Status::Settled { self.asked() } else { self.received() }
+        if self.received().is_zero() && self.status() == Status::Settled {
+            self.asked()
+        } else {
+            self.received()
+        }
     }
 
     pub fn is_taken_back(&self) -> bool {
-        let is_refunded = !self.full_refund_amount().is_zero() && self.refunded() >= self.full_refund_amount();
-        is_refunded || self.disputes.values().any(|dispute| dispute.state == DisputeState::Lost)
+        let is_refunded =
+            !self.full_refund_amount().is_zero() && self.refunded() >= self.full_refund_amount();
+        is_refunded
+            || self
+                .disputes
+                .values()
+                .any(|dispute| dispute.state == DisputeState::Lost)
     }
 }
 

@@ -7,7 +7,17 @@ use strum::{EnumString, IntoStaticStr, VariantNames};
 use super::Payment;
 use crate::domain::{money::Money, time::Millis};
 
-#[derive(Clone, Copy, Debug, PartialEq, EnumString, IntoStaticStr, VariantNames, Serialize, utoipa::ToSchema)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    EnumString,
+    IntoStaticStr,
+    VariantNames,
+    Serialize,
+    utoipa::ToSchema,
+)]
 #[strum(serialize_all = "snake_case", const_into_str)]
 #[serde(rename_all = "snake_case")]
 pub enum LedgerKind {
@@ -38,7 +48,12 @@ pub fn book(payment: &mut Payment, at: Millis) -> Vec<Entry> {
     let mut entries = Vec::new();
     let mut add = |kind, amount, at| {
         booked.entries += 1;
-        entries.push(Entry { number: booked.entries, kind, money: facts.money(amount), at });
+        entries.push(Entry {
+            number: booked.entries,
+            kind,
+            money: facts.money(amount),
+            at,
+        });
     };
     let received = facts.received();
     match booked.sale.replace(received) {
@@ -48,14 +63,28 @@ pub fn book(payment: &mut Payment, at: Millis) -> Vec<Entry> {
     }
     let mut book_outflow = |booked: &mut Decimal, actual: Decimal, out, back| {
         if actual != *booked {
-            add(if actual > *booked { out } else { back }, *booked - actual, at);
+            add(
+                if actual > *booked { out } else { back },
+                *booked - actual,
+                at,
+            );
             *booked = actual;
         }
     };
-    book_outflow(&mut booked.refunded, facts.refunded(), LedgerKind::Refund, LedgerKind::RefundFailed);
+    book_outflow(
+        &mut booked.refunded,
+        facts.refunded(),
+        LedgerKind::Refund,
+        LedgerKind::RefundFailed,
+    );
     for (id, dispute) in &facts.disputes {
         let booked = booked.disputed.entry(id.clone()).or_default();
-        book_outflow(booked, dispute.withdrawn(), LedgerKind::Dispute, LedgerKind::DisputeReturned);
+        book_outflow(
+            booked,
+            dispute.withdrawn(),
+            LedgerKind::Dispute,
+            LedgerKind::DisputeReturned,
+        );
     }
     entries
 }

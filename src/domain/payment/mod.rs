@@ -22,7 +22,16 @@ use super::{is_default, order::Order, source::SourceId, text::clip, time::Millis
 const ID_SHOWN: usize = 8;
 
 #[derive(
-    Clone, Copy, Debug, PartialEq, Display, EnumString, IntoStaticStr, VariantNames, Serialize, utoipa::ToSchema,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Display,
+    EnumString,
+    IntoStaticStr,
+    VariantNames,
+    Serialize,
+    utoipa::ToSchema,
 )]
 #[strum(serialize_all = "snake_case", const_into_str)]
 #[serde(rename_all = "snake_case")]
@@ -92,7 +101,10 @@ pub struct Hold {
 
 impl Hold {
     pub fn new(reason: Review, note: impl Into<String>) -> Self {
-        Self { reason, note: note.into() }
+        Self {
+            reason,
+            note: note.into(),
+        }
     }
 }
 
@@ -197,7 +209,10 @@ impl Payment {
         if observation.is_complete {
             let mut facts = observation.facts;
             for (id, refund) in &self.facts.refunds {
-                facts.refunds.entry(id.clone()).or_insert_with(|| refund.clone());
+                facts
+                    .refunds
+                    .entry(id.clone())
+                    .or_insert_with(|| refund.clone());
             }
             if self.state.may_become(self.state_given(&facts)) {
                 self.facts = facts;
@@ -272,7 +287,10 @@ impl Payment {
     }
 
     pub fn email(&self) -> Option<&str> {
-        self.facts.email.as_ref().map(|email| email.value().as_str())
+        self.facts
+            .email
+            .as_ref()
+            .map(|email| email.value().as_str())
     }
 
     pub fn buyer(&self) -> Option<&Buyer> {
@@ -284,7 +302,10 @@ impl Payment {
         if self.facts.checkout_id.as_ref() != Some(&self.id) {
             return text;
         }
-        text.replace(&self.id, &format!("{}…", clip(&self.id, ID_SHOWN.max(self.id.len() / 4))))
+        text.replace(
+            &self.id,
+            &format!("{}…", clip(&self.id, ID_SHOWN.max(self.id.len() / 4))),
+        )
     }
 
     pub fn unassign(&mut self) {

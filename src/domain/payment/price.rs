@@ -10,14 +10,23 @@ pub fn check(payment: &Payment, order: &Order, policy: SourcePolicy) -> Result<(
     let paid = amount_that_counts(payment, order, policy);
     let amounts = || format!("Expected {price}, received {paid}");
     let Some(amount) = paid.amount_in(&price.currency) else {
-        return Err(Hold::new(Review::CurrencyMismatch, format!("{}.", amounts())));
+        return Err(Hold::new(
+            Review::CurrencyMismatch,
+            format!("{}.", amounts()),
+        ));
     };
     if amount < price.amount {
         let short = Money::new(price.amount - amount, &price.currency);
-        return Err(Hold::new(Review::AmountShort, format!("{}: {short} short.", amounts())));
+        return Err(Hold::new(
+            Review::AmountShort,
+            format!("{}: {short} short.", amounts()),
+        ));
     }
     if !order.registered && payment.facts.lines.is_empty() && amount > price.amount {
-        let note = format!("{}: it may be for several. With an api_key the source reads quantities.", amounts());
+        let note = format!(
+            "{}: it may be for several. With an api_key the source reads quantities.",
+            amounts()
+        );
         return Err(Hold::new(Review::QuantityUnknown, note));
     }
     Ok(())
@@ -26,7 +35,10 @@ pub fn check(payment: &Payment, order: &Order, policy: SourcePolicy) -> Result<(
 /// A catalogue sale is judged before the merchant's own discounts and tax, and a registered order by its total.
 fn amount_that_counts(payment: &Payment, order: &Order, policy: SourcePolicy) -> Money {
     let facts = &payment.facts;
-    let total = facts.worth.clone().unwrap_or_else(|| facts.money(facts.received()));
+    let total = facts
+        .worth
+        .clone()
+        .unwrap_or_else(|| facts.money(facts.received()));
     let is_partial_capture = facts.received() < facts.asked();
     match facts.subtotal.clone() {
         _ if is_partial_capture => total,
@@ -37,9 +49,16 @@ fn amount_that_counts(payment: &Payment, order: &Order, policy: SourcePolicy) ->
 }
 
 pub fn overpayment_note(payment: &Payment, order: &Order) -> Option<String> {
-    let received = payment.facts.money(payment.facts.received()).amount_in(&order.price.currency)?;
+    let received = payment
+        .facts
+        .money(payment.facts.received())
+        .amount_in(&order.price.currency)?;
     let over = Money::new(received - order.price.amount, &order.price.currency);
-    if over.amount > Decimal::ZERO { Some(format!("Received {over} more than the price.")) } else { None }
+    if over.amount > Decimal::ZERO {
+        Some(format!("Received {over} more than the price."))
+    } else {
+        None
+    }
 }
 
 #[cfg(test)]
@@ -52,9 +71,15 @@ mod tests {
         let mut discounted = settled("p", 20);
         discounted.facts.subtotal = Some(usd(25));
         let check = |allow_discounts| {
-            let policy = SourcePolicy { allow_discounts, ..SourcePolicy::default() };
+            let policy = SourcePolicy {
+                allow_discounts,
+                ..SourcePolicy::default()
+            };
             check(&discounted, &order_of(25), policy).map_err(|hold| hold.reason)
         };
-        assert_eq!([check(false), check(true)], [Err(Review::AmountShort), Ok(())]);
+        assert_eq!(
+            [check(false), check(true)],
+            [Err(Review::AmountShort), Ok(())]
+        );
     }
 }

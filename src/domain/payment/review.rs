@@ -27,7 +27,10 @@ pub struct Rules<'a> {
 
 impl Rules<'_> {
     fn policy(&self, payment: &Payment) -> SourcePolicy {
-        self.sources.get(&payment.source).copied().unwrap_or_default()
+        self.sources
+            .get(&payment.source)
+            .copied()
+            .unwrap_or_default()
     }
 
     pub fn is_before_start(&self, payment: &Payment, order: Option<&Order>) -> bool {
@@ -50,10 +53,16 @@ pub fn check(payment: &Payment, order: Option<&Order>, rules: &Rules) -> Result<
     holds.extend(check_against_order(payment, order, rules).err());
     match refund::hold_if_unclear(payment) {
         Some(hold) => holds.push(hold),
-        None => holds.extend(refund::hold_if_on_offer(payment, rules.policy(payment).wording)),
+        None => holds.extend(refund::hold_if_on_offer(
+            payment,
+            rules.policy(payment).wording,
+        )),
     }
     if let Some(product) = order.and_then(|order| rules.catalogue.first_not_for_sale(order)) {
-        let note = format!("Its order holds product {}, which has left the configuration.", quoted(product));
+        let note = format!(
+            "Its order holds product {}, which has left the configuration.",
+            quoted(product)
+        );
         holds.push(Hold::new(Review::ProductRemoved, note));
     }
     if let Some(first) = holds.first() {
@@ -67,11 +76,17 @@ pub fn check(payment: &Payment, order: Option<&Order>, rules: &Rules) -> Result<
     Ok(())
 }
 
-fn check_against_order(payment: &Payment, order: Option<&Order>, rules: &Rules) -> Result<(), Hold> {
+fn check_against_order(
+    payment: &Payment,
+    order: Option<&Order>,
+    rules: &Rules,
+) -> Result<(), Hold> {
     let policy = rules.policy(payment);
     if rules.is_before_start(payment, order) {
         let since = iso(policy.since);
-        let note = format!("It was made before this source's start ({since}), so it was probably delivered by hand.");
+        let note = format!(
+            "It was made before this source's start ({since}), so it was probably delivered by hand."
+        );
         return Err(Hold::new(Review::BeforeStart, note));
     }
     check_money_is_known(payment, policy.wording)?;
@@ -79,18 +94,29 @@ fn check_against_order(payment: &Payment, order: Option<&Order>, rules: &Rules) 
         return Err(ended_with_money(payment, policy.wording));
     }
     let Some(order) = order else {
-        return Err(Hold::new(Review::Unmatched, why_unmatched(payment, rules.catalogue)));
+        return Err(Hold::new(
+            Review::Unmatched,
+            why_unmatched(payment, rules.catalogue),
+        ));
     };
     check_claim(payment, order, rules.catalogue)?;
     price::check(payment, order, policy)?;
     if rules.is_unconfirmed(payment) {
         let provider = policy.wording.provider;
-        let note =
-            format!("It was paid on-chain and settled without a confirmation. Accept it once {provider} shows one.");
+        let note = format!(
+            "It was paid on-chain and settled without a confirmation. Accept it once {provider} shows one."
+        );
         return Err(Hold::new(Review::Unconfirmed, note));
     }
-    if payment.assessment.settled_at.is_some_and(|settled| order.created_at - settled > MATCH_WINDOW) {
-        return Err(Hold::new(Review::RegisteredLate, "Its order appeared more than 7 days after it was paid."));
+    if payment
+        .assessment
+        .settled_at
+        .is_some_and(|settled| order.created_at - settled > MATCH_WINDOW)
+    {
+        return Err(Hold::new(
+            Review::RegisteredLate,
+            "Its order appeared more than 7 days after it was paid.",
+        ));
     }
     Ok(())
 }
@@ -98,7 +124,10 @@ fn check_against_order(payment: &Payment, order: Option<&Order>, rules: &Rules) 
 fn check_money_is_known(payment: &Payment, wording: Wording) -> Result<(), Hold> {
     let facts = &payment.facts;
     if facts.unit_unknown && facts.received.is_none() {
-        let (provider, currency) = (wording.provider, facts.currency.as_deref().unwrap_or_default());
+        let (provider, currency) = (
+            wording.provider,
+            facts.currency.as_deref().unwrap_or_default(),
+        );
         let note = format!(
             "{provider}'s unit for {currency} is unclear. Compare one payment with {provider}'s dashboard, \
              then set currency_decimals = {{ {currency} = 0 }} (or 2) on the source."
@@ -117,12 +146,19 @@ fn check_money_is_known(payment: &Payment, wording: Wording) -> Result<(), Hold>
 
 /// A buyer can name any order, so they must also be buying what that order holds.
 fn check_claim(payment: &Payment, order: &Order, catalogue: &Catalogue) -> Result<(), Hold> {
-    let is_buyers_claim = payment.facts.claim.as_ref().is_some_and(|claim| !claim.by_merchant);
+    let is_buyers_claim = payment
+        .facts
+        .claim
+        .as_ref()
+        .is_some_and(|claim| !claim.by_merchant);
     if payment.assessment.matched == Some(Match::Claimed)
         && is_buyers_claim
         && let Some(goods) = matching::foreign_goods(payment, order, catalogue)
     {
-        let note = format!("It names order {} but buys {goods}, which that order does not hold.", quoted(&order.id));
+        let note = format!(
+            "It names order {} but buys {goods}, which that order does not hold.",
+            quoted(&order.id)
+        );
         return Err(Hold::new(Review::ClaimConflict, note));
     }
     Ok(())
@@ -134,12 +170,22 @@ fn ended_with_money(payment: &Payment, wording: Wording) -> Hold {
     let gap = facts.money((received.amount - asked.amount).abs());
     let amounts = format!("Expected {asked}, received {received}");
     if received.amount < asked.amount {
-        return Hold::new(Review::PaidPartial, format!("{amounts}: {gap} short, and the invoice has ended."));
+        return Hold::new(
+            Review::PaidPartial,
+            format!("{amounts}: {gap} short, and the invoice has ended."),
+        );
     }
-    let over = if gap.amount.is_zero() { String::new() } else { format!(", {gap} over") };
+    let over = if gap.amount.is_zero() {
+        String::new()
+    } else {
+        format!(", {gap} over")
+    };
     Hold::new(
         Review::PaidLate,
-        format!("{amounts}: late{over}. Accept it once {} shows it confirmed.", wording.provider),
+        format!(
+            "{amounts}: late{over}. Accept it once {} shows it confirmed.",
+            wording.provider
+        ),
     )
 }
 

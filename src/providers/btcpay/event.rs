@@ -53,18 +53,32 @@ fn plain(value: &Value) -> Option<&str> {
 
 pub fn parse(body: &[u8], store_id: &str) -> Result<ParsedEvent, String> {
     let event: Envelope = from_json(body)?;
-    let deliveries = [&event.original_delivery_id, &event.orignal_delivery_id, &event.delivery_id];
-    let delivery = deliveries.into_iter().find_map(plain).ok_or("it has no deliveryId")?;
+    let deliveries = [
+        &event.original_delivery_id,
+        &event.orignal_delivery_id,
+        &event.delivery_id,
+    ];
+    let delivery = deliveries
+        .into_iter()
+        .find_map(plain)
+        .ok_or("it has no deliveryId")?;
     let kind = plain(&event.r#type).ok_or("it has no type")?;
     let content = match event.store_id.as_str() {
-        _ if [Some(delivery), plain(&event.invoice_id)].iter().flatten().any(|id| id.starts_with("__test__")) => {
+        _ if [Some(delivery), plain(&event.invoice_id)]
+            .iter()
+            .flatten()
+            .any(|id| id.starts_with("__test__")) =>
+        {
             Content::unused("It comes from BTCPay's test button.")
         }
         _ if !USED_TYPES.contains(&kind) => Content::unused("paidonce does not use this type."),
         None => Content::Invalid("It has no storeId.".to_owned()),
         Some(other) if other != store_id => Content::Ignored(
             EventReason::Setting,
-            format!("It is for store {}, and store_id names another.", quoted(other)),
+            format!(
+                "It is for store {}, and store_id names another.",
+                quoted(other)
+            ),
         ),
         Some(_) if kind.starts_with("Payout") => match plain(&event.pull_payment_id) {
             Some(id) => Content::NeedsLookup(format!("{PULL_PAYMENT}{id}")),
@@ -75,8 +89,16 @@ pub fn parse(body: &[u8], store_id: &str) -> Result<ParsedEvent, String> {
             None => Content::Invalid("It has no usable invoiceId.".to_owned()),
         },
     };
-    let event_id = format!("{delivery}:{}", plain(&event.webhook_id).unwrap_or_default());
-    Ok(ParsedEvent { event_id, kind: kind.to_owned(), content, foreign: None })
+    let event_id = format!(
+        "{delivery}:{}",
+        plain(&event.webhook_id).unwrap_or_default()
+    );
+    Ok(ParsedEvent {
+        event_id,
+        kind: kind.to_owned(),
+        content,
+        foreign: None,
+    })
 }
 
 pub fn pull_payment_id(body: &[u8]) -> Option<String> {
@@ -85,5 +107,9 @@ pub fn pull_payment_id(body: &[u8]) -> Option<String> {
 
 /// When it happened; a redelivery keeps the time.
 pub fn time(body: &[u8]) -> Option<Millis> {
-    from_json::<Envelope>(body).ok()?.timestamp.as_i64().map(from_seconds)
+    from_json::<Envelope>(body)
+        .ok()?
+        .timestamp
+        .as_i64()
+        .map(from_seconds)
 }

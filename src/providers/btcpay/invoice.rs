@@ -49,8 +49,14 @@ struct Checkout {
 }
 
 pub fn fetch(btcpay: &Btcpay, id: &str) -> Result<Invoice, Failure> {
-    let invoice: Invoice = btcpay.api.get(&btcpay.in_store(&format!("/invoices/{id}")))?;
-    if invoice.id == id { Ok(invoice) } else { Err(odd_answer("another invoice than was asked for")) }
+    let invoice: Invoice = btcpay
+        .api
+        .get(&btcpay.in_store(&format!("/invoices/{id}")))?;
+    if invoice.id == id {
+        Ok(invoice)
+    } else {
+        Err(odd_answer("another invoice than was asked for"))
+    }
 }
 
 impl Invoice {
@@ -80,13 +86,17 @@ impl Invoice {
 
     /// It settled under a policy that waits for no block.
     fn may_be_unconfirmed(&self) -> bool {
-        let policy = self.checkout.as_ref().and_then(|checkout| checkout.speed_policy.as_deref());
+        let policy = self
+            .checkout
+            .as_ref()
+            .and_then(|checkout| checkout.speed_policy.as_deref());
         self.is_settled_by_payment() && policy == Some("HighSpeed")
     }
 
     /// None if only its payment methods can tell, as before BTCPay 2.1.2.
     fn paid(&self, settled: Option<&Facts>) -> Option<Decimal> {
-        let is_untouched = self.detail() == "None" && matches!(self.status.as_str(), "New" | "Expired");
+        let is_untouched =
+            self.detail() == "None" && matches!(self.status.as_str(), "New" | "Expired");
         match (self.paid_amount, settled) {
             (Some(paid), _) => Some(paid.0),
             (None, Some(settled)) => Some(settled.received()),
@@ -97,7 +107,11 @@ impl Invoice {
 
     /// What counts toward the price.
     fn worth(&self, paid: Decimal, currency: &str) -> Decimal {
-        let tolerance = self.checkout.as_ref().and_then(|checkout| checkout.payment_tolerance).unwrap_or_default();
+        let tolerance = self
+            .checkout
+            .as_ref()
+            .and_then(|checkout| checkout.payment_tolerance)
+            .unwrap_or_default();
         if self.is_marked() {
             self.amount.0
         } else if self.r#type.as_deref() == Some("TopUp") {
@@ -118,19 +132,32 @@ pub fn observe(
     offers: &[Offer],
     known: Option<&Facts>,
 ) -> Result<Observation, Failure> {
-    if !is_plain_id(&invoice.id) || invoice.store_id.as_ref().is_some_and(|store| *store != btcpay.store_id) {
+    if !is_plain_id(&invoice.id)
+        || invoice
+            .store_id
+            .as_ref()
+            .is_some_and(|store| *store != btcpay.store_id)
+    {
         return Err(odd_answer("an invoice that is not this store's"));
     }
     let status = invoice.status()?;
     // A buyer can type any currency. XXX is the code for none, and meets no price.
     let currency = currency_code(&invoice.currency).unwrap_or_else(|_| "XXX".to_owned());
     // Settling by payment is final, so what we learnt then still holds.
-    let settled = known.filter(|known| known.status() == Status::Settled && invoice.is_settled_by_payment());
+    let settled =
+        known.filter(|known| known.status() == Status::Settled && invoice.is_settled_by_payment());
 
     let paid = invoice.paid(settled);
-    let needs_rate = offers.iter().any(|offer| offer.paid.amount_in(&currency).is_none());
-    let needs_methods = paid.is_none() || needs_rate || (invoice.may_be_unconfirmed() && settled.is_none());
-    let methods = if needs_methods { payment_methods::fetch(btcpay, &invoice.id)? } else { Vec::new() };
+    let needs_rate = offers
+        .iter()
+        .any(|offer| offer.paid.amount_in(&currency).is_none());
+    let needs_methods =
+        paid.is_none() || needs_rate || (invoice.may_be_unconfirmed() && settled.is_none());
+    let methods = if needs_methods {
+        payment_methods::fetch(btcpay, &invoice.id)?
+    } else {
+        Vec::new()
+    };
     let paid = paid.or_else(|| total_paid(&methods, &currency));
     let paid = paid.ok_or_else(|| odd_answer("an invoice that does not say what was paid"))?;
     let is_on_chain = match settled {
@@ -139,32 +166,63 @@ pub fn observe(
     };
 
     let worth = invoice.worth(paid, &currency);
-    let metadata =
-        invoice.metadata.as_ref().and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or(Value::Null);
+    let metadata = invoice
+        .metadata
+        .as_ref()
+        .and_then(|raw| serde_json::from_str(raw.get()).ok())
+        .unwrap_or(Value::Null);
     let buyer = buyer(&metadata);
     let created = from_seconds(invoice.created_time);
-    let whole = Money::new(if paid.is_zero() { invoice.amount.0 } else { paid }, &currency);
+    let whole = Money::new(
+        if paid.is_zero() {
+            invoice.amount.0
+        } else {
+            paid
+        },
+        &currency,
+    );
     let facts = Facts {
         progress: Ranked(0, status),
         created: Some(created),
         paid_at: Some(created),
         asked: Some(Ranked(0, invoice.amount.0)),
         received: Some(Ranked(0, paid)),
-        worth: if worth == paid { None } else { Some(Money::new(worth, &currency)) },
-        claim: text(&metadata["orderId"]).map(|order_id| Claim { by_merchant: false, order_id }),
+        worth: if worth == paid {
+            None
+        } else {
+            Some(Money::new(worth, &currency))
+        },
+        claim: text(&metadata["orderId"]).map(|order_id| Claim {
+            by_merchant: false,
+            order_id,
+        }),
         checkout_id: Some(invoice.id.clone()),
         lines: lines(&metadata),
         email: text(&metadata["buyerEmail"]).map(|email| Ranked(0, email)),
-        buyer: if buyer == Buyer::default() { None } else { Some(Ranked(0, buyer)) },
+        buyer: if buyer == Buyer::default() {
+            None
+        } else {
+            Some(Ranked(0, buyer))
+        },
         zero_conf: invoice.may_be_unconfirmed() && is_on_chain,
-        refunds: offers.iter().map(|offer| (offer.id.clone(), offer.as_refund(&whole, &methods))).collect(),
+        refunds: offers
+            .iter()
+            .map(|offer| (offer.id.clone(), offer.as_refund(&whole, &methods)))
+            .collect(),
         currency: Some(currency),
         ..Facts::default()
     };
-    Ok(Observation { payment_id: invoice.id.clone(), facts, is_complete: true, occurred: None })
+    Ok(Observation {
+        payment_id: invoice.id.clone(),
+        facts,
+        is_complete: true,
+        occurred: None,
+    })
 }
 
 fn total_paid(methods: &[PaymentMethod], currency: &str) -> Option<Decimal> {
-    let total = methods.iter().try_fold(Decimal::ZERO, |sum, method| sum.checked_add(method.paid()?))?;
+    let total = methods
+        .iter()
+        .try_fold(Decimal::ZERO, |sum, method| sum.checked_add(method.paid()?))?;
     Some(rounded(total, currency)).filter(is_in_range)
 }

@@ -14,7 +14,12 @@ use crate::{
 };
 
 impl Lookups for Btcpay {
-    fn look_up(&self, subject: &str, bodies: &[Vec<u8>], known: &dyn KnownPayments) -> Result<Vec<Content>, Failure> {
+    fn look_up(
+        &self,
+        subject: &str,
+        bodies: &[Vec<u8>],
+        known: &dyn KnownPayments,
+    ) -> Result<Vec<Content>, Failure> {
         let content = match subject.strip_prefix(event::PULL_PAYMENT) {
             Some(id) => match refund::fetch_pull_payment(self, id)?.known_invoice(known)? {
                 Some(invoice) => Content::NeedsLookup(invoice),
@@ -22,7 +27,12 @@ impl Lookups for Btcpay {
             },
             None => {
                 let pull_payments = pull_payments_to_read(self, subject, bodies, known)?;
-                Content::Observation(Box::new(fetch_with_refunds(self, subject, pull_payments, known)?))
+                Content::Observation(Box::new(fetch_with_refunds(
+                    self,
+                    subject,
+                    pull_payments,
+                    known,
+                )?))
             }
         };
         Ok(vec![content; bodies.len()])
@@ -36,9 +46,19 @@ fn pull_payments_to_read(
     bodies: &[Vec<u8>],
     known: &dyn KnownPayments,
 ) -> Result<BTreeSet<String>, Failure> {
-    let mut ids: BTreeSet<String> = bodies.iter().filter_map(|body| event::pull_payment_id(body)).collect();
-    let is_late = bodies.iter().filter_map(|body| event::time(body)).any(|at| known.now() - at > MINUTE);
-    if is_late && known.facts(invoice)?.is_none_or(|facts| facts.status() != Status::Settled) {
+    let mut ids: BTreeSet<String> = bodies
+        .iter()
+        .filter_map(|body| event::pull_payment_id(body))
+        .collect();
+    let is_late = bodies
+        .iter()
+        .filter_map(|body| event::time(body))
+        .any(|at| known.now() - at > MINUTE);
+    if is_late
+        && known
+            .facts(invoice)?
+            .is_none_or(|facts| facts.status() != Status::Settled)
+    {
         for pull in refund::list_pull_payments(btcpay)? {
             if is_plain_id(&pull.id) && pull.words().any(|word| word == invoice) {
                 ids.insert(pull.id);
@@ -59,7 +79,15 @@ pub fn fetch_with_refunds(
     pull_payments.extend(facts.iter().flat_map(|facts| facts.refunds.keys().cloned()));
     let mut offers = Vec::new();
     for id in &pull_payments {
-        offers.push(refund::fetch_offer(btcpay, &refund::fetch_pull_payment(btcpay, id)?)?);
+        offers.push(refund::fetch_offer(
+            btcpay,
+            &refund::fetch_pull_payment(btcpay, id)?,
+        )?);
     }
-    invoice::observe(btcpay, &invoice::fetch(btcpay, id)?, &offers, facts.as_ref())
+    invoice::observe(
+        btcpay,
+        &invoice::fetch(btcpay, id)?,
+        &offers,
+        facts.as_ref(),
+    )
 }

@@ -38,23 +38,40 @@ const CONVENTIONAL: &[&str] = &[
 
 /// The cart comes first: `itemCode` is set for any one-line cart, whatever its count.
 pub fn lines(metadata: &Value) -> Vec<Line> {
-    let unwrapped: Option<Value> = metadata["posData"].as_str().and_then(|json| serde_json::from_str(json).ok());
+    let unwrapped: Option<Value> = metadata["posData"]
+        .as_str()
+        .and_then(|json| serde_json::from_str(json).ok());
     let line = |entry: &Value| Line {
         code: text(&entry["id"]).unwrap_or_default(),
         quantity: text(&entry["count"])
             .and_then(|count| count.trim_end_matches(".0").parse().ok())
             .filter(|count| *count > 0),
     };
-    match unwrapped.as_ref().unwrap_or(&metadata["posData"])["cart"].as_array().filter(|cart| !cart.is_empty()) {
+    match unwrapped.as_ref().unwrap_or(&metadata["posData"])["cart"]
+        .as_array()
+        .filter(|cart| !cart.is_empty())
+    {
         // One line past the limit is kept, so that the order is refused rather than cut short.
         Some(cart) => cart.iter().take(MOST_LINES + 1).map(line).collect(),
-        None => text(&metadata["itemCode"]).map(|code| Line { code, quantity: Some(1) }).into_iter().collect(),
+        None => text(&metadata["itemCode"])
+            .map(|code| Line {
+                code,
+                quantity: Some(1),
+            })
+            .into_iter()
+            .collect(),
     }
 }
 
 pub fn buyer(metadata: &Value) -> Buyer {
-    let is_answer = |key: &str| !CONVENTIONAL.contains(&key) && ADDRESS.iter().all(|(theirs, _)| *theirs != key);
-    let answers = metadata.as_object().into_iter().flatten().filter(|(key, _)| is_answer(key));
+    let is_answer = |key: &str| {
+        !CONVENTIONAL.contains(&key) && ADDRESS.iter().all(|(theirs, _)| *theirs != key)
+    };
+    let answers = metadata
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(key, _)| is_answer(key));
     Buyer {
         name: text(&metadata["buyerName"]),
         phone: text(&metadata["buyerPhone"]),
@@ -62,6 +79,9 @@ pub fn buyer(metadata: &Value) -> Buyer {
             .iter()
             .filter_map(|(theirs, ours)| Some(((*ours).to_owned(), text(&metadata[theirs])?)))
             .collect(),
-        answers: answers.filter_map(|(key, answer)| Some((clip(key, 100), text(answer)?))).take(MOST_ANSWERS).collect(),
+        answers: answers
+            .filter_map(|(key, answer)| Some((clip(key, 100), text(answer)?)))
+            .take(MOST_ANSWERS)
+            .collect(),
     }
 }

@@ -15,7 +15,10 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 pub use settings::BtcpayType;
 
-use super::{Headers, Lookups, ParsedEvent, Polling, Provider, Refunds, Setup, api::Api, provider::WRONG_SECRET};
+use super::{
+    Headers, Lookups, ParsedEvent, Polling, Provider, Refunds, Setup, api::Api,
+    provider::WRONG_SECRET,
+};
 use crate::{
     domain::{
         failure::{Failure, FailureKind},
@@ -32,7 +35,10 @@ struct Btcpay {
 }
 
 fn odd_answer(cause: &str) -> Failure {
-    Failure::new(FailureKind::Unreachable, format!("BTCPay gave an odd answer: {cause}"))
+    Failure::new(
+        FailureKind::Unreachable,
+        format!("BTCPay gave an odd answer: {cause}"),
+    )
 }
 
 impl Btcpay {
@@ -40,19 +46,45 @@ impl Btcpay {
         format!("/api/v1/stores/{}{path}", self.store_id)
     }
 
-    fn write<T: DeserializeOwned>(&self, method: Method, path: &str, body: &Value) -> Result<T, Failure> {
+    fn write<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        body: &Value,
+    ) -> Result<T, Failure> {
         let request = self.api.request(method, &self.in_store(path))?;
-        self.api.parse(&self.api.write_reply(request, "application/json", &body.to_string())?)
+        self.api.parse(
+            &self
+                .api
+                .write_reply(request, "application/json", &body.to_string())?,
+        )
     }
 }
 
 impl Provider for Btcpay {
-    fn verify(&self, headers: &dyn Headers, body: &[u8], secrets: &[Secret], _now: Millis) -> Result<(), String> {
-        let signature =
-            headers.require("BTCPay-Sig")?.strip_prefix("sha256=").and_then(|digits| hex::decode(digits).ok());
+    fn verify(
+        &self,
+        headers: &dyn Headers,
+        body: &[u8],
+        secrets: &[Secret],
+        _now: Millis,
+    ) -> Result<(), String> {
+        let signature = headers
+            .require("BTCPay-Sig")?
+            .strip_prefix("sha256=")
+            .and_then(|digits| hex::decode(digits).ok());
         let signature = signature.ok_or("the BTCPay-Sig header is not sha256= and hex digits")?;
-        let signs = |secret: &Secret| same_secret(&hmac_sha256(secret.expose().as_bytes(), &[body]), &signature);
-        if secrets.iter().any(signs) { Ok(()) } else { Err(WRONG_SECRET.to_owned()) }
+        let signs = |secret: &Secret| {
+            same_secret(
+                &hmac_sha256(secret.expose().as_bytes(), &[body]),
+                &signature,
+            )
+        };
+        if secrets.iter().any(signs) {
+            Ok(())
+        } else {
+            Err(WRONG_SECRET.to_owned())
+        }
     }
 
     fn parse(&self, body: &[u8]) -> Result<ParsedEvent, String> {

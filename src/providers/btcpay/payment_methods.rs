@@ -26,7 +26,10 @@ struct CoinPayment {
 
 impl PaymentMethod {
     fn id(&self) -> &str {
-        self.payment_method_id.as_deref().or(self.payment_method.as_deref()).unwrap_or_default()
+        self.payment_method_id
+            .as_deref()
+            .or(self.payment_method.as_deref())
+            .unwrap_or_default()
     }
 
     pub fn coin(&self) -> &str {
@@ -34,27 +37,41 @@ impl PaymentMethod {
     }
 
     fn live_payments(&self) -> impl Iterator<Item = &CoinPayment> {
-        self.payments.iter().filter(|payment| payment.status != "Invalid")
+        self.payments
+            .iter()
+            .filter(|payment| payment.status != "Invalid")
     }
 
     /// How money that came this way can go back, if any did. LNURL has no payouts of its own.
     pub fn payout_method(&self) -> Option<String> {
-        self.live_payments()
-            .next()
-            .map(|_| self.id().replace("-LNURLPAY", "-LightningNetwork").replace("-LNURL", "-LN"))
+        self.live_payments().next().map(|_| {
+            self.id()
+                .replace("-LNURLPAY", "-LightningNetwork")
+                .replace("-LNURL", "-LN")
+        })
     }
 
     pub fn is_paid_on_chain(&self) -> bool {
-        !self.id().contains("LN") && !self.id().contains("Lightning") && self.live_payments().next().is_some()
+        !self.id().contains("LN")
+            && !self.id().contains("Lightning")
+            && self.live_payments().next().is_some()
     }
 
     /// In the invoice's currency, less the network fee that the buyer was charged on top.
     pub fn paid(&self) -> Option<Decimal> {
-        let fees: Decimal = self.live_payments().filter_map(|payment| payment.fee).map(|fee| fee.0).sum();
-        (self.payment_method_paid?.0 - fees).max(Decimal::ZERO).checked_mul(self.rate?.0)
+        let fees: Decimal = self
+            .live_payments()
+            .filter_map(|payment| payment.fee)
+            .map(|fee| fee.0)
+            .sum();
+        (self.payment_method_paid?.0 - fees)
+            .max(Decimal::ZERO)
+            .checked_mul(self.rate?.0)
     }
 }
 
 pub fn fetch(btcpay: &Btcpay, invoice: &str) -> Result<Vec<PaymentMethod>, Failure> {
-    btcpay.api.get(&btcpay.in_store(&format!("/invoices/{invoice}/payment-methods")))
+    btcpay
+        .api
+        .get(&btcpay.in_store(&format!("/invoices/{invoice}/payment-methods")))
 }

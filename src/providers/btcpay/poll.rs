@@ -25,7 +25,12 @@ const PAGE_SIZE: usize = 250;
 
 impl Polling for Btcpay {
     fn poll(&self, from: Millis) -> Box<dyn Poll + '_> {
-        Box::new(Run { btcpay: self, from, stage: Stage::Start, pull_payments: BTreeMap::new() })
+        Box::new(Run {
+            btcpay: self,
+            from,
+            stage: Stage::Start,
+            pull_payments: BTreeMap::new(),
+        })
     }
 
     /// An invoice of any age can be marked settled by hand.
@@ -65,14 +70,24 @@ struct Times {
 
 impl Poll for Run<'_> {
     fn next_page(&mut self, known: &dyn KnownPayments) -> Result<Option<Page>, Failure> {
-        let mut page = Page { fetched_at: known.now(), ..Page::default() };
+        let mut page = Page {
+            fetched_at: known.now(),
+            ..Page::default()
+        };
         match &mut self.stage {
             Stage::Start => self.list_refunds()?,
             Stage::Refunds(left) => match left.next() {
                 Some(pull) => add_to(&mut page, self.refresh_refund(&pull, known))?,
-                None => self.stage = Stage::Invoices { end: None, take: PAGE_SIZE },
+                None => {
+                    self.stage = Stage::Invoices {
+                        end: None,
+                        take: PAGE_SIZE,
+                    }
+                }
             },
-            &mut Stage::Invoices { end, take } => self.stage = self.read_invoices(&mut page, end, take, known)?,
+            &mut Stage::Invoices { end, take } => {
+                self.stage = self.read_invoices(&mut page, end, take, known)?
+            }
             Stage::Finished => return Ok(None),
         }
         Ok(Some(page))
@@ -96,7 +111,10 @@ impl Run<'_> {
         let pulls = refund::list_pull_payments(self.btcpay)?;
         for pull in &pulls {
             for word in pull.words() {
-                self.pull_payments.entry(word.to_owned()).or_default().push(pull.clone());
+                self.pull_payments
+                    .entry(word.to_owned())
+                    .or_default()
+                    .push(pull.clone());
             }
         }
         self.stage = Stage::Refunds(pulls.into_iter());
@@ -108,15 +126,31 @@ impl Run<'_> {
     }
 
     /// Reads a known invoice again, if this refund of it is new or can still be claimed.
-    fn refresh_refund(&self, pull: &PullPayment, known: &dyn KnownPayments) -> Result<Option<Observation>, Failure> {
-        let Some(invoice) = pull.known_invoice(known)? else { return Ok(None) };
+    fn refresh_refund(
+        &self,
+        pull: &PullPayment,
+        known: &dyn KnownPayments,
+    ) -> Result<Option<Observation>, Failure> {
+        let Some(invoice) = pull.known_invoice(known)? else {
+            return Ok(None);
+        };
         let facts = known.facts(&invoice)?.unwrap_or_default();
-        if facts.refunds.get(&pull.id).is_some_and(|refund| !refund.is_open()) {
+        if facts
+            .refunds
+            .get(&pull.id)
+            .is_some_and(|refund| !refund.is_open())
+        {
             return Ok(None);
         }
         // All of its refunds at once, or one that was made in parts would look partial at first.
         let pulls = self.pull_payments_naming(&invoice).iter().chain([pull]);
-        fetch_with_refunds(self.btcpay, &invoice, pulls.map(|pull| pull.id.clone()).collect(), known).map(Some)
+        fetch_with_refunds(
+            self.btcpay,
+            &invoice,
+            pulls.map(|pull| pull.id.clone()).collect(),
+            known,
+        )
+        .map(Some)
     }
 
     /// Fills the page, and returns what comes next.
@@ -129,15 +163,25 @@ impl Run<'_> {
     ) -> Result<Stage, Failure> {
         let api = &self.btcpay.api;
         let until = end.map(|end| format!("&endDate={end}")).unwrap_or_default();
-        let query = format!("/invoices?includeArchived=true&startDate={}{until}&take={take}", self.from / SECOND);
+        let query = format!(
+            "/invoices?includeArchived=true&startDate={}{until}&take={take}",
+            self.from / SECOND
+        );
         let reply = api.get_reply(&self.btcpay.in_store(&query))?;
         let times: Vec<Times> = api.read(&reply)?;
         for invoice in api.read::<Vec<Box<RawValue>>>(&reply)? {
             add_to(page, self.news_of(&invoice, known))?;
         }
-        let is_monitored =
-            |times: &&Times| times.monitoring_expiration.is_some_and(|end| from_seconds(end) >= page.fetched_at);
-        page.watch_from = times.iter().filter(is_monitored).map(|times| from_seconds(times.created_time)).min();
+        let is_monitored = |times: &&Times| {
+            times
+                .monitoring_expiration
+                .is_some_and(|end| from_seconds(end) >= page.fetched_at)
+        };
+        page.watch_from = times
+            .iter()
+            .filter(is_monitored)
+            .map(|times| from_seconds(times.created_time))
+            .min();
 
         let oldest = match times.iter().map(|times| times.created_time).min() {
             Some(oldest) if times.len() >= take => oldest,
@@ -148,18 +192,31 @@ impl Run<'_> {
         let next_end = oldest.saturating_add(1);
         match end {
             Some(end) if oldest > end => Err(odd_answer("a list that ignores endDate")),
-            Some(end) if next_end >= end => Ok(Stage::Invoices { end: Some(end), take: take * 4 }),
-            _ => Ok(Stage::Invoices { end: Some(next_end), take: PAGE_SIZE }),
+            Some(end) if next_end >= end => Ok(Stage::Invoices {
+                end: Some(end),
+                take: take * 4,
+            }),
+            _ => Ok(Stage::Invoices {
+                end: Some(next_end),
+                take: PAGE_SIZE,
+            }),
         }
     }
 
-    fn news_of(&self, listed: &RawValue, known: &dyn KnownPayments) -> Result<Option<Observation>, Failure> {
-        let invoice: Invoice =
-            from_json(listed.get().as_bytes()).map_err(|cause| odd_answer(&format!("in an invoice, {cause}")))?;
+    fn news_of(
+        &self,
+        listed: &RawValue,
+        known: &dyn KnownPayments,
+    ) -> Result<Option<Observation>, Failure> {
+        let invoice: Invoice = from_json(listed.get().as_bytes())
+            .map_err(|cause| odd_answer(&format!("in an invoice, {cause}")))?;
         let known = known.facts(&invoice.id)?;
         let mut offers = Vec::new();
         for pull in self.pull_payments_naming(&invoice.id) {
-            if known.as_ref().is_none_or(|known| !known.refunds.contains_key(&pull.id)) {
+            if known
+                .as_ref()
+                .is_none_or(|known| !known.refunds.contains_key(&pull.id))
+            {
                 offers.push(refund::fetch_offer(self.btcpay, pull)?);
             }
         }
@@ -167,7 +224,10 @@ impl Run<'_> {
         let facts = &observation.facts;
         let is_news = match known {
             Some(known) => known != *facts,
-            None => !facts.received().is_zero() || matches!(facts.status(), Status::Settled | Status::Processing),
+            None => {
+                !facts.received().is_zero()
+                    || matches!(facts.status(), Status::Settled | Status::Processing)
+            }
         };
         Ok(if is_news { Some(observation) } else { None })
     }

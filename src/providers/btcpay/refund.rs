@@ -54,7 +54,12 @@ pub struct Offer {
 impl PullPayment {
     /// The name is `Refund <invoice id>` in the owner's language, so any word of it may be the id.
     pub fn words(&self) -> impl Iterator<Item = &str> {
-        self.name.as_deref().unwrap_or_default().split_whitespace().filter(|word| is_plain_id(word)).take(10)
+        self.name
+            .as_deref()
+            .unwrap_or_default()
+            .split_whitespace()
+            .filter(|word| is_plain_id(word))
+            .take(10)
     }
 
     pub fn known_invoice(&self, known: &dyn KnownPayments) -> Result<Option<String>, Failure> {
@@ -76,18 +81,36 @@ impl Offer {
         let currency = &whole.currency;
         let convert = |money: &Money| {
             let at_rate = |method: &PaymentMethod| {
-                money.amount_in(method.coin())?.checked_mul(method.rate?.0).filter(is_in_range)
+                money
+                    .amount_in(method.coin())?
+                    .checked_mul(method.rate?.0)
+                    .filter(is_in_range)
             };
-            money.amount_in(currency).or_else(|| Some(rounded(methods.iter().find_map(at_rate)?, currency)))
+            money
+                .amount_in(currency)
+                .or_else(|| Some(rounded(methods.iter().find_map(at_rate)?, currency)))
         };
-        let refund = Refund { token: self.token.clone(), ..Refund::default() };
+        let refund = Refund {
+            token: self.token.clone(),
+            ..Refund::default()
+        };
         match (convert(&self.paid), convert(&self.offered)) {
-            (Some(paid), Some(offered)) => {
-                Refund { paid, offered, converted: self.paid.amount_in(currency).is_none(), ..refund }
-            }
+            (Some(paid), Some(offered)) => Refund {
+                paid,
+                offered,
+                converted: self.paid.amount_in(currency).is_none(),
+                ..refund
+            },
             _ => Refund {
-                offered: if self.offered.amount.is_zero() { Decimal::ZERO } else { whole.amount },
-                unpriced: Some(Unpriced { paid: self.paid.clone(), offered: self.offered.clone() }),
+                offered: if self.offered.amount.is_zero() {
+                    Decimal::ZERO
+                } else {
+                    whole.amount
+                },
+                unpriced: Some(Unpriced {
+                    paid: self.paid.clone(),
+                    offered: self.offered.clone(),
+                }),
                 ..refund
             },
         }
@@ -101,32 +124,59 @@ pub fn fetch_pull_payment(btcpay: &Btcpay, id: &str) -> Result<PullPayment, Fail
 /// A key that may not list them still learns of refunds from webhooks, and `doctor` says so.
 pub fn list_pull_payments(btcpay: &Btcpay) -> Result<Vec<PullPayment>, Failure> {
     let reply = btcpay.api.get_reply(&btcpay.in_store(LIST))?;
-    if matches!(reply.status, 403 | 404) { Ok(Vec::new()) } else { btcpay.api.read(&reply) }
+    if matches!(reply.status, 403 | 404) {
+        Ok(Vec::new())
+    } else {
+        btcpay.api.read(&reply)
+    }
 }
 
 pub fn fetch_offer(btcpay: &Btcpay, pull: &PullPayment) -> Result<Offer, Failure> {
     if !is_plain_id(&pull.id) {
         return Err(odd_answer("a pull payment with no usable id"));
     }
-    let payouts: Vec<Payout> = btcpay.api.get(&format!("/api/v1/pull-payments/{}/payouts", pull.id))?;
+    let payouts: Vec<Payout> = btcpay
+        .api
+        .get(&format!("/api/v1/pull-payments/{}/payouts", pull.id))?;
     let total = |counts: fn(&str) -> bool| {
         let counted = payouts.iter().filter(|payout| counts(&payout.state));
-        let sum = counted.map(|payout| Some(payout.original_amount.or(payout.amount)?.0)).sum::<Option<Decimal>>();
+        let sum = counted
+            .map(|payout| Some(payout.original_amount.or(payout.amount)?.0))
+            .sum::<Option<Decimal>>();
         sum.ok_or_else(|| odd_answer("a payout with no amount"))
     };
-    let offered = if pull.archived { total(|state| state != "Cancelled")? } else { pull.amount.0 };
+    let offered = if pull.archived {
+        total(|state| state != "Cancelled")?
+    } else {
+        pull.amount.0
+    };
     Ok(Offer {
         paid: Money::new(total(|state| state == "Completed")?, &pull.currency),
         offered: Money::new(offered, &pull.currency),
-        token: pull.words().find(|word| word.starts_with(INTENT_KEY_PREFIX)).map(str::to_owned),
+        token: pull
+            .words()
+            .find(|word| word.starts_with(INTENT_KEY_PREFIX))
+            .map(str::to_owned),
         id: pull.id.clone(),
     })
 }
 
 fn offered(pull: PullPayment, request: &RefundRequest) -> Observation {
-    let refund = Refund { offered: pull.amount.0, token: Some(request.token.to_owned()), ..Refund::default() };
-    let facts = Facts { refunds: [(pull.id, refund)].into(), ..Facts::default() };
-    Observation { payment_id: request.payment_id.to_owned(), facts, is_complete: false, occurred: None }
+    let refund = Refund {
+        offered: pull.amount.0,
+        token: Some(request.token.to_owned()),
+        ..Refund::default()
+    };
+    let facts = Facts {
+        refunds: [(pull.id, refund)].into(),
+        ..Facts::default()
+    };
+    Observation {
+        payment_id: request.payment_id.to_owned(),
+        facts,
+        is_complete: false,
+        occurred: None,
+    }
 }
 
 impl Refunds for Btcpay {
@@ -140,7 +190,9 @@ impl Refunds for Btcpay {
 
     fn make(&self, request: &RefundRequest) -> Result<Observation, Failure> {
         // Left out, it would be the checkout's default method, which the buyer may not have used.
-        let method = payment_methods::fetch(self, request.payment_id)?.iter().find_map(PaymentMethod::payout_method);
+        let method = payment_methods::fetch(self, request.payment_id)?
+            .iter()
+            .find_map(PaymentMethod::payout_method);
         let body = json!({
             "payoutMethodId": method,
             // BTCPay 1.x's name for the same.
@@ -150,7 +202,14 @@ impl Refunds for Btcpay {
             "customAmount": request.amount.amount_text(),
             "customCurrency": request.amount.currency,
         });
-        Ok(offered(self.write(Method::POST, &format!("/invoices/{}/refund", request.payment_id), &body)?, request))
+        Ok(offered(
+            self.write(
+                Method::POST,
+                &format!("/invoices/{}/refund", request.payment_id),
+                &body,
+            )?,
+            request,
+        ))
     }
 
     fn lag(&self) -> Millis {

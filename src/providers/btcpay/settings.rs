@@ -33,7 +33,10 @@ impl ProviderType for BtcpayType {
     }
 
     fn wording(&self) -> Wording {
-        Wording { provider: "BTCPay", ..Wording::default() }
+        Wording {
+            provider: "BTCPay",
+            ..Wording::default()
+        }
     }
 
     fn checkout_placeholder(&self) -> &'static str {
@@ -48,20 +51,37 @@ impl ProviderType for BtcpayType {
         &["store_id", "allow_zero_conf"]
     }
 
-    fn read_source(&self, table: &Table, connection: &Connection) -> Result<Arc<dyn SourceSettings>, ConfigError> {
+    fn read_source(
+        &self,
+        table: &Table,
+        connection: &Connection,
+    ) -> Result<Arc<dyn SourceSettings>, ConfigError> {
         let store_id = table.require::<String>("store_id")?.trim().to_owned();
         if !is_plain_id(&store_id) {
-            return Err(table.error("store_id", "must be the Store Id shown under the store's Settings > General"));
+            return Err(table.error(
+                "store_id",
+                "must be the Store Id shown under the store's Settings > General",
+            ));
         }
         let Some(api_key) = &connection.api_key else {
             let fix = "is missing; BTCPay's webhooks carry no amount, so paidonce needs a key that can view invoices";
             return Err(table.error("api_key", fix));
         };
-        if connection.secrets.iter().any(|secret| secret.expose() == api_key.expose()) {
-            return Err(table.error("secret", "is the API key; use the secret shown on the webhook's own page"));
+        if connection
+            .secrets
+            .iter()
+            .any(|secret| secret.expose() == api_key.expose())
+        {
+            return Err(table.error(
+                "secret",
+                "is the API key; use the secret shown on the webhook's own page",
+            ));
         }
         table.required("url", connection.url.as_ref())?;
-        Ok(Arc::new(Settings { store_id, allow_zero_conf: table.get("allow_zero_conf")?.unwrap_or(false) }))
+        Ok(Arc::new(Settings {
+            store_id,
+            allow_zero_conf: table.get("allow_zero_conf")?.unwrap_or(false),
+        }))
     }
 
     fn item_key(&self) -> Option<&'static str> {
@@ -69,8 +89,13 @@ impl ProviderType for BtcpayType {
     }
 
     fn read_listing(&self, table: &Table, product_id: &str) -> Result<Listing, ConfigError> {
-        let item = table.get(ITEM_KEY)?.unwrap_or_else(|| product_id.to_owned());
-        Ok(Listing { item: Some(item), link: None })
+        let item = table
+            .get(ITEM_KEY)?
+            .unwrap_or_else(|| product_id.to_owned());
+        Ok(Listing {
+            item: Some(item),
+            link: None,
+        })
     }
 
     fn guide(&self) -> Option<&dyn Guide> {
@@ -102,12 +127,19 @@ impl SourceSettings for Settings {
 
 impl Guide for BtcpayType {
     fn ask_about_source(&self, prompt: &mut dyn Prompt) -> io::Result<()> {
-        let url = prompt.ask("url", "BTCPay's address, such as https://btcpay.example.com", "")?;
+        let url = prompt.ask(
+            "url",
+            "BTCPay's address, such as https://btcpay.example.com",
+            "",
+        )?;
         if url.is_some_and(|url| url.contains(".onion")) {
             prompt.ask("proxy", "Tor's SOCKS proxy", "socks5h://127.0.0.1:9050")?;
         }
         prompt.ask("store_id", "The Store Id (Settings > General)", "")?;
-        prompt.ask_hidden("api_key", "An API key that can view invoices (Account > API Keys)")?;
+        prompt.ask_hidden(
+            "api_key",
+            "An API key that can view invoices (Account > API Keys)",
+        )?;
         Ok(())
     }
 
@@ -115,7 +147,12 @@ impl Guide for BtcpayType {
         "Your first product's item id at the Point of Sale, or nothing to skip"
     }
 
-    fn complete_product(&self, product: &mut toml::Table, id: &str, typed_id: &str) -> Result<(), String> {
+    fn complete_product(
+        &self,
+        product: &mut toml::Table,
+        id: &str,
+        typed_id: &str,
+    ) -> Result<(), String> {
         if typed_id != id {
             product.insert(ITEM_KEY.to_owned(), typed_id.into());
         }

@@ -14,7 +14,12 @@ use crate::{
 const WANTED: [(&str, &[&str], &str); 2] = [
     (
         "canviewpullpayments",
-        &["canviewstoresettings", "cancreatenonapprovedpullpayments", "cancreatepullpayments", "canmanagepullpayments"],
+        &[
+            "canviewstoresettings",
+            "cancreatenonapprovedpullpayments",
+            "cancreatepullpayments",
+            "canmanagepullpayments",
+        ],
         "a refund whose webhook is lost goes unseen",
     ),
     (
@@ -32,18 +37,38 @@ impl Setup for Btcpay {
 
         let key: Value = self.api.get("/api/v1/api-keys/current")?;
         let suffix = format!(":{}", self.store_id);
-        let held: Vec<&str> = (key["permissions"].as_array().into_iter().flatten().filter_map(Value::as_str))
-            .map(|permission| permission.trim_start_matches("btcpay.store.").trim_end_matches(&suffix))
-            .collect();
-        if held.iter().any(|held| ["unrestricted", "canmodifystoresettings"].contains(held)) {
+        let held: Vec<&str> = (key["permissions"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_str))
+        .map(|permission| {
+            permission
+                .trim_start_matches("btcpay.store.")
+                .trim_end_matches(&suffix)
+        })
+        .collect();
+        if held
+            .iter()
+            .any(|held| ["unrestricted", "canmodifystoresettings"].contains(held))
+        {
             let fix = "make a key with only the permissions in docs/btcpay.md";
-            findings.push(Finding::warning("the API key can change the store, and so its wallet", fix));
+            findings.push(Finding::warning(
+                "the API key can change the store, and so its wallet",
+                fix,
+            ));
             return Ok(reply.date());
         }
         for (permission, wider, loss) in WANTED {
-            if !held.iter().any(|held| *held == permission || wider.contains(held)) {
+            if !held
+                .iter()
+                .any(|held| *held == permission || wider.contains(held))
+            {
                 let finding = format!("the API key lacks btcpay.store.{permission}, so {loss}");
-                findings.push(Finding::warning(finding, "if you need that, make a key that has it"));
+                findings.push(Finding::warning(
+                    finding,
+                    "if you need that, make a key that has it",
+                ));
             }
         }
         Ok(reply.date())
@@ -51,28 +76,50 @@ impl Setup for Btcpay {
 
     fn find_webhook(&self, url: &str) -> Result<Option<Webhook>, Failure> {
         let hooks: Vec<Value> = self.api.get(&self.in_store("/webhooks"))?;
-        let Some(hook) =
-            hooks.iter().find(|hook| hook["url"].as_str().is_some_and(|theirs| theirs.trim_end_matches('/') == url))
-        else {
+        let Some(hook) = hooks.iter().find(|hook| {
+            hook["url"]
+                .as_str()
+                .is_some_and(|theirs| theirs.trim_end_matches('/') == url)
+        }) else {
             return Ok(None);
         };
         let events = &hook["authorizedEvents"];
         let sends = |kind: &&str| {
-            events["specificEvents"].as_array().is_some_and(|kinds| kinds.iter().any(|sent| sent == kind))
+            events["specificEvents"]
+                .as_array()
+                .is_some_and(|kinds| kinds.iter().any(|sent| sent == kind))
         };
         let defects = [
             (hook["enabled"] != true, "is disabled"),
-            (hook["automaticRedelivery"] != true, "has automatic redelivery off"),
-            (events["everything"] != true && !USED_TYPES.iter().all(sends), "leaves out events that paidonce uses"),
+            (
+                hook["automaticRedelivery"] != true,
+                "has automatic redelivery off",
+            ),
+            (
+                events["everything"] != true && !USED_TYPES.iter().all(sends),
+                "leaves out events that paidonce uses",
+            ),
         ];
-        let id = hook["id"].as_str().filter(|id| is_plain_id(id)).ok_or_else(|| odd_answer("a webhook with no id"))?;
+        let id = hook["id"]
+            .as_str()
+            .filter(|id| is_plain_id(id))
+            .ok_or_else(|| odd_answer("a webhook with no id"))?;
         Ok(Some(Webhook {
             id: id.to_owned(),
-            defects: defects.into_iter().filter(|(applies, _)| *applies).map(|(_, defect)| defect).collect(),
+            defects: defects
+                .into_iter()
+                .filter(|(applies, _)| *applies)
+                .map(|(_, defect)| defect)
+                .collect(),
         }))
     }
 
-    fn set_webhook(&self, url: &str, found: Option<&Webhook>, secret: Option<&Secret>) -> Result<Secret, Failure> {
+    fn set_webhook(
+        &self,
+        url: &str,
+        found: Option<&Webhook>,
+        secret: Option<&Secret>,
+    ) -> Result<Secret, Failure> {
         // BTCPay shows a secret only at creation, so we choose it.
         let secret = secret.cloned().unwrap_or_else(Secret::random);
         let body = json!({

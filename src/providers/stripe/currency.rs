@@ -5,8 +5,10 @@ use rust_decimal::{Decimal, prelude::ToPrimitive};
 use super::settings::Settings;
 use crate::domain::money::currency_code;
 
-const NO_DECIMALS: &[&str] =
-    &["BIF", "CLP", "DJF", "GNF", "JPY", "KMF", "KRW", "MGA", "PYG", "RWF", "VND", "VUV", "XAF", "XOF", "XPF"];
+const NO_DECIMALS: &[&str] = &[
+    "BIF", "CLP", "DJF", "GNF", "JPY", "KMF", "KRW", "MGA", "PYG", "RWF", "VND", "VUV", "XAF",
+    "XOF", "XPF",
+];
 const THREE_DECIMALS: &[&str] = &["BHD", "JOD", "KWD", "OMR", "TND"];
 
 /// None where Stripe's documentation contradicts itself.
@@ -28,7 +30,11 @@ impl Unit {
     pub fn of(currency: &str, settings: &Settings) -> Result<Self, String> {
         let currency = currency_code(currency)?;
         Ok(Self {
-            decimals: settings.currency_decimals.get(&currency).copied().or_else(|| decimals(&currency)),
+            decimals: settings
+                .currency_decimals
+                .get(&currency)
+                .copied()
+                .or_else(|| decimals(&currency)),
             currency,
         })
     }
@@ -39,6 +45,8 @@ impl Unit {
 
     /// None for a fraction of the smallest unit.
     pub fn minor(&self, major: Decimal) -> Option<u64> {
-        Some(major.checked_mul(10_u32.pow(self.decimals?).into())?).filter(Decimal::is_integer)?.to_u64()
+        Some(major.checked_mul(10_u32.pow(self.decimals?).into())?)
+            .filter(Decimal::is_integer)?
+            .to_u64()
     }
 }

@@ -38,8 +38,12 @@ pub const USED_TYPES: &[&str] = &[
     "charge.dispute.closed",
 ];
 /// Understood when they come, though they tell nothing that the others do not.
-const ALSO_READ: &[&str] =
-    &["charge.succeeded", "charge.captured", "charge.dispute.funds_withdrawn", "charge.dispute.funds_reinstated"];
+const ALSO_READ: &[&str] = &[
+    "charge.succeeded",
+    "charge.captured",
+    "charge.dispute.funds_withdrawn",
+    "charge.dispute.funds_reinstated",
+];
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -66,7 +70,10 @@ impl Envelope<'_> {
         let event = EventInfo {
             kind: self.r#type.as_str().unwrap_or_default(),
             at: from_seconds(self.created.as_i64().ok_or("it has no `created` time")?),
-            refunds_uncaptured: self.api_version.as_str().is_some_and(|version| version < "2025-03-31"),
+            refunds_uncaptured: self
+                .api_version
+                .as_str()
+                .is_some_and(|version| version < "2025-03-31"),
         };
         Ok((data.object, event))
     }
@@ -74,14 +81,27 @@ impl Envelope<'_> {
 
 pub fn parse(stripe: &Stripe, body: &[u8]) -> Result<ParsedEvent, String> {
     let event: Envelope = from_json(body)?;
-    let event_id = event.id.as_str().filter(|id| is_plain_id(id)).ok_or("it has no event id")?;
-    let kind = event.r#type.as_str().filter(|kind| !kind.is_empty()).ok_or("it has no type")?;
+    let event_id = event
+        .id
+        .as_str()
+        .filter(|id| is_plain_id(id))
+        .ok_or("it has no event id")?;
+    let kind = event
+        .r#type
+        .as_str()
+        .filter(|kind| !kind.is_empty())
+        .ok_or("it has no type")?;
     let understood = match screen(stripe, &event, kind) {
         Some(content) => Ok((content, None)),
         None => understand(stripe, &event),
     };
     let (content, foreign) = understood.unwrap_or_else(|cause| (unusable(&cause), None));
-    Ok(ParsedEvent { event_id: event_id.to_owned(), kind: one_line(&clip(kind, 100)), content, foreign })
+    Ok(ParsedEvent {
+        event_id: event_id.to_owned(),
+        kind: one_line(&clip(kind, 100)),
+        content,
+        foreign,
+    })
 }
 
 pub fn unusable(cause: &str) -> Content {
@@ -93,8 +113,7 @@ fn screen(stripe: &Stripe, event: &Envelope, kind: &str) -> Option<Content> {
     let settings = &stripe.settings;
     let by_setting = |reason| Some(Content::Ignored(EventReason::Setting, reason));
     if event.object == "v2.core.event" {
-        let reason =
-            "It is a thin event, with no snapshot. Give paidonce a destination whose payload style is Snapshot.";
+        let reason = "It is a thin event, with no snapshot. Give paidonce a destination whose payload style is Snapshot.";
         return Some(Content::Invalid(reason.to_owned()));
     }
     if !USED_TYPES.contains(&kind) && !ALSO_READ.contains(&kind) {
@@ -104,11 +123,17 @@ fn screen(stripe: &Stripe, event: &Envelope, kind: &str) -> Option<Content> {
         (None, _) => Some(unusable("it has no `livemode`")),
         (Some(live), _) if live != settings.live => {
             let mode = if live { "live" } else { "test" };
-            by_setting(format!("It is a {mode}-mode event, and the source has live = {}.", settings.live))
+            by_setting(format!(
+                "It is a {mode}-mode event, and the source has live = {}.",
+                settings.live
+            ))
         }
         (_, account) if account != settings.account.as_deref() => by_setting(format!(
             "It is for {}, which the source's `account` does not name.",
-            account.map_or_else(|| "the platform itself".to_owned(), |account| format!("account {}", quoted(account)))
+            account.map_or_else(
+                || "the platform itself".to_owned(),
+                |account| format!("account {}", quoted(account))
+            )
         )),
         _ => None,
     }
@@ -118,20 +143,32 @@ fn screen(stripe: &Stripe, event: &Envelope, kind: &str) -> Option<Content> {
 fn understand(stripe: &Stripe, envelope: &Envelope) -> Result<(Content, Option<String>), String> {
     let (object, event) = envelope.snapshot()?;
     let content = match object.observe(&event, &stripe.settings)? {
-        Content::Observation(observation) if needs_lines(stripe, &object, &event) || needs_invoice(stripe, &object) => {
+        Content::Observation(observation)
+            if needs_lines(stripe, &object, &event) || needs_invoice(stripe, &object) =>
+        {
             Content::NeedsLookup(observation.payment_id)
         }
         content => content,
     };
-    if stripe.settings.only_metadata.iter().all(|(key, wanted)| object.metadata[key] == **wanted) {
+    if stripe
+        .settings
+        .only_metadata
+        .iter()
+        .all(|(key, wanted)| object.metadata[key] == **wanted)
+    {
         return Ok((content, None));
     }
-    Ok((content, Some("Its payment's metadata does not match the source's only_metadata.".to_owned())))
+    Ok((
+        content,
+        Some("Its payment's metadata does not match the source's only_metadata.".to_owned()),
+    ))
 }
 
 pub fn needs_lines(stripe: &Stripe, object: &Object, event: &EventInfo) -> bool {
-    let may_be_ours =
-        stripe.sells_by_price || object.link().is_some_and(|link| stripe.links.iter().any(|ours| ours == link));
+    let may_be_ours = stripe.sells_by_price
+        || object
+            .link()
+            .is_some_and(|link| stripe.links.iter().any(|ours| ours == link));
     stripe.api.has_key() && may_be_ours && event.is_about_session() && !event.ends_session()
 }
 

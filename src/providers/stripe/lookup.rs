@@ -21,9 +21,17 @@ struct Fetched {
 }
 
 impl Lookups for Stripe {
-    fn look_up(&self, _subject: &str, bodies: &[Vec<u8>], known: &dyn KnownPayments) -> Result<Vec<Content>, Failure> {
+    fn look_up(
+        &self,
+        _subject: &str,
+        bodies: &[Vec<u8>],
+        known: &dyn KnownPayments,
+    ) -> Result<Vec<Content>, Failure> {
         let mut fetched = Fetched::default();
-        bodies.iter().map(|body| complete_session(self, body, &mut fetched, known)).collect()
+        bodies
+            .iter()
+            .map(|body| complete_session(self, body, &mut fetched, known))
+            .collect()
     }
 }
 
@@ -50,7 +58,9 @@ fn complete_session(
         }
         session.payment_intent = fetched.payment_intent.clone().unwrap_or_default();
     }
-    let mut content = session.observe(&event, &stripe.settings).unwrap_or_else(|cause| unusable(&cause));
+    let mut content = session
+        .observe(&event, &stripe.settings)
+        .unwrap_or_else(|cause| unusable(&cause));
     if let Content::Observation(observation) = &mut content
         && needs_lines(stripe, &session, &event)
     {
@@ -63,7 +73,11 @@ fn complete_session(
 }
 
 fn line_items(stripe: &Stripe, session: &str) -> Result<Vec<Line>, Failure> {
-    let items = List::new(&stripe.api, format!("/v1/checkout/sessions/{session}/line_items?")).all()?;
+    let items = List::new(
+        &stripe.api,
+        format!("/v1/checkout/sessions/{session}/line_items?"),
+    )
+    .all()?;
     let line = |item: &Value| Line {
         code: reference(&item["price"]).unwrap_or_default().to_owned(),
         quantity: item["quantity"].as_i64().filter(|quantity| *quantity > 0),
@@ -73,8 +87,17 @@ fn line_items(stripe: &Stripe, session: &str) -> Result<Vec<Line>, Failure> {
 
 /// Null for an invoice that was paid some other way, such as from the customer's credit.
 fn payment_intent_of_invoice(stripe: &Stripe, invoice: &str) -> Result<Value, Failure> {
-    let payments = List::new(&stripe.api, format!("/v1/invoice_payments?invoice={invoice}&")).all()?;
-    let with_intent = payments.iter().filter(|payment| reference(&payment["payment"]["payment_intent"]).is_some());
-    let best = with_intent.max_by_key(|payment| (payment["status"] == "paid", payment["is_default"] == true));
-    Ok(best.map(|payment| payment["payment"]["payment_intent"].clone()).unwrap_or_default())
+    let payments = List::new(
+        &stripe.api,
+        format!("/v1/invoice_payments?invoice={invoice}&"),
+    )
+    .all()?;
+    let with_intent = payments
+        .iter()
+        .filter(|payment| reference(&payment["payment"]["payment_intent"]).is_some());
+    let best = with_intent
+        .max_by_key(|payment| (payment["status"] == "paid", payment["is_default"] == true));
+    Ok(best
+        .map(|payment| payment["payment"]["payment_intent"].clone())
+        .unwrap_or_default())
 }

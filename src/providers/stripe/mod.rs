@@ -37,18 +37,29 @@ struct Stripe {
 }
 
 fn odd_answer(cause: &str) -> Failure {
-    Failure::new(FailureKind::Unreachable, format!("Stripe gave an odd answer: {cause}"))
+    Failure::new(
+        FailureKind::Unreachable,
+        format!("Stripe gave an odd answer: {cause}"),
+    )
 }
 
 fn form<'a>(fields: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
-    form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish()
+    form_urlencoded::Serializer::new(String::new())
+        .extend_pairs(fields)
+        .finish()
 }
 
 impl Stripe {
     fn post<T: DeserializeOwned>(&self, request: Builder, form: &str) -> Result<T, Failure> {
-        let reply = self.api.write_reply(request, "application/x-www-form-urlencoded", form)?;
+        let reply = self
+            .api
+            .write_reply(request, "application/x-www-form-urlencoded", form)?;
         self.api.parse(&reply).map_err(|failure| {
-            let kind = match (reply.header("stripe-should-retry"), reply.status, failure.kind) {
+            let kind = match (
+                reply.header("stripe-should-retry"),
+                reply.status,
+                failure.kind,
+            ) {
                 (Some("true"), _, FailureKind::Refused) | (None, 409, _) => FailureKind::Busy,
                 (Some("false"), _, FailureKind::Busy) => FailureKind::Refused,
                 _ => failure.kind,
@@ -59,7 +70,13 @@ impl Stripe {
 }
 
 impl Provider for Stripe {
-    fn verify(&self, headers: &dyn Headers, body: &[u8], secrets: &[Secret], now: Millis) -> Result<(), String> {
+    fn verify(
+        &self,
+        headers: &dyn Headers,
+        body: &[u8],
+        secrets: &[Secret],
+        now: Millis,
+    ) -> Result<(), String> {
         signature::verify(headers.require("Stripe-Signature")?, body, secrets, now)
     }
 

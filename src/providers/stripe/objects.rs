@@ -8,7 +8,9 @@ use crate::{
     domain::{
         ids::is_plain_id,
         money::Money,
-        payment::facts::{Buyer, Claim, Dispute, DisputeState, Facts, Observation, Ranked, Refund, Status},
+        payment::facts::{
+            Buyer, Claim, Dispute, DisputeState, Facts, Observation, Ranked, Refund, Status,
+        },
         time::{Millis, from_seconds},
     },
     providers::{
@@ -41,7 +43,10 @@ impl EventInfo<'_> {
     }
 
     pub fn ends_session(&self) -> bool {
-        matches!(self.kind, "checkout.session.expired" | "checkout.session.async_payment_failed")
+        matches!(
+            self.kind,
+            "checkout.session.expired" | "checkout.session.async_payment_failed"
+        )
     }
 }
 
@@ -89,7 +94,10 @@ struct Conversion {
 
 /// A reference is an id, or the whole object when expanded.
 pub fn reference(value: &Value) -> Option<&str> {
-    value.as_str().or(value["id"].as_str()).filter(|id| is_plain_id(id))
+    value
+        .as_str()
+        .or(value["id"].as_str())
+        .filter(|id| is_plain_id(id))
 }
 
 fn required<T>(value: Option<T>, name: &str) -> Result<T, String> {
@@ -123,14 +131,20 @@ impl Object {
             }
             Some(id) => id,
             None if is_intent || event.is_about_session() => self.own_id()?,
-            None => return Ok(Content::unused("It belongs to a charge that has no PaymentIntent.")),
+            None => {
+                return Ok(Content::unused(
+                    "It belongs to a charge that has no PaymentIntent.",
+                ));
+            }
         };
         let unit = Unit::of(required(self.currency.as_deref(), "currency")?, settings)?;
         let mut facts = match event.kind {
             _ if is_intent => self.intent(event, &unit)?,
             _ if event.is_about_session() => self.session(event, &unit, settings)?,
             kind if kind.starts_with("charge.dispute.") => self.dispute(&unit)?,
-            kind if kind.starts_with("refund.") || kind == "charge.refund.updated" => self.refund(event, &unit)?,
+            kind if kind.starts_with("refund.") || kind == "charge.refund.updated" => {
+                self.refund(event, &unit)?
+            }
             _ => self.charge(event, &unit)?,
         };
         facts.created = Some(self.created.map_or(event.at, from_seconds));
@@ -139,13 +153,20 @@ impl Object {
         }
         facts.unit_unknown = unit.decimals.is_none();
         facts.currency = Some(unit.currency);
-        let observation =
-            Observation { payment_id: payment_id.to_owned(), facts, is_complete: false, occurred: Some(event.at) };
+        let observation = Observation {
+            payment_id: payment_id.to_owned(),
+            facts,
+            is_complete: false,
+            occurred: Some(event.at),
+        };
         Ok(Content::Observation(Box::new(observation)))
     }
 
     fn merchants_claim(&self) -> Option<Claim> {
-        text(&self.metadata["order_id"]).map(|order_id| Claim { by_merchant: true, order_id })
+        text(&self.metadata["order_id"]).map(|order_id| Claim {
+            by_merchant: true,
+            order_id,
+        })
     }
 
     fn intent(&self, event: &EventInfo, unit: &Unit) -> Result<Facts, String> {
@@ -157,32 +178,58 @@ impl Object {
             _ if event.kind == "payment_intent.payment_failed" => Ranked(event.at, Status::Failed),
             _ => Ranked(event.at, Status::Pending),
         };
-        let taken = if progress == SETTLED { Some(required(self.amount_received, "amount_received")?) } else { None };
+        let taken = if progress == SETTLED {
+            Some(required(self.amount_received, "amount_received")?)
+        } else {
+            None
+        };
         Ok(Facts {
             claim: self.merchants_claim(),
             email: text(&self.receipt_email).map(|email| Ranked(MIDDLE, email)),
-            buyer: buyer(&Value::Null, &self.shipping, &Value::Null).map(|buyer| Ranked(LEAST, buyer)),
+            buyer: buyer(&Value::Null, &self.shipping, &Value::Null)
+                .map(|buyer| Ranked(LEAST, buyer)),
             progress,
             ..self.sums(taken, MOST, event, unit)
         })
     }
 
     fn charge(&self, event: &EventInfo, unit: &Unit) -> Result<Facts, String> {
-        let is_captured = self.status.as_deref() == Some("succeeded") && self.captured == Some(true);
-        let taken =
-            if is_captured { Some(required(self.amount_captured.or(self.amount), "amount_captured")?) } else { None };
+        let is_captured =
+            self.status.as_deref() == Some("succeeded") && self.captured == Some(true);
+        let taken = if is_captured {
+            Some(required(
+                self.amount_captured.or(self.amount),
+                "amount_captured",
+            )?)
+        } else {
+            None
+        };
         // A capture made under a newer API version than the event's leaves no refund for the part that was let go.
         let is_all_gone = self.refunded == Some(true) && event.refunds_uncaptured;
-        let refunded = if is_all_gone { self.amount.max(self.amount_refunded) } else { self.amount_refunded };
-        let refunded = refunded.filter(|total| is_captured && *total > 0).and_then(|total| unit.major(total));
+        let refunded = if is_all_gone {
+            self.amount.max(self.amount_refunded)
+        } else {
+            self.amount_refunded
+        };
+        let refunded = refunded
+            .filter(|total| is_captured && *total > 0)
+            .and_then(|total| unit.major(total));
         Ok(Facts {
-            progress: if is_captured { SETTLED } else { Ranked::default() },
+            progress: if is_captured {
+                SETTLED
+            } else {
+                Ranked::default()
+            },
             claim: self.merchants_claim(),
             email: text(&self.billing_details["email"])
                 .or_else(|| text(&self.receipt_email))
                 .map(|email| Ranked(LEAST, email)),
-            buyer: buyer(&self.billing_details, &self.shipping, &Value::Null).map(|buyer| Ranked(MIDDLE, buyer)),
-            refund_totals: refunded.map(|total| (event.at, total)).into_iter().collect(),
+            buyer: buyer(&self.billing_details, &self.shipping, &Value::Null)
+                .map(|buyer| Ranked(MIDDLE, buyer)),
+            refund_totals: refunded
+                .map(|total| (event.at, total))
+                .into_iter()
+                .collect(),
             ..self.sums(taken, MIDDLE, event, unit)
         })
     }
@@ -193,14 +240,21 @@ impl Object {
             _ => 0,
         };
         Facts {
-            asked: self.amount.and_then(|amount| Some(Ranked(rank, unit.major(amount)?))),
+            asked: self
+                .amount
+                .and_then(|amount| Some(Ranked(rank, unit.major(amount)?))),
             received: taken.and_then(|amount| Some(Ranked(rank, unit.major(amount)?))),
             uncaptured: unit.major(let_go).unwrap_or_default(),
             ..Facts::default()
         }
     }
 
-    fn session(&self, event: &EventInfo, unit: &Unit, settings: &Settings) -> Result<Facts, String> {
+    fn session(
+        &self,
+        event: &EventInfo,
+        unit: &Unit,
+        settings: &Settings,
+    ) -> Result<Facts, String> {
         let total = required(self.amount_total, "amount_total")?;
         let progress = match required(self.payment_status.as_deref(), "payment_status")? {
             _ if event.ends_session() => ENDED,
@@ -212,25 +266,42 @@ impl Object {
         let (worth, subtotal) = match &self.currency_conversion {
             Some(sums) => {
                 let ours = Unit::of(&sums.source_currency, settings)?;
-                (money(sums.amount_total, &ours), money(sums.amount_subtotal, &ours))
+                (
+                    money(sums.amount_total, &ours),
+                    money(sums.amount_subtotal, &ours),
+                )
             }
-            None => (None, self.amount_subtotal.and_then(|minor| money(minor, unit))),
+            None => (
+                None,
+                self.amount_subtotal.and_then(|minor| money(minor, unit)),
+            ),
         };
         // A buyer can put any reference on a Payment Link.
         let order_id = text(&self.metadata["order_id"]).or_else(|| text(&self.client_reference_id));
-        let shipping = [&self.collected_information["shipping_details"], &self.shipping_details, &self.shipping];
-        let shipping = shipping.into_iter().find(|details| details.is_object()).unwrap_or(&Value::Null);
+        let shipping = [
+            &self.collected_information["shipping_details"],
+            &self.shipping_details,
+            &self.shipping,
+        ];
+        let shipping = shipping
+            .into_iter()
+            .find(|details| details.is_object())
+            .unwrap_or(&Value::Null);
         let total = unit.major(total).map(|total| Ranked(LEAST, total));
         Ok(Facts {
             received: total.clone().filter(|_| progress == SETTLED),
             asked: total,
-            claim: order_id.map(|order_id| Claim { by_merchant: self.link().is_none(), order_id }),
+            claim: order_id.map(|order_id| Claim {
+                by_merchant: self.link().is_none(),
+                order_id,
+            }),
             checkout_id: Some(self.own_id()?.to_owned()),
             link: self.link().map(str::to_owned),
             email: text(&self.customer_details["email"])
                 .or_else(|| text(&self.customer_email))
                 .map(|email| Ranked(MOST, email)),
-            buyer: buyer(&self.customer_details, shipping, &self.custom_fields).map(|buyer| Ranked(MOST, buyer)),
+            buyer: buyer(&self.customer_details, shipping, &self.custom_fields)
+                .map(|buyer| Ranked(MOST, buyer)),
             unjoined: self.is_unjoined(),
             progress,
             worth,
@@ -243,15 +314,20 @@ impl Object {
         let id = self.own_id()?.to_owned();
         let has_failed = matches!(self.status.as_deref(), Some("failed" | "canceled"));
         // A pending refund has already left the merchant's balance, and the charge's own total counts it.
-        let refund = unit.major(required(self.amount, "amount")?).map(|amount| Refund {
-            failed_at: if has_failed { Some(event.at) } else { None },
-            paid: amount,
-            offered: amount,
-            created: self.created.map_or(event.at, from_seconds),
-            token: text(&self.metadata[TOKEN_KEY]),
-            ..Refund::default()
-        });
-        Ok(Facts { refunds: refund.map(|refund| (id, refund)).into_iter().collect(), ..Facts::default() })
+        let refund = unit
+            .major(required(self.amount, "amount")?)
+            .map(|amount| Refund {
+                failed_at: if has_failed { Some(event.at) } else { None },
+                paid: amount,
+                offered: amount,
+                created: self.created.map_or(event.at, from_seconds),
+                token: text(&self.metadata[TOKEN_KEY]),
+                ..Refund::default()
+            });
+        Ok(Facts {
+            refunds: refund.map(|refund| (id, refund)).into_iter().collect(),
+            ..Facts::default()
+        })
     }
 
     fn dispute(&self, unit: &Unit) -> Result<Facts, String> {
@@ -263,15 +339,27 @@ impl Object {
             "prevented" => DisputeState::Prevented,
             _ => DisputeState::Open,
         };
-        let amount = unit.major(required(self.amount, "amount")?).unwrap_or_default();
-        Ok(Facts { disputes: [(self.own_id()?.to_owned(), Dispute { state, amount })].into(), ..Facts::default() })
+        let amount = unit
+            .major(required(self.amount, "amount")?)
+            .unwrap_or_default();
+        Ok(Facts {
+            disputes: [(self.own_id()?.to_owned(), Dispute { state, amount })].into(),
+            ..Facts::default()
+        })
     }
 }
 
 /// Goods go to the shipping address where there is one.
 fn buyer(contact: &Value, shipping: &Value, custom_fields: &Value) -> Option<Buyer> {
-    let address = [shipping, contact].into_iter().find_map(|holder| holder["address"].as_object());
-    let answer = |field: &Value| Some((text(&field["key"])?, text(&field[field["type"].as_str()?]["value"])?));
+    let address = [shipping, contact]
+        .into_iter()
+        .find_map(|holder| holder["address"].as_object());
+    let answer = |field: &Value| {
+        Some((
+            text(&field["key"])?,
+            text(&field[field["type"].as_str()?]["value"])?,
+        ))
+    };
     let buyer = Buyer {
         name: text(&shipping["name"]).or_else(|| text(&contact["name"])),
         phone: text(&contact["phone"]).or_else(|| text(&shipping["phone"])),
@@ -281,7 +369,17 @@ fn buyer(contact: &Value, shipping: &Value, custom_fields: &Value) -> Option<Buy
             .filter_map(|(part, value)| Some((part.clone(), text(value)?)))
             .take(MOST_ANSWERS)
             .collect(),
-        answers: custom_fields.as_array().into_iter().flatten().filter_map(answer).take(MOST_ANSWERS).collect(),
+        answers: custom_fields
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(answer)
+            .take(MOST_ANSWERS)
+            .collect(),
     };
-    if buyer == Buyer::default() { None } else { Some(buyer) }
+    if buyer == Buyer::default() {
+        None
+    } else {
+        Some(buyer)
+    }
 }

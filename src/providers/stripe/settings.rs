@@ -55,10 +55,20 @@ impl ProviderType for StripeType {
     }
 
     fn source_keys(&self) -> &'static [&'static str] {
-        &["live", "account", "only_metadata", "allow_discounts", "currency_decimals"]
+        &[
+            "live",
+            "account",
+            "only_metadata",
+            "allow_discounts",
+            "currency_decimals",
+        ]
     }
 
-    fn read_source(&self, table: &Table, connection: &Connection) -> Result<Arc<dyn SourceSettings>, ConfigError> {
+    fn read_source(
+        &self,
+        table: &Table,
+        connection: &Connection,
+    ) -> Result<Arc<dyn SourceSettings>, ConfigError> {
         let decimals: BTreeMap<String, u32> = table.get("currency_decimals")?.unwrap_or_default();
         let settings = Settings {
             live: table.get("live")?.unwrap_or(true),
@@ -71,10 +81,21 @@ impl ProviderType for StripeType {
             allow_discounts: table.get("allow_discounts")?.unwrap_or(false),
         };
         check_credentials(table, connection, settings.live)?;
-        if settings.account.as_ref().is_some_and(|account| !account.starts_with("acct_") || !is_plain_id(account)) {
-            return Err(table.error("account", "must be a connected account's id, which starts with acct_"));
+        if settings
+            .account
+            .as_ref()
+            .is_some_and(|account| !account.starts_with("acct_") || !is_plain_id(account))
+        {
+            return Err(table.error(
+                "account",
+                "must be a connected account's id, which starts with acct_",
+            ));
         }
-        if settings.currency_decimals.values().any(|decimals| *decimals > 3) {
+        if settings
+            .currency_decimals
+            .values()
+            .any(|decimals| *decimals > 3)
+        {
             return Err(table.error("currency_decimals", "each must be 0 to 3"));
         }
         Ok(Arc::new(settings))
@@ -89,12 +110,29 @@ impl ProviderType for StripeType {
     }
 
     fn read_listing(&self, table: &Table, _product_id: &str) -> Result<Listing, ConfigError> {
-        let listing = Listing { item: table.get(PRICE_KEY)?, link: table.get(LINK_KEY)? };
-        if listing.link.as_ref().is_some_and(|link| !link.starts_with("plink_")) {
-            return Err(table.error(LINK_KEY, "must be the link's id, which starts with plink_, not its address"));
+        let listing = Listing {
+            item: table.get(PRICE_KEY)?,
+            link: table.get(LINK_KEY)?,
+        };
+        if listing
+            .link
+            .as_ref()
+            .is_some_and(|link| !link.starts_with("plink_"))
+        {
+            return Err(table.error(
+                LINK_KEY,
+                "must be the link's id, which starts with plink_, not its address",
+            ));
         }
-        if listing.item.as_ref().is_some_and(|price| price.starts_with("prod_")) {
-            return Err(table.error(PRICE_KEY, "is a product's id; use its price's, which starts with price_"));
+        if listing
+            .item
+            .as_ref()
+            .is_some_and(|price| price.starts_with("prod_"))
+        {
+            return Err(table.error(
+                PRICE_KEY,
+                "is a product's id; use its price's, which starts with price_",
+            ));
         }
         Ok(listing)
     }
@@ -104,19 +142,34 @@ impl ProviderType for StripeType {
     }
 }
 
-fn check_credentials(table: &Table, connection: &Connection, live: bool) -> Result<(), ConfigError> {
+fn check_credentials(
+    table: &Table,
+    connection: &Connection,
+    live: bool,
+) -> Result<(), ConfigError> {
     for secret in connection.secrets.iter().map(|secret| secret.expose()) {
-        if ["sk_", "rk_", "pk_"].iter().any(|prefix| secret.starts_with(prefix)) {
-            return Err(table
-                .error("secret", "is a Stripe API key; use the webhook's signing secret, which starts with whsec_"));
+        if ["sk_", "rk_", "pk_"]
+            .iter()
+            .any(|prefix| secret.starts_with(prefix))
+        {
+            return Err(table.error(
+                "secret",
+                "is a Stripe API key; use the webhook's signing secret, which starts with whsec_",
+            ));
         }
         if secret.strip_prefix("whsec_").is_none_or(str::is_empty) {
-            return Err(table.error("secret", "must be the endpoint's signing secret, which starts with whsec_"));
+            return Err(table.error(
+                "secret",
+                "must be the endpoint's signing secret, which starts with whsec_",
+            ));
         }
     }
     let Some(key) = connection.api_key.as_ref().map(|key| key.expose()) else {
         if connection.secrets.is_empty() {
-            return Err(table.error("secret", "is missing; add it, or an api_key to work by polling"));
+            return Err(table.error(
+                "secret",
+                "is missing; add it, or an api_key to work by polling",
+            ));
         }
         return Ok(());
     };
@@ -124,7 +177,13 @@ fn check_credentials(table: &Table, connection: &Connection, live: bool) -> Resu
         return Err(table.error("api_key", "must be a restricted (rk_) or secret (sk_) key"));
     }
     if is_live_key(key) == Some(!live) {
-        return Err(table.error("api_key", format!("is for the other mode; use another key, or set live = {}", !live)));
+        return Err(table.error(
+            "api_key",
+            format!(
+                "is for the other mode; use another key, or set live = {}",
+                !live
+            ),
+        ));
     }
     Ok(())
 }
@@ -145,15 +204,32 @@ impl SourceSettings for Settings {
             headers.push(("stripe-account", account.clone()));
         }
         Box::new(Stripe {
-            api: Api::new("Stripe", connection.url.as_deref().unwrap_or(API_URL), connection, "Bearer", headers),
+            api: Api::new(
+                "Stripe",
+                connection.url.as_deref().unwrap_or(API_URL),
+                connection,
+                "Bearer",
+                headers,
+            ),
             settings: self.clone(),
-            links: catalogue.listings_at(NAME).filter_map(|(_, listing)| listing.link.clone()).collect(),
-            sells_by_price: catalogue.listings_at(NAME).any(|(_, listing)| listing.item.is_some()),
+            links: catalogue
+                .listings_at(NAME)
+                .filter_map(|(_, listing)| listing.link.clone())
+                .collect(),
+            sells_by_price: catalogue
+                .listings_at(NAME)
+                .any(|(_, listing)| listing.item.is_some()),
         })
     }
 
     fn filters(&self) -> String {
-        serde_json::json!([self.live, self.account, self.only_metadata, self.currency_decimals]).to_string()
+        serde_json::json!([
+            self.live,
+            self.account,
+            self.only_metadata,
+            self.currency_decimals
+        ])
+        .to_string()
     }
 
     fn allows_discounts(&self) -> bool {
@@ -163,7 +239,13 @@ impl SourceSettings for Settings {
 
 impl Guide for StripeType {
     fn ask_about_source(&self, prompt: &mut dyn Prompt) -> io::Result<()> {
-        if prompt.ask_hidden("api_key", "A restricted API key, rk_…, or nothing to use a webhook alone")?.is_none() {
+        if prompt
+            .ask_hidden(
+                "api_key",
+                "A restricted API key, rk_…, or nothing to use a webhook alone",
+            )?
+            .is_none()
+        {
             prompt.ask_hidden("secret", "The webhook's signing secret, whsec_…")?;
         }
         Ok(())
@@ -179,14 +261,27 @@ impl Guide for StripeType {
     }
 
     fn complete_source(&self, source: &mut toml::Table) {
-        if source.get("api_key").and_then(toml::Value::as_str).and_then(is_live_key) == Some(false) {
+        if source
+            .get("api_key")
+            .and_then(toml::Value::as_str)
+            .and_then(is_live_key)
+            == Some(false)
+        {
             source.insert("live".to_owned(), false.into());
         }
     }
 
-    fn complete_product(&self, product: &mut toml::Table, _id: &str, _typed_id: &str) -> Result<(), String> {
+    fn complete_product(
+        &self,
+        product: &mut toml::Table,
+        _id: &str,
+        _typed_id: &str,
+    ) -> Result<(), String> {
         if !product.contains_key(LINK_KEY) {
-            return Err("a product sold through Stripe needs its Payment Link's id (--stripe-link)".to_owned());
+            return Err(
+                "a product sold through Stripe needs its Payment Link's id (--stripe-link)"
+                    .to_owned(),
+            );
         }
         Ok(())
     }

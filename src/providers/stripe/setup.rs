@@ -2,7 +2,9 @@
 
 use serde_json::Value;
 
-use super::{API_VERSION, Stripe, event::USED_TYPES, form, lists::List, objects::reference, odd_answer};
+use super::{
+    API_VERSION, Stripe, event::USED_TYPES, form, lists::List, objects::reference, odd_answer,
+};
 use crate::{
     domain::{
         failure::{Failure, FailureKind},
@@ -19,16 +21,35 @@ impl Setup for Stripe {
     fn check_key(&self, findings: &mut Vec<Finding>) -> Result<Option<Millis>, Failure> {
         let needs_lines = self.sells_by_price || !self.links.is_empty();
         let wanted = [
-            ("events", "Events", true, "missed webhooks are not caught up"),
-            ("checkout/sessions", "Checkout Sessions", needs_lines, "line items cannot be read"),
-            ("refunds", "Charges and Refunds", false, "`payments refund` cannot work"),
+            (
+                "events",
+                "Events",
+                true,
+                "missed webhooks are not caught up",
+            ),
+            (
+                "checkout/sessions",
+                "Checkout Sessions",
+                needs_lines,
+                "line items cannot be read",
+            ),
+            (
+                "refunds",
+                "Charges and Refunds",
+                false,
+                "`payments refund` cannot work",
+            ),
         ];
         let mut date = None;
         for (path, permission, is_needed, loss) in wanted {
             let reply = self.api.get_reply(&format!("/v1/{path}?limit=1"))?;
             date = reply.date();
             if reply.status == 403 {
-                let report = if is_needed { Finding::fault } else { Finding::warning };
+                let report = if is_needed {
+                    Finding::fault
+                } else {
+                    Finding::warning
+                };
                 findings.push(report(
                     format!("the API key cannot read {permission}, so {loss}"),
                     "edit the key's permissions",
@@ -47,11 +68,20 @@ impl Setup for Stripe {
             return Err(Failure::new(FailureKind::Configuration, reason));
         }
         let endpoints = List::new(&self.api, format!("{ENDPOINTS}?")).all()?;
-        let is_ours =
-            |endpoint: &&Value| endpoint["url"].as_str().is_some_and(|theirs| theirs.trim_end_matches('/') == url);
-        let Some(endpoint) = endpoints.iter().find(is_ours) else { return Ok(None) };
+        let is_ours = |endpoint: &&Value| {
+            endpoint["url"]
+                .as_str()
+                .is_some_and(|theirs| theirs.trim_end_matches('/') == url)
+        };
+        let Some(endpoint) = endpoints.iter().find(is_ours) else {
+            return Ok(None);
+        };
         let sends = |kind: &&str| {
-            endpoint["enabled_events"].as_array().into_iter().flatten().any(|sent| sent == kind || sent == "*")
+            endpoint["enabled_events"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .any(|sent| sent == kind || sent == "*")
         };
         let mut defects = Vec::new();
         if endpoint["status"] != "enabled" {
@@ -61,12 +91,19 @@ impl Setup for Stripe {
             defects.push("leaves out events that paidonce uses");
         }
         Ok(Some(Webhook {
-            id: reference(endpoint).ok_or_else(|| odd_answer("an endpoint with no id"))?.to_owned(),
+            id: reference(endpoint)
+                .ok_or_else(|| odd_answer("an endpoint with no id"))?
+                .to_owned(),
             defects,
         }))
     }
 
-    fn set_webhook(&self, url: &str, found: Option<&Webhook>, secret: Option<&Secret>) -> Result<Secret, Failure> {
+    fn set_webhook(
+        &self,
+        url: &str,
+        found: Option<&Webhook>,
+        secret: Option<&Secret>,
+    ) -> Result<Secret, Failure> {
         let events = USED_TYPES.iter().map(|kind| ("enabled_events[]", *kind));
         if let Some(endpoint) = found {
             let path = format!("{ENDPOINTS}/{}", endpoint.id);
@@ -80,8 +117,16 @@ impl Setup for Stripe {
             // Stripe shows a secret only at creation, so an endpoint whose secret we lack is of no use.
             self.post::<Value>(self.api.request(Method::DELETE, &path)?, "")?;
         }
-        let fields = events.chain([("url", url), ("api_version", API_VERSION), ("description", "paidonce")]);
-        let endpoint: Value = self.post(self.api.request(Method::POST, ENDPOINTS)?, &form(fields))?;
-        endpoint["secret"].as_str().map(Secret::new).ok_or_else(|| odd_answer("a new endpoint with no secret"))
+        let fields = events.chain([
+            ("url", url),
+            ("api_version", API_VERSION),
+            ("description", "paidonce"),
+        ]);
+        let endpoint: Value =
+            self.post(self.api.request(Method::POST, ENDPOINTS)?, &form(fields))?;
+        endpoint["secret"]
+            .as_str()
+            .map(Secret::new)
+            .ok_or_else(|| odd_answer("a new endpoint with no secret"))
     }
 }

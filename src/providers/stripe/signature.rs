@@ -12,19 +12,29 @@ use crate::{
 const TOLERANCE: Millis = 5 * MINUTE;
 
 pub fn verify(header: &str, body: &[u8], secrets: &[Secret], now: Millis) -> Result<(), String> {
-    let values = |wanted: &'static str| header.split(',').filter_map(move |pair| pair.strip_prefix(wanted));
+    let values = |wanted: &'static str| {
+        header
+            .split(',')
+            .filter_map(move |pair| pair.strip_prefix(wanted))
+    };
     let mut times = values("t=");
     let (Some(Ok(signed_at)), None) = (times.next().map(str::parse::<i64>), times.next()) else {
-        return Err("the Stripe-Signature header does not hold exactly one t= timestamp".to_owned());
+        return Err(
+            "the Stripe-Signature header does not hold exactly one t= timestamp".to_owned(),
+        );
     };
-    let signatures: Vec<Vec<u8>> = values("v1=").filter_map(|digits| hex::decode(digits).ok()).collect();
+    let signatures: Vec<Vec<u8>> = values("v1=")
+        .filter_map(|digits| hex::decode(digits).ok())
+        .collect();
     if signatures.is_empty() {
         return Err("the Stripe-Signature header holds no v1= signature".to_owned());
     }
     let prefix = format!("{signed_at}.");
     let signs = |secret: &Secret| {
         let expected = hmac_sha256(secret.expose().as_bytes(), &[prefix.as_bytes(), body]);
-        signatures.iter().any(|signature| same_secret(&expected, signature))
+        signatures
+            .iter()
+            .any(|signature| same_secret(&expected, signature))
     };
     if !secrets.iter().any(signs) {
         return Err(WRONG_SECRET.to_owned());

@@ -13,7 +13,10 @@ use crate::sandbox::{
 const RATE: i64 = 50_000;
 
 fn error(status: u16, code: &str) -> Response {
-    Response::json(status, &json!({ "code": code, "message": code.replace('-', " ") }))
+    Response::json(
+        status,
+        &json!({ "code": code, "message": code.replace('-', " ") }),
+    )
 }
 
 fn forbidden(permission: &str) -> Response {
@@ -23,22 +26,38 @@ fn forbidden(permission: &str) -> Response {
 
 impl Records {
     pub(super) fn answer(&mut self, request: &Request) -> Response {
-        let path: Vec<&str> = request.path.trim_start_matches("/api/v1/").split('/').collect();
+        let path: Vec<&str> = request
+            .path
+            .trim_start_matches("/api/v1/")
+            .split('/')
+            .collect();
         let found = match path[..] {
             ["pull-payments", id] => self.pull_payments.get(id).cloned(),
-            ["pull-payments", id, "payouts"] => {
-                Some(self.payouts.iter().filter(|payout| payout["pullPaymentId"] == id).cloned().collect())
+            ["pull-payments", id, "payouts"] => Some(
+                self.payouts
+                    .iter()
+                    .filter(|payout| payout["pullPaymentId"] == id)
+                    .cloned()
+                    .collect(),
+            ),
+            _ if request.header("authorization") != format!("token {API_KEY}") => {
+                return error(401, "unauthenticated");
             }
-            _ if request.header("authorization") != format!("token {API_KEY}") => return error(401, "unauthenticated"),
             ["api-keys", "current"] => {
-                let permissions: Vec<String> =
-                    self.permissions.iter().map(|name| format!("btcpay.store.{name}:{}", self.store_id)).collect();
+                let permissions: Vec<String> = self
+                    .permissions
+                    .iter()
+                    .map(|name| format!("btcpay.store.{name}:{}", self.store_id))
+                    .collect();
                 Some(json!({ "apiKey": API_KEY, "label": "sandbox", "permissions": permissions }))
             }
             ["stores", store, ref rest @ ..] => return self.answer_in_store(request, store, rest),
             _ => None,
         };
-        found.map_or_else(|| error(404, "not-found"), |body| Response::json(200, &body))
+        found.map_or_else(
+            || error(404, "not-found"),
+            |body| Response::json(200, &body),
+        )
     }
 
     fn answer_in_store(&mut self, request: &Request, store: &str, path: &[&str]) -> Response {
@@ -55,27 +74,40 @@ impl Records {
         }
         let body = match (request.method.as_str(), path) {
             ("GET", ["invoices"]) => self.list_invoices(request),
-            ("GET", ["invoices", id]) if !self.reports_paid_amount => without("paidAmount", &self.invoices[*id]),
+            ("GET", ["invoices", id]) if !self.reports_paid_amount => {
+                without("paidAmount", &self.invoices[*id])
+            }
             ("GET", ["invoices", id]) => self.invoices[*id].clone(),
-            ("GET", ["invoices", id, "payment-methods"]) => self.payment_methods(&self.invoices[*id]),
+            ("GET", ["invoices", id, "payment-methods"]) => {
+                self.payment_methods(&self.invoices[*id])
+            }
             ("POST", ["invoices", id, "refund"]) if self.invoices[*id]["paidAmount"] == "0" => {
                 return error(400, "non-refundable");
             }
             ("POST", ["invoices", _, "refund"])
-                if !["BTC-CHAIN", "BTC-LN"].iter().any(|id| request.json()["payoutMethodId"] == *id) =>
+                if !["BTC-CHAIN", "BTC-LN"]
+                    .iter()
+                    .any(|id| request.json()["payoutMethodId"] == *id) =>
             {
-                return Response::json(422, &json!([{ "path": "PayoutMethodId", "message": "Invalid payout method" }]));
+                return Response::json(
+                    422,
+                    &json!([{ "path": "PayoutMethodId", "message": "Invalid payout method" }]),
+                );
             }
             ("POST", ["invoices", id, "refund"]) => {
                 let asked = request.json();
-                let [name, amount, currency] =
-                    ["name", "customAmount", "customCurrency"].map(|field| asked[field].as_str().unwrap_or_default());
+                let [name, amount, currency] = ["name", "customAmount", "customCurrency"]
+                    .map(|field| asked[field].as_str().unwrap_or_default());
                 let pull = self.offer(name, amount, currency);
                 self.pull_payments[&pull]["description"] = json!(id);
                 self.pull_payments[&pull].clone()
             }
             ("GET", ["pull-payments"]) => self.pull_payments.values().cloned().collect(),
-            ("GET", ["webhooks"]) => self.webhooks.iter().map(|webhook| without("secret", webhook)).collect(),
+            ("GET", ["webhooks"]) => self
+                .webhooks
+                .iter()
+                .map(|webhook| without("secret", webhook))
+                .collect(),
             ("POST", ["webhooks"]) => {
                 let id = self.ids.next("");
                 self.save_webhook(&id, request)
@@ -89,10 +121,12 @@ impl Records {
     /// Newest first and, as in BTCPay, with ties in no steady order.
     fn list_invoices(&mut self, request: &Request) -> Value {
         let created = |invoice: &Value| invoice["createdTime"].as_i64().unwrap_or(0);
-        let period = request.field("startDate").unwrap_or(0)..=request.field("endDate").unwrap_or(i64::MAX);
+        let period =
+            request.field("startDate").unwrap_or(0)..=request.field("endDate").unwrap_or(i64::MAX);
         let with_archived = request.field("includeArchived").unwrap_or(false);
-        let is_wanted =
-            |invoice: &&Value| period.contains(&created(invoice)) && (with_archived || invoice["archived"] == false);
+        let is_wanted = |invoice: &&Value| {
+            period.contains(&created(invoice)) && (with_archived || invoice["archived"] == false)
+        };
         let mut found: Vec<&Value> = self.invoices.values().filter(is_wanted).collect();
         self.ids.0.clone().shuffle(&mut found);
         self.ids.0.u64(..);
@@ -107,7 +141,10 @@ impl Records {
 
     fn payment_methods(&self, invoice: &Value) -> Value {
         let in_coin = |field: &str| {
-            (invoice[field].as_str().and_then(|text| text.parse::<Decimal>().ok()).unwrap_or_default()
+            (invoice[field]
+                .as_str()
+                .and_then(|text| text.parse::<Decimal>().ok())
+                .unwrap_or_default()
                 / Decimal::from(RATE))
             .to_string()
         };
@@ -123,7 +160,10 @@ impl Records {
                 "payments": Vec::from_iter((is_used && invoice["paidAmount"] != "0").then_some(payment)),
             })
         };
-        json!([method("BTC-CHAIN", self.pays_on_chain), method("BTC-LN", !self.pays_on_chain)])
+        json!([
+            method("BTC-CHAIN", self.pays_on_chain),
+            method("BTC-LN", !self.pays_on_chain)
+        ])
     }
 
     fn save_webhook(&mut self, id: &str, request: &Request) -> Value {

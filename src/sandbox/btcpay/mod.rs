@@ -40,8 +40,15 @@ pub struct Btcpay {
     records: Arc<Mutex<Records>>,
 }
 
-pub(super) fn start(settings: &toml::Table, clock: &Clock, port: u16) -> io::Result<Box<dyn StandIn>> {
-    let store_id = settings.get("store_id").and_then(toml::Value::as_str).unwrap_or(STORE);
+pub(super) fn start(
+    settings: &toml::Table,
+    clock: &Clock,
+    port: u16,
+) -> io::Result<Box<dyn StandIn>> {
+    let store_id = settings
+        .get("store_id")
+        .and_then(toml::Value::as_str)
+        .unwrap_or(STORE);
     Ok(Box::new(Btcpay::start(clock, store_id.trim(), port)?))
 }
 
@@ -94,7 +101,8 @@ impl Records {
 
     pub fn event(&mut self, kind: &str, invoice: &str) -> Value {
         let mut event = self.envelope(kind);
-        (event["invoiceId"], event["metadata"]) = (invoice.into(), self.invoices[invoice]["metadata"].clone());
+        (event["invoiceId"], event["metadata"]) =
+            (invoice.into(), self.invoices[invoice]["metadata"].clone());
         let flags: &[&str] = match kind {
             "InvoiceSettled" => &["overPaid", "manuallyMarked"],
             "InvoiceProcessing" => &["overPaid"],
@@ -104,10 +112,14 @@ impl Records {
         };
         let detail = &self.invoices[invoice]["additionalStatus"];
         for flag in flags {
-            event[flag] = [("overPaid", "PaidOver"), ("manuallyMarked", "Marked"), ("partiallyPaid", "PaidPartial")]
-                .iter()
-                .any(|(name, status)| name == flag && detail == status)
-                .into();
+            event[flag] = [
+                ("overPaid", "PaidOver"),
+                ("manuallyMarked", "Marked"),
+                ("partiallyPaid", "PaidPartial"),
+            ]
+            .iter()
+            .any(|(name, status)| name == flag && detail == status)
+            .into();
         }
         event
     }
@@ -140,8 +152,11 @@ impl Records {
             "payoutMethodId": "BTC-CHAIN", "state": "Completed", "metadata": {},
         }));
         let mut event = self.envelope("PayoutUpdated");
-        (event["payoutId"], event["pullPaymentId"], event["payoutState"]) =
-            (id.into(), pull_payment.into(), "Completed".into());
+        (
+            event["payoutId"],
+            event["pullPaymentId"],
+            event["payoutState"],
+        ) = (id.into(), pull_payment.into(), "Completed".into());
         event
     }
 }
@@ -178,12 +193,18 @@ impl StandIn for Btcpay {
     fn open(&self, sale: &Sale) -> String {
         let mut records = self.records();
         let (id, now) = (records.ids.next(""), records.seconds());
-        let mut metadata = json!({ "orderId": sale.order, "buyerEmail": sale.email, "buyerName": sale.name });
+        let mut metadata =
+            json!({ "orderId": sale.order, "buyerEmail": sale.email, "buyerName": sale.name });
         if let Some((code, count)) = &sale.item {
-            (metadata["itemCode"], metadata["posData"]) =
-                (json!(code), json!({ "cart": [{ "id": code, "count": count }] }));
+            (metadata["itemCode"], metadata["posData"]) = (
+                json!(code),
+                json!({ "cart": [{ "id": code, "count": count }] }),
+            );
         }
-        metadata.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+        metadata
+            .as_object_mut()
+            .into_iter()
+            .for_each(|fields| fields.retain(|_, value| !value.is_null()));
         let invoice = json!({
             "id": id, "storeId": records.store_id, "type": "Standard", "status": "New", "additionalStatus": "None",
             "amount": sale.price.amount_text(), "paidAmount": "0", "currency": sale.price.currency, "metadata": metadata,
@@ -204,8 +225,12 @@ impl StandIn for Btcpay {
             Step::Fail => ("InvoiceExpired", "Expired", Some("0")),
             Step::Late => ("InvoicePaidAfterExpiration", "Expired/PaidLate", None),
             Step::Refund(amount) => {
-                let currency = records.invoices[payment]["currency"].as_str().unwrap_or_default().to_owned();
-                let pull_payment = records.offer(&format!("Refund {payment}"), &amount.to_string(), &currency);
+                let currency = records.invoices[payment]["currency"]
+                    .as_str()
+                    .unwrap_or_default()
+                    .to_owned();
+                let pull_payment =
+                    records.offer(&format!("Refund {payment}"), &amount.to_string(), &currency);
                 return records.pay_out(&pull_payment);
             }
         };
@@ -216,19 +241,31 @@ impl StandIn for Btcpay {
     fn sign(&self, event: &Value, secret: &str) -> Signed {
         let (mut records, mut event) = (self.records(), event.clone());
         if !records.delivered.insert(event["deliveryId"].to_string()) {
-            (event["deliveryId"], event["isRedelivery"]) = (records.ids.next("").into(), true.into());
+            (event["deliveryId"], event["isRedelivery"]) =
+                (records.ids.next("").into(), true.into());
         }
         let body = format!("{event:#}");
-        Signed { header: ("BTCPay-Sig", signature(secret, &body)), body }
+        Signed {
+            header: ("BTCPay-Sig", signature(secret, &body)),
+            body,
+        }
     }
 
     fn refunds(&self, payment: &str) -> Vec<Decimal> {
         let records = self.records();
-        let asked = records.pull_payments.values().filter(|pull| pull["description"] == payment);
-        asked.filter_map(|pull| pull["amount"].as_str()?.parse().ok()).collect()
+        let asked = records
+            .pull_payments
+            .values()
+            .filter(|pull| pull["description"] == payment);
+        asked
+            .filter_map(|pull| pull["amount"].as_str()?.parse().ok())
+            .collect()
     }
 }
 
 pub fn signature(secret: &str, body: &str) -> String {
-    format!("sha256={}", hex::encode(hmac_sha256(secret.as_bytes(), &[body.as_bytes()])))
+    format!(
+        "sha256={}",
+        hex::encode(hmac_sha256(secret.as_bytes(), &[body.as_bytes()]))
+    )
 }

@@ -46,7 +46,11 @@ pub struct Stripe {
     records: Arc<Mutex<Records>>,
 }
 
-pub(super) fn start(settings: &toml::Table, clock: &Clock, port: u16) -> io::Result<Box<dyn StandIn>> {
+pub(super) fn start(
+    settings: &toml::Table,
+    clock: &Clock,
+    port: u16,
+) -> io::Result<Box<dyn StandIn>> {
     let account = json!({ "livemode": settings.get("live"), "account": settings.get("account"), "metadata": settings.get("only_metadata") });
     Ok(Box::new(Stripe::start(clock, account, port)?))
 }
@@ -80,12 +84,18 @@ impl Stripe {
 /// `object` with `changes` laid over it.
 pub fn with(object: &Value, changes: Value) -> Value {
     let mut object = object.clone();
-    changes.as_object().into_iter().flatten().for_each(|(field, value)| object[field] = value.clone());
+    changes
+        .as_object()
+        .into_iter()
+        .flatten()
+        .for_each(|(field, value)| object[field] = value.clone());
     object
 }
 
 fn scale(currency: &str) -> Decimal {
-    10_i64.pow(decimals(&currency.to_uppercase()).unwrap_or(0)).into()
+    10_i64
+        .pow(decimals(&currency.to_uppercase()).unwrap_or(0))
+        .into()
 }
 
 impl Records {
@@ -110,8 +120,13 @@ impl Records {
     /// Makes a refund, and returns the event that tells of it.
     pub fn refund(&mut self, payment: &str, minor: i64, metadata: Value) -> Value {
         let (id, created) = (self.ids.next("re_"), self.seconds());
-        let charge = &mut self.purchases.get_mut(payment).expect("a payment that was opened").charge;
-        charge["amount_refunded"] = (charge["amount_refunded"].as_i64().unwrap_or(0) + minor).into();
+        let charge = &mut self
+            .purchases
+            .get_mut(payment)
+            .expect("a payment that was opened")
+            .charge;
+        charge["amount_refunded"] =
+            (charge["amount_refunded"].as_i64().unwrap_or(0) + minor).into();
         let refund = json!({
             "id": id, "object": "refund", "amount": minor, "currency": charge["currency"], "charge": charge["id"],
             "payment_intent": payment, "status": "succeeded", "created": created, "metadata": metadata,
@@ -131,7 +146,10 @@ impl StandIn for Stripe {
     }
 
     fn source_lines(&self) -> String {
-        format!("provider = \"stripe\"\nurl = \"{}\"\napi_key = \"{API_KEY}\"\n", self.url())
+        format!(
+            "provider = \"stripe\"\nurl = \"{}\"\napi_key = \"{API_KEY}\"\n",
+            self.url()
+        )
     }
 
     fn takes(&self, currency: &str) -> bool {
@@ -148,12 +166,16 @@ impl StandIn for Stripe {
             return None;
         }
         let price = listing.item.as_deref().unwrap_or("price_simulated");
-        Some(Sale { link: listing.link.clone(), ..sale.with_item(price, 1) })
+        Some(Sale {
+            link: listing.link.clone(),
+            ..sale.with_item(price, 1)
+        })
     }
 
     fn open(&self, sale: &Sale) -> String {
         let mut records = self.records();
-        let [id, session_id, charge_id] = ["pi_", "cs_", "ch_"].map(|prefix| records.ids.next(prefix));
+        let [id, session_id, charge_id] =
+            ["pi_", "cs_", "ch_"].map(|prefix| records.ids.next(prefix));
         let amount = (sale.price.amount * scale(&sale.price.currency)).to_i64();
         let shared = json!({ "currency": sale.price.currency.to_lowercase(), "created": records.seconds(), "livemode": records.account["livemode"].as_bool().unwrap_or(true) });
         // A backend can put its order's id on the PaymentIntent; a Payment Link cannot.
@@ -162,7 +184,8 @@ impl StandIn for Stripe {
             .as_ref()
             .filter(|_| sale.link.is_none())
             .map_or_else(|| json!({}), |order| json!({ "order_id": order }));
-        let contact = json!({ "email": sale.email, "name": sale.name, "phone": null, "address": null });
+        let contact =
+            json!({ "email": sale.email, "name": sale.name, "phone": null, "address": null });
         let (price, quantity) = sale.item.clone().unwrap_or(("price_sandbox".to_owned(), 1));
         let purchase = Purchase {
             session: with(
@@ -195,13 +218,18 @@ impl StandIn for Stripe {
 
     fn step(&self, payment: &str, step: Step) -> Value {
         let mut records = self.records();
-        let Purchase { session, intent, .. } = records.purchases[payment].clone();
+        let Purchase {
+            session, intent, ..
+        } = records.purchases[payment].clone();
         let unpaid = |status| with(&intent, json!({ "status": status, "amount_received": 0 }));
         match step {
             Step::Processing => records.event("payment_intent.processing", unpaid("processing")),
             Step::Settle => records.event("checkout.session.completed", session),
             Step::Echo => records.event("payment_intent.succeeded", intent),
-            Step::Fail => records.event("payment_intent.payment_failed", unpaid("requires_payment_method")),
+            Step::Fail => records.event(
+                "payment_intent.payment_failed",
+                unpaid("requires_payment_method"),
+            ),
             Step::Late => records.event("checkout.session.async_payment_succeeded", session),
             Step::Refund(amount) => {
                 let minor = amount * scale(intent["currency"].as_str().unwrap_or_default());
@@ -214,19 +242,29 @@ impl StandIn for Stripe {
         let mut records = self.records();
         let now = records.seconds();
         // Real retries are seconds apart at least, so theirs is a later time and another signature.
-        let earlier = records.deliveries.entry(event["id"].to_string()).and_modify(|count| *count += 1).or_default();
+        let earlier = records
+            .deliveries
+            .entry(event["id"].to_string())
+            .and_modify(|count| *count += 1)
+            .or_default();
         let body = format!("{event:#}");
-        Signed { header: ("Stripe-Signature", signature(secret, now + *earlier, &body)), body }
+        Signed {
+            header: ("Stripe-Signature", signature(secret, now + *earlier, &body)),
+            body,
+        }
     }
 
     fn refunds(&self, payment: &str) -> Vec<Decimal> {
         let records = self.records();
-        let asked = records
-            .refunds
-            .iter()
-            .filter(|refund| refund["payment_intent"] == payment && refund["metadata"] != json!({}));
+        let asked = records.refunds.iter().filter(|refund| {
+            refund["payment_intent"] == payment && refund["metadata"] != json!({})
+        });
         asked
-            .filter_map(|refund| Some(Decimal::from(refund["amount"].as_i64()?) / scale(refund["currency"].as_str()?)))
+            .filter_map(|refund| {
+                Some(
+                    Decimal::from(refund["amount"].as_i64()?) / scale(refund["currency"].as_str()?),
+                )
+            })
             .collect()
     }
 }
@@ -234,6 +272,9 @@ impl StandIn for Stripe {
 pub fn signature(secret: &str, seconds: i64, body: &str) -> String {
     format!(
         "t={seconds},v1={}",
-        hex::encode(hmac_sha256(secret.as_bytes(), &[format!("{seconds}.").as_bytes(), body.as_bytes()]))
+        hex::encode(hmac_sha256(
+            secret.as_bytes(),
+            &[format!("{seconds}.").as_bytes(), body.as_bytes()]
+        ))
     )
 }

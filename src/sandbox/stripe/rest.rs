@@ -9,7 +9,10 @@ use crate::sandbox::{
 };
 
 fn error(status: u16, message: &str) -> Response {
-    Response::json(status, &json!({ "error": { "type": "invalid_request_error", "message": message } }))
+    Response::json(
+        status,
+        &json!({ "error": { "type": "invalid_request_error", "message": message } }),
+    )
 }
 
 /// Pages through `items`, which are oldest first, from the newest.
@@ -18,8 +21,14 @@ fn list<'a>(request: &Request, items: impl DoubleEndedIterator<Item = &'a Value>
     if let Some(last) = request.field::<String>("starting_after") {
         items.find(|item| item["id"] == last);
     }
-    let data: Vec<&Value> = items.by_ref().take(request.field("limit").unwrap_or(10).min(100)).collect();
-    Response::json(200, &json!({ "object": "list", "data": data, "has_more": items.next().is_some() }))
+    let data: Vec<&Value> = items
+        .by_ref()
+        .take(request.field("limit").unwrap_or(10).min(100))
+        .collect();
+    Response::json(
+        200,
+        &json!({ "object": "list", "data": data, "has_more": items.next().is_some() }),
+    )
 }
 
 impl Records {
@@ -28,8 +37,11 @@ impl Records {
             return error(401, "Invalid API Key provided");
         }
         let path: Vec<&str> = request.path.trim_start_matches("/v1/").split('/').collect();
-        let is =
-            |object: &Value, field: &str| request.field::<String>(field).is_none_or(|wanted| object[field] == wanted);
+        let is = |object: &Value, field: &str| {
+            request
+                .field::<String>(field)
+                .is_none_or(|wanted| object[field] == wanted)
+        };
         match (request.method.as_str(), &path[..]) {
             ("GET", ["events"]) => {
                 let (kinds, from) = (request.fields("types[]"), request.field("created[gte]"));
@@ -41,17 +53,29 @@ impl Records {
             }
             ("GET", ["checkout", "sessions"]) => list(request, [].iter()),
             ("GET", ["checkout", "sessions", id, "line_items"]) => {
-                match self.purchases.values().find(|purchase| purchase.session["id"] == *id) {
+                match self
+                    .purchases
+                    .values()
+                    .find(|purchase| purchase.session["id"] == *id)
+                {
                     Some(purchase) => list(request, [&purchase.line].into_iter()),
                     None => error(404, "No such checkout.session"),
                 }
             }
             ("GET", ["invoice_payments"]) => {
-                let purchase = self.purchases.values().find(|purchase| is(&purchase.session, "invoice"));
+                let purchase = self
+                    .purchases
+                    .values()
+                    .find(|purchase| is(&purchase.session, "invoice"));
                 let payment = purchase.map(|purchase| json!({ "id": "inpay_1", "status": "paid", "payment": { "type": "payment_intent", "payment_intent": purchase.intent["id"] } }));
                 list(request, payment.iter())
             }
-            ("GET", ["refunds"]) => list(request, self.refunds.iter().filter(|refund| is(refund, "payment_intent"))),
+            ("GET", ["refunds"]) => list(
+                request,
+                self.refunds
+                    .iter()
+                    .filter(|refund| is(refund, "payment_intent")),
+            ),
             ("POST", ["refunds"]) => self.create_refund(request),
             ("GET", ["webhook_endpoints"]) => list(
                 request,
@@ -72,8 +96,16 @@ impl Records {
                     &endpoint,
                     json!({ "status": "enabled", "enabled_events": request.fields("enabled_events[]") }),
                 );
-                self.endpoints.extend((method == "POST").then(|| endpoint.clone()));
-                Response::json(200, &if id.is_empty() { endpoint } else { with(&endpoint, json!({ "secret": null })) })
+                self.endpoints
+                    .extend((method == "POST").then(|| endpoint.clone()));
+                Response::json(
+                    200,
+                    &if id.is_empty() {
+                        endpoint
+                    } else {
+                        with(&endpoint, json!({ "secret": null }))
+                    },
+                )
             }
             _ => error(404, "Unrecognized request URL"),
         }
@@ -85,13 +117,21 @@ impl Records {
             return Response::json(200, refund).with_header("idempotent-replayed", "true");
         }
         let payment: String = request.field("payment_intent").unwrap_or_default();
-        let Some(charge) = self.purchases.get(&payment).map(|purchase| &purchase.charge) else {
+        let Some(charge) = self
+            .purchases
+            .get(&payment)
+            .map(|purchase| &purchase.charge)
+        else {
             return error(400, "No such payment_intent");
         };
-        let left = charge["amount"].as_i64().unwrap_or(0) - charge["amount_refunded"].as_i64().unwrap_or(0);
+        let left = charge["amount"].as_i64().unwrap_or(0)
+            - charge["amount_refunded"].as_i64().unwrap_or(0);
         let amount = request.field("amount").unwrap_or(left);
         if amount > left {
-            return error(400, "Refund amount is greater than unrefunded amount on charge");
+            return error(
+                400,
+                "Refund amount is greater than unrefunded amount on charge",
+            );
         }
         let metadata = json!({ "paidonce_key": request.field::<String>("metadata[paidonce_key]") });
         let refund = self.refund(&payment, amount, metadata)["data"]["object"].clone();

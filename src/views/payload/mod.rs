@@ -56,7 +56,10 @@ struct RefundPart {
 
 impl RefundPart {
     fn new(money: &Money) -> Self {
-        Self { amount: money.amount_text(), currency: money.currency.clone() }
+        Self {
+            amount: money.amount_text(),
+            currency: money.currency.clone(),
+        }
     }
 }
 
@@ -66,15 +69,28 @@ struct AttentionPart {
     message: String,
 }
 
-pub fn build(tx: &Tx, trigger: Trigger, details: &Details, subjects: &Subjects, at: Millis) -> Result<Payload> {
-    let mut data = Data { refund: details.money.as_ref().map(RefundPart::new), ..Data::default() };
+pub fn build(
+    tx: &Tx,
+    trigger: Trigger,
+    details: &Details,
+    subjects: &Subjects,
+    at: Millis,
+) -> Result<Payload> {
+    let mut data = Data {
+        refund: details.money.as_ref().map(RefundPart::new),
+        ..Data::default()
+    };
     if let Some(order) = &subjects.order {
         data.order = Some(orders::without_intents(tx, order, &subjects.payments)?);
     }
     if let Some(payment) = &subjects.payment {
         let order_id = subjects.order.as_ref().map(|order| order.id.clone());
         let view = PaymentView::new(payment, &tx.source_name(payment.source)?, order_id);
-        data.dispute = view.disputes.iter().find(|dispute| details.dispute.as_ref() == Some(&dispute.id)).cloned();
+        data.dispute = view
+            .disputes
+            .iter()
+            .find(|dispute| details.dispute.as_ref() == Some(&dispute.id))
+            .cloned();
         data.payment = Some(view);
     }
     if let Some(seq) = details.failed_intent
@@ -85,13 +101,21 @@ pub fn build(tx: &Tx, trigger: Trigger, details: &Details, subjects: &Subjects, 
     if let Some(seq) = details.notice
         && let Some(stored) = store::notices::get(tx.db, seq)?
     {
-        data.attention = Some(AttentionPart { kind: stored.notice.kind, message: stored.notice.message });
+        data.attention = Some(AttentionPart {
+            kind: stored.notice.kind,
+            message: stored.notice.message,
+        });
     }
     data.summary = summary(trigger, &data);
     if let Some(payment) = &subjects.payment {
         data.summary = payment.redact_checkout_id(data.summary);
     }
-    Ok(Payload { r#type: trigger, timestamp: iso(at), test: tx.shop.options.is_test, data })
+    Ok(Payload {
+        r#type: trigger,
+        timestamp: iso(at),
+        test: tx.shop.options.is_test,
+        data,
+    })
 }
 
 impl Payload {
@@ -101,10 +125,15 @@ impl Payload {
 
     /// The payload as it would be if the order had the keys that it is owed.
     pub fn with_placeholder_keys(mut self, entitlements: &[Entitlement]) -> Self {
-        let Some(order) = &mut self.data.order else { return self };
+        let Some(order) = &mut self.data.order else {
+            return self;
+        };
         for entitlement in entitlements {
-            let key =
-                |unit| KeyView { product: entitlement.product.clone(), key: format!("OWED-{unit}"), revoked: false };
+            let key = |unit| KeyView {
+                product: entitlement.product.clone(),
+                key: format!("OWED-{unit}"),
+                revoked: false,
+            };
             order.keys.extend(entitlement.units_owed_keys().map(key));
         }
         self
@@ -112,11 +141,17 @@ impl Payload {
 }
 
 fn summary(trigger: Trigger, data: &Data) -> String {
-    let order = data.order.as_ref().map(|order| quoted(&order.id)).unwrap_or_default();
+    let order = data
+        .order
+        .as_ref()
+        .map(|order| quoted(&order.id))
+        .unwrap_or_default();
     let (id, amount, note) = match &data.payment {
-        Some(PaymentView { brief, note, .. }) => {
-            (brief.id.as_str(), format!("{} {}", brief.amount, brief.currency), note.as_deref().unwrap_or_default())
-        }
+        Some(PaymentView { brief, note, .. }) => (
+            brief.id.as_str(),
+            format!("{} {}", brief.amount, brief.currency),
+            note.as_deref().unwrap_or_default(),
+        ),
         None => Default::default(),
     };
     match trigger {
@@ -127,17 +162,42 @@ fn summary(trigger: Trigger, data: &Data) -> String {
         Trigger::PaymentDisputed => format!("Payment {id} of {amount} is disputed."),
         Trigger::PaymentNeedsReview => format!("Payment {id} needs your review. {note}"),
         Trigger::PaymentRefunded => {
-            let refund = data.refund.as_ref().map(|refund| format!("{} {}", refund.amount, refund.currency));
-            format!("{} of payment {id} was refunded.", refund.unwrap_or_default())
+            let refund = data
+                .refund
+                .as_ref()
+                .map(|refund| format!("{} {}", refund.amount, refund.currency));
+            format!(
+                "{} of payment {id} was refunded.",
+                refund.unwrap_or_default()
+            )
         }
-        Trigger::IntentFailed => data.intent.as_ref().map(|intent| failure_summary(intent, &order)).unwrap_or_default(),
-        Trigger::Attention => data.attention.as_ref().map(|attention| attention.message.clone()).unwrap_or_default(),
+        Trigger::IntentFailed => data
+            .intent
+            .as_ref()
+            .map(|intent| failure_summary(intent, &order))
+            .unwrap_or_default(),
+        Trigger::Attention => data
+            .attention
+            .as_ref()
+            .map(|attention| attention.message.clone())
+            .unwrap_or_default(),
     }
 }
 
 /// The other side's words may quote the buyer or the goods, so they stay in `intent.error`.
 fn failure_summary(intent: &IntentView, order: &str) -> String {
-    let verb = if intent.state == IntentStatus::Unknown { "may or may not have run" } else { "failed" };
-    let about = if order.is_empty() { String::new() } else { format!(" for order {order}") };
-    format!("Effect {} {verb}{about}: see intent {}.", intent.effect, intent.id)
+    let verb = if intent.state == IntentStatus::Unknown {
+        "may or may not have run"
+    } else {
+        "failed"
+    };
+    let about = if order.is_empty() {
+        String::new()
+    } else {
+        format!(" for order {order}")
+    };
+    format!(
+        "Effect {} {verb}{about}: see intent {}.",
+        intent.effect, intent.id
+    )
 }

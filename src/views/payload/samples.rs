@@ -26,7 +26,10 @@ use crate::{
 
 /// The fullest and the barest payload that a trigger can have.
 pub fn samples(trigger: Trigger, config: &Config) -> [Payload; 2] {
-    [sample(trigger, config, true), sample(trigger, config, false)]
+    [
+        sample(trigger, config, true),
+        sample(trigger, config, false),
+    ]
 }
 
 fn price() -> Money {
@@ -45,42 +48,86 @@ fn sample(trigger: Trigger, config: &Config, is_full: bool) -> Payload {
     match trigger {
         Trigger::PaymentRefunded => data.refund = Some(RefundPart::new(&price())),
         Trigger::PaymentDisputed => {
-            data.dispute =
-                Some(DisputeView { id: "sample".into(), state: DisputeState::Open, amount: price().amount_text() });
+            data.dispute = Some(DisputeView {
+                id: "sample".into(),
+                state: DisputeState::Open,
+                amount: price().amount_text(),
+            });
         }
         Trigger::IntentFailed => data.intent = Some(failed_intent()),
         Trigger::Attention => {
-            data.attention = Some(AttentionPart { kind: NoticeKind::EmptyPool, message: "Sample.".into() })
+            data.attention = Some(AttentionPart {
+                kind: NoticeKind::EmptyPool,
+                message: "Sample.".into(),
+            })
         }
         _ => {}
     }
     data.summary = summary(trigger, &data);
-    Payload { r#type: trigger, timestamp: iso(0), test: true, data }
+    Payload {
+        r#type: trigger,
+        timestamp: iso(0),
+        test: true,
+        data,
+    }
 }
 
 fn payment(has_buyer: bool) -> Payment {
-    let mut payment = Payment { state: PaymentState::Settled, ..Payment::new("sample", "sample", SourceId(0), 0) };
+    let mut payment = Payment {
+        state: PaymentState::Settled,
+        ..Payment::new("sample", "sample", SourceId(0), 0)
+    };
     payment.facts.currency = Some(price().currency);
     if has_buyer {
         payment.facts.email = Some(Ranked(0, "buyer@example.com".to_owned()));
-        payment.facts.buyer = Some(Ranked(0, Buyer { name: Some("Sample Buyer".to_owned()), ..Buyer::default() }));
+        payment.facts.buyer = Some(Ranked(
+            0,
+            Buyer {
+                name: Some("Sample Buyer".to_owned()),
+                ..Buyer::default()
+            },
+        ));
     }
     payment
 }
 
 fn order(config: &Config, payer: &Payment) -> OrderView {
-    let order = Order { state: OrderState::Paid, ..Order::new("1001", true, price(), Vec::new(), 0) };
+    let order = Order {
+        state: OrderState::Paid,
+        ..Order::new("1001", true, price(), Vec::new(), 0)
+    };
     let mut view = OrderView::bare(&order, Some(payer), config.base_url());
-    view.payments.push(PaymentView::new(payer, "shop", None).brief);
+    view.payments
+        .push(PaymentView::new(payer, "shop", None).brief);
     if let Some(product) = config.catalogue.for_sale.keys().next() {
-        view.items.push(Item { product: product.clone(), quantity: 1 });
-        view.keys.push(KeyView { product: product.clone(), key: "SAMPLE".to_owned(), revoked: false });
+        view.items.push(Item {
+            product: product.clone(),
+            quantity: 1,
+        });
+        view.keys.push(KeyView {
+            product: product.clone(),
+            key: "SAMPLE".to_owned(),
+            revoked: false,
+        });
     }
     view
 }
 
 fn failed_intent() -> IntentView {
-    let intent = Intent::new("sample", "", IntentKind::Effect(Trigger::OrderPaid, Details::default()), 0);
+    let intent = Intent::new(
+        "sample",
+        "",
+        IntentKind::Effect(Trigger::OrderPaid, Details::default()),
+        0,
+    );
     let state = State::Failed(Failure::new(FailureKind::Refused, "sample"));
-    IntentView::bare(&Intent { seq: 1, attempts: 1, state, ..intent }, String::new())
+    IntentView::bare(
+        &Intent {
+            seq: 1,
+            attempts: 1,
+            state,
+            ..intent
+        },
+        String::new(),
+    )
 }

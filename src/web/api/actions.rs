@@ -28,8 +28,8 @@ use crate::{
     },
     domain::{intent::transition::IntentAction, restore::AfterRestore},
     views::{
-        self, events::EventView, intents::IntentView, lists::Page, orders::OrderView, payments::PaymentView,
-        products::ProductView, stats::Stats,
+        self, events::EventView, intents::IntentView, lists::Page, orders::OrderView,
+        payments::PaymentView, products::ProductView, stats::Stats,
     },
     web::{State, call},
 };
@@ -71,7 +71,12 @@ struct Resume {
 }
 
 fn request_key(request: &HttpRequest) -> String {
-    request.headers().get("idempotency-key").and_then(|key| key.to_str().ok()).unwrap_or_default().to_owned()
+    request
+        .headers()
+        .get("idempotency-key")
+        .and_then(|key| key.to_str().ok())
+        .unwrap_or_default()
+        .to_owned()
 }
 
 /// Register an order
@@ -86,18 +91,37 @@ pub async fn register_order(
     payload: Payload,
 ) -> Result<HttpResponse, ApiError> {
     let id = id.into_inner();
-    let registration =
-        register::validate(&id, read_json(&state, &request, payload).await?, &state.app.config().catalogue)?;
-    let Json((is_new, order)) =
-        write(&state, move |tx| Ok((register::register(tx, registration)?, views::orders::get(tx, &id)?))).await?;
-    Ok(HttpResponse::build(if is_new { StatusCode::CREATED } else { StatusCode::OK }).json(order))
+    let registration = register::validate(
+        &id,
+        read_json(&state, &request, payload).await?,
+        &state.app.config().catalogue,
+    )?;
+    let Json((is_new, order)) = write(&state, move |tx| {
+        Ok((
+            register::register(tx, registration)?,
+            views::orders::get(tx, &id)?,
+        ))
+    })
+    .await?;
+    Ok(HttpResponse::build(if is_new {
+        StatusCode::CREATED
+    } else {
+        StatusCode::OK
+    })
+    .json(order))
 }
 
 /// Register all the orders of a CSV file, or none
 #[utoipa::path(post, path = "/api/orders", request_body(content = String, content_type = "text/csv"), responses((status = 200, description = "", body = OrdersImported)))]
-pub async fn import_orders(state: Data<State>, request: HttpRequest, payload: Payload) -> Answer<OrdersImported> {
+pub async fn import_orders(
+    state: Data<State>,
+    request: HttpRequest,
+    payload: Payload,
+) -> Answer<OrdersImported> {
     let file = state.bodies.read(&request, payload, LARGEST_FILE).await?;
-    Ok(Json(call(&state, move |app| import::import_orders(app, file.as_ref())).await?))
+    Ok(Json(
+        call(&state, move |app| import::import_orders(app, file.as_ref())).await?,
+    ))
 }
 
 /// Send a paid order again, as a new operation
@@ -109,17 +133,25 @@ pub async fn resend(
     id: Path<String>,
     payload: Payload,
 ) -> Answer<Page<IntentView>> {
-    let (key, asked) = (request_key(&request), read_json(&state, &request, payload).await?);
+    let (key, asked) = (
+        request_key(&request),
+        read_json(&state, &request, payload).await?,
+    );
     let id = id.into_inner();
-    write(&state, move |tx| views::intents::views(tx, &orders::resend::resend(tx, &id, &key, &asked)?).map(Page::whole))
-        .await
+    write(&state, move |tx| {
+        views::intents::views(tx, &orders::resend::resend(tx, &id, &key, &asked)?).map(Page::whole)
+    })
+    .await
 }
 
 /// Give an order's downloads their full count and time again
 #[utoipa::path(post, path = "/api/orders/{id}/renew", params(("id" = String, Path)), responses((status = 200, description = "", body = OrderView)))]
 pub async fn renew(state: Data<State>, id: Path<String>) -> Answer<OrderView> {
     let id = id.into_inner();
-    write(&state, move |tx| views::orders::view(tx, &downloads::renew(tx, &id)?)).await
+    write(&state, move |tx| {
+        views::orders::view(tx, &downloads::renew(tx, &id)?)
+    })
+    .await
 }
 
 /// Erase the buyer's personal data
@@ -140,14 +172,20 @@ pub async fn accept(
 ) -> Answer<PaymentView> {
     let Accept { order } = read_json(&state, &request, payload).await?;
     let id = id.into_inner();
-    write(&state, move |tx| views::payments::view(tx, &review::accept(tx, &id, order.as_deref())?)).await
+    write(&state, move |tx| {
+        views::payments::view(tx, &review::accept(tx, &id, order.as_deref())?)
+    })
+    .await
 }
 
 /// Take a held payment off the list, delivering nothing
 #[utoipa::path(post, path = "/api/payments/{id}/dismiss", params(("id" = String, Path)), responses((status = 200, description = "", body = PaymentView)))]
 pub async fn dismiss(state: Data<State>, id: Path<String>) -> Answer<PaymentView> {
     let id = id.into_inner();
-    write(&state, move |tx| views::payments::view(tx, &review::dismiss(tx, &id)?)).await
+    write(&state, move |tx| {
+        views::payments::view(tx, &review::dismiss(tx, &id)?)
+    })
+    .await
 }
 
 /// Ask the provider for a refund
@@ -159,23 +197,38 @@ pub async fn refund(
     id: Path<String>,
     payload: Payload,
 ) -> Answer<IntentView> {
-    let (key, Refund { amount }) = (request_key(&request), read_json(&state, &request, payload).await?);
+    let (key, Refund { amount }) = (
+        request_key(&request),
+        read_json(&state, &request, payload).await?,
+    );
     let id = id.into_inner();
-    write(&state, move |tx| views::intents::view(tx, &refunds::request(tx, &id, &key, amount.as_deref())?.intent)).await
+    write(&state, move |tx| {
+        views::intents::view(
+            tx,
+            &refunds::request(tx, &id, &key, amount.as_deref())?.intent,
+        )
+    })
+    .await
 }
 
 /// Read an event afresh
 #[utoipa::path(post, path = "/api/events/{id}/retry", params(("id" = String, Path)), responses((status = 200, description = "", body = EventView)))]
 pub async fn retry_event(state: Data<State>, id: Path<String>) -> Answer<EventView> {
     let id = id.into_inner();
-    write(&state, move |tx| views::events::view(tx, &inbox::owner::retry(tx, &id)?)).await
+    write(&state, move |tx| {
+        views::events::view(tx, &inbox::owner::retry(tx, &id)?)
+    })
+    .await
 }
 
 /// Give up on an event that is stuck or invalid
 #[utoipa::path(post, path = "/api/events/{id}/dismiss", params(("id" = String, Path)), responses((status = 200, description = "", body = EventView)))]
 pub async fn dismiss_event(state: Data<State>, id: Path<String>) -> Answer<EventView> {
     let id = id.into_inner();
-    write(&state, move |tx| views::events::view(tx, &inbox::owner::dismiss(tx, &id)?)).await
+    write(&state, move |tx| {
+        views::events::view(tx, &inbox::owner::dismiss(tx, &id)?)
+    })
+    .await
 }
 
 /// Retry an intent with the same key, mark it done, or cancel it
@@ -189,12 +242,18 @@ pub async fn act_on_intent(
 ) -> Answer<IntentView> {
     let Seen { attempts } = read_json(&state, &request, payload).await?;
     let (id, action) = path.into_inner();
-    write(&state, move |tx| views::intents::view(tx, &intents::owner::act(tx, &id, action, attempts)?)).await
+    write(&state, move |tx| {
+        views::intents::view(tx, &intents::owner::act(tx, &id, action, attempts)?)
+    })
+    .await
 }
 
 /// Close a notice
 #[utoipa::path(post, path = "/api/notices/{id}/dismiss", params(("id" = String, Path)), responses((status = 204, description = "It is closed")))]
-pub async fn dismiss_notice(state: Data<State>, id: Path<String>) -> Result<HttpResponse, ApiError> {
+pub async fn dismiss_notice(
+    state: Data<State>,
+    id: Path<String>,
+) -> Result<HttpResponse, ApiError> {
     let id = id.into_inner();
     write(&state, move |tx| notices::dismiss(tx, &id)).await?;
     Ok(HttpResponse::NoContent().finish())
@@ -225,7 +284,10 @@ pub async fn set_stock(
 ) -> Answer<ProductView> {
     let Stock { quantity } = read_json(&state, &request, payload).await?;
     let id = id.into_inner();
-    write(&state, move |tx| views::products::view(tx, stock::set(tx, &id, quantity)?)).await
+    write(&state, move |tx| {
+        views::products::view(tx, stock::set(tx, &id, quantity)?)
+    })
+    .await
 }
 
 /// Stop running effects; webhooks are still taken

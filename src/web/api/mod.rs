@@ -104,9 +104,14 @@ api! {
 
 async fn wrong_method(allowed: &[&str]) -> HttpResponse {
     let allowed = allowed.join(", ").to_uppercase();
-    let mut response = error_response(StatusCode::METHOD_NOT_ALLOWED, &format!("this call takes {allowed}"));
+    let mut response = error_response(
+        StatusCode::METHOD_NOT_ALLOWED,
+        &format!("this call takes {allowed}"),
+    );
     if let Ok(allowed) = allowed.parse() {
-        response.headers_mut().insert(actix_web::http::header::ALLOW, allowed);
+        response
+            .headers_mut()
+            .insert(actix_web::http::header::ALLOW, allowed);
     }
     response
 }
@@ -116,13 +121,26 @@ fn document() -> utoipa::openapi::OpenApi {
     document
         .components
         .get_or_insert_default()
-        .add_security_scheme("admin_token", SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)));
-    let operations = document.paths.paths.values_mut().flat_map(|path| [&mut path.get, &mut path.put, &mut path.post]);
+        .add_security_scheme(
+            "admin_token",
+            SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)),
+        );
+    let operations = document
+        .paths
+        .paths
+        .values_mut()
+        .flat_map(|path| [&mut path.get, &mut path.put, &mut path.post]);
     for operation in operations.flatten() {
         for (status, _, meaning) in error::KINDS {
             let content = Content::new(Some(Ref::from_schema_name("ErrorBody")));
-            let response = ResponseBuilder::new().description(meaning).content("application/json", content).build();
-            operation.responses.responses.insert(status.to_string(), response.into());
+            let response = ResponseBuilder::new()
+                .description(meaning)
+                .content("application/json", content)
+                .build();
+            operation
+                .responses
+                .responses
+                .insert(status.to_string(), response.into());
         }
     }
     document
@@ -135,15 +153,26 @@ pub async fn read_json<T: DeserializeOwned>(
     payload: Payload,
 ) -> Result<T, ApiError> {
     let body = state.bodies.read(request, payload, LARGEST_BODY).await?;
-    let json = Some(body.as_ref().trim_ascii()).filter(|json| !json.is_empty()).unwrap_or(b"{}");
+    let json = Some(body.as_ref().trim_ascii())
+        .filter(|json| !json.is_empty())
+        .unwrap_or(b"{}");
     if !json.starts_with(b"{") {
         return Err(Error::invalid("body", "must be a JSON object").into());
     }
     let mut reader = serde_json::Deserializer::from_slice(json);
     let value = serde_path_to_error::deserialize(&mut reader).map_err(|error| {
         let field = error.path().to_string();
-        Error::invalid(if field == "." || field == "?" { "body" } else { &field }, error.inner().to_string())
+        Error::invalid(
+            if field == "." || field == "?" {
+                "body"
+            } else {
+                &field
+            },
+            error.inner().to_string(),
+        )
     })?;
-    reader.end().map_err(|error| Error::invalid("body", error.to_string()))?;
+    reader
+        .end()
+        .map_err(|error| Error::invalid("body", error.to_string()))?;
     Ok(value)
 }

@@ -98,7 +98,10 @@ pub async fn ledger(state: Data<State>, query: web::Query<Query>) -> Answer<Page
 /// An order's story
 #[utoipa::path(get, path = "/api/orders/{id}/timeline", params(("id" = String, Path)), responses((status = 200, description = "", body = Page<TimelineEntry>)))]
 pub async fn timeline(state: Data<State>, id: Path<String>) -> Answer<Page<TimelineEntry>> {
-    read(&state, move |tx| views::timeline::of_order(tx, &id).map(Page::whole)).await
+    read(&state, move |tx| {
+        views::timeline::of_order(tx, &id).map(Page::whole)
+    })
+    .await
 }
 
 /// Products, with their stock and keys
@@ -122,7 +125,9 @@ pub async fn openapi() -> Json<utoipa::openapi::OpenApi> {
 /// Prometheus metrics
 #[utoipa::path(get, path = "/metrics", responses((status = 200, description = "", body = String, content_type = "application/openmetrics-text")))]
 pub async fn metrics(state: Data<State>) -> Result<HttpResponse, ApiError> {
-    Ok(HttpResponse::Ok().content_type(metrics::CONTENT_TYPE).body(read(&state, metrics::scrape).await?.0))
+    Ok(HttpResponse::Ok()
+        .content_type(metrics::CONTENT_TYPE)
+        .body(read(&state, metrics::scrape).await?.0))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -139,7 +144,9 @@ struct Pipe(mpsc::Sender<io::Result<Bytes>>);
 
 impl io::Write for Pipe {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.blocking_send(Ok(Bytes::copy_from_slice(bytes))).map_err(|_| io::ErrorKind::BrokenPipe)?;
+        self.0
+            .blocking_send(Ok(Bytes::copy_from_slice(bytes)))
+            .map_err(|_| io::ErrorKind::BrokenPipe)?;
         Ok(bytes.len())
     }
 
@@ -150,7 +157,10 @@ impl io::Write for Pipe {
 
 /// The ledger as CSV
 #[utoipa::path(get, path = "/api/ledger.csv", params(Period), responses((status = 200, description = "", body = String, content_type = "text/csv")))]
-pub async fn ledger_csv(state: Data<State>, period: web::Query<Period>) -> Result<HttpResponse, ApiError> {
+pub async fn ledger_csv(
+    state: Data<State>,
+    period: web::Query<Period>,
+) -> Result<HttpResponse, ApiError> {
     let period = views::ledger::Period::parse(&period.from, &period.to)?;
     let (sender, mut chunks) = mpsc::channel(4);
     actix_web::rt::task::spawn_blocking(move || {
@@ -162,5 +172,7 @@ pub async fn ledger_csv(state: Data<State>, period: web::Query<Period>) -> Resul
     Ok(HttpResponse::Ok()
         .content_type("text/csv; charset=utf-8")
         .insert_header(("content-disposition", "attachment; filename=\"ledger.csv\""))
-        .streaming(futures_util::stream::poll_fn(move |context| chunks.poll_recv(context))))
+        .streaming(futures_util::stream::poll_fn(move |context| {
+            chunks.poll_recv(context)
+        })))
 }

@@ -19,7 +19,9 @@ use crate::{
         restore, retention,
     },
     context::{App, Error, Result},
-    domain::{ids::same_secret, intent::transition::IntentAction, restore::AfterRestore, text::count},
+    domain::{
+        ids::same_secret, intent::transition::IntentAction, restore::AfterRestore, text::count,
+    },
     views,
     web::{State, api::ApiError, auth::Session, call, pages::see_other},
 };
@@ -29,7 +31,10 @@ struct Form(HashMap<String, String>);
 impl Form {
     /// An empty field counts as left out.
     fn get(&self, name: &str) -> Option<String> {
-        self.0.get(name).map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+        self.0
+            .get(name)
+            .map(|value| value.trim().to_owned())
+            .filter(|value| !value.is_empty())
     }
 
     /// The page that the form was on, if that is one of ours.
@@ -44,26 +49,45 @@ impl Form {
 
 /// Browsers say where a request began. A proxy may change `Host`, so `Origin` is only the fallback.
 pub fn is_from_elsewhere(request: &HttpRequest) -> bool {
-    let header = |name| request.headers().get(name).map(|value| value.to_str().unwrap_or_default());
+    let header = |name| {
+        request
+            .headers()
+            .get(name)
+            .map(|value| value.to_str().unwrap_or_default())
+    };
     match (header("sec-fetch-site"), header("origin")) {
         (Some(site), _) => site != "same-origin",
         (None, origin) => origin.is_some_and(|origin| {
-            origin.split_once("://").is_none_or(|(_, host)| host != request.connection_info().host())
+            origin
+                .split_once("://")
+                .is_none_or(|(_, host)| host != request.connection_info().host())
         }),
     }
 }
 
-pub async fn act(state: Data<State>, request: HttpRequest, payload: Payload) -> Result<HttpResponse, ApiError> {
+pub async fn act(
+    state: Data<State>,
+    request: HttpRequest,
+    payload: Payload,
+) -> Result<HttpResponse, ApiError> {
     let body = state.bodies.read(&request, payload, LARGEST_FILE).await?;
     let form = Form(form_urlencoded::parse(body.as_ref()).into_owned().collect());
     let csrf = form.get("csrf").unwrap_or_default();
     let session = match Session::of(&request) {
-        Some(session) if same_secret(session.csrf.as_bytes(), csrf.as_bytes()) && !is_from_elsewhere(&request) => {
+        Some(session)
+            if same_secret(session.csrf.as_bytes(), csrf.as_bytes())
+                && !is_from_elsewhere(&request) =>
+        {
             session
         }
         _ => {
-            let message = "that form is out of date or came from another site; go back and reload the page";
-            return Ok(state.pages.render(StatusCode::FORBIDDEN, "problem", &json!({ "message": message })));
+            let message =
+                "that form is out of date or came from another site; go back and reload the page";
+            return Ok(state.pages.render(
+                StatusCode::FORBIDDEN,
+                "problem",
+                &json!({ "message": message }),
+            ));
         }
     };
     if form.get("action").as_deref() == Some("sign-out") {
@@ -87,20 +111,32 @@ fn perform(app: &App, form: &Form) -> Result<String> {
     let message = match form.get("action").unwrap_or_default().as_str() {
         "accept" => {
             let order = form.get("order");
-            let payment =
-                app.write(move |tx| views::payments::view(tx, &review::accept(tx, &id, order.as_deref())?))?;
-            format!("Accepted: order {} is paid.", payment.order.unwrap_or_default())
+            let payment = app.write(move |tx| {
+                views::payments::view(tx, &review::accept(tx, &id, order.as_deref())?)
+            })?;
+            format!(
+                "Accepted: order {} is paid.",
+                payment.order.unwrap_or_default()
+            )
         }
-        "dismiss" => format!("Payment {} is dismissed.", app.write(move |tx| review::dismiss(tx, &id))?.id),
+        "dismiss" => format!(
+            "Payment {} is dismissed.",
+            app.write(move |tx| review::dismiss(tx, &id))?.id
+        ),
         "refund" => {
-            let amount = form.get("amount").ok_or_else(|| Error::invalid("amount", "is empty"))?;
+            let amount = form
+                .get("amount")
+                .ok_or_else(|| Error::invalid("amount", "is empty"))?;
             app.write(move |tx| refunds::request(tx, &id, &key, Some(&amount)))?;
             "The refund is on its way to the provider.".to_owned()
         }
         "retry" => act_on_intent(app, form, id, IntentAction::Retry)?,
         "done" => act_on_intent(app, form, id, IntentAction::Done)?,
         "cancel" => act_on_intent(app, form, id, IntentAction::Cancel)?,
-        "retry-failed" => format!("Retrying {}.", count(intents::owner::retry_all_failed(app)?, "failed intent")),
+        "retry-failed" => format!(
+            "Retrying {}.",
+            count(intents::owner::retry_all_failed(app)?, "failed intent")
+        ),
         "retry-event" => {
             let event = app.write(move |tx| inbox::owner::retry(tx, &id))?;
             format!("The event was read again, and is {}.", event.status.state)
@@ -118,9 +154,19 @@ fn perform(app: &App, form: &Form) -> Result<String> {
             "Noted.".to_owned()
         }
         "resend" => {
-            let request = Resend { to: form.get("to"), effect: None };
+            let request = Resend {
+                to: form.get("to"),
+                effect: None,
+            };
             let intents = app.write(move |tx| resend(tx, &id, &key, &request))?;
-            format!("Sending again: {}.", intents.into_iter().map(|intent| intent.lane).collect::<Vec<_>>().join(", "))
+            format!(
+                "Sending again: {}.",
+                intents
+                    .into_iter()
+                    .map(|intent| intent.lane)
+                    .collect::<Vec<_>>()
+                    .join(", ")
+            )
         }
         "renew" => {
             app.write(move |tx| downloads::renew(tx, &id))?;
@@ -131,14 +177,25 @@ fn perform(app: &App, form: &Form) -> Result<String> {
             "The buyer's details are erased.".to_owned()
         }
         "stock" => {
-            let quantity = form.get("quantity").and_then(|quantity| quantity.parse().ok());
-            let quantity = quantity.ok_or_else(|| Error::invalid("quantity", "must be a whole number"))?;
-            app.write(move |tx| Ok(format!("{} in stock: {quantity}.", stock::set(tx, &id, quantity)?.name)))?
+            let quantity = form
+                .get("quantity")
+                .and_then(|quantity| quantity.parse().ok());
+            let quantity =
+                quantity.ok_or_else(|| Error::invalid("quantity", "must be a whole number"))?;
+            app.write(move |tx| {
+                Ok(format!(
+                    "{} in stock: {quantity}.",
+                    stock::set(tx, &id, quantity)?.name
+                ))
+            })?
         }
         "keys" => {
-            let pasted = form.get("keys").ok_or_else(|| Error::invalid("keys", "paste one key a line"))?;
+            let pasted = form
+                .get("keys")
+                .ok_or_else(|| Error::invalid("keys", "paste one key a line"))?;
             let pasted = read_keys(pasted.as_bytes())?;
-            app.write(move |tx| keys::import(tx, &id, &pasted))?.to_string()
+            app.write(move |tx| keys::import(tx, &id, &pasted))?
+                .to_string()
         }
         "confirm-pool" => {
             let used = read_keys(form.get("keys").unwrap_or_default().as_bytes())?;
@@ -158,9 +215,15 @@ fn perform(app: &App, form: &Form) -> Result<String> {
 }
 
 fn act_on_intent(app: &App, form: &Form, id: String, action: IntentAction) -> Result<String> {
-    let seen_attempts = form.get("attempts").and_then(|attempts| attempts.parse().ok());
+    let seen_attempts = form
+        .get("attempts")
+        .and_then(|attempts| attempts.parse().ok());
     let intent = app.write(move |tx| intents::owner::act(tx, &id, action, seen_attempts))?;
-    Ok(format!("Intent {} is now {}.", intent.seq, intent.state.status()))
+    Ok(format!(
+        "Intent {} is now {}.",
+        intent.seq,
+        intent.state.status()
+    ))
 }
 
 fn resume(app: &App, answer: Option<AfterRestore>) -> Result<String> {

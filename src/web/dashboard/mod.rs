@@ -28,15 +28,25 @@ use crate::{
 
 pub fn routes(config: &mut web::ServiceConfig) {
     config
-        .service(web::resource(SIGN_IN).get(sign_in::by_link).post(sign_in::by_token))
+        .service(
+            web::resource(SIGN_IN)
+                .get(sign_in::by_link)
+                .post(sign_in::by_token),
+        )
         .route("/", web::get().to(home))
         .route("/act", web::post().to(actions::act))
         .route("/search", web::get().to(search))
         .route("/ledger.csv", web::get().to(ledger_csv))
         .route("/products", web::get().to(products))
         .route("/sources", web::get().to(sources))
-        .route("/{list:orders|payments|events|intents|ledger}", web::get().to(list))
-        .route("/{list:orders|payments|events|intents|sources}/{id}", web::get().to(record))
+        .route(
+            "/{list:orders|payments|events|intents|ledger}",
+            web::get().to(list),
+        )
+        .route(
+            "/{list:orders|payments|events|intents|sources}/{id}",
+            web::get().to(record),
+        )
         .default_service(web::to(missing));
 }
 
@@ -47,13 +57,24 @@ async fn show(
     name: &str,
     gather: impl FnOnce(&Tx) -> Result<Value> + Send + 'static,
 ) -> HttpResponse {
-    let gathered = read(&state, |tx| Ok((gather(tx)?, views::stats::get(tx)?))).await.map_err(ApiError::from);
+    let gathered = read(&state, |tx| Ok((gather(tx)?, views::stats::get(tx)?)))
+        .await
+        .map_err(ApiError::from);
     let (status, name, mut context, stats) = match gathered {
         Ok((context, stats)) => (StatusCode::OK, name, context, Some(stats)),
-        Err(error) => (error.status, "problem", json!({ "message": error.message }), None),
+        Err(error) => (
+            error.status,
+            "problem",
+            json!({ "message": error.message }),
+            None,
+        ),
     };
     let session = Session::of(&request);
-    context["flash"] = json!(session.as_ref().and_then(|session| state.auth.swap_flash(session, None)));
+    context["flash"] = json!(
+        session
+            .as_ref()
+            .and_then(|session| state.auth.swap_flash(session, None))
+    );
     context["stats"] = json!(stats);
     context["shop"] = json!(state.app.config().shop_name);
     context["section"] = json!(request.path().split('/').nth(1));
@@ -74,7 +95,11 @@ async fn home(state: Data<State>, request: HttpRequest) -> HttpResponse {
     .await
 }
 
-async fn search(state: Data<State>, request: HttpRequest, query: web::Query<Query>) -> HttpResponse {
+async fn search(
+    state: Data<State>,
+    request: HttpRequest,
+    query: web::Query<Query>,
+) -> HttpResponse {
     show(state, request, "search", move |tx| {
         let query = Query { q: query.q.clone(), limit: Some(20), ..Query::default() };
         Ok(json!({ "orders": views::orders::list(tx, &query)?, "payments": views::payments::list(tx, &query)?, "events": views::events::list(tx, &query)?, "query": query }))
@@ -83,11 +108,17 @@ async fn search(state: Data<State>, request: HttpRequest, query: web::Query<Quer
 }
 
 async fn products(state: Data<State>, request: HttpRequest) -> HttpResponse {
-    show(state, request, "products", |tx| Ok(json!({ "products": views::products::list(tx)? }))).await
+    show(state, request, "products", |tx| {
+        Ok(json!({ "products": views::products::list(tx)? }))
+    })
+    .await
 }
 
 async fn sources(state: Data<State>, request: HttpRequest) -> HttpResponse {
-    show(state, request, "sources", |tx| Ok(json!({ "sources": views::sources::list(tx)? }))).await
+    show(state, request, "sources", |tx| {
+        Ok(json!({ "sources": views::sources::list(tx)? }))
+    })
+    .await
 }
 
 async fn list(
@@ -109,7 +140,11 @@ async fn list(
     .await
 }
 
-async fn record(state: Data<State>, request: HttpRequest, path: Path<(String, String)>) -> HttpResponse {
+async fn record(
+    state: Data<State>,
+    request: HttpRequest,
+    path: Path<(String, String)>,
+) -> HttpResponse {
     let (list, id) = path.into_inner();
     let template = list.trim_end_matches('s').to_owned();
     show(state, request, &template, move |tx| {
@@ -140,5 +175,8 @@ fn order_context(tx: &Tx, id: &str) -> Result<Value> {
 }
 
 async fn missing(state: Data<State>, request: HttpRequest) -> HttpResponse {
-    show(state, request, "problem", |_| Err(Error::NotFound("there is no such page".to_owned()))).await
+    show(state, request, "problem", |_| {
+        Err(Error::NotFound("there is no such page".to_owned()))
+    })
+    .await
 }

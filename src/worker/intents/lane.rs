@@ -43,10 +43,22 @@ impl Lane {
         let app = Arc::clone(app);
         let pool = Pool::new(concurrency, move |(job, claimed_at): (Job, Millis)| {
             let is_stale = may_claim_ahead && app.now() - claimed_at > LONGEST_QUEUED;
-            let _ = report.send(if is_stale { job.hand_back() } else { delivery::perform(&app, job) });
+            let _ = report.send(if is_stale {
+                job.hand_back()
+            } else {
+                delivery::perform(&app, job)
+            });
             app.store.signals.intents.notify();
         });
-        Self { concurrency, may_claim_ahead, pool, unfinished: 0, ahead: 0, claimed_at: 0, paused_until: None }
+        Self {
+            concurrency,
+            may_claim_ahead,
+            pool,
+            unfinished: 0,
+            ahead: 0,
+            claimed_at: 0,
+            paused_until: None,
+        }
     }
 
     pub fn start(&mut self, job: Job, now: Millis) {
@@ -82,7 +94,11 @@ impl Lane {
     }
 
     pub fn hand_back_untried(&mut self) -> Vec<Finished> {
-        let untried: Vec<Finished> = self.pool.take_back().map(|(job, _)| job.hand_back()).collect();
+        let untried: Vec<Finished> = self
+            .pool
+            .take_back()
+            .map(|(job, _)| job.hand_back())
+            .collect();
         self.unfinished -= untried.len();
         self.ahead = 0;
         untried

@@ -84,7 +84,9 @@ impl Dispatcher {
     }
 
     fn lane(&mut self, name: &str) -> &mut Lane {
-        self.lanes.entry(name.to_owned()).or_insert_with(|| Lane::new(&self.app, name, self.report.clone()))
+        self.lanes
+            .entry(name.to_owned())
+            .or_insert_with(|| Lane::new(&self.app, name, self.report.clone()))
     }
 
     fn record_and_claim(&mut self, wanted: Vec<(String, usize)>) -> Result<()> {
@@ -103,7 +105,8 @@ impl Dispatcher {
         let now = self.app.now();
         let mut last_claim = 0;
         for lane in self.lanes.values() {
-            let is_busy = lane.paused_until.is_none() && (lane.unfinished > 0 || now - lane.claimed_at < GATHER);
+            let is_busy = lane.paused_until.is_none()
+                && (lane.unfinished > 0 || now - lane.claimed_at < GATHER);
             if is_busy && lane.ahead == 0 {
                 return None;
             }
@@ -144,8 +147,12 @@ impl Dispatcher {
 
     /// A full lane is left out, as the end of one of its calls wakes us.
     fn next_ready_at(&self) -> Option<Millis> {
-        let ready_at =
-            |due: &DueLane| self.lanes.get(&due.lane).filter(|lane| !lane.is_full()).map(|lane| lane.ready_at(due.at));
+        let ready_at = |due: &DueLane| {
+            self.lanes
+                .get(&due.lane)
+                .filter(|lane| !lane.is_full())
+                .map(|lane| lane.ready_at(due.at))
+        };
         self.due.iter().filter_map(ready_at).min()
     }
 }

@@ -25,7 +25,9 @@ pub struct Trouble {
 
 fn answer(trouble: &Mutex<Trouble>, request: &Request, usual: &dyn Fn() -> Response) -> Response {
     let mut trouble = trouble.lock();
-    trouble.requests.push(format!("{} {}", request.method, request.path));
+    trouble
+        .requests
+        .push(format!("{} {}", request.method, request.path));
     if let Some(status) = trouble.outage {
         return Response::status(status);
     }
@@ -67,7 +69,9 @@ impl<Faults, Inner: ?Sized> Faulty<Faults, Inner> {
 pub fn faulty_provider<Inner: StandIn>(inner: Inner) -> FaultyProvider<Inner> {
     let faults = Arc::<Mutex<Trouble>>::default();
     let own = Arc::clone(&faults);
-    inner.api().intercept(move |request, usual| answer(&own, request, usual));
+    inner
+        .api()
+        .intercept(move |request, usual| answer(&own, request, usual));
     Faulty { faults, inner }
 }
 
@@ -82,7 +86,10 @@ impl SlowReceiver {
             drop(own.lock());
             response
         });
-        Self { faults: gate, inner }
+        Self {
+            faults: gate,
+            inner,
+        }
     }
 
     /// Calls are recorded, but not answered until the result is dropped.
@@ -112,11 +119,18 @@ pub fn faulty_smtp() -> Faulty<MailTrouble, Smtp> {
             "" if trouble.is_down => None,
             "DATA" if trouble.cuts_before_data => None,
             "." if trouble.cuts_after_data => None,
-            _ if trouble.refuses.as_ref().is_some_and(|address| line == format!("RCPT TO:<{address}>")) => {
+            _ if trouble
+                .refuses
+                .as_ref()
+                .is_some_and(|address| line == format!("RCPT TO:<{address}>")) =>
+            {
                 Some("550 no such user".to_owned())
             }
             _ => Some(usual.to_owned()),
         }
     });
-    Faulty { faults, inner: inner.unwrap() }
+    Faulty {
+        faults,
+        inner: inner.unwrap(),
+    }
 }

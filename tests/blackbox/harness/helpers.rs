@@ -17,7 +17,10 @@ pub const HOSTILE: &str = "<b>\"Zoë\" & $(touch pwned) `id`\r\nBcc: thief@examp
 
 /// Works at either provider.
 pub fn app(price: &str, quantity: i64) -> Sale {
-    Sale { link: Some("plink_app".into()), ..sale(price).with_item("app", quantity) }
+    Sale {
+        link: Some("plink_app".into()),
+        ..sale(price).with_item("app", quantity)
+    }
 }
 
 #[track_caller]
@@ -33,11 +36,19 @@ pub fn sign(kind: ProviderKind, body: &str) -> Signed {
     } else {
         ("Stripe-Signature", stripe::signature(SECRET, now(), body))
     };
-    Signed { header, body: body.to_owned() }
+    Signed {
+        header,
+        body: body.to_owned(),
+    }
 }
 
 pub fn import_keys(shop: &Shop, numbers: std::ops::Range<usize>) -> Value {
-    shop.write("keys.txt", numbers.map(|number| format!("KEY-{number:04}\n")).collect::<String>());
+    shop.write(
+        "keys.txt",
+        numbers
+            .map(|number| format!("KEY-{number:04}\n"))
+            .collect::<String>(),
+    );
     shop.cli("keys import app keys.txt --json").json()
 }
 
@@ -50,7 +61,13 @@ pub fn rename(shop: &mut Shop, table: &str, from: &str, to: &str) {
 
 pub fn is_key_valid(shop: &Shop, order: &str) -> bool {
     let question = json!({ "key": shop.order(order)["keys"][0]["key"] }).to_string();
-    request("POST", &format!("{}/keys/check", shop.server().public), &[], Some(question.as_bytes())).json()["valid"]
+    request(
+        "POST",
+        &format!("{}/keys/check", shop.server().public),
+        &[],
+        Some(question.as_bytes()),
+    )
+    .json()["valid"]
         == true
 }
 
@@ -74,18 +91,47 @@ pub fn stop(shop: &mut Shop) {
 }
 
 pub fn stage(shop: &Shop, path: &str) -> String {
-    shop.public(path).text.split("data-stage=\"").nth(1).unwrap().split('"').next().unwrap().to_owned()
+    shop.public(path)
+        .text
+        .split("data-stage=\"")
+        .nth(1)
+        .unwrap()
+        .split('"')
+        .next()
+        .unwrap()
+        .to_owned()
 }
 
 /// Opens the shop in this process, as `serve` does, but with no web server and no worker.
-pub fn open_in_process(config_path: &std::path::Path, config: &str, clock: &Clock, providers: &Registry) -> App {
+pub fn open_in_process(
+    config_path: &std::path::Path,
+    config: &str,
+    clock: &Clock,
+    providers: &Registry,
+) -> App {
     let config = Config::parse(config_path, config, providers).unwrap();
-    let app = startup::open(config, Options { clock: clock.clone(), is_test: false }, None).unwrap();
+    let app = startup::open(
+        config,
+        Options {
+            clock: clock.clone(),
+            is_test: false,
+        },
+        None,
+    )
+    .unwrap();
     startup::recover(&app).unwrap();
     app
 }
 
 /// None if it was refused, or could not be stored.
 pub fn receive_in_process(app: &App, source: &str, signed: Signed) -> Option<Ack> {
-    receive(app, app.shop.source(source).unwrap(), &[signed.header], signed.body).ok()?.wait().ok()
+    receive(
+        app,
+        app.shop.source(source).unwrap(),
+        &[signed.header],
+        signed.body,
+    )
+    .ok()?
+    .wait()
+    .ok()
 }

@@ -18,14 +18,19 @@ pub struct Answer {
 
 impl From<Reply> for Answer {
     fn from(reply: Reply) -> Self {
-        Self { status: reply.status, text: String::from_utf8_lossy(&reply.body).into_owned(), reply }
+        Self {
+            status: reply.status,
+            text: String::from_utf8_lossy(&reply.body).into_owned(),
+            reply,
+        }
     }
 }
 
 impl Answer {
     #[track_caller]
     pub fn json(&self) -> Value {
-        serde_json::from_str(&self.text).unwrap_or_else(|_| panic!("{} is not JSON: {}", self.status, self.text))
+        serde_json::from_str(&self.text)
+            .unwrap_or_else(|_| panic!("{} is not JSON: {}", self.status, self.text))
     }
 
     pub fn header(&self, name: &str) -> &str {
@@ -34,15 +39,25 @@ impl Answer {
 }
 
 pub fn request(method: &str, url: &str, headers: &[(&str, &str)], body: Option<&[u8]>) -> Answer {
-    let request = headers
-        .iter()
-        .fold(Request::builder().method(method).uri(url), |request, (name, value)| request.header(*name, *value));
+    let request = headers.iter().fold(
+        Request::builder().method(method).uri(url),
+        |request, (name, value)| request.header(*name, *value),
+    );
     let body = body.or((method == "POST" || method == "PUT").then_some(b""));
-    Client::new(&Network::default(), 60_000, 0, 1 << 28).send(request, body).unwrap().into()
+    Client::new(&Network::default(), 60_000, 0, 1 << 28)
+        .send(request, body)
+        .unwrap()
+        .into()
 }
 
 impl Shop {
-    pub fn admin(&self, method: &str, path: &str, headers: &[(&str, &str)], body: Option<&[u8]>) -> Answer {
+    pub fn admin(
+        &self,
+        method: &str,
+        path: &str,
+        headers: &[(&str, &str)],
+        body: Option<&[u8]>,
+    ) -> Answer {
         let bearer = format!("Bearer {TOKEN}");
         request(
             method,
@@ -61,7 +76,12 @@ impl Shop {
     }
 
     pub fn post_once(&self, path: &str, key: &str, body: Value) -> Answer {
-        self.admin("POST", path, &[("idempotency-key", key)], Some(body.to_string().as_bytes()))
+        self.admin(
+            "POST",
+            path,
+            &[("idempotency-key", key)],
+            Some(body.to_string().as_bytes()),
+        )
     }
 
     #[track_caller]
@@ -76,7 +96,15 @@ impl Shop {
     }
 
     pub fn page_path(&self, order: &str) -> String {
-        format!("/orders/{}", self.order(order)["page_url"].as_str().unwrap().rsplit('/').next().unwrap())
+        format!(
+            "/orders/{}",
+            self.order(order)["page_url"]
+                .as_str()
+                .unwrap()
+                .rsplit('/')
+                .next()
+                .unwrap()
+        )
     }
 
     pub fn webhook_url(&self, source: impl std::fmt::Display) -> String {
@@ -85,13 +113,17 @@ impl Shop {
 
     /// None if no answer came.
     pub fn deliver(&self, source: impl std::fmt::Display, signed: &Signed) -> Option<Answer> {
-        deliver(&self.webhook_url(source), signed).ok().map(Answer::from)
+        deliver(&self.webhook_url(source), signed)
+            .ok()
+            .map(Answer::from)
     }
 
     /// Signs the event afresh. Returns the `result` of a 200, another status, or `cut`.
     pub fn send(&self, kind: ProviderKind, event: &Value) -> String {
         match self.deliver(kind, &self.provider(kind).sign(event, SECRET)) {
-            Some(answer) if answer.status == 200 => answer.json()["result"].as_str().unwrap().to_owned(),
+            Some(answer) if answer.status == 200 => {
+                answer.json()["result"].as_str().unwrap().to_owned()
+            }
             Some(answer) => answer.status.to_string(),
             None => "cut".to_owned(),
         }
@@ -117,7 +149,8 @@ impl Shop {
 
     /// Writes bytes to the public port, and returns all that comes back before it closes.
     pub fn raw(&self, request: &[u8]) -> String {
-        let mut stream = std::net::TcpStream::connect(&self.server().public["http://".len()..]).unwrap();
+        let mut stream =
+            std::net::TcpStream::connect(&self.server().public["http://".len()..]).unwrap();
         let mut answer = Vec::new();
         // The server may answer and hang up before it has read everything.
         let _ = (stream.write_all(request), stream.read_to_end(&mut answer));

@@ -66,7 +66,8 @@ pub fn now() -> i64 {
 /// `PAIDONCE_PATIENCE` gives the seconds to wait, for a quicker failure than the usual two minutes.
 #[track_caller]
 pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
-    let patience = std::env::var("PAIDONCE_PATIENCE").map_or(120, |seconds| seconds.parse().unwrap());
+    let patience =
+        std::env::var("PAIDONCE_PATIENCE").map_or(120, |seconds| seconds.parse().unwrap());
     let deadline = Instant::now() + Duration::from_secs(patience);
     while !holds() {
         assert!(Instant::now() < deadline, "gave up waiting until {what}");
@@ -139,8 +140,21 @@ impl Shop {
             smtp.url(),
             receiver.url()
         );
-        let (config, dir, alerts) = (config.parse().unwrap(), tempfile::tempdir().unwrap(), SlowReceiver::start());
-        Self { server: None, btcpay, stripe, receiver, alerts, smtp, config, dir }
+        let (config, dir, alerts) = (
+            config.parse().unwrap(),
+            tempfile::tempdir().unwrap(),
+            SlowReceiver::start(),
+        );
+        Self {
+            server: None,
+            btcpay,
+            stripe,
+            receiver,
+            alerts,
+            smtp,
+            config,
+            dir,
+        }
     }
 
     pub fn started() -> Self {
@@ -157,7 +171,9 @@ impl Shop {
         fn merge(base: &mut toml::Table, changes: toml::Table) {
             for (key, change) in changes {
                 match (base.get_mut(&key), change) {
-                    (Some(toml::Value::Table(base)), toml::Value::Table(changes)) => merge(base, changes),
+                    (Some(toml::Value::Table(base)), toml::Value::Table(changes)) => {
+                        merge(base, changes)
+                    }
                     (_, change) if change.as_str() == Some("-") => _ = base.remove(&key),
                     (_, change) => _ = base.insert(key, change),
                 }
@@ -177,8 +193,19 @@ impl Shop {
 
     pub fn start(mut self) -> Self {
         self.restart();
-        if self.config["products"].get("app").is_some_and(|app| app.get("track_stock").is_some()) {
-            assert_eq!(self.call("PUT", "/api/products/app/stock", json!({ "quantity": 100_000 })).status, 200);
+        if self.config["products"]
+            .get("app")
+            .is_some_and(|app| app.get("track_stock").is_some())
+        {
+            assert_eq!(
+                self.call(
+                    "PUT",
+                    "/api/products/app/stock",
+                    json!({ "quantity": 100_000 })
+                )
+                .status,
+                200
+            );
         }
         self
     }
@@ -233,7 +260,11 @@ impl Shop {
     }
 
     pub fn provider(&self, kind: ProviderKind) -> &FaultyProvider {
-        if kind == BTCPAY { &self.btcpay } else { &self.stripe }
+        if kind == BTCPAY {
+            &self.btcpay
+        } else {
+            &self.stripe
+        }
     }
 
     /// Registers an order for one `app`.
@@ -248,7 +279,8 @@ impl Shop {
     /// Registers an order of 25.00 USD, and starts a checkout for it.
     pub fn checkout(&self, kind: ProviderKind, order: &str) -> String {
         self.register(order, "25.00 USD");
-        self.provider(kind).open(&sale("25.00 USD").for_order(order))
+        self.provider(kind)
+            .open(&sale("25.00 USD").for_order(order))
     }
 
     /// Settles a sale, and waits for all that follows. Returns the payment's id.
@@ -291,7 +323,12 @@ impl Shop {
                         + (SELECT count(*) FROM intents WHERE state <> 'done' AND (state = 'running' OR (due_at < ?1 AND NOT (SELECT paused FROM installation))))
                         + (SELECT count(*) FROM payments WHERE alert_at < ?1) + (SELECT count(*) FROM notices WHERE alert_at < ?1)";
         let database = self.database();
-        until("the server is idle", || database.query_row(sql, [soon], |row| row.get::<_, i64>(0)).unwrap() == 0);
+        until("the server is idle", || {
+            database
+                .query_row(sql, [soon], |row| row.get::<_, i64>(0))
+                .unwrap()
+                == 0
+        });
     }
 
     pub fn order(&self, id: &str) -> Value {
@@ -303,7 +340,10 @@ impl Shop {
     }
 
     pub fn list(&self, name_and_query: &str) -> Vec<Value> {
-        self.get(&format!("/api/{name_and_query}"))["items"].as_array().unwrap().clone()
+        self.get(&format!("/api/{name_and_query}"))["items"]
+            .as_array()
+            .unwrap()
+            .clone()
     }
 
     pub fn stats(&self) -> Value {
@@ -321,12 +361,19 @@ impl Shop {
     }
 
     pub fn act_on(&self, intent: &Value, action: &str) -> Answer {
-        self.post(&format!("/api/intents/{}/{action}", intent["id"].as_str().unwrap()))
+        self.post(&format!(
+            "/api/intents/{}/{action}",
+            intent["id"].as_str().unwrap()
+        ))
     }
 
     /// The `type` of each alert, in order.
     pub fn alerted(&self) -> Vec<String> {
-        self.alerts.calls().iter().map(|call| call.json()["type"].as_str().unwrap().to_owned()).collect()
+        self.alerts
+            .calls()
+            .iter()
+            .map(|call| call.json()["type"].as_str().unwrap().to_owned())
+            .collect()
     }
 
     /// Oldest first, each as `kind amount`.
@@ -334,7 +381,13 @@ impl Shop {
         self.list("ledger")
             .iter()
             .rev()
-            .map(|entry| format!("{} {}", entry["kind"].as_str().unwrap(), entry["amount"].as_str().unwrap()))
+            .map(|entry| {
+                format!(
+                    "{} {}",
+                    entry["kind"].as_str().unwrap(),
+                    entry["amount"].as_str().unwrap()
+                )
+            })
             .collect()
     }
 
@@ -345,8 +398,12 @@ impl Shop {
         let order = self.order(id);
         assert_eq!(order["state"], "paid", "{order:#}");
         assert_eq!(order["keys"].as_array().unwrap().len(), 1);
-        let shipped: Vec<Value> =
-            self.receiver.calls().iter().map(|call| call.json()["data"]["order"]["id"].clone()).collect();
+        let shipped: Vec<Value> = self
+            .receiver
+            .calls()
+            .iter()
+            .map(|call| call.json()["data"]["order"]["id"].clone())
+            .collect();
         assert_eq!(shipped, [id]);
         assert_eq!(self.smtp.mailbox().mail.len(), 1);
         assert_eq!(self.list("products")[0]["stock"], 99_999);
@@ -362,7 +419,10 @@ impl Shop {
     #[track_caller]
     pub fn assert_nothing_delivered(&self) {
         self.settle();
-        assert_eq!((self.receiver.count(), self.smtp.mailbox().mail.len()), (0, 0));
+        assert_eq!(
+            (self.receiver.count(), self.smtp.mailbox().mail.len()),
+            (0, 0)
+        );
         assert_eq!(self.stats()["orders"]["paid"], 0);
     }
 }
@@ -374,22 +434,44 @@ impl Drop for Shop {
             self.server.iter().for_each(|server| {
                 eprintln!(
                     "the server's log ends:\n{}",
-                    server.log().lines().rev().take(30).collect::<Vec<_>>().join("\n")
+                    server
+                        .log()
+                        .lines()
+                        .rev()
+                        .take(30)
+                        .collect::<Vec<_>>()
+                        .join("\n")
                 )
             });
         } else if let Some(log) = self.server.take().map(|server| server.log()) {
             let database = self.database();
             let sql = "SELECT coalesce(checkout_id, id) FROM payments WHERE spent AND (provider = 'btcpay' OR checkout_id IS NOT NULL)";
-            let logged: HashSet<&str> = log.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
-            for id in database.prepare(sql).unwrap().query_map([], |row| row.get::<_, String>(0)).unwrap() {
-                assert!(!logged.contains(id.unwrap().as_str()), "the log holds an id that opens an order");
+            let logged: HashSet<&str> = log
+                .split(|c: char| !c.is_alphanumeric() && c != '_')
+                .collect();
+            for id in database
+                .prepare(sql)
+                .unwrap()
+                .query_map([], |row| row.get::<_, String>(0))
+                .unwrap()
+            {
+                assert!(
+                    !logged.contains(id.unwrap().as_str()),
+                    "the log holds an id that opens an order"
+                );
             }
             for (rule, query) in include_str!("../../../sql/invariants.sql")
                 .split("\n\n-- ")
                 .skip(1)
                 .filter_map(|block| block.split_once('\n'))
             {
-                assert_eq!(database.query_row(query, [], |row| row.get::<_, i64>(0)).unwrap(), 0, "broken: {rule}");
+                assert_eq!(
+                    database
+                        .query_row(query, [], |row| row.get::<_, i64>(0))
+                        .unwrap(),
+                    0,
+                    "broken: {rule}"
+                );
             }
         }
     }

@@ -15,10 +15,16 @@ use super::until;
 
 /// `PAIDONCE_BINARY` names another build to test, such as the release one.
 pub fn binary(dir: &Path) -> Command {
-    let path = std::env::var_os("PAIDONCE_BINARY")
-        .map_or_else(|| PathBuf::from(env!("CARGO_BIN_EXE_paidonce")), PathBuf::from);
+    let path = std::env::var_os("PAIDONCE_BINARY").map_or_else(
+        || PathBuf::from(env!("CARGO_BIN_EXE_paidonce")),
+        PathBuf::from,
+    );
     let mut command = Command::new(std::path::absolute(path).unwrap());
-    command.current_dir(dir).env_remove("RUST_LOG").env_remove("PAIDONCE_CONFIG").stdin(Stdio::null());
+    command
+        .current_dir(dir)
+        .env_remove("RUST_LOG")
+        .env_remove("PAIDONCE_CONFIG")
+        .stdin(Stdio::null());
     command
 }
 
@@ -51,7 +57,11 @@ impl Ran {
 pub fn run_in(dir: &Path, arguments: &[&str]) -> Ran {
     let output = binary(dir).args(arguments).output().unwrap();
     let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-    Ran { code: output.status.code().unwrap(), out, err }
+    Ran {
+        code: output.status.code().unwrap(),
+        out,
+        err,
+    }
 }
 
 /// Killed when dropped.
@@ -76,7 +86,10 @@ impl Server {
         let log = Arc::<Mutex<String>>::default();
         let kept = Arc::clone(&log);
         let reader = std::thread::spawn(move || {
-            BufReader::new(output).lines().map_while(Result::ok).for_each(|line| *kept.lock() += &(line + "\n"))
+            BufReader::new(output)
+                .lines()
+                .map_while(Result::ok)
+                .for_each(|line| *kept.lock() += &(line + "\n"))
         });
         let mut server = Self {
             pid: Pid::from_child(&child),
@@ -85,7 +98,9 @@ impl Server {
             admin: String::new(),
             log,
         };
-        until("the server has started", || server.log().contains("  Dashboard ") || reader.is_finished());
+        until("the server has started", || {
+            server.log().contains("  Dashboard ") || reader.is_finished()
+        });
         let log = server.log();
         let address = |label: &str| {
             log.lines()
@@ -103,10 +118,17 @@ impl Server {
     }
 
     pub fn peak_memory_mib(&self) -> u64 {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid.as_raw_pid())).unwrap();
+        let status =
+            std::fs::read_to_string(format!("/proc/{}/status", self.pid.as_raw_pid())).unwrap();
         status
             .lines()
-            .find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse::<u64>().ok())
+            .find_map(|line| {
+                line.strip_prefix("VmHWM:")?
+                    .split_whitespace()
+                    .next()?
+                    .parse::<u64>()
+                    .ok()
+            })
             .unwrap()
             / 1024
     }
@@ -116,7 +138,9 @@ impl Server {
     }
 
     pub fn wait_for_exit(&self) -> ExitStatus {
-        until("the server has exited", || self.child.lock().try_wait().unwrap().is_some());
+        until("the server has exited", || {
+            self.child.lock().try_wait().unwrap().is_some()
+        });
         self.child.lock().wait().unwrap()
     }
 }

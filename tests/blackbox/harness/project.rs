@@ -9,8 +9,13 @@ pub fn root() -> &'static Path {
 pub fn files(dir: &Path, extension: &str) -> Vec<(PathBuf, String)> {
     let read = |path: PathBuf| match path.extension() {
         _ if path.is_dir() => files(&path, extension),
-        Some(own) if own == extension => vec![(path.clone(), std::fs::read_to_string(path).unwrap())],
+        Some(own) if own == extension => {
+            vec![(path.clone(), std::fs::read_to_string(path).unwrap())]
+        }
         _ => Vec::new(),
     };
-    dir.read_dir().unwrap().flat_map(|entry| read(entry.unwrap().path())).collect()
+    dir.read_dir()
+        .unwrap()
+        .flat_map(|entry| read(entry.unwrap().path()))
+        .collect()
 }

@@ -23,20 +23,28 @@ fn run(seed: u64) -> Vec<String> {
 #[test]
 fn every_seed_keeps_the_promise() {
     let seeds = std::env::var("PAIDONCE_SEEDS").unwrap_or("0..40".to_owned());
-    let (first, end) =
-        seeds.split_once("..").map(|(first, end)| (first.parse::<u64>().unwrap(), end.parse().unwrap())).unwrap();
+    let (first, end) = seeds
+        .split_once("..")
+        .map(|(first, end)| (first.parse::<u64>().unwrap(), end.parse().unwrap()))
+        .unwrap();
     let (next, deliveries) = (AtomicU64::new(first), AtomicU64::new(0));
     let work = || {
         while let seed = next.fetch_add(1, Ordering::SeqCst)
             && seed < end
         {
-            let delivered = run(seed).iter().filter(|line| line.starts_with("ship happened")).count();
+            let delivered = run(seed)
+                .iter()
+                .filter(|line| line.starts_with("ship happened"))
+                .count();
             deliveries.fetch_add(delivered as u64, Ordering::SeqCst);
         }
     };
     std::thread::scope(|scope| (0..4).for_each(|_| _ = scope.spawn(work)));
     let deliveries = deliveries.into_inner();
-    assert!(end - first < 10 || deliveries > end - first, "the runs must really deliver orders");
+    assert!(
+        end - first < 10 || deliveries > end - first,
+        "the runs must really deliver orders"
+    );
     println!("{} seeds, {deliveries} orders delivered", end - first);
 }
 

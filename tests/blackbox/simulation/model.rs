@@ -51,33 +51,51 @@ impl Model {
     }
 
     pub fn payment(&mut self, id: &str) -> &mut Payment {
-        self.payments.iter_mut().find(|payment| payment.id == id).unwrap()
+        self.payments
+            .iter_mut()
+            .find(|payment| payment.id == id)
+            .unwrap()
     }
 
     pub fn record_call(&mut self, effect: &str, key: &str, body: &Value) {
         let order = body["data"]["order"]["id"].as_str().unwrap();
         let is_new = self.keys_seen.insert(key.to_owned());
         assert!(
-            self.payments.iter().any(|payment| payment.order == order && self.pays(payment)),
+            self.payments
+                .iter()
+                .any(|payment| payment.order == order && self.pays(payment)),
             "unpaid order {order} was fulfilled"
         );
-        let calls = self.happened.entry((effect.to_owned(), order.to_owned())).or_default();
+        let calls = self
+            .happened
+            .entry((effect.to_owned(), order.to_owned()))
+            .or_default();
         calls.push((key.to_owned(), body.clone()));
         match effect {
             "ship" => assert_eq!(calls.len(), 1, "order {order} was shipped twice"),
-            "access" => assert!(is_new, "a call about the access of order {order} was repeated"),
-            _ => assert_eq!(calls.first(), calls.last(), "order {order} was synced with another key or body"),
+            "access" => assert!(
+                is_new,
+                "a call about the access of order {order} was repeated"
+            ),
+            _ => assert_eq!(
+                calls.first(),
+                calls.last(),
+                "order {order} was synced with another key or body"
+            ),
         }
     }
 
     /// What the backend believes, going by the last that it heard.
     fn has_access(&self, order: &str) -> bool {
         let calls = self.happened.get(&("access".to_owned(), order.to_owned()));
-        calls.and_then(|calls| calls.last()).is_some_and(|(_, body)| body["type"] != "order.revoked")
+        calls
+            .and_then(|calls| calls.last())
+            .is_some_and(|(_, body)| body["type"] != "order.revoked")
     }
 
     fn has_happened(&self, effect: &str, order: &str) -> bool {
-        self.happened.contains_key(&(effect.to_owned(), order.to_owned()))
+        self.happened
+            .contains_key(&(effect.to_owned(), order.to_owned()))
     }
 
     /// For a world that has healed. `refunds` gives the refunds that a provider made at our request.
@@ -87,7 +105,10 @@ impl Model {
                 .read(|tx| views::events::get(tx, id))
                 .unwrap_or_else(|_| panic!("acknowledged event {id} is lost"))
                 .state;
-            assert!(["done", "ignored"].contains(&state.into_str()), "event {id} is {state}");
+            assert!(
+                ["done", "ignored"].contains(&state.into_str()),
+                "event {id} is {state}"
+            );
         }
         let stats = app.read(views::stats::get).unwrap();
         assert_eq!(
@@ -97,25 +118,52 @@ impl Model {
         );
 
         let mut standing = BTreeSet::new();
-        for payment in self.payments.iter().filter(|payment| payment.is_settled || payment.is_late) {
+        for payment in self
+            .payments
+            .iter()
+            .filter(|payment| payment.is_settled || payment.is_late)
+        {
             let ours = refunds(payment);
-            assert_eq!(ours.len(), payment.refund_keys.len(), "each request makes one refund of {}", payment.id);
+            assert_eq!(
+                ours.len(),
+                payment.refund_keys.len(),
+                "each request makes one refund of {}",
+                payment.id
+            );
             let kept = payment.dollars - payment.refunded_at_provider - ours.iter().sum::<i64>();
             assert!(kept >= 0, "{} was refunded more than it paid", payment.id);
-            let of_payment = Query { q: Some(payment.id.clone()), ..Query::default() };
-            let entries = app.read(|tx| views::ledger::list(tx, &of_payment)).unwrap().items;
+            let of_payment = Query {
+                q: Some(payment.id.clone()),
+                ..Query::default()
+            };
+            let entries = app
+                .read(|tx| views::ledger::list(tx, &of_payment))
+                .unwrap()
+                .items;
             let net: f64 = entries
                 .iter()
                 .filter(|entry| entry.payment == payment.id)
                 .map(|entry| entry.amount.parse::<f64>().unwrap())
                 .sum();
-            let is_booked =
-                payment.is_settled || payment.is_accepted || payment.was_dismissed || kept < payment.dollars;
-            assert_eq!(net as i64, if is_booked { kept } else { 0 }, "the ledger of {}", payment.id);
+            let is_booked = payment.is_settled
+                || payment.is_accepted
+                || payment.was_dismissed
+                || kept < payment.dollars;
+            assert_eq!(
+                net as i64,
+                if is_booked { kept } else { 0 },
+                "the ledger of {}",
+                payment.id
+            );
 
-            let seen = app.read(|tx| views::payments::get(tx, &payment.id)).unwrap().payment;
+            let seen = app
+                .read(|tx| views::payments::get(tx, &payment.id))
+                .unwrap()
+                .payment;
             let is_with_owner = seen.brief.review.is_some() || seen.dismissed;
-            let is_fulfilled = ["ship", "sync"].iter().all(|effect| self.has_happened(effect, &payment.order));
+            let is_fulfilled = ["ship", "sync"]
+                .iter()
+                .all(|effect| self.has_happened(effect, &payment.order));
             assert!(
                 kept == 0 || is_with_owner || (self.pays(payment) && is_fulfilled),
                 "{} is neither fulfilled nor with the owner",
@@ -125,13 +173,15 @@ impl Model {
                 standing.insert(&payment.order);
                 // Only a refund, a dismissal or a discontinued product may stand between a right payment and its goods.
                 let has_history = self.payments.iter().any(|other| {
-                    other.order == payment.order && (other.refunded_at_provider > 0 || !other.refund_keys.is_empty())
+                    other.order == payment.order
+                        && (other.refunded_at_provider > 0 || !other.refund_keys.is_empty())
                 });
                 assert!(
                     is_fulfilled
                         || has_history
                         || seen.brief.review == Some(Review::WasDismissed)
-                        || (self.has_renamed_product && seen.brief.review == Some(Review::ProductRemoved))
+                        || (self.has_renamed_product
+                            && seen.brief.review == Some(Review::ProductRemoved))
                         || seen.dismissed,
                     "{} was not fulfilled",
                     payment.id
@@ -139,21 +189,43 @@ impl Model {
             }
         }
 
-        let orders = app.read(|tx| views::orders::list(tx, &Query::default())).unwrap().items;
+        let orders = app
+            .read(|tx| views::orders::list(tx, &Query::default()))
+            .unwrap()
+            .items;
         for order in &orders {
             let is_paid = order.state == OrderState::Paid;
-            assert_eq!(self.has_access(&order.id), is_paid, "the last word to the backend on order {}", order.id);
+            assert_eq!(
+                self.has_access(&order.id),
+                is_paid,
+                "the last word to the backend on order {}",
+                order.id
+            );
             assert!(
                 !is_paid || (standing.contains(&order.id) && order.keys.len() == 1),
                 "order {} should not be paid, or lacks its key",
                 order.id
             );
         }
-        let keys: Vec<&String> = orders.iter().flat_map(|order| &order.keys).map(|key| &key.key).collect();
-        assert_eq!(keys.len(), keys.iter().collect::<BTreeSet<_>>().len(), "a key went to two orders");
-        let ever_paid = orders.iter().filter(|order| order.paid_at.is_some()).count() as i64;
+        let keys: Vec<&String> = orders
+            .iter()
+            .flat_map(|order| &order.keys)
+            .map(|key| &key.key)
+            .collect();
+        assert_eq!(
+            keys.len(),
+            keys.iter().collect::<BTreeSet<_>>().len(),
+            "a key went to two orders"
+        );
+        let ever_paid = orders
+            .iter()
+            .filter(|order| order.paid_at.is_some())
+            .count() as i64;
         if !self.has_renamed_product {
-            assert_eq!(app.read(views::products::list).unwrap()[0].stock, Some(STOCK - ever_paid));
+            assert_eq!(
+                app.read(views::products::list).unwrap()[0].stock,
+                Some(STOCK - ever_paid)
+            );
         }
         assert_eq!(app.read(broken_invariants).unwrap(), [""; 0]);
     }

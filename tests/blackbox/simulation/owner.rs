@@ -20,15 +20,24 @@ pub struct Owner<'a> {
 }
 
 fn in_state(state: &str) -> Query {
-    Query { state: Some(state.to_owned()), ..Query::default() }
+    Query {
+        state: Some(state.to_owned()),
+        ..Query::default()
+    }
 }
 
 impl Owner<'_> {
     pub fn act(&self, product: &str) {
-        let held = self.world.app().read(|tx| views::payments::list(tx, &in_state("review"))).unwrap().items;
+        let held = self
+            .world
+            .app()
+            .read(|tx| views::payments::list(tx, &in_state("review")))
+            .unwrap()
+            .items;
         let held: Vec<String> = held.into_iter().map(|payment| payment.brief.id).collect();
         let (choice, held) = (self.world.below(6), self.world.pick(&held));
-        self.world.note(format!("the owner does {choice}, with {held:?} held"));
+        self.world
+            .note(format!("the owner does {choice}, with {held:?} held"));
         match (choice, held) {
             (0, Some(id)) => self.accept(id),
             (1, Some(id)) => self.dismiss(id),
@@ -39,35 +48,60 @@ impl Owner<'_> {
     }
 
     fn accept(&self, id: String) {
-        if let Ok(accepted) = self.world.app().write(move |tx| review::accept(tx, &id, None)) {
+        if let Ok(accepted) = self
+            .world
+            .app()
+            .write(move |tx| review::accept(tx, &id, None))
+        {
             self.model.borrow_mut().payment(&accepted.id).is_accepted = true;
         }
     }
 
     fn dismiss(&self, id: String) {
-        let dismissed = self.world.app().write(move |tx| review::dismiss(tx, &id)).unwrap();
+        let dismissed = self
+            .world
+            .app()
+            .write(move |tx| review::dismiss(tx, &id))
+            .unwrap();
         self.model.borrow_mut().payment(&dismissed.id).was_dismissed = true;
     }
 
     pub fn add_keys(&self, product: &str, count: usize) {
         let mut model = self.model.borrow_mut();
-        let keys: Vec<String> = (0..count).map(|number| format!("KEY-{}", model.keys_made + number)).collect();
+        let keys: Vec<String> = (0..count)
+            .map(|number| format!("KEY-{}", model.keys_made + number))
+            .collect();
         model.keys_made += count;
         let product = product.to_owned();
-        self.world.app().write(move |tx| keys::import(tx, &product, &keys)).unwrap();
+        self.world
+            .app()
+            .write(move |tx| keys::import(tx, &product, &keys))
+            .unwrap();
     }
 
     fn refund(&self) {
         let mut model = self.model.borrow_mut();
         let which = self.world.below(model.payments.len().max(1));
-        let Some(payment) = model.payments.get_mut(which).filter(|payment| payment.refunded_at_provider == 0) else {
+        let Some(payment) = model
+            .payments
+            .get_mut(which)
+            .filter(|payment| payment.refunded_at_provider == 0)
+        else {
             return;
         };
         let key = ["first", "second"][self.world.below(2)];
         let amount = [None, Some("2")][self.world.below(2)];
         let id = payment.id.clone();
-        if self.world.app().write(move |tx| refunds::request(tx, &id, key, amount)).is_ok() {
-            self.world.note(format!("asked to refund {amount:?} of {} as {key}", payment.id));
+        if self
+            .world
+            .app()
+            .write(move |tx| refunds::request(tx, &id, key, amount))
+            .is_ok()
+        {
+            self.world.note(format!(
+                "asked to refund {amount:?} of {} as {key}",
+                payment.id
+            ));
             payment.refund_keys.insert(key.to_owned());
         }
     }
@@ -76,13 +110,27 @@ impl Owner<'_> {
     pub fn settle_intents(&self) {
         let app = self.world.app();
         intents::owner::retry_all_failed(app).unwrap();
-        for intent in app.read(|tx| views::intents::list(tx, &in_state("unknown"))).unwrap().items {
-            let has_happened = self.model.borrow().keys_seen.contains(&intent.idempotency_key);
+        for intent in app
+            .read(|tx| views::intents::list(tx, &in_state("unknown")))
+            .unwrap()
+            .items
+        {
+            let has_happened = self
+                .model
+                .borrow()
+                .keys_seen
+                .contains(&intent.idempotency_key);
             let act = |action| {
                 let (id, attempts) = (intent.id.clone(), intent.attempts);
                 app.write(move |tx| intents::owner::act(tx, &id, action, Some(attempts)))
             };
-            if act(if has_happened { IntentAction::Done } else { IntentAction::Retry }).is_err() {
+            if act(if has_happened {
+                IntentAction::Done
+            } else {
+                IntentAction::Retry
+            })
+            .is_err()
+            {
                 act(IntentAction::Cancel).unwrap();
             }
         }

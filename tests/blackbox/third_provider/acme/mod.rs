@@ -11,7 +11,9 @@ use paidonce::{
         payment::facts::{Claim, Facts, Observation, Ranked, Status},
         time::Millis,
     },
-    providers::{Connection, Content, Headers, ParsedEvent, Provider, ProviderType, SourceSettings},
+    providers::{
+        Connection, Content, Headers, ParsedEvent, Provider, ProviderType, SourceSettings,
+    },
     settings::{ConfigError, Secret, Table},
 };
 use rust_decimal::Decimal;
@@ -27,7 +29,11 @@ impl ProviderType for Acme {
         "Acme Pay"
     }
 
-    fn read_source(&self, _: &Table, _: &Connection) -> Result<Arc<dyn SourceSettings>, ConfigError> {
+    fn read_source(
+        &self,
+        _: &Table,
+        _: &Connection,
+    ) -> Result<Arc<dyn SourceSettings>, ConfigError> {
         Ok(Arc::new(Self))
     }
 }
@@ -48,14 +54,35 @@ struct Event {
 }
 
 pub fn signature(secret: &str, time: &str, body: &[u8]) -> String {
-    hex::encode(hmac_sha256(secret.as_bytes(), &[time.as_bytes(), b".", body]))
+    hex::encode(hmac_sha256(
+        secret.as_bytes(),
+        &[time.as_bytes(), b".", body],
+    ))
 }
 
 impl Provider for Acme {
-    fn verify(&self, headers: &dyn Headers, body: &[u8], secrets: &[Secret], _: Millis) -> Result<(), String> {
-        let (time, theirs) = (headers.require("Acme-Time")?, headers.require("Acme-Signature")?);
-        let signs = |secret: &Secret| same_secret(signature(secret.expose(), time, body).as_bytes(), theirs.as_bytes());
-        if secrets.iter().any(signs) { Ok(()) } else { Err("the signature does not match".to_owned()) }
+    fn verify(
+        &self,
+        headers: &dyn Headers,
+        body: &[u8],
+        secrets: &[Secret],
+        _: Millis,
+    ) -> Result<(), String> {
+        let (time, theirs) = (
+            headers.require("Acme-Time")?,
+            headers.require("Acme-Signature")?,
+        );
+        let signs = |secret: &Secret| {
+            same_secret(
+                signature(secret.expose(), time, body).as_bytes(),
+                theirs.as_bytes(),
+            )
+        };
+        if secrets.iter().any(signs) {
+            Ok(())
+        } else {
+            Err("the signature does not match".to_owned())
+        }
     }
 
     fn parse(&self, body: &[u8]) -> Result<ParsedEvent, String> {
@@ -64,11 +91,19 @@ impl Provider for Acme {
             progress: Ranked(0, Status::Settled),
             currency: Some("USD".to_owned()),
             received: Some(Ranked(0, Decimal::new(event.cents, 2))),
-            claim: Some(Claim { by_merchant: true, order_id: event.order }),
+            claim: Some(Claim {
+                by_merchant: true,
+                order_id: event.order,
+            }),
             checkout_id: Some(event.checkout),
             ..Facts::default()
         };
-        let observation = Observation { payment_id: event.payment, facts, is_complete: false, occurred: None };
+        let observation = Observation {
+            payment_id: event.payment,
+            facts,
+            is_complete: false,
+            occurred: None,
+        };
         Ok(ParsedEvent {
             event_id: event.id,
             kind: "paid".to_owned(),
