@@ -1,8 +1,10 @@
 //! The benchmark: `cargo run --release --example bench [PART…]`. docs/performance.md gives the method.
 
+mod large;
 mod load;
 mod parts;
 mod receiver;
+mod report;
 mod servers;
 mod traffic;
 
@@ -92,8 +94,8 @@ fn main() -> Result<()> {
         (Part::Btcpay, parts::btcpay),
         (Part::Shapes, parts::shapes),
         (Part::Dead, parts::dead_receiver),
-        (Part::Imports, parts::imports),
-        (Part::Million, parts::million),
+        (Part::Imports, large::imports),
+        (Part::Million, large::million),
     ];
     let is_wanted = |part: &Part| {
         settings.parts.contains(part) || (settings.parts.is_empty() && *part != Part::Million)

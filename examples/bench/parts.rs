@@ -1,90 +1,30 @@
 //! What is measured.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
-use indexmap::IndexMap;
 use paidonce::{
     clock::Clock,
     domain::money::Money,
     sandbox::{self, SECRET, Sale, StandIn, Step, btcpay::Btcpay},
-    views::lists::{Listing, states_of},
 };
 
 use crate::{
     Settings,
     load::{Load, send},
+    report::{Figures, Report, millis},
     servers::Server,
     traffic::{USUAL_BODY, orders, request, stripe_requests},
 };
 
-const CONNECTIONS: usize = 64;
+pub const CONNECTIONS: usize = 64;
 /// qhook slows as its backlog grows, so a short run is its best.
-const QHOOK_EVENTS: usize = 2000;
-const ACKS: &str = "acknowledged/s";
-const EFFECTS: &str = "effects/s";
-const P99: &str = "p99 ms";
+pub const QHOOK_EVENTS: usize = 2000;
+pub const ACKS: &str = "acknowledged/s";
+pub const EFFECTS: &str = "effects/s";
+pub const P99: &str = "p99 ms";
 
-type Figures = Vec<(&'static str, f64)>;
-
-/// Figures by run and measure, printed as medians when dropped.
-struct Report(
-    &'static str,
-    IndexMap<&'static str, IndexMap<&'static str, Vec<f64>>>,
-);
-
-fn median(mut values: Vec<f64>) -> f64 {
-    values.sort_by(f64::total_cmp);
-    values.get(values.len() / 2).copied().unwrap_or(f64::NAN)
-}
-
-fn millis(duration: Duration) -> f64 {
-    duration.as_secs_f64() * 1000.0
-}
-
-impl Report {
-    fn new(title: &'static str) -> Self {
-        Self(title, IndexMap::new())
-    }
-
-    fn add(&mut self, run: &'static str, figures: Figures) {
-        figures.into_iter().for_each(|(measure, value)| {
-            self.1
-                .entry(run)
-                .or_default()
-                .entry(measure)
-                .or_default()
-                .push(value)
-        });
-    }
-
-    fn compare(&mut self, name: &'static str, run: &str, with: &str, measures: &[&'static str]) {
-        let figure =
-            |run: &str, measure: &str| Some(median(self.1.get(run)?.get(measure)?.clone()));
-        let ratios = measures
-            .iter()
-            .filter_map(|measure| Some((*measure, figure(run, measure)? / figure(with, measure)?)));
-        self.add(name, ratios.collect());
-    }
-}
-
-impl Drop for Report {
-    fn drop(&mut self) {
-        println!("\n{}", self.0);
-        for (run, measures) in &self.1 {
-            let show = |(measure, values): (&&str, &Vec<f64>)| match median(values.clone()) {
-                value if value >= 100.0 => format!("{value:.0} {measure}"),
-                value => format!("{value:.2} {measure}"),
-            };
-            println!(
-                "  {run:42} {}",
-                measures.iter().map(show).collect::<Vec<_>>().join(", ")
-            );
-        }
-    }
-}
-
-fn acknowledgements(load: &Load) -> Figures {
+pub fn acknowledgements(load: &Load) -> Figures {
     let count = load.latencies.len();
     vec![
         (ACKS, count as f64 / load.elapsed.as_secs_f64()),
@@ -93,7 +33,7 @@ fn acknowledgements(load: &Load) -> Figures {
 }
 
 /// Sends the requests, and waits for one effect per order.
-fn drive(
+pub fn drive(
     server: &Server,
     orders: &[String],
     requests: &[Vec<u8>],
@@ -119,7 +59,7 @@ fn drive(
 }
 
 /// Registers and pays `count` orders on a paidonce server.
-fn sell(server: &Server, count: usize, size: usize, connections: usize) -> Result<Figures> {
+pub fn sell(server: &Server, count: usize, size: usize, connections: usize) -> Result<Figures> {
     let orders = orders(count);
     server.register(&orders, "")?;
     drive(
@@ -130,7 +70,7 @@ fn sell(server: &Server, count: usize, size: usize, connections: usize) -> Resul
     )
 }
 
-fn fresh_run(
+pub fn fresh_run(
     settings: &Settings,
     idempotent: bool,
     count: usize,
@@ -373,182 +313,5 @@ pub fn dead_receiver(settings: &Settings) -> Result<()> {
         "none waiting",
         &[ACKS, EFFECTS],
     );
-    Ok(())
-}
-
-/// Times `work` while one provider keeps sending, and fails if any webhook is refused.
-fn beside_webhooks(
-    server: &Server,
-    work: impl FnOnce() -> Result<Duration> + Send,
-) -> Result<Figures> {
-    let orders = orders(20_000);
-    server.register(&orders, "")?;
-    std::thread::scope(|scope| {
-        let (work, mut longest, mut sent) = (scope.spawn(work), Duration::ZERO, 0);
-        for batch in orders.chunks(10).take_while(|_| !work.is_finished()) {
-            let load = send(&server.address, &stripe_requests(batch, USUAL_BODY), 1)?;
-            longest = longest.max(load.latencies[batch.len() - 1]);
-            sent += batch.len();
-        }
-        server.receiver.expect(&orders[..sent])?;
-        let took = work
-            .join()
-            .map_err(|_| anyhow::anyhow!("the command's thread panicked"))??;
-        Ok(vec![
-            ("s", took.as_secs_f64()),
-            ("ms for the slowest webhook meanwhile", millis(longest)),
-        ])
-    })
-}
-
-const POOL: &str = "[products.app]\nname = 'App'\nprice = '25 USD'\nkeys = 'pool'";
-
-fn time_imports(server: &Server, report: &mut Report) -> Result<()> {
-    report.add(
-        "import 100,000 orders",
-        beside_webhooks(server, || server.register(&orders(100_000), "app"))?,
-    );
-    std::fs::write(
-        server.dir.path().join("keys.txt"),
-        orders(100_000).join("-1\n"),
-    )?;
-    report.add(
-        "import 100,000 keys",
-        beside_webhooks(server, || server.run("keys import app keys.txt"))?,
-    );
-    Ok(())
-}
-
-pub fn imports(settings: &Settings) -> Result<()> {
-    let mut report = Report::new("Imports");
-    (0..settings.rounds)
-        .try_for_each(|_| time_imports(&Server::paidonce(settings, true, POOL)?, &mut report))
-}
-
-pub fn million(settings: &Settings) -> Result<()> {
-    let mut report = Report::new("With 1,000,000 paid orders stored");
-    let mut server = Server::paidonce(settings, true, POOL)?;
-    (0..20).try_for_each(|_| sell(&server, 50_000, USUAL_BODY, CONNECTIONS).map(drop))?;
-    server.check_counts(1_000_000, 1_000_000)?;
-    report.add(
-        "database",
-        vec![(
-            "GB",
-            server.dir.path().join("paidonce.db").metadata()?.len() as f64 / 1e9,
-        )],
-    );
-    for _ in 0..settings.rounds {
-        report.add(
-            "empty",
-            fresh_run(settings, true, settings.events, USUAL_BODY, CONNECTIONS)?,
-        );
-        report.add(
-            "full",
-            sell(&server, settings.events, USUAL_BODY, CONNECTIONS)?,
-        );
-    }
-    report.compare("full, times empty", "full", "empty", &[ACKS, EFFECTS]);
-    report.add(
-        "export the ledger",
-        beside_webhooks(&server, || server.run("ledger export --output ledger.csv"))?,
-    );
-    time_imports(&server, &mut report)?;
-    server.kill();
-    report.add(
-        "start after a kill",
-        vec![("ms", millis(server.start("serve")?))],
-    );
-
-    let paid: serde_json::Value =
-        serde_json::from_str(&server.get("/api/orders?state=paid&cursor=500000")?)?;
-    let order = paid["items"][0]["id"].as_str().unwrap_or_default();
-    let queries = ["", "?q=o", "?q=pi_", &format!("?q={order}"), "?cursor=1000"].map(str::to_owned);
-    let lists = |prefix: &'static str| {
-        let mut paths = Vec::new();
-        for list in [
-            Listing::Orders,
-            Listing::Payments,
-            Listing::Events,
-            Listing::Intents,
-            Listing::Ledger,
-        ] {
-            let states = states_of(list)
-                .into_iter()
-                .map(|state| format!("?state={state}"));
-            for query in queries.iter().cloned().chain(states) {
-                paths.push(format!("{prefix}/{}{query}", list.into_str()));
-            }
-        }
-        paths
-    };
-    let own = |texts: &[&str]| {
-        texts
-            .iter()
-            .map(|text| text.replace("ORDER", order))
-            .collect::<Vec<_>>()
-    };
-    let groups = [
-        (
-            "slowest page",
-            [
-                lists(""),
-                own(&["/", "/orders/ORDER", "/products", "/sources/stripe"]),
-            ]
-            .concat(),
-        ),
-        (
-            "slowest search",
-            own(&[
-                "/search?q=ORDER",
-                "/search?q=o",
-                "/search?q=evt_",
-                "/search?q=pi_a",
-                "/search?q=nothing",
-            ]),
-        ),
-        (
-            "slowest API call",
-            [
-                lists("/api"),
-                own(&["/api/stats", "/api/products", "/metrics"]),
-            ]
-            .concat(),
-        ),
-        (
-            "slowest command",
-            own(&[
-                "status",
-                "orders list",
-                "payments list -q pi_a",
-                "events list",
-                "intents list",
-                "orders show ORDER",
-            ]),
-        ),
-    ];
-    for (group, calls) in groups {
-        let time = |call: &String| {
-            let started = Instant::now();
-            if call.starts_with('/') {
-                server.get(call).map(|_| started.elapsed())
-            } else {
-                server.run(call)
-            }
-            .map(millis)
-        };
-        let medians = calls.iter().map(|call| {
-            Ok((
-                median((0..5).map(|_| time(call)).collect::<Result<_>>()?),
-                call,
-            ))
-        });
-        let (slowest, call) = medians
-            .collect::<Result<Vec<_>>>()?
-            .into_iter()
-            .max_by(|a, b| a.0.total_cmp(&b.0))
-            .unwrap_or((0.0, &calls[0]));
-        println!("{group}: {call}");
-        report.add(group, vec![("ms", slowest)]);
-    }
     Ok(())
 }

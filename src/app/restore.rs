@@ -4,7 +4,7 @@ use super::{
     goods::keys,
     history::Cause,
     intents::{change, owner},
-    payments::settle,
+    payments::apply,
 };
 use crate::{
     context::{Result, Tx, find},
@@ -78,7 +78,7 @@ fn settle_payment(tx: &Tx, stored: Payment, answer: AfterRestore) -> Result<()> 
     let order = find::order_at(tx, stored.order_seq)?;
     let mut payment = stored.clone();
     payment.assessment.passed = true;
-    settle::redecide(tx, payment, stored, Cause::Owner("you settled the restore"))?;
+    apply::redecide(tx, payment, stored, Cause::Owner("you settled the restore"))?;
 
     if let Some(order) = order
         && order.paid_at.is_none()

@@ -1,12 +1,10 @@
 //! What a buyer may learn, and where messages to them go.
 
-use rust_decimal::Decimal;
-
 use super::{
     ids::check_email,
     money::Money,
     order::{Order, OrderState},
-    payment::{Payment, PaymentState, Review},
+    payment::{Payment, PaymentState, Review, price},
     time::{DAY, Millis},
 };
 
@@ -53,10 +51,11 @@ pub fn stage_of_payment(payment: &Payment, order: Option<&Order>) -> Stage {
         Stage::Refunded
     } else if payment.review == Some(Review::AmountShort) {
         order
-            .and_then(|order| shortfall(&received, &order.price))
+            .and_then(|order| price::shortfall(&received, &order.price))
             .map_or(Stage::Review, Stage::Short)
     } else if is_part_paid && !received.amount.is_zero() {
-        shortfall(&received, &facts.money(facts.asked())).map_or(Stage::Confirming, Stage::Short)
+        price::shortfall(&received, &facts.money(facts.asked()))
+            .map_or(Stage::Confirming, Stage::Short)
     } else if payment.review == Some(Review::Unconfirmed)
         || payment.state == PaymentState::Processing
     {
@@ -65,19 +64,10 @@ pub fn stage_of_payment(payment: &Payment, order: Option<&Order>) -> Stage {
         Stage::Waiting
     } else if payment.is_good() && payment.review.is_none() {
         Stage::Received
-    } else if payment.is_decidable() {
+    } else if payment.has_money_to_judge() {
         Stage::Review
     } else {
         Stage::Expired
-    }
-}
-
-fn shortfall(received: &Money, due: &Money) -> Option<Money> {
-    let gap = due.amount - received.amount_in(&due.currency)?;
-    if gap > Decimal::ZERO {
-        Some(Money::new(gap, &due.currency))
-    } else {
-        None
     }
 }
 
@@ -87,6 +77,11 @@ pub fn return_link_opens(order: &Order, payment: &Payment, now: Millis) -> bool 
     payment.is_payer_of(order)
         && payment.is_good()
         && paid_at.is_some_and(|at| now - at <= RETURN_LINK_LIFE)
+}
+
+/// Whoever made a payment that did not pay the order must learn nothing of that order.
+pub fn visible_order(order: Option<Order>, payment: Option<&Payment>) -> Option<Order> {
+    order.filter(|order| payment.is_none_or(|payment| payment.is_payer_of(order)))
 }
 
 /// The order's own address wins over that of whoever paid.

@@ -21,19 +21,19 @@ pub enum Found {
 /// The first that fits: an order that lists the payment, a registered order that it claims, the catalogue.
 pub fn find_order(
     payment: &Payment,
-    listing: Option<Order>,
+    order_listing_payment: Option<Order>,
     claimed: Option<Order>,
     catalogue: &Catalogue,
     now: Millis,
 ) -> Found {
-    if let Some(order) = listing {
+    if let Some(order) = order_listing_payment {
         return Found::Registered(order, Match::Listed);
     }
     if let Some(order) = claimed.filter(|order| order.registered) {
         return Found::Registered(order, Match::Claimed);
     }
     // Anyone can open a checkout, so one that nobody has paid makes no order.
-    let is_under_way = payment.is_decidable() || payment.facts.status() == Status::Processing;
+    let is_under_way = payment.has_money_to_judge() || payment.facts.status() == Status::Processing;
     if !is_under_way && payment.assessment.matched != Some(Match::Catalogue) {
         return Found::Nothing;
     }
@@ -157,14 +157,14 @@ mod tests {
     };
 
     fn catalogue() -> Catalogue {
-        let listing = Listing {
+        let order_listing_payment = Listing {
             item: Some("sku".to_owned()),
             link: None,
         };
         let app = Product {
             id: "app".to_owned(),
             prices: vec![usd(25)],
-            listings: [("acme", listing)].into(),
+            listings: [("acme", order_listing_payment)].into(),
             ..Product::default()
         };
         Catalogue {
@@ -184,7 +184,15 @@ mod tests {
 
     #[test]
     fn a_listing_beats_a_claim_and_a_claim_beats_the_catalogue() {
-        let find = |listing, claimed| find_order(&buying_two(), listing, claimed, &catalogue(), 0);
+        let find = |order_listing_payment, claimed| {
+            find_order(
+                &buying_two(),
+                order_listing_payment,
+                claimed,
+                &catalogue(),
+                0,
+            )
+        };
         assert!(matches!(
             find(Some(order_of(1)), Some(order_of(2))),
             Found::Registered(_, Match::Listed)

@@ -15,6 +15,7 @@ pub mod payment;
 pub mod refund;
 pub mod restore;
 pub mod source;
+pub mod stock;
 pub mod text;
 pub mod time;
 pub mod trigger;

@@ -4,7 +4,7 @@ use rust_decimal::Decimal;
 
 use super::{
     ids::InstallationSecret,
-    intent::{Intent, State},
+    intent::Intent,
     money::usual_decimals,
     payment::{Hold, Payment, Review, facts::Facts},
     source::Wording,
@@ -16,12 +16,13 @@ pub fn refundable(
     intents: &[Intent],
     installation: &InstallationSecret,
 ) -> Decimal {
-    if !payment.is_decidable() {
+    if !payment.has_money_to_judge() {
         return Decimal::ZERO;
     }
     let facts = &payment.facts;
     let is_on_its_way = |intent: &&Intent| {
-        !matches!(intent.state, State::Cancelled(_)) && !was_made(payment, intent, installation)
+        // One that the owner marked done was made by hand, and so shows among the provider's own.
+        !intent.state.is_finished() && !was_made(payment, intent, installation)
     };
     let requested: Decimal = intents
         .iter()

@@ -76,7 +76,7 @@ struct Evidence {
     shares_credentials: bool,
     same_name: bool,
     /// Tells apart two sources that share an API key and not a signing secret.
-    credentials_shared: usize,
+    shared_credential_count: usize,
 }
 
 impl Evidence {
@@ -101,7 +101,7 @@ impl Evidence {
             same_account: new.account.is_some(),
             shares_credentials: shared > 0,
             same_name,
-            credentials_shared: shared,
+            shared_credential_count: shared,
         }
     }
 }

@@ -79,7 +79,7 @@ pub struct RefundView {
 impl PaymentBrief {
     fn new(payment: &Payment, source: &str) -> Self {
         let facts = &payment.facts;
-        let has_arrived = payment.is_decidable() || !facts.received().is_zero();
+        let has_arrived = payment.has_money_to_judge() || !facts.received().is_zero();
         let money = facts.money(if has_arrived {
             facts.received()
         } else {

@@ -196,3 +196,20 @@ fn an_imported_order_is_paid_by_a_payment_that_was_waiting() {
     );
     shop.assert_once("O42");
 }
+
+#[test]
+fn an_amount_may_carry_a_symbol_that_has_small_letters() {
+    let shop = Shop::new();
+    import(
+        &shop,
+        "orders import",
+        "id;amount;currency\na;100 zł;PLN\nb;100 Kč;CZK\nc;100 kr;SEK\n",
+    )
+    .ok();
+    for id in ["a", "b", "c"] {
+        assert_eq!(
+            shop.cli(&format!("orders show {id} --json")).json()["amount"],
+            "100.00"
+        );
+    }
+}

@@ -108,3 +108,20 @@ fn btcpay_is_not_asked_again_while_a_call_with_no_answer_may_still_be_running() 
     );
     assert_lacks(shop.server().log(), pull);
 }
+
+#[test]
+fn a_refund_made_by_hand_and_marked_done_is_counted_once() {
+    let shop = Shop::started();
+    let payment = shop.buy(STRIPE, "O42");
+    shop.cli("pause").ok();
+    let intent = shop
+        .post_once(
+            &format!("/api/payments/{payment}/refund"),
+            "a",
+            json!({ "amount": "10" }),
+        )
+        .json();
+    shop.tell(STRIPE, &payment, refund("10"));
+    shop.act_on(&intent, "done");
+    assert_eq!(shop.payment(&payment)["refundable"], "15.00");
+}

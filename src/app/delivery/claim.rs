@@ -52,7 +52,7 @@ pub fn claim(tx: &Tx, intent: &Intent) -> Result<Option<Job>> {
 }
 
 fn must_wait_its_turn(tx: &Tx, intent: &Intent) -> Result<bool> {
-    Ok(ordering::keeps_order(intent)
+    Ok(ordering::is_sequenced(intent)
         && ordering::blocker(intent, &store::intents::siblings(tx.db, intent)?).is_some())
 }
 
@@ -71,12 +71,7 @@ fn prepare_effect(
         .get(&intent.lane)
         .is_some_and(|effect| effect.writes_to_buyer())
     {
-        // Whoever made a payment that did not pay the order must learn nothing of that order.
-        if let (Some(order), Some(payment)) = (&subjects.order, &subjects.payment)
-            && !payment.is_payer_of(order)
-        {
-            subjects.order = None;
-        }
+        subjects.order = buyer::visible_order(subjects.order, subjects.payment.as_ref());
         to = buyer::recipient(
             intent.chosen_address(),
             subjects.order.as_ref(),

@@ -60,7 +60,7 @@ impl Job {
 pub(super) fn retry_policy<'s>(shop: &'s Shop, intent: &Intent) -> RetryPolicy<'s> {
     match shop.config.effects.get(&intent.lane) {
         Some(effect) => effect.retry_policy(),
-        // A refund looks for itself at the provider before each attempt, which makes it safe to repeat.
+        // Before each attempt at a refund we ask the provider whether it was made, so it is safe to repeat.
         None => RetryPolicy {
             schedule: &DEFAULT_SCHEDULE,
             idempotent: intent.is_refund(),

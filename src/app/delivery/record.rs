@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use super::job::{Finished, Work, retry_policy};
 use crate::{
-    app::{history::Cause, intents::change, notices, payments::settle},
+    app::{history::Cause, intents::change, notices, payments::apply},
     context::{Result, Tx},
     domain::{
         failure::{Failure, FailureKind},
@@ -65,7 +65,7 @@ fn record(tx: &Tx, finished: &Finished) -> Result<Intent> {
         Some(refund),
     ) = (&finished.job.work, &finished.refund)
     {
-        settle::observe(
+        apply::observe(
             tx,
             tx.configured_source(*source)?,
             payment_id,

@@ -1,4 +1,4 @@
-//! Granting, revoking and restoring what an order's buyer owns.
+//! Granting, revoking and reinstating what an order's buyer owns.
 
 use super::{keys, stock};
 use crate::{
@@ -66,7 +66,7 @@ pub fn revoke(tx: &Tx, order: &Order) -> Result<()> {
 }
 
 /// An order that was revoked while it waited for keys takes its place in the queue again.
-pub fn restore(tx: &Tx, order: &Order) -> Result<()> {
+pub fn reinstate(tx: &Tx, order: &Order) -> Result<()> {
     store::entitlements::set_revoked(tx.db, order.seq, None)?;
     for entitlement in store::entitlements::of_order(tx.db, order.seq)? {
         if entitlement.keys_owed > 0

@@ -8,6 +8,7 @@ use crate::{
         catalogue::Product,
         notice::{Notice, NoticeKind},
         order::Order,
+        stock::{self, Taken},
         text::quoted,
     },
     store,
@@ -33,19 +34,19 @@ pub fn set<'t>(tx: &Tx<'t>, product: &str, quantity: i64) -> Result<&'t Product>
     Ok(product)
 }
 
-/// The buyer has paid already, so an oversale goes through, and the owner is told.
+/// The owner is told of an oversale.
 pub(super) fn take(tx: &Tx, order: &Order, product: &Product, quantity: i64) -> Result<()> {
     if !product.track_stock {
         return Ok(());
     }
-    let left = store::products::stock(tx.db, &product.id)? - quantity;
+    let Taken { left, oversold } =
+        stock::take(store::products::stock(tx.db, &product.id)?, quantity);
     store::products::set_stock(tx.db, &product.id, left)?;
-    if left >= 0 {
+    if oversold == 0 {
         return Ok(());
     }
-    let short = quantity.min(-left);
     let message = format!(
-        "Order {} is paid, but its {} is oversold by {short}.",
+        "Order {} is paid, but its {} is oversold by {oversold}.",
         quoted(&order.id),
         product.name
     );

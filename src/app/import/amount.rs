@@ -6,7 +6,7 @@ use crate::domain::{money::usual_decimals, text::quoted};
 pub fn plain_amount(written: &str, currency: &str) -> Result<String, String> {
     let currency = currency.to_ascii_uppercase();
     let symbol = iso_currency::Currency::from_code(&currency)
-        .map(|known| known.symbol().to_string())
+        .map(|known| known.symbol().to_string().to_uppercase())
         .unwrap_or_default();
     let bare = [&currency, &symbol]
         .into_iter()

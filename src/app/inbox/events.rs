@@ -1,7 +1,7 @@
 //! Storing an event once and, where its body is enough, deciding in the same transaction.
 
 use crate::{
-    app::{history::Cause, notices, payments::settle},
+    app::{history::Cause, notices, payments::apply},
     context::{Error, LiveSource, Result, Tx},
     domain::{
         event::{Event, EventReason, EventState, EventStatus},
@@ -189,7 +189,7 @@ pub(super) fn apply(
         observed.extend(take_back_ignored(tx, source, &payment_id)?);
     }
     let (events, observations): (Vec<_>, Vec<_>) = observed.into_iter().unzip();
-    let payment = settle::observe(tx, source, &payment_id, observations, Cause::News(cause))?;
+    let payment = apply::observe(tx, source, &payment_id, observations, Cause::News(cause))?;
     for seq in events {
         store::events::link_to_payment(tx.db, seq, payment.seq)?;
         if payment.assessment.forgotten {

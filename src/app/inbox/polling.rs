@@ -5,7 +5,7 @@ use super::{
     known::{self, Known},
 };
 use crate::{
-    app::{history::Cause, notices, payments::settle},
+    app::{history::Cause, notices, payments::apply},
     context::{App, Error, LiveSource, Result, Tx},
     domain::{
         failure::{Failure, FailureKind},
@@ -185,7 +185,7 @@ fn store_page(app: &App, source: &LiveSource, page: Page) -> Result<usize> {
             if known::is_stale(tx, source, &payment_id, fetched_at)? {
                 continue;
             }
-            if settle::observe(
+            if apply::observe(
                 tx,
                 source,
                 &payment_id,

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, convert::Infallible};
 
 use super::{known::Known, polling};
 use crate::{
-    app::{history::Cause, payments::settle},
+    app::{history::Cause, payments::apply},
     context::{App, Error, LiveSource, Result, Tx},
     domain::{payment::facts::Observation, time::Millis},
     providers::{Content, Page},
@@ -35,7 +35,7 @@ pub fn preview(
         payments.extend(run_and_undo(app, move |tx| {
             let mut changed = Vec::new();
             for (id, observations) in batch {
-                let payment = settle::observe(
+                let payment = apply::observe(
                     tx,
                     tx.configured_source(source)?,
                     &id,

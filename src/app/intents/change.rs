@@ -1,4 +1,4 @@
-//! The one place where an intent's new state is stored, with all that follows from it.
+//! Storing a change to an intent's state, with all that follows from it.
 
 use super::queue;
 use crate::{
@@ -70,7 +70,7 @@ pub fn wake_waiting(tx: &Tx, intents: &[Intent], wait: Wait) -> Result<()> {
 }
 
 fn wake_next_in_line(tx: &Tx, changed: &Intent) -> Result<()> {
-    if !ordering::keeps_order(changed) {
+    if !ordering::is_sequenced(changed) {
         return Ok(());
     }
     let mut line = store::intents::siblings(tx.db, changed)?;

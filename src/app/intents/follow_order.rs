@@ -8,7 +8,7 @@ use crate::{
     app::notices,
     context::{Result, Tx},
     domain::{
-        intent::{CancelReason, Intent, State, Wait, transition::Change},
+        intent::{CancelReason, State, Wait, reinstatement, transition::Change},
         notice::{Notice, NoticeKind},
         order::Order,
         payment::Payment,
@@ -24,7 +24,7 @@ pub fn on_revoked(tx: &Tx, order: &Order) -> Result<()> {
 }
 
 /// Deliveries that the revocation cancelled go out after all.
-pub fn on_restored(tx: &Tx, order: &Order, about: About) -> Result<()> {
+pub fn on_reinstated(tx: &Tx, order: &Order, about: About) -> Result<()> {
     cancel_outdated(tx, order)?;
     let intents = store::intents::of_order(tx.db, order.seq)?;
     let mut rearmed = Vec::new();
@@ -36,20 +36,11 @@ pub fn on_restored(tx: &Tx, order: &Order, about: About) -> Result<()> {
         }
     }
     let listeners = queue::listeners(tx, Trigger::OrderRestored, about)?;
-    // An effect on `order.restored` alone is taken to undo what the effects on `order.revoked` did.
-    if listeners
+    let listeners: Vec<_> = listeners
         .iter()
-        .any(|effect| !effect.on.contains(&Trigger::OrderRevoked))
-    {
-        return Ok(());
-    }
-    let will_hear = |lane: &String| {
-        rearmed.contains(lane) || listeners.iter().any(|effect| effect.name == *lane)
-    };
-    if let Some(uninformed) = intents
-        .iter()
-        .find(|intent| may_have_told_of_revocation(intent) && !will_hear(&intent.lane))
-    {
+        .map(|effect| (effect.name.as_str(), effect.on.as_slice()))
+        .collect();
+    if let Some(uninformed) = reinstatement::uninformed(&intents, &listeners, &rearmed) {
         let message = format!(
             "Order {} is paid again, but effect {} was told of its revocation. Undo that by hand, \
              and add order.restored to the effect's `on` for next time.",
@@ -64,11 +55,6 @@ pub fn on_restored(tx: &Tx, order: &Order, about: About) -> Result<()> {
     Ok(())
 }
 
-fn may_have_told_of_revocation(intent: &Intent) -> bool {
-    let surely_did_not = matches!(intent.state, State::Cancelled(_)) && intent.doubt_at.is_none();
-    intent.trigger() == Some(Trigger::OrderRevoked) && !surely_did_not
-}
-
 fn cancel_outdated(tx: &Tx, order: &Order) -> Result<()> {
     // Newest first, so that cancelling one does not wake another that is about to be cancelled.
     for intent in store::intents::of_order(tx.db, order.seq)?.iter().rev() {
@@ -77,7 +63,7 @@ fn cancel_outdated(tx: &Tx, order: &Order) -> Result<()> {
     Ok(())
 }
 
-/// The payment's intents go with it. Any that waited their turn, on either side, look for it afresh.
+/// The payment's intents move with it. That changes the old order's queues, so what waited there is checked again.
 pub fn on_payment_moved(tx: &Tx, payment: &Payment, old_order_seq: Option<i64>) -> Result<()> {
     if let Some(seq) = old_order_seq {
         change::wake_waiting(

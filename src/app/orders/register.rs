@@ -5,7 +5,7 @@ use serde_json::{Value, value::RawValue};
 use utoipa::ToSchema;
 
 use crate::{
-    app::{history::Cause, payments::settle},
+    app::{history::Cause, payments::apply},
     context::{Error, Result, Tx, find},
     domain::{
         catalogue::Catalogue,
@@ -149,7 +149,7 @@ pub fn register(tx: &Tx, registration: Registration) -> Result<bool> {
     }
     for seq in waiting {
         if let Some(payment) = store::payments::get(tx.db, seq)? {
-            settle::redecide(
+            apply::redecide(
                 tx,
                 payment.clone(),
                 payment,

@@ -13,7 +13,7 @@ use crate::{
     domain::{
         ids::check_email,
         intent::{
-            CancelReason, Details, Intent, Occurrence, State, history::Outcome, transition::Change,
+            CancelReason, Details, Intent, Occurrence, history::Outcome, resend, transition::Change,
         },
         order::{Order, OrderState},
         text::quoted,
@@ -102,9 +102,11 @@ fn choose_effects<'t>(
     if let Some(name) = &request.effect {
         effects.retain(|effect| effect.name == *name);
     }
-    if request.to.is_some() || effects.iter().any(|effect| effect.writes_to_buyer()) {
-        effects.retain(|effect| effect.writes_to_buyer());
-    }
+    let effects = resend::choose_effects(
+        effects,
+        |effect| effect.writes_to_buyer(),
+        request.to.is_some(),
+    );
     if effects.is_empty() {
         let named = request
             .effect
@@ -124,12 +126,9 @@ fn choose_effects<'t>(
     Ok(effects)
 }
 
-/// The resend takes the place of each earlier delivery that has not finished, so only one of them goes out.
 fn cancel_replaced(tx: &Tx, order: &Order, effect: &Effect) -> Result<()> {
     for earlier in store::intents::of_order(tx.db, order.seq)?.iter().rev() {
-        let is_same_delivery =
-            earlier.lane == effect.name && earlier.trigger() == Some(Trigger::OrderPaid);
-        if is_same_delivery && !earlier.state.is_finished() && earlier.state != State::Running {
+        if resend::replaces(&effect.name, earlier) {
             change::apply(tx, earlier, Change::Cancel(CancelReason::Resent))?;
         }
     }

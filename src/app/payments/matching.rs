@@ -15,17 +15,23 @@ pub fn assign(tx: &Tx, payment: &mut Payment) -> Result<Option<Order>> {
     if payment.is_bound() {
         return find::order_at(tx, payment.order_seq);
     }
-    let listing = order_listing(tx, &payment.id, payment.facts.checkout_id.as_deref())?;
+    let order_listing_payment =
+        order_that_lists(tx, &payment.id, payment.facts.checkout_id.as_deref())?;
     let claimed = match &payment.facts.claim {
         Some(claim) => store::orders::by_id(tx.db, &claim.order_id)?,
         None => None,
     };
-    let (order, matched) =
-        match matching::find_order(payment, listing, claimed, &tx.shop.config.catalogue, tx.now) {
-            Found::Registered(order, matched) => (Some(order), matched),
-            Found::FromCatalogue(order) => (store_catalogue_order(tx, order)?, Match::Catalogue),
-            Found::Nothing => (None, Match::Catalogue),
-        };
+    let (order, matched) = match matching::find_order(
+        payment,
+        order_listing_payment,
+        claimed,
+        &tx.shop.config.catalogue,
+        tx.now,
+    ) {
+        Found::Registered(order, matched) => (Some(order), matched),
+        Found::FromCatalogue(order) => (store_catalogue_order(tx, order)?, Match::Catalogue),
+        Found::Nothing => (None, Match::Catalogue),
+    };
     match &order {
         Some(order) => payment.assign(order.seq, matched),
         None => payment.unassign(),
@@ -34,7 +40,7 @@ pub fn assign(tx: &Tx, payment: &mut Payment) -> Result<Option<Order>> {
 }
 
 /// The order that was registered with the payment's id, or with its checkout's.
-pub fn order_listing(
+pub fn order_that_lists(
     tx: &Tx,
     payment_id: &str,
     checkout_id: Option<&str>,

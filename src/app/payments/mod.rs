@@ -1,6 +1,6 @@
 //! Payments: deciding on them, the owner's review, and refunds.
 
+pub mod apply;
 mod matching;
 pub mod refunds;
 pub mod review;
-pub mod settle;

@@ -1,11 +1,11 @@
-//! The owner accepts or dismisses a held payment. The rules are in `domain::payment::accept`.
+//! The owner accepts or dismisses a held payment. The rules are in `domain::payment::owner`.
 
-use super::{matching, settle};
+use super::{apply, matching};
 use crate::{
     app::history::Cause,
     context::{Error, Result, Tx, find},
     domain::{
-        payment::{Match, Payment, accept},
+        payment::{Match, Payment, owner},
         text::quoted,
     },
     store,
@@ -22,22 +22,22 @@ pub fn accept(tx: &Tx, id: &str, order_id: Option<&str>) -> Result<Payment> {
         None => matching::assign(tx, &mut payment)?
             .ok_or_else(|| Error::invalid("order", "the payment matches no order, so name one"))?,
     };
-    accept::accept(&mut payment, &order)
+    owner::accept(&mut payment, &order)
         .map_err(|refusal| Error::Conflict(format!("payment {} {refusal}", stored.id)))?;
     if order_id.is_some() && !payment.spent {
         payment.assign(order.seq, Match::Owner);
     }
-    settle::redecide(tx, payment, stored, Cause::Owner("you accepted it"))
+    apply::redecide(tx, payment, stored, Cause::Owner("you accepted it"))
 }
 
 /// Takes it off the owner's list. It delivers nothing, and stays in the ledger.
 pub fn dismiss(tx: &Tx, id: &str) -> Result<Payment> {
     let stored = find::payment(tx, id)?;
     let mut payment = stored.clone();
-    accept::dismiss(&mut payment)
+    owner::dismiss(&mut payment)
         .map_err(|refusal| Error::Conflict(format!("payment {id} {refusal}")))?;
     if payment == stored {
         return Ok(payment);
     }
-    settle::redecide(tx, payment, stored, Cause::Owner("you dismissed it"))
+    apply::redecide(tx, payment, stored, Cause::Owner("you dismissed it"))
 }

@@ -2,6 +2,8 @@
 
 pub mod history;
 pub mod ordering;
+pub mod reinstatement;
+pub mod resend;
 pub mod retry;
 pub mod transition;
 

@@ -4,7 +4,7 @@ use super::{CancelReason, Intent, State, Wait};
 use crate::domain::{order::OrderState, trigger::Trigger};
 
 /// Alerts keep no order, as one that is stuck must not silence the next. Refunds tell nobody anything.
-pub fn keeps_order(intent: &Intent) -> bool {
+pub fn is_sequenced(intent: &Intent) -> bool {
     intent.order_seq.is_some() && !intent.is_alert() && !intent.is_refund()
 }
 
@@ -14,7 +14,7 @@ pub fn blocks_later(intent: &Intent) -> bool {
         // A stranger's payment may never get an address, and must not hold up the real buyer's mail.
         State::Waiting(Wait::Address) => false,
         State::Due { .. } | State::Waiting(_) | State::Running | State::Unknown(_) => {
-            keeps_order(intent)
+            is_sequenced(intent)
         }
         State::Done | State::Failed(_) | State::Cancelled(_) => false,
     }
@@ -22,7 +22,7 @@ pub fn blocks_later(intent: &Intent) -> bool {
 
 /// The intent that this one must wait for. `siblings` are those of the same effect and order, oldest first.
 pub fn blocker<'i>(intent: &Intent, siblings: &'i [Intent]) -> Option<&'i Intent> {
-    if !keeps_order(intent) {
+    if !is_sequenced(intent) {
         return None;
     }
     // An old intent that is retried also waits for a later one that is in flight.

@@ -156,7 +156,7 @@ fn by_owner(intent: &Intent, action: IntentAction, now: Millis) -> Result<Intent
         (_, IntentAction::Done) => State::Done,
         (_, IntentAction::Cancel) => State::Cancelled(CancelReason::Owner),
     };
-    // The owner has looked at the other end, which ends the doubt. A refund keeps it, and asks the provider itself.
+    // The owner has looked at the other end, which ends the doubt. Only the provider can end a refund's.
     if matches!(intent.state, State::Unknown(_)) && !intent.is_refund() {
         next.doubt_at = None;
     }

@@ -95,7 +95,8 @@ fn update_state(payment: &mut Payment, now: Millis) {
     }
 }
 
-/// The owner may have accepted this payment after the backup too. One held as `after_restore` carried that warning.
+/// The database that this copy replaced may have accepted the payment too, and delivered its order.
+/// That is no news for a payment held as `after_restore`: the owner was told so before accepting it.
 fn may_have_been_accepted_before(payment: &Payment, rules: &Rules) -> bool {
     payment.assessment.accepted
         && payment.review != Some(Review::AfterRestore)
@@ -132,7 +133,7 @@ fn check_payments(
     let mut holds = Vec::new();
     for payment in payments {
         let mut hold = None;
-        if payment.is_decidable() && !payment.is_approved() {
+        if payment.has_money_to_judge() && !payment.is_approved() {
             hold = review::check(payment, order, rules)
                 .err()
                 .or(hold_on_order.clone())

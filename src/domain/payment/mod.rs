@@ -1,11 +1,11 @@
 //! A payment: the provider's facts, and what we and the owner have made of them.
 
-pub mod accept;
 pub mod decide;
 #[cfg(test)]
 pub mod examples;
 pub mod facts;
 pub mod ledger;
+pub mod owner;
 pub mod price;
 pub mod review;
 
@@ -250,7 +250,7 @@ impl Payment {
     }
 
     /// Whether there is anything to decide: it settled, or it ended with money on it.
-    pub fn is_decidable(&self) -> bool {
+    pub fn has_money_to_judge(&self) -> bool {
         match self.facts.status() {
             Status::Settled => true,
             Status::Failed | Status::Voided => !self.facts.received().is_zero(),

@@ -15,8 +15,7 @@ pub fn check(payment: &Payment, order: &Order, policy: SourcePolicy) -> Result<(
             format!("{}.", amounts()),
         ));
     };
-    if amount < price.amount {
-        let short = Money::new(price.amount - amount, &price.currency);
+    if let Some(short) = shortfall(&paid, price) {
         return Err(Hold::new(
             Review::AmountShort,
             format!("{}: {short} short.", amounts()),
@@ -30,6 +29,16 @@ pub fn check(payment: &Payment, order: &Order, policy: SourcePolicy) -> Result<(
         return Err(Hold::new(Review::QuantityUnknown, note));
     }
     Ok(())
+}
+
+/// None if nothing is missing, or the currencies differ.
+pub fn shortfall(paid: &Money, due: &Money) -> Option<Money> {
+    let gap = due.amount - paid.amount_in(&due.currency)?;
+    if gap > Decimal::ZERO {
+        Some(Money::new(gap, &due.currency))
+    } else {
+        None
+    }
 }
 
 /// A catalogue sale is judged before the merchant's own discounts and tax, and a registered order by its total.

@@ -2,8 +2,10 @@
 //!
 //! `PAIDONCE_SEEDS=0..10000` is the long run, and `PAIDONCE_SEEDS=7..8` replays one seed.
 
+mod healing;
 mod model;
 mod owner;
+mod trade;
 mod world;
 
 use std::sync::atomic::{AtomicU64, Ordering};

@@ -15,6 +15,7 @@ use crate::harness::*;
 pub const PRICE: i64 = 25;
 pub const STOCK: i64 = 3;
 
+#[derive(Default)]
 pub struct Payment {
     pub kind: ProviderKind,
     pub id: String,

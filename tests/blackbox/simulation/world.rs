@@ -8,52 +8,49 @@ use paidonce::{
         delivery::{self, Finished, Job},
         goods::stock,
         inbox::{
-            events::Ack,
             lookups,
             polling::{self, PollScope},
         },
-        orders::register::{self, NewItem, NewOrder},
     },
     clock::Clock,
     context::App,
     domain::time::{HOUR, MINUTE, SECOND},
     providers::Registry,
     sandbox::{btcpay, receiver::Receiver, stripe::Stripe},
-    views::{self, lists::Query},
+    views,
 };
-use rust_decimal::prelude::ToPrimitive;
 
 use super::{
-    model::{Model, PRICE, Payment, STOCK},
+    model::{Model, PRICE, STOCK},
     owner::Owner,
 };
 use crate::harness::*;
 
-const ORDERS: [&str; 3] = ["A", "B", "C"];
-const PROVIDERS: [ProviderKind; 2] = [BTCPAY, STRIPE];
+pub const ORDERS: [&str; 3] = ["A", "B", "C"];
+pub const PROVIDERS: [ProviderKind; 2] = [BTCPAY, STRIPE];
 
 pub struct World {
-    seed: u64,
-    rng: RefCell<fastrand::Rng>,
-    clock: Clock,
-    btcpay: FaultyProvider<btcpay::Btcpay>,
-    stripe: FaultyProvider<Stripe>,
-    receiver: Receiver,
-    names: Names,
-    app: Option<App>,
-    model: RefCell<Model>,
+    pub seed: u64,
+    pub rng: RefCell<fastrand::Rng>,
+    pub clock: Clock,
+    pub btcpay: FaultyProvider<btcpay::Btcpay>,
+    pub stripe: FaultyProvider<Stripe>,
+    pub receiver: Receiver,
+    pub names: Names,
+    pub app: Option<App>,
+    pub model: RefCell<Model>,
     /// Webhooks that a provider has yet to deliver, or will deliver again.
-    in_flight: Vec<(ProviderKind, Value)>,
-    is_healed: bool,
-    trace: RefCell<Vec<String>>,
-    dir: tempfile::TempDir,
+    pub in_flight: Vec<(ProviderKind, Value)>,
+    pub is_healed: bool,
+    pub trace: RefCell<Vec<String>>,
+    pub dir: tempfile::TempDir,
 }
 
 /// What things are called in the configuration just now.
-struct Names {
+pub struct Names {
     btcpay: &'static str,
     stripe: &'static str,
-    product: &'static str,
+    pub product: &'static str,
 }
 
 impl Drop for World {
@@ -127,14 +124,14 @@ impl World {
         self.app.as_ref().unwrap()
     }
 
-    fn owner(&self) -> Owner<'_> {
+    pub fn owner(&self) -> Owner<'_> {
         Owner {
             world: self,
             model: &self.model,
         }
     }
 
-    fn source_name(&self, kind: ProviderKind) -> &'static str {
+    pub fn source_name(&self, kind: ProviderKind) -> &'static str {
         if kind == BTCPAY {
             self.names.btcpay
         } else {
@@ -142,7 +139,7 @@ impl World {
         }
     }
 
-    fn provider(&self, kind: ProviderKind) -> &FaultyProvider {
+    pub fn provider(&self, kind: ProviderKind) -> &FaultyProvider {
         if kind == BTCPAY {
             &self.btcpay
         } else {
@@ -186,130 +183,7 @@ impl World {
         self.clock.advance(self.below(2000) as i64);
     }
 
-    fn register(&self) {
-        let id = ORDERS[self.below(ORDERS.len())];
-        let order = NewOrder {
-            amount: PRICE.to_string(),
-            currency: "USD".into(),
-            items: vec![NewItem {
-                product: self.names.product.into(),
-                quantity: None,
-            }],
-            ..NewOrder::default()
-        };
-        let order = register::validate(id, order, &self.app().config().catalogue).unwrap();
-        if self.app().write(|tx| register::register(tx, order)).is_ok() {
-            self.model.borrow_mut().registered.insert(id.to_owned());
-            self.note(format!("registered {id}"));
-        }
-    }
-
-    fn open_checkout(&self) {
-        let (kind, dollars) = (
-            PROVIDERS[self.below(2)],
-            [PRICE, PRICE, PRICE, 5][self.below(4)],
-        );
-        let claim = ORDERS.get(self.below(ORDERS.len() + 2));
-        let price = format!("{dollars} USD");
-        let id = self
-            .provider(kind)
-            .open(&claim.map_or_else(|| app(&price, 1), |order| sale(&price).for_order(order)));
-        let order = claim.map_or(id.clone(), ToString::to_string);
-        self.note(format!("opened {id} of {dollars} for {order}"));
-        let (
-            last_step,
-            is_settled,
-            is_late,
-            refunded_at_provider,
-            refund_keys,
-            is_accepted,
-            was_dismissed,
-        ) = Default::default();
-        self.model.borrow_mut().payments.push(Payment {
-            kind,
-            id,
-            order,
-            dollars,
-            last_step,
-            is_settled,
-            is_late,
-            refunded_at_provider,
-            refund_keys,
-            is_accepted,
-            was_dismissed,
-        });
-    }
-
-    fn move_a_payment(&mut self) {
-        let mut model = self.model.borrow_mut();
-        let which = self.below(model.payments.len().max(1));
-        let Some(payment) = model.payments.get_mut(which) else {
-            return;
-        };
-        let left = payment.dollars - payment.refunded_at_provider;
-        let steps = match payment.last_step {
-            None => vec![Step::Settle, Step::Settle, Step::Processing, Step::Fail],
-            Some(Step::Processing) => vec![Step::Settle, Step::Settle, Step::Fail],
-            Some(Step::Fail) => vec![Step::Late],
-            _ if payment.is_late => vec![],
-            // BTCPay cannot stop a refund in its own pages from crossing one that we are making.
-            _ if left == 0 || !payment.refund_keys.is_empty() => vec![Step::Echo],
-            _ => vec![
-                Step::Echo,
-                Step::Echo,
-                Step::Refund(1.into()),
-                Step::Refund(left.into()),
-            ],
-        };
-        let Some(step) = self.pick(&steps) else {
-            return;
-        };
-        payment.last_step = Some(step);
-        match step {
-            Step::Late if payment.kind == BTCPAY => payment.is_late = true,
-            Step::Settle | Step::Late => payment.is_settled = true,
-            Step::Refund(dollars) => payment.refunded_at_provider += dollars.to_i64().unwrap(),
-            _ => {}
-        }
-        let (event, copies) = (
-            self.provider(payment.kind).step(&payment.id, step),
-            [0, 1, 1, 2, 3][self.below(5)],
-        );
-        self.note(format!(
-            "{} {step:?}, to be sent {copies} times",
-            payment.id
-        ));
-        self.in_flight.extend(vec![(payment.kind, event); copies]);
-    }
-
-    fn deliver_a_webhook(&mut self) {
-        let which = self.below(self.in_flight.len().max(1));
-        let Some((kind, event)) = self.in_flight.get(which) else {
-            return;
-        };
-        let signed = self.provider(kind).sign(event, SECRET);
-        let receipt = receive_in_process(self.app(), self.source_name(kind), signed);
-        let id = event["id"].as_str().map_or_else(
-            || {
-                format!(
-                    "{}:SandboxWebhook",
-                    event["originalDeliveryId"].as_str().unwrap()
-                )
-            },
-            str::to_owned,
-        );
-        self.note(format!("delivered {id}: {receipt:?}"));
-        if let Some(receipt) = receipt {
-            let is_new = self.model.borrow_mut().acknowledged.insert(id);
-            assert!(
-                is_new || receipt == Ack::Duplicate,
-                "a repeat was taken for a new event"
-            );
-            self.in_flight.swap_remove(which);
-        }
-    }
-
-    fn poll(&self, kind: ProviderKind, scope: PollScope) {
+    pub fn poll(&self, kind: ProviderKind, scope: PollScope) {
         let source = self.app().shop.source(self.source_name(kind)).unwrap();
         self.note(format!(
             "polled {kind}: {:?}",
@@ -350,7 +224,7 @@ impl World {
         finished
     }
 
-    fn work(&self) {
+    pub fn work(&self) {
         let app = self.app();
         let looked_up: Vec<bool> = app
             .shop
@@ -415,7 +289,7 @@ impl World {
         self.restart();
     }
 
-    fn restart(&mut self) {
+    pub fn restart(&mut self) {
         self.note("restarted".to_owned());
         self.app = None;
         let path = self.dir.path().join("paidonce.toml");
@@ -426,72 +300,5 @@ impl World {
             &Registry::default(),
         ));
         assert!(!self.app().read(views::stats::get).unwrap().restored);
-    }
-
-    /// All faults end. Webhooks that were lost stay lost.
-    pub fn heal(&mut self) {
-        self.is_healed = true;
-        self.note("healed".to_owned());
-        PROVIDERS
-            .iter()
-            .for_each(|kind| self.provider(kind).trouble().outage = None);
-        while !self.in_flight.is_empty() {
-            self.deliver_a_webhook();
-        }
-        for product in self.app().config().catalogue.all() {
-            self.owner().add_keys(&product.id, 30);
-        }
-        // A refund made in one round is claimed and seen in the next, so the last round must start with none waiting.
-        let mut was_waiting = true;
-        for round in 0..100 {
-            if round >= 3 && !was_waiting {
-                break;
-            }
-            let intents = self.app().read(views::stats::get).unwrap().intents;
-            was_waiting = ["pending", "failed", "unknown"]
-                .iter()
-                .any(|state| intents[state] > 0);
-            self.clock.advance(2 * HOUR);
-            let mut records = self.btcpay.records();
-            let unclaimed: Vec<String> = records
-                .pull_payments
-                .keys()
-                .filter(|id| {
-                    records
-                        .payouts
-                        .iter()
-                        .all(|payout| payout["pullPaymentId"] != **id)
-                })
-                .cloned()
-                .collect();
-            unclaimed.iter().for_each(|id| _ = records.pay_out(id));
-            drop(records);
-            PROVIDERS
-                .iter()
-                .for_each(|kind| self.poll(kind, PollScope::Routine));
-            self.owner().settle_intents();
-            self.work();
-        }
-    }
-
-    pub fn judge(&self) -> Vec<String> {
-        let refunds = |payment: &Payment| {
-            self.provider(payment.kind)
-                .refunds(&payment.id)
-                .iter()
-                .map(|amount| amount.to_i64().unwrap())
-                .collect()
-        };
-        self.model.borrow().judge(self.app(), refunds);
-        self.note(
-            serde_json::to_string(&(
-                self.app().read(views::stats::get).unwrap(),
-                self.app()
-                    .read(|tx| views::ledger::list(tx, &Query::default()))
-                    .unwrap(),
-            ))
-            .unwrap(),
-        );
-        self.trace.borrow().clone()
     }
 }

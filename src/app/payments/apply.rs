@@ -203,8 +203,8 @@ fn change_access(tx: &Tx, order: &Order, occurrence: &Occurrence, about: About) 
             follow_order::on_revoked(tx, order)?;
         }
         Trigger::OrderRestored => {
-            entitlements::restore(tx, order)?;
-            follow_order::on_restored(tx, order, about)?;
+            entitlements::reinstate(tx, order)?;
+            follow_order::on_reinstated(tx, order, about)?;
         }
         _ => return fulfil(tx, order, occurrence, about),
     }

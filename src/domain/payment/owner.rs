@@ -19,7 +19,7 @@ pub fn accept(payment: &mut Payment, order: &Order) -> Result<(), String> {
     if payment.facts.status() == Status::Voided {
         return Err("is marked invalid at the provider; mark it settled there".to_owned());
     }
-    if payment.state == PaymentState::Reversed || !payment.is_decidable() {
+    if payment.state == PaymentState::Reversed || !payment.has_money_to_judge() {
         return Err(format!(
             "is {}, so there is no money to accept",
             payment.state
