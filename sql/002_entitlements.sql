@@ -1,4 +1,5 @@
--- Records what was sold, gives sources an identity apart from their names, and ties intents to their orders.
+-- Records what was sold, gives sources an identity apart from their names, ties intents to their orders,
+-- and keeps track of what an older copy puts in doubt.
 -- The runner turns foreign keys off, so that tables can be rebuilt, and checks them before it commits.
 
 -- ## Sources
@@ -12,9 +13,11 @@ CREATE TABLE new_sources (
     credentials    TEXT NOT NULL DEFAULT '[]',  -- fingerprints, to know it by after a rename
     is_configured  INTEGER NOT NULL,
     since          INTEGER NOT NULL,
+    is_start_checked  INTEGER NOT NULL DEFAULT 0,  -- `since` has been compared with the provider's clock
+    has_checkouts  INTEGER NOT NULL DEFAULT 0,
     catch_up_from  INTEGER,  -- where the source that it may have replaced had got to
     filters        TEXT NOT NULL DEFAULT '',  -- the settings that decide whether an event is ignored
-    polled_to      INTEGER,  -- start of the last poll that finished
+    polled_to      INTEGER,  -- start of the last poll that finished, by the provider's clock
     swept_at       INTEGER,
     watch_from     INTEGER   -- creation time of the oldest payment that may still change unannounced
 ) STRICT;
@@ -73,7 +76,7 @@ CREATE TABLE new_payments (
 INSERT INTO new_payments
 SELECT p.seq, id, p.provider, (SELECT seq FROM sources s WHERE s.provider = p.provider AND s.name = p.source),
        state, order_seq, spent, review, note, alert_at,
-       iif(p.provider = 'btcpay', json_set(facts, '$.checkout_id', id), facts),
+       iif(p.provider = 'btcpay', json_remove(json_set(facts, '$.checkout_id', id), '$.paid_at'), facts),
        standing, first_seen_at, updated_at, open_claim, nullif(checkout_id, id), email
 FROM payments p;
 DROP TABLE payments;
@@ -81,10 +84,25 @@ ALTER TABLE new_payments RENAME TO payments;
 CREATE INDEX payments_by_order ON payments (order_seq) WHERE order_seq IS NOT NULL;
 CREATE INDEX payments_by_state ON payments (state) WHERE state <> 'settled';
 CREATE INDEX payments_in_review ON payments (seq) WHERE review IS NOT NULL;
+CREATE INDEX payments_held_in_doubt ON payments (seq) WHERE review IS NOT NULL AND assessment ->> 'doubt' IN ('files', 'gap');
 CREATE INDEX payments_to_alert ON payments (alert_at) WHERE alert_at IS NOT NULL;
 CREATE INDEX payments_by_claim ON payments (open_claim) WHERE open_claim IS NOT NULL;
 CREATE INDEX payments_by_checkout ON payments (checkout_id) WHERE checkout_id IS NOT NULL;
 CREATE INDEX payments_by_email ON payments (email) WHERE email IS NOT NULL;
+
+UPDATE sources SET has_checkouts = 1 WHERE seq IN (SELECT source_seq FROM payments WHERE checkout_id IS NOT NULL);
+
+-- Checkouts whose events were set aside as another shop's. An order may yet list one.
+CREATE TABLE foreign_checkouts (
+    checkout_id  TEXT PRIMARY KEY,
+    payment_id   TEXT NOT NULL
+) STRICT, WITHOUT ROWID;
+
+-- Format 1 misdated some refunds and their sales, and left out disputes of sales that it had not heard of.
+CREATE TABLE payments_to_rebook (payment_seq INTEGER PRIMARY KEY) STRICT;
+INSERT INTO payments_to_rebook SELECT seq FROM payments
+WHERE facts ->> 'refunds' IS NOT NULL OR facts ->> 'refund_totals' IS NOT NULL OR facts ->> 'disputes' IS NOT NULL;
+CREATE INDEX ledger_by_time ON ledger (at);
 
 ALTER TABLE decisions ADD COLUMN by_owner INTEGER NOT NULL DEFAULT 0;
 UPDATE decisions SET by_owner = 1 WHERE cause GLOB 'you*';
@@ -159,12 +177,50 @@ CREATE UNIQUE INDEX intents_of_payment ON intents (payment_seq, lane, subject) W
 CREATE UNIQUE INDEX intents_of_nothing ON intents (lane, subject) WHERE order_seq IS NULL AND payment_seq IS NULL;
 CREATE INDEX intents_unfinished ON intents (state, lane, due_at) WHERE state <> 'done';
 
+-- Failures since each lane's last success.
+CREATE TABLE failing_lanes (
+    lane      TEXT PRIMARY KEY,
+    failures  INTEGER NOT NULL,
+    probes    INTEGER NOT NULL,
+    probe_at  INTEGER
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE alert_paces (
+    lane     TEXT NOT NULL,
+    trigger  TEXT NOT NULL,
+    sent     INTEGER NOT NULL,
+    last_at  INTEGER NOT NULL,
+    PRIMARY KEY (lane, trigger)
+) STRICT, WITHOUT ROWID;
+
+CREATE INDEX notices_by_subject ON notices (kind, subject);
+
+-- ## Older copies
+
+CREATE TABLE doubts (
+    source_seq  INTEGER NOT NULL,
+    sign        TEXT NOT NULL,
+    noticed_at  INTEGER NOT NULL,
+    until       INTEGER,  -- the same moment by the provider's clock
+    is_polled   INTEGER NOT NULL DEFAULT 0,
+    PRIMARY KEY (source_seq, sign)
+) STRICT, WITHOUT ROWID;
+INSERT INTO doubts (source_seq, sign, noticed_at, until)
+SELECT seq, 'files', restored_at, restored_at FROM sources, installation WHERE restored_at IS NOT NULL;
+UPDATE payments SET assessment = json_set(assessment, '$.doubt', 'files')
+WHERE NOT spent AND facts ->> 'created' < (SELECT restored_at FROM installation);
+ALTER TABLE installation DROP COLUMN restored_at;
+ALTER TABLE installation ADD COLUMN alive_at INTEGER;  -- when paidonce was last known to be running
+ALTER TABLE frozen_pools ADD COLUMN until TEXT NOT NULL DEFAULT 'until_confirmed';
+
 -- ## What was sold
 
 -- Each product as it last stood in the configuration, so that its buyers keep it when it leaves.
 CREATE TABLE products (
     id               TEXT PRIMARY KEY,
     name             TEXT NOT NULL,
+    prices           TEXT NOT NULL,
+    former_prices    TEXT NOT NULL,  -- for checkouts that were open when the price changed
     keys             TEXT,
     file             TEXT,  -- relative to the configuration's folder, if it is inside it
     download_limit   INTEGER CHECK ((download_limit IS NULL) = (file IS NULL)),
@@ -194,3 +250,6 @@ DROP TABLE key_debts;
 CREATE INDEX entitlements_by_product ON entitlements (product, granted_at);
 CREATE INDEX entitlements_owed_keys ON entitlements (product, granted_at) WHERE keys_owed > 0;
 CREATE INDEX entitlements_unnamed ON entitlements (product) WHERE name IS NULL;
+
+ALTER TABLE downloads RENAME COLUMN used TO used_millionths;
+UPDATE downloads SET used_millionths = used_millionths * 1000000;

@@ -9,9 +9,10 @@ SELECT count(*) FROM orders o WHERE state = 'paid' AND NOT EXISTS (
 SELECT count(*) FROM payments p JOIN orders o ON o.seq = p.order_seq
 WHERE p.state = 'settled' AND o.state <> 'paid' AND (p.assessment ->> 'passed' OR p.assessment ->> 'accepted');
 
--- a settled payment has paid an order, is in front of the owner or was dismissed
+-- a settled payment has paid an order, is in front of the owner, or was dismissed or ignored
 SELECT count(*) FROM payments WHERE state = 'settled' AND review IS NULL
-    AND assessment ->> 'passed' IS NULL AND assessment ->> 'accepted' IS NULL AND assessment ->> 'dismissed' IS NULL;
+    AND assessment ->> 'passed' IS NULL AND assessment ->> 'accepted' IS NULL AND assessment ->> 'dismissed' IS NULL
+    AND assessment ->> 'ignored' IS NULL AND assessment ->> 'is_part' IS NULL;
 
 -- only an order that was paid has delivery intents
 SELECT count(*) FROM intents i JOIN orders o ON o.seq = i.order_seq WHERE i.trigger = 'order.paid' AND o.paid_at IS NULL;

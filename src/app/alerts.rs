@@ -3,13 +3,15 @@
 use strum::VariantArray;
 
 use super::{
+    delivery,
     intents::queue::{self, About},
-    notices,
+    notices, restore,
+    sources::refused,
 };
 use crate::{
     context::{App, Result, Tx, find},
     domain::{
-        intent::{Details, Occurrence},
+        intent::{Details, Occurrence, lane::Streak},
         notice::{Notice, NoticeKind},
         payment::Payment,
         trigger::Trigger,
@@ -22,6 +24,8 @@ const BATCH: usize = 200;
 
 /// Fires `payment.needs_review` and `attention` for all that is due. It writes only if there is something to do.
 pub fn raise(app: &App) -> Result<()> {
+    restore::clear::after_catching_up(app)?;
+    refused::review(app, false)?;
     if !app.read(notice_changes)?.is_empty() {
         app.write(apply_notice_changes)?;
     }
@@ -34,12 +38,15 @@ pub fn raise(app: &App) -> Result<()> {
 enum NoticeChange {
     Open(Notice),
     Close(Notice),
+    /// New work waits behind a lane that had only failed work.
+    LaneHoldsWork(String, Streak),
 }
 
 /// How the stored notices differ from the state of things. They are stored so that each alerts once.
 fn notice_changes(tx: &Tx) -> Result<Vec<NoticeChange>> {
     let mut changes = Vec::new();
-    let derived = views::attention::derived_notices(tx)?;
+    let mut derived = views::attention::derived_notices(tx)?;
+    derived.retain(|notice| notice.kind.raises_alert());
     for kind in NoticeKind::VARIANTS.iter().filter(|kind| kind.is_derived()) {
         for StoredNotice { notice, .. } in store::notices::open_of_kind(tx.db, *kind, BATCH)? {
             if !derived
@@ -63,6 +70,12 @@ fn notice_changes(tx: &Tx) -> Result<Vec<NoticeChange>> {
             changes.push(NoticeChange::Close(notice));
         }
     }
+    for lane in store::intents::pending_lanes(tx.db)? {
+        let streak = store::lanes::streak(tx.db, &lane)?;
+        if streak.probe_at.is_some() && !notices::is_open(tx, NoticeKind::EffectRetrying, &lane)? {
+            changes.push(NoticeChange::LaneHoldsWork(lane, streak));
+        }
+    }
     Ok(changes)
 }
 
@@ -70,6 +83,9 @@ fn apply_notice_changes(tx: &Tx) -> Result<()> {
     for change in notice_changes(tx)? {
         match change {
             NoticeChange::Open(notice) => notices::open(tx, &notice)?,
+            NoticeChange::LaneHoldsWork(lane, streak) => {
+                delivery::report_retrying(tx, &lane, streak)?
+            }
             NoticeChange::Close(notice) => notices::close(tx, notice.kind, &notice.subject)?,
         }
     }

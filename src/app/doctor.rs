@@ -2,11 +2,11 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-pub use crate::providers::{Finding, Severity};
+use super::sources::refused;
 use crate::{
     clock::Clock,
-    config::{Config, Source},
-    context::{App, LiveSource, Result, Tx},
+    config::{Config, Source, check_readable},
+    context::{App, Error, LiveSource, Result, Tx},
     domain::{
         text::count,
         time::{MINUTE, rough_duration},
@@ -16,23 +16,29 @@ use crate::{
     store, views,
 };
 
+pub use crate::providers::{Finding, Severity};
+
 /// Findings, by the name of what they are about.
 pub fn examine(app: &App) -> Result<Vec<(String, Vec<Finding>)>> {
     let mut report = vec![("configuration".to_owned(), examine_config(app.config()))];
     for source in &app.shop.sources {
+        let refused = app.read(|tx| refused::reported(tx, source.name()))?;
         report.push((
             format!("source {}", source.name()),
-            examine_source(source, app.config()),
+            examine_source(source, app.config(), refused),
         ));
     }
     report.push(("database".to_owned(), app.read(examine_database)?));
     Ok(report)
 }
 
-/// Fails if the database cannot be read.
+/// Fails if the database cannot be read, or if the last write to it failed.
 pub fn check_health(tx: &Tx) -> Result<()> {
-    store::installation::is_paused(tx.db)?;
-    Ok(())
+    store::installation::pause(tx.db)?;
+    match tx.shop.health.fault() {
+        Some(fault) => Err(Error::Conflict(fault.cause)),
+        None => Ok(()),
+    }
 }
 
 fn examine_config(config: &Config) -> Vec<Finding> {
@@ -99,6 +105,16 @@ fn examine_config(config: &Config) -> Vec<Finding> {
             "keep it off the internet, or use 127.0.0.1 and an SSH tunnel",
         );
     }
+    for terms in config
+        .catalogue
+        .for_sale
+        .values()
+        .filter_map(|product| product.download.as_ref())
+    {
+        if let Err(cause) = check_readable(&terms.file) {
+            findings.push(Finding::fault(cause, "put the file back"));
+        }
+    }
     findings
 }
 
@@ -151,15 +167,22 @@ fn check_key(source: &Source, setup: &dyn Setup, findings: &mut Vec<Finding>) ->
     true
 }
 
-fn examine_source(source: &LiveSource, config: &Config) -> Vec<Finding> {
+fn examine_source(source: &LiveSource, config: &Config, refused: Option<String>) -> Vec<Finding> {
     let mut findings = Vec::new();
     if let Some(setup) = source.provider.setup()
         && check_key(&source.config, setup, &mut findings)
+        && refused.is_none()
     {
         findings.push(examine_webhook(
             source,
             setup,
             &config.webhook_url(source.name()),
+        ));
+    }
+    if let Some(message) = refused {
+        findings.push(Finding::fault(
+            message,
+            "this ends when a webhook is accepted",
         ));
     }
     findings
@@ -215,7 +238,7 @@ fn examine_database(tx: &Tx) -> Result<Vec<Finding>> {
     let stats = views::stats::get(tx)?;
     if stats.paused {
         let cause = if stats.restored {
-            "the database was restored, so effects are paused"
+            "the database was moved or restored, so effects are paused"
         } else {
             "effects are paused"
         };

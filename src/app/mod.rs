@@ -4,8 +4,10 @@
 
 pub mod alerts;
 pub mod backups;
+pub mod bulk;
 pub mod delivery;
 pub mod doctor;
+pub mod emergency;
 pub mod goods;
 mod history;
 pub mod import;
@@ -14,6 +16,7 @@ pub mod intents;
 pub mod notices;
 pub mod orders;
 pub mod payments;
+pub mod presence;
 pub mod restore;
 pub mod retention;
 pub mod sources;

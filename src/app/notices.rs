@@ -2,14 +2,17 @@
 
 use crate::{
     context::{Error, Result, Tx},
-    domain::notice::{Notice, NoticeKind},
+    domain::{
+        notice::{Notice, NoticeKind},
+        text::shorten_ids,
+    },
     store,
 };
 
 /// If it is open already, only its message changes.
 pub fn open(tx: &Tx, notice: &Notice) -> Result<()> {
     if !is_open(tx, notice.kind, &notice.subject)? {
-        log(tx, notice)?;
+        tx.db.log(log::Level::Warn, || shorten_ids(&notice.message));
     }
     let alert_at = if notice.kind.raises_alert() {
         Some(tx.now + tx.shop.config.review_delay)
@@ -17,18 +20,6 @@ pub fn open(tx: &Tx, notice: &Notice) -> Result<()> {
         None
     };
     Ok(store::notices::open(tx.db, notice, tx.now, alert_at)?)
-}
-
-fn log(tx: &Tx, notice: &Notice) -> Result<()> {
-    let mut line = notice.message.clone();
-    if let Some(order_seq) = notice.order_seq {
-        // A catalogue order has its payment's id, which may open the order.
-        for payment in store::payments::that_count(tx.db, order_seq)? {
-            line = payment.redact_checkout_id(line);
-        }
-    }
-    tx.db.log(log::Level::Warn, || line);
-    Ok(())
 }
 
 pub fn is_open(tx: &Tx, kind: NoticeKind, subject: &str) -> Result<bool> {
@@ -50,7 +41,7 @@ pub fn dismiss(tx: &Tx, id: &str) -> Result<()> {
     {
         return Ok(());
     }
-    if kind.is_derived() {
+    if !kind.can_be_dismissed() {
         return Err(Error::Conflict(format!(
             "notice {id} cannot be dismissed; it ends when its cause does"
         )));

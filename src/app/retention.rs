@@ -36,7 +36,7 @@ pub fn forget_order(app: &App, id: &str) -> Result<()> {
             "{cause}; do this again when no backup, export or Litestream is reading it"
         )));
     }
-    app.write(|tx| Ok(store::installation::mark_in_use(tx.db)?))
+    Ok(())
 }
 
 fn still_needed(order_id: &str, by: &str, seq: i64) -> Error {

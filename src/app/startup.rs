@@ -5,13 +5,15 @@ use std::{collections::BTreeMap, sync::Arc};
 use super::{
     delivery,
     goods::{keys, products},
-    inbox, restore,
-    sources::{enrol::enrol, recover},
+    inbox,
+    payments::books,
+    presence, restore,
+    sources::{enrol::enrol, recover, refused},
 };
 use crate::{
     config::Config,
     context::{App, LiveSource, Options, Result, ServerLock, Shop},
-    domain::source::{SourceId, SourcePolicy},
+    domain::restore::Sign,
     effects::{self, Call, Perform},
     store::{self, Store, sources::SourceRecord},
     views::payload,
@@ -26,24 +28,35 @@ pub fn open(mut config: Config, options: Options, lock: Option<&ServerLock>) -> 
     if let Some(marker_progress) = store.found_restored {
         let now = options.clock.now();
         store
-            .submit(move |db| restore::quarantine(db, marker_progress, now))
+            .submit(move |db| restore::doubt::quarantine(db, marker_progress, now))
             .wait()?;
     }
-    config.catalogue.discontinued = products::record(&store, &config)?;
+    products::record(&store, &mut config, options.clock.now())?;
     let records = enrol(&store, &config, options.clock.now())?;
+    if store.found_restored.is_some() {
+        // The other copy may also have known sources that this one did not.
+        let now = options.clock.now();
+        store
+            .submit(move |db| store::doubts::open_for_all(db, Sign::Files, now))
+            .wait()?;
+    }
     let sources = live_sources(&config, &records);
     let shop = Shop {
         installation: store.installation.clone(),
-        policies: policies(&records, &sources),
+        health: Arc::clone(&store.health),
+        last_seen: presence::NEVER.into(),
         effects: build_effects(&config)?,
         sources,
         config,
         options,
     };
-    Ok(App {
+    let app = App {
         shop: Arc::new(shop),
         store,
-    })
+    };
+    presence::tick(&app)?;
+    books::review_after_upgrade(&app)?;
+    Ok(app)
 }
 
 /// Renders every template against sample payloads, so that a broken one stops start-up and not a sale.
@@ -81,33 +94,11 @@ fn live_sources(config: &Config, records: &[SourceRecord]) -> Vec<LiveSource> {
     sources
 }
 
-fn policies(records: &[SourceRecord], sources: &[LiveSource]) -> BTreeMap<SourceId, SourcePolicy> {
-    let mut policies = BTreeMap::new();
-    for record in records {
-        policies.insert(
-            record.id,
-            SourcePolicy {
-                since: record.since,
-                ..SourcePolicy::default()
-            },
-        );
-    }
-    for source in sources {
-        let policy = SourcePolicy {
-            since: source.since,
-            allow_discounts: source.config.settings.allows_discounts(),
-            allow_zero_conf: source.config.settings.allows_zero_conf(),
-            wording: source.config.provider.wording(),
-        };
-        policies.insert(source.id, policy);
-    }
-    policies
-}
-
 /// Only the server, holding its lock, may call this: to anyone else a running intent is really running.
 pub fn recover(app: &App) -> Result<()> {
     app.write(|tx| {
-        store::installation::mark_in_use(tx.db)?;
+        store::installation::set_alive_at(tx.db, tx.now)?;
+        store::schedule::undo_future_plans(tx.db, tx.now, tx.shop.config.review_delay)?;
         delivery::recover_interrupted(tx)?;
         recover::review_removed(tx)?;
         products::report_unrecorded(tx)?;
@@ -118,12 +109,15 @@ pub fn recover(app: &App) -> Result<()> {
     })?;
     for source in &app.shop.sources {
         recover::reread_ignored(app, source)?;
+        recover::ignore_unmatched(app, source)?;
     }
     Ok(())
 }
 
 /// Leaves the database as one whole file, for whoever copies it once the server has stopped.
 pub fn close(app: &App) -> Result<()> {
+    refused::review(app, true)?;
+    presence::beat(app)?;
     app.store.empty_log()?;
     Ok(())
 }

@@ -8,19 +8,34 @@ use super::{Context, output::while_showing, read_import};
 use crate::{
     app::{
         goods::{keys, stock},
-        import::read_keys,
+        import::{import_keys, read_keys, remove_keys},
     },
-    views::{self, lists::Page},
+    views::{
+        self,
+        lists::{Page, Query},
+    },
 };
 
 /// Fill the pools of licence keys
 #[derive(clap::Subcommand)]
 #[command(
-    after_help = "Examples:\n  paidonce keys import app keys.txt\n  paidonce keys confirm app --used sold.txt"
+    after_help = "Examples:\n  paidonce keys import app keys.txt\n  paidonce keys list app\n  paidonce keys remove app mistakes.txt\n  paidonce keys confirm app --used sold.txt"
 )]
 pub enum Keys {
     /// Add keys, one a line, to a product's pool. It is safe to repeat
     Import { product: String, file: PathBuf },
+    /// List the unsold keys of a pool, in the order in which they will be sold
+    List {
+        product: String,
+        /// How many, up to 500
+        #[arg(long, default_value_t = 500)]
+        limit: usize,
+        /// Go on from an earlier page
+        #[arg(long)]
+        cursor: Option<String>,
+    },
+    /// Take the file's keys out of a pool. Sold ones stay with their buyers
+    Remove { product: String, file: PathBuf },
     /// After a restore, put a frozen pool back in use
     Confirm {
         product: String,
@@ -45,14 +60,30 @@ impl Keys {
         let app = context.open()?;
         match self {
             Self::Import { product, file } => {
-                let new_keys = read_keys(&read_import(&file)?)?;
-                context.out.either(
-                    &while_showing("Importing keys", || {
-                        app.write(move |tx| keys::import(tx, &product, &new_keys))
-                    })?,
-                    ToString::to_string,
+                let file = read_import(&file)?;
+                let imported =
+                    while_showing("Importing keys", || import_keys(&app, &product, &file))?;
+                context.out.either(&imported, ToString::to_string)
+            }
+            Self::List {
+                product,
+                limit,
+                cursor,
+            } => {
+                let query = Query {
+                    limit: Some(limit),
+                    cursor,
+                    ..Query::default()
+                };
+                context.out.page(
+                    &app.read(|tx| views::products::pool(tx, &product, &query))?,
+                    &["key"],
                 )
             }
+            Self::Remove { product, file } => context.out.either(
+                &remove_keys(&app, &product, &read_import(&file)?)?,
+                ToString::to_string,
+            ),
             Self::Confirm { product, used } => {
                 let used = match used {
                     Some(file) => read_keys(&read_import(&file)?)?,

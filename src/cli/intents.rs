@@ -5,10 +5,14 @@ use serde_json::json;
 
 use super::{
     Context, ListArgs,
-    output::{fields, timeline_section},
+    output::{Output, fields, timeline_section},
 };
 use crate::{
-    app::intents::owner,
+    app::{
+        bulk::{self, BulkResult, IntentFilter},
+        intents::owner,
+    },
+    context::App,
     domain::{intent::transition::IntentAction, text::count},
     views,
 };
@@ -19,7 +23,7 @@ const EXAMPLES: &str =
 Examples:
   paidonce intents list --state unknown
   paidonce intents done 12
-  paidonce intents retry --failed";
+  paidonce intents retry --state failed --effect ship";
 
 /// Settle runs of effects that failed or are in doubt
 #[derive(clap::Subcommand)]
@@ -30,29 +34,73 @@ pub enum Intents {
     /// Show an intent and each of its attempts
     Show { id: String },
     /// Try again, with the same idempotency key
-    Retry {
-        #[arg(required_unless_present = "failed")]
-        id: Option<String>,
-        /// Retry every failed intent
-        #[arg(long, conflicts_with = "id")]
-        failed: bool,
-    },
+    Retry(Target),
     /// Say that it happened, or that you did it by hand
-    Done { id: String },
+    Done(Target),
     /// Say that it must not happen
-    Cancel { id: String },
+    Cancel(Target),
+}
+
+/// One intent, or all that are in a state.
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("target").required(true))]
+pub struct Target {
+    #[arg(group = "target")]
+    id: Option<String>,
+    /// Every intent in this state: pending, failed, unknown or cancelled
+    #[arg(long, group = "target")]
+    state: Option<String>,
+    /// The same as --state failed
+    #[arg(long, group = "target")]
+    failed: bool,
+    /// Of those, only this effect's
+    #[arg(long, value_name = "NAME", conflicts_with = "id")]
+    effect: Option<String>,
+}
+
+impl Target {
+    fn act(self, app: &App, action: IntentAction, out: &Output) -> Result<()> {
+        if let Some(id) = self.id {
+            let intent =
+                app.write(move |tx| views::intents::view(tx, &owner::act(tx, &id, action, None)?))?;
+            return out.either(&intent, |intent| {
+                format!("Intent {} is now {}.", intent.id, intent.state)
+            });
+        }
+        let state = self.state.unwrap_or_else(|| "failed".to_owned());
+        let filter = IntentFilter {
+            state: state.clone(),
+            effect: self.effect,
+            ..IntentFilter::default()
+        };
+        let BulkResult { changed, skipped } = bulk::act_on_intents(app, action, filter)?;
+        let mut report = json!({ "changed": changed, "skipped": skipped });
+        let verb = match action {
+            IntentAction::Retry => {
+                report["retried"] = changed.into();
+                "Retrying"
+            }
+            IntentAction::Done => "Marked as done:",
+            IntentAction::Cancel => "Cancelled",
+        };
+        let left = if skipped > 0 {
+            format!(" That does not apply to {skipped} more.")
+        } else {
+            String::new()
+        };
+        out.either(&report, |_| {
+            format!(
+                "{verb} {}.{left}",
+                count(changed, &format!("{state} intent"))
+            )
+        })
+    }
 }
 
 impl Intents {
     pub fn run(self, context: &Context) -> Result<()> {
         let (app, out) = (context.open()?, &context.out);
-        let act = |id: String, action| {
-            let intent =
-                app.write(move |tx| views::intents::view(tx, &owner::act(tx, &id, action, None)?))?;
-            out.either(&intent, |intent| {
-                format!("Intent {} is now {}.", intent.id, intent.state)
-            })
-        };
+
         match self {
             Self::List(list) => out.page(
                 &app.read(|tx| views::intents::list(tx, &list.query()))?,
@@ -90,15 +138,9 @@ impl Intents {
                     fields(intent, &names) + &timeline_section(&timeline)
                 })
             }
-            Self::Retry { id: Some(id), .. } => act(id, IntentAction::Retry),
-            Self::Retry { id: None, .. } => {
-                let retried = owner::retry_all_failed(&app)?;
-                out.either(&json!({ "retried": retried }), |_| {
-                    format!("Retrying {}.", count(retried, "failed intent"))
-                })
-            }
-            Self::Done { id } => act(id, IntentAction::Done),
-            Self::Cancel { id } => act(id, IntentAction::Cancel),
+            Self::Retry(target) => target.act(&app, IntentAction::Retry, out),
+            Self::Done(target) => target.act(&app, IntentAction::Done, out),
+            Self::Cancel(target) => target.act(&app, IntentAction::Cancel, out),
         }
     }
 }

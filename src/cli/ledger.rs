@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context as _, Result};
 
 use super::{Context, output::progress};
-use crate::views::ledger::{Period, each_entry, export_csv};
+use crate::views::ledger::{Export, Period};
 
 /// Export the record of money in and out
 #[derive(clap::Subcommand)]
@@ -48,15 +48,25 @@ impl Ledger {
                 Box::new(file.with_context(|| format!("cannot create {}", path.display()))?)
             }
         });
+        let mut export = app.read(|tx| Export::start(tx, period))?;
         if !context.out.is_json {
-            return Ok(export_csv(&app, period, out)?);
+            while let csv = app.read(|tx| export.next_csv(tx))?
+                && !csv.is_empty()
+            {
+                out.write_all(&csv)?;
+            }
+            return Ok(out.flush()?);
         }
         write!(out, "{{\"items\": [")?;
         let mut separator = "";
-        each_entry(&app, period, |entry| {
-            writeln!(out, "{}", std::mem::replace(&mut separator, ","))?;
-            Ok(serde_json::to_writer(&mut out, &entry)?)
-        })?;
+        while let entries = app.read(|tx| export.next_entries(tx))?
+            && !entries.is_empty()
+        {
+            for entry in entries {
+                writeln!(out, "{}", std::mem::replace(&mut separator, ","))?;
+                serde_json::to_writer(&mut out, &entry).map_err(std::io::Error::from)?;
+            }
+        }
         writeln!(out, "\n], \"next\": null}}")?;
         Ok(out.flush()?)
     }

@@ -148,6 +148,12 @@ struct ListArgs {
     /// The start of an order id, provider id, event id or email, or a whole licence key
     #[arg(long, short = 'q', alias = "q", value_name = "TEXT")]
     search: Option<String>,
+    /// Of intents, only this effect's
+    #[arg(long, value_name = "NAME")]
+    effect: Option<String>,
+    /// Of payments, only those held for this reason
+    #[arg(long, value_name = "REASON")]
+    review: Option<String>,
     /// How many, up to 500
     #[arg(long, default_value_t = 50)]
     limit: usize,
@@ -163,6 +169,8 @@ impl ListArgs {
             q: self.search,
             cursor: self.cursor,
             limit: Some(self.limit),
+            effect: self.effect,
+            review: self.review,
         }
     }
 }

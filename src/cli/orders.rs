@@ -19,7 +19,7 @@ use crate::{
         },
         retention,
     },
-    domain::text::count,
+    domain::text::{columns_not_read, count},
     settings::Secret,
     views::{self, lists::Page},
 };
@@ -156,9 +156,10 @@ impl Orders {
                 let imported = while_showing("Importing orders", || import_orders(&app, &file))?;
                 out.either(&imported, |imported| {
                     format!(
-                        "Added {} ({} known already).",
+                        "Added {} ({} known already).{}",
                         count(imported.added, "order"),
-                        imported.known
+                        imported.known,
+                        columns_not_read(&imported.ignored_columns)
                     )
                 })
             }

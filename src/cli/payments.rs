@@ -7,8 +7,11 @@ use super::{
     output::{fields, section, timeline_section},
 };
 use crate::{
-    app::payments::{refunds, review},
-    domain::money::parse_amount,
+    app::{
+        bulk::{self, PaymentFilter},
+        payments::{refunds, review},
+    },
+    domain::{money::parse_amount, text::count},
     views,
 };
 
@@ -33,7 +36,13 @@ pub enum Payments {
         order: Option<String>,
     },
     /// Take a held payment off your list, delivering nothing
-    Dismiss { id: String },
+    Dismiss {
+        #[arg(required_unless_present = "review")]
+        id: Option<String>,
+        /// Every payment that is held for this reason, such as unmatched
+        #[arg(long, value_name = "REASON", conflicts_with = "id")]
+        review: Option<String>,
+    },
     /// Ask the provider for a refund. The same command twice makes one refund
     Refund {
         id: String,
@@ -104,7 +113,16 @@ impl Payments {
                     )
                 })
             }
-            Self::Dismiss { id } => {
+            Self::Dismiss { id: None, review } => {
+                let filter = PaymentFilter {
+                    review: review.unwrap_or_default(),
+                    ..PaymentFilter::default()
+                };
+                out.either(&bulk::dismiss_payments(&app, filter)?, |result| {
+                    format!("Dismissed {}.", count(result.changed, "payment"))
+                })
+            }
+            Self::Dismiss { id: Some(id), .. } => {
                 let payment =
                     app.write(move |tx| views::payments::view(tx, &review::dismiss(tx, &id)?))?;
                 out.either(&payment, |payment| {

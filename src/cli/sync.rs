@@ -9,6 +9,7 @@ use super::{
     Context,
     output::{progress, table},
 };
+use crate::views;
 use crate::{
     app::inbox::{
         lookups,
@@ -107,6 +108,9 @@ impl Sync {
             bar.set_message(format!("at {name}: {found} new"))
         })?;
         lookups::run_due(app, source)?;
+        if let Some(trouble) = app.read(|tx| views::sources::get(tx, name))?.poll_error {
+            return Err(context::Error::Conflict(trouble));
+        }
         Ok(Report {
             found,
             ..Report::default()

@@ -98,6 +98,15 @@ impl Effect {
         }
     }
 
+    /// A call with a body of the owner's own goes to a chat or a phone.
+    pub fn is_read_by_a_person(&self) -> bool {
+        match &self.action {
+            Action::Email(_) => true,
+            Action::Http(http) => http.body.is_some(),
+            Action::Command(_) => false,
+        }
+    }
+
     pub fn writes_to_buyer(&self) -> bool {
         matches!(&self.action, Action::Email(email) if email.to.is_none())
     }

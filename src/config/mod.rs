@@ -12,21 +12,22 @@ use std::{
     path::{Path, PathBuf},
 };
 
-pub use effect::{Action, CommandAction, Effect, EmailAction, HeaderValue, HttpAction};
-pub use product::check_readable;
 use serde::Deserialize;
-pub use smtp::{Smtp, SmtpSecurity};
-pub use source::Source;
 
 use crate::{
     domain::{
         catalogue::Catalogue,
         ids::check_email,
-        time::{DAY, MINUTE, Millis},
+        time::{DAY, HOUR, MINUTE, Millis},
     },
     providers::Registry,
     settings::{ConfigError, ConfigFile, Secret, Section},
 };
+
+pub use effect::{Action, CommandAction, Effect, EmailAction, HeaderValue, HttpAction};
+pub use product::check_readable;
+pub use smtp::{Smtp, SmtpSecurity};
+pub use source::Source;
 
 const SHORTEST_ADMIN_TOKEN: usize = 24;
 
@@ -43,6 +44,8 @@ pub struct Config {
     pub support_email: Option<String>,
     pub review_delay: Millis,
     pub keep_bodies: Millis,
+    /// None if it is off.
+    pub ask_after_gap: Option<Millis>,
     pub sources: BTreeMap<String, Source>,
     pub catalogue: Catalogue,
     pub smtp: Option<Smtp>,
@@ -69,6 +72,7 @@ struct RawConfig {
     support_email: Option<String>,
     review_delay: Option<String>,
     keep_bodies: Option<String>,
+    ask_after_gap: Option<String>,
     #[serde(default)]
     sources: BTreeMap<String, toml::Table>,
     #[serde(default)]
@@ -145,6 +149,10 @@ impl Config {
             keep_bodies: top
                 .duration("keep_bodies", raw.keep_bodies)?
                 .unwrap_or(90 * DAY),
+            ask_after_gap: match raw.ask_after_gap {
+                Some(gap) if gap.eq_ignore_ascii_case("off") => None,
+                gap => top.interval("ask_after_gap", gap)?.or(Some(HOUR)),
+            },
             sources: file.each("sources", raw.sources, |section, name, values| {
                 source::read(section, name, values, providers)
             })?,
@@ -160,6 +168,7 @@ impl Config {
                 .transpose()?,
             file: file.clone(),
         };
+        source::refuse_mixed_modes(&file, &config.sources)?;
         config.effects = file.each("effects", raw.effects, |section, name, raw| {
             effect::read(section, name, raw, &config)
         })?;

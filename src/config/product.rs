@@ -79,6 +79,7 @@ fn read(table: &Table, id: &str, registry: &Registry) -> Result<Product, ConfigE
         id: id.to_owned(),
         name: table.require("name")?,
         prices: read_prices(table)?,
+        former_prices: Vec::new(),
         listings,
         download: read_download(table)?,
         keys: table.get("keys")?,
@@ -117,10 +118,8 @@ fn read_download(table: &Table) -> Result<Option<DownloadTerms>, ConfigError> {
         )?;
         return Ok(None);
     };
-    let file = table.path(&file);
-    table.check("file", check_readable(&file))?;
     Ok(Some(DownloadTerms {
-        file,
+        file: table.path(&file),
         limit: table
             .get::<NonZeroU32>("download_limit")?
             .map_or(10, |limit| limit.get().into()),

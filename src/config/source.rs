@@ -1,15 +1,23 @@
 //! `[sources.NAME]`: one store or account at a provider. The keys here are those that every provider has.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use crate::{
     domain::time::{Millis, parse_period},
     providers::{Connection, ProviderType, Registry, SourceSettings},
-    settings::{ConfigError, Network, Section, Table},
+    settings::{ConfigError, ConfigFile, Network, Section, Table},
 };
 
 const KEYS: &[&str] = &[
-    "provider", "url", "api_key", "secret", "poll", "since", "ca_file", "proxy",
+    "provider",
+    "url",
+    "api_key",
+    "secret",
+    "poll",
+    "since",
+    "unmatched",
+    "ca_file",
+    "proxy",
 ];
 
 #[derive(Clone)]
@@ -20,6 +28,7 @@ pub struct Source {
     /// The time between polls, if it is polled.
     pub poll: Option<Millis>,
     pub since: Option<Millis>,
+    pub ignores_unmatched: bool,
     pub settings: Arc<dyn SourceSettings>,
     /// The provider's own keys as they were written, for a stand-in to imitate.
     pub own_values: toml::Table,
@@ -55,6 +64,15 @@ pub(super) fn read(
     let settings = provider.read_source(&table, &connection)?;
     let poll = read_poll(&table, &connection, provider)?;
     let since = read_since(&table)?;
+    let ignores_unmatched = match table
+        .get::<String>("unmatched")?
+        .map(|text| text.to_ascii_lowercase())
+        .as_deref()
+    {
+        None | Some("hold") => false,
+        Some("ignore") => true,
+        Some(_) => return Err(table.error("unmatched", "must be \"hold\" or \"ignore\"")),
+    };
     values.retain(|key, _| provider.source_keys().contains(&key));
     Ok(Source {
         name: name.to_owned(),
@@ -62,9 +80,28 @@ pub(super) fn read(
         connection,
         poll,
         since,
+        ignores_unmatched,
         settings,
         own_values: values,
     })
+}
+
+/// Orders, keys and stock are shared by all sources, so a test card could pay a real order.
+pub(super) fn refuse_mixed_modes(
+    file: &ConfigFile,
+    sources: &BTreeMap<String, Source>,
+) -> Result<(), ConfigError> {
+    let test = sources.values().find(|source| source.settings.is_test());
+    let live = sources.values().find(|source| !source.settings.is_test());
+    let (Some(test), Some(live)) = (test, live) else {
+        return Ok(());
+    };
+    let message = format!(
+        "is false, but source {} takes real money, so a test card could pay a real order; \
+         move this source to a configuration of its own, with another `database`",
+        live.name
+    );
+    Err(file.error(&format!("sources.{}.live", test.name), message))
 }
 
 fn read_connection(table: &Table) -> Result<Connection, ConfigError> {

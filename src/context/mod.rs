@@ -1,17 +1,18 @@
 //! What use cases and views work with: the open shop, and a transaction on its database.
 
+mod awaited;
 mod error;
 pub mod find;
 mod refusals;
 mod signing_secrets;
 mod source;
 
-use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
+use std::{
+    borrow::Cow,
+    collections::BTreeMap,
+    sync::{Arc, atomic::AtomicI64},
+};
 
-pub use error::{Error, Result};
-pub use source::LiveSource;
-
-pub use crate::store::{Pending, ServerLock, Signal, Signals};
 use crate::{
     clock::Clock,
     config::Config,
@@ -25,6 +26,12 @@ use crate::{
     store::{self, Db, Store},
 };
 
+pub use error::{Error, Result};
+pub use refusals::Verdict;
+pub use source::LiveSource;
+
+pub use crate::store::{Pending, ServerLock, Signal, Signals};
+
 #[derive(Clone, Default)]
 pub struct Options {
     pub clock: Clock,
@@ -32,15 +39,16 @@ pub struct Options {
     pub is_test: bool,
 }
 
-/// What does not change while the process runs.
+/// What the process keeps in memory.
 pub struct Shop {
     pub config: Config,
     pub options: Options,
     pub installation: InstallationSecret,
     /// Those in the configuration, in the order of their names.
     pub sources: Vec<LiveSource>,
-    /// Also for sources that have left the configuration.
-    pub policies: BTreeMap<SourceId, SourcePolicy>,
+    pub health: Arc<store::Health>,
+    /// When this process last looked at the clock.
+    pub last_seen: AtomicI64,
     pub effects: BTreeMap<String, Box<dyn Perform>>,
 }
 
@@ -92,6 +100,25 @@ impl<'a> Tx<'a> {
         }
     }
 
+    /// Also for a source that has left the configuration.
+    pub fn policy(&self, id: SourceId) -> Result<SourcePolicy> {
+        let standing = store::sources::standing(self.db, id)?;
+        let Some(LiveSource { config, .. }) = self.shop.source_by_id(id) else {
+            return Ok(SourcePolicy {
+                since: standing.since,
+                ..SourcePolicy::default()
+            });
+        };
+        Ok(SourcePolicy {
+            since: config.since.unwrap_or(standing.since),
+            allow_discounts: config.settings.allows_discounts(),
+            allow_zero_conf: config.settings.allows_zero_conf(),
+            ignores_unmatched: config.ignores_unmatched,
+            has_checkouts: standing.has_checkouts,
+            wording: config.provider.wording(),
+        })
+    }
+
     /// Its name in the configuration or, if it has left, its last one.
     pub fn source_name(&self, id: SourceId) -> Result<Cow<'_, str>> {
         match self.shop.source_by_id(id) {
@@ -134,6 +161,17 @@ impl App {
         job: impl FnOnce(&Tx) -> Result<T> + Clone + Send + 'static,
     ) -> Result<T> {
         self.submit(job).wait()
+    }
+
+    /// As `write`, for one of a long series. It then leaves a pause, in which another process can take the lock.
+    pub fn write_in_turn<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&Tx) -> Result<T> + Clone + Send + 'static,
+    ) -> Result<T> {
+        let started = std::time::Instant::now();
+        let result = self.write(job);
+        std::thread::sleep(started.elapsed() / 4);
+        result
     }
 
     /// As `write`, for a caller that must not block.

@@ -2,11 +2,14 @@
 
 use std::sync::atomic::{AtomicI64, Ordering};
 
-use super::{refusals::Refusals, signing_secrets::SigningSecrets};
+use super::{awaited::AwaitedCheckouts, refusals::Refusals, signing_secrets::SigningSecrets};
+use parking_lot::Mutex;
+
 use crate::{
     config::{Config, Source},
     domain::{
         failure::{Failure, FailureKind},
+        skew,
         source::SourceId,
         time::{DAY, Millis, SECOND},
     },
@@ -22,10 +25,9 @@ pub struct LiveSource {
     pub provider: Box<dyn Provider>,
     pub secrets: SigningSecrets,
     pub refusals: Refusals,
-    /// Payments from before this are held, as they were probably delivered by hand.
-    pub since: Millis,
-    /// The furthest back that polling goes.
-    pub poll_from: Millis,
+    pub awaited: AwaitedCheckouts,
+    /// How far the provider's clock was ahead of ours when we last saw it.
+    clock_lead: Mutex<Option<Millis>>,
     rate_limited_until: AtomicI64,
 }
 
@@ -45,11 +47,8 @@ impl LiveSource {
                 .connect(&source.connection, &config.catalogue),
             secrets: SigningSecrets::new(source.connection.secrets.clone(), secret_files),
             refusals: Refusals::default(),
-            since: source.since.unwrap_or(record.since),
-            poll_from: source
-                .since
-                .or(record.catch_up_from)
-                .unwrap_or(record.since),
+            awaited: AwaitedCheckouts::default(),
+            clock_lead: Mutex::default(),
             rate_limited_until: 0.into(),
             former_names,
         }
@@ -85,9 +84,35 @@ impl LiveSource {
         self.refusals.add(self.name(), cause, now);
     }
 
+    pub fn clock_lead(&self) -> Option<Millis> {
+        *self.clock_lead.lock()
+    }
+
+    /// What the provider's clock shows when ours shows `ours`, as far as we know.
+    pub fn provider_time(&self, ours: Millis) -> Millis {
+        ours + self.clock_lead().unwrap_or(0)
+    }
+
+    pub fn note_provider_time(&self, theirs: Option<Millis>, now: Millis) {
+        if let Some(theirs) = theirs {
+            *self.clock_lead.lock() = Some(skew::lead(theirs, now));
+        }
+    }
+
+    /// To be called straight after the provider has answered.
+    pub fn note_reply_time(&self, now: Millis) {
+        self.note_provider_time(self.provider.take_reply_time(), now);
+    }
+
     /// The provider has asked not to be called before this.
-    pub fn rate_limited_until(&self) -> Millis {
-        self.rate_limited_until.load(Ordering::Relaxed)
+    pub fn rate_limited_until(&self, now: Millis) -> Millis {
+        let until = self.rate_limited_until.load(Ordering::Relaxed);
+        // No wait is longer than a day, unless the clock has since been set back.
+        if until - now > DAY {
+            self.rate_limited_until.swap(0, Ordering::Relaxed).min(now)
+        } else {
+            until
+        }
     }
 
     /// A 429 is about the whole API key, so every call to the provider waits.

@@ -36,11 +36,19 @@ pub struct Product {
     pub name: String,
     /// One for each currency. A discontinued product has none.
     pub prices: Vec<Money>,
+    /// Oldest first.
+    pub former_prices: Vec<FormerPrices>,
     /// By provider.
     pub listings: BTreeMap<&'static str, Listing>,
     pub download: Option<DownloadTerms>,
     pub keys: Option<KeySupply>,
     pub track_stock: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct FormerPrices {
+    pub until: Millis,
+    pub prices: Vec<Money>,
 }
 
 /// How one provider refers to a product.
@@ -60,6 +68,16 @@ pub struct DownloadTerms {
 }
 
 impl Product {
+    /// What it cost at this time. A free product is free in every currency.
+    fn price_at(&self, currency: &str, at: Millis) -> Option<Decimal> {
+        let former = self.former_prices.iter().find(|former| at < former.until);
+        let prices = former.map_or(&self.prices, |former| &former.prices);
+        let is_free = !prices.is_empty() && prices.iter().all(|price| price.amount.is_zero());
+        if is_free {
+            return Some(Decimal::ZERO);
+        }
+        prices.iter().find_map(|price| price.amount_in(currency))
+    }
     /// Whether the buyer's page has something to hand over.
     pub fn has_goods(&self) -> bool {
         self.keys.is_some() || self.download.is_some()
@@ -113,12 +131,11 @@ impl Catalogue {
             .map(|(product, _)| product)
     }
 
-    /// None unless every item has a price in this currency.
-    pub fn total(&self, items: &[Item], currency: &str) -> Option<Money> {
+    /// None unless every item had a price in this currency at that time.
+    pub fn total(&self, items: &[Item], currency: &str, at: Millis) -> Option<Money> {
         let mut total = Decimal::ZERO;
         for item in items {
-            let prices = &self.for_sale.get(&item.product)?.prices;
-            let each = prices.iter().find_map(|price| price.amount_in(currency))?;
+            let each = self.for_sale.get(&item.product)?.price_at(currency, at)?;
             total = total.checked_add(each.checked_mul(item.quantity.into())?)?;
         }
         Some(Money::new(total, currency))

@@ -5,7 +5,7 @@ use super::{
     time::{DAY, Millis},
 };
 
-/// How long a download can be resumed without spending another.
+/// How long after it began a download can be finished, even if it was the last one or its time is up.
 const RESUME_WINDOW: Millis = DAY;
 
 /// One product of a paid order.
@@ -31,10 +31,30 @@ pub enum Access {
     Revoked,
 }
 
+/// A number of downloads, in millionths, so that a file counts the same in whatever pieces it is fetched.
+#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
+pub struct Share(pub i64);
+
+impl Share {
+    pub const WHOLE: Self = Self(1_000_000);
+
+    pub fn of(bytes: u64, file_size: u64) -> Self {
+        if bytes >= file_size {
+            return Self::WHOLE;
+        }
+        Self((u128::from(bytes) * Self::WHOLE.0 as u128).div_ceil(file_size.into()) as i64)
+    }
+
+    /// A file that is all but fetched counts as fetched.
+    fn whole_downloads(self) -> i64 {
+        (self.0 + Self::WHOLE.0 / 10) / Self::WHOLE.0
+    }
+}
+
 /// What a buyer has used of a product's downloads.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct DownloadUse {
-    pub used: i64,
+    pub used: Share,
     pub last_at: Option<Millis>,
     /// When the owner last gave back the full count and time.
     pub renewed_at: Option<Millis>,
@@ -42,11 +62,21 @@ pub struct DownloadUse {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum DownloadAccess {
-    /// It may start, and spends one download.
     Open,
-    /// It goes on with one that was counted already.
-    Resumed,
+    /// Only the rest of a file that was begun lately may still be fetched.
+    ToFinish,
     Closed,
+}
+
+impl DownloadUse {
+    pub fn left(&self, terms: &DownloadTerms) -> i64 {
+        (terms.limit - self.used.whole_downloads()).max(0)
+    }
+
+    /// We count bytes as they leave, and some never arrive. So finishing may take up to half a file more.
+    pub fn has_room_to_finish(&self, terms: &DownloadTerms, rest: Share) -> bool {
+        self.used.0 + rest.0 <= terms.limit * Share::WHOLE.0 + Share::WHOLE.0 / 2
+    }
 }
 
 impl Entitlement {
@@ -87,23 +117,22 @@ impl Entitlement {
         &self,
         terms: &DownloadTerms,
         usage: &DownloadUse,
-        is_resuming: bool,
         now: Millis,
     ) -> DownloadAccess {
         if self.access(now) != Access::Active {
             return DownloadAccess::Closed;
         }
-        if is_resuming
-            && usage
-                .last_at
-                .is_some_and(|last| now - last <= RESUME_WINDOW)
+        if usage.left(terms) > 0 && now <= self.downloads_end_at(terms, usage) {
+            return DownloadAccess::Open;
+        }
+        if usage
+            .last_at
+            .is_some_and(|last| now - last <= RESUME_WINDOW)
         {
-            return DownloadAccess::Resumed;
+            DownloadAccess::ToFinish
+        } else {
+            DownloadAccess::Closed
         }
-        if usage.used >= terms.limit || now > self.downloads_end_at(terms, usage) {
-            return DownloadAccess::Closed;
-        }
-        DownloadAccess::Open
     }
 }
 
@@ -144,7 +173,7 @@ mod tests {
             expiry: 30 * DAY,
         };
         let spent = DownloadUse {
-            used: 2,
+            used: Share(2 * Share::WHOLE.0),
             last_at: Some(0),
             renewed_at: None,
         };
@@ -152,27 +181,29 @@ mod tests {
             renewed_at: Some(30 * DAY),
             ..DownloadUse::default()
         };
-        let access =
-            |usage, is_resuming, now| bought().download_access(&terms, &usage, is_resuming, now);
+        let access = |usage, now| bought().download_access(&terms, &usage, now);
 
         assert_eq!(
-            access(DownloadUse::default(), false, 30 * DAY),
+            access(DownloadUse::default(), 30 * DAY),
             DownloadAccess::Open
         );
         assert_eq!(
-            access(DownloadUse::default(), false, 31 * DAY),
+            access(DownloadUse::default(), 31 * DAY),
             DownloadAccess::Closed
         );
-        assert_eq!(access(renewed, false, 31 * DAY), DownloadAccess::Open);
-        assert_eq!(access(spent, false, 1), DownloadAccess::Closed);
-        assert_eq!(access(spent, true, DAY), DownloadAccess::Resumed);
-        assert_eq!(access(spent, true, DAY + 1), DownloadAccess::Closed);
+        assert_eq!(access(renewed, 31 * DAY), DownloadAccess::Open);
+        assert!(
+            spent.has_room_to_finish(&terms, Share::of(1, 3))
+                && !spent.has_room_to_finish(&terms, Share::of(2, 3))
+        );
+        assert_eq!(access(spent, DAY), DownloadAccess::ToFinish);
+        assert_eq!(access(spent, DAY + 1), DownloadAccess::Closed);
         let revoked = Entitlement {
             revoked_at: Some(0),
             ..bought()
         };
         assert_eq!(
-            revoked.download_access(&terms, &spent, true, 1),
+            revoked.download_access(&terms, &spent, 1),
             DownloadAccess::Closed
         );
     }

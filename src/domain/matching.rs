@@ -2,6 +2,7 @@
 
 use super::{
     catalogue::{Catalogue, Product},
+    money::Money,
     order::{Item, Order, combine},
     payment::{
         Match, Payment,
@@ -68,17 +69,38 @@ pub fn order_from_catalogue(
         None => currencies.extend(&payment.facts.currency),
     }
     // With no price in the currency that was paid, we take one of ours. The payment is then held, and shows both.
-    if let Some(first) = items
-        .first()
-        .and_then(|item| catalogue.for_sale.get(&item.product))
+    for product in items
+        .iter()
+        .filter_map(|item| catalogue.for_sale.get(&item.product))
     {
-        currencies.extend(first.prices.iter().map(|price| &price.currency));
+        currencies.extend(product.prices.iter().map(|price| &price.currency));
     }
     let price = currencies
         .into_iter()
-        .find_map(|currency| catalogue.total(&items, currency));
+        .find_map(|currency| price_asked(payment, &items, currency, catalogue));
     let price = price.ok_or("its products have no currency in common")?;
     Ok(Order::new(&payment.id, false, price, items, now))
+}
+
+/// A price may change while a checkout is open. Of the two, the higher one that the checkout covers counts.
+fn price_asked(
+    payment: &Payment,
+    items: &[Item],
+    currency: &str,
+    catalogue: &Catalogue,
+) -> Option<Money> {
+    let facts = &payment.facts;
+    let asked = facts
+        .subtotal
+        .as_ref()
+        .map_or(facts.asked() - facts.extras, |subtotal| subtotal.amount);
+    let times = [facts.created.unwrap_or(Millis::MAX), Millis::MAX];
+    let prices: Vec<Money> = times
+        .into_iter()
+        .filter_map(|at| catalogue.total(items, currency, at))
+        .collect();
+    let covered = prices.iter().filter(|price| price.amount <= asked).max();
+    covered.or(prices.iter().min()).cloned()
 }
 
 fn items_bought(payment: &Payment, catalogue: &Catalogue) -> Result<Vec<Item>, String> {
@@ -124,10 +146,29 @@ fn product_on_line<'c>(
         return Some(product);
     }
     // A link stands for its product only if there is no other line that it could mean.
-    if payment.facts.lines.len() > 1 {
-        return None;
+    let linked = catalogue.by_link(&payment.provider, payment.facts.link.as_deref()?)?;
+    let could_be_it = |line: &&Line| {
+        catalogue
+            .by_item(&payment.provider, &line.code)
+            .is_none_or(|product| product.id == linked.id)
+    };
+    if payment.facts.lines.iter().filter(could_be_it).count() == 1 {
+        Some(linked)
+    } else {
+        None
     }
-    catalogue.by_link(&payment.provider, payment.facts.link.as_deref()?)
+}
+
+pub fn names_a_product(payment: &Payment, catalogue: &Catalogue) -> bool {
+    let (provider, facts) = (&payment.provider, &payment.facts);
+    facts
+        .link
+        .as_ref()
+        .is_some_and(|link| catalogue.by_link(provider, link).is_some())
+        || facts
+            .lines
+            .iter()
+            .any(|line| catalogue.by_item(provider, &line.code).is_some())
 }
 
 /// The first thing that the payment buys and the order does not hold.

@@ -14,6 +14,7 @@ pub mod order;
 pub mod payment;
 pub mod refund;
 pub mod restore;
+pub mod skew;
 pub mod source;
 pub mod stock;
 pub mod text;

@@ -12,7 +12,7 @@ const SATS_PER_BTC: i64 = 100_000_000;
 pub const LARGEST: i64 = 1_000_000_000_000_000;
 const MOST_DECIMALS: u32 = 18;
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, Hash, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Money {
     pub amount: Decimal,
     pub currency: String,
@@ -77,7 +77,7 @@ impl Money {
         }
     }
 
-    /// A price: more than nothing, in a currency that exists.
+    /// An amount in a currency that exists.
     pub fn price(amount: &str, currency: &str) -> Result<Self, (&'static str, String)> {
         let amount = parse_amount(amount).map_err(|message| ("amount", message))?;
         let currency = currency_code(currency).map_err(|message| ("currency", message))?;
@@ -89,9 +89,7 @@ impl Money {
                 format!("{currency} is not a known currency; use a code such as USD, BTC or SATS"),
             ));
         }
-        if amount.is_zero() {
-            return Err(("amount", "a price must be more than 0".to_owned()));
-        }
+
         Ok(Self { amount, currency })
     }
 

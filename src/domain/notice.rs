@@ -30,18 +30,37 @@ pub enum NoticeKind {
     SourceFailing,
     Reinstated,
     BackupFailing,
+    OlderCopy,
+    WritesFailing,
+    WebhooksRefused,
+    OpenDispute,
+    RefundFailed,
 }
 
 impl NoticeKind {
-    /// An ignored event is shown to the owner, but is not worth a message.
+    /// An ignored event is not worth a message. Failing writes are told of without the database.
     pub fn raises_alert(self) -> bool {
-        self != Self::IgnoredEvents
+        !matches!(self, Self::IgnoredEvents | Self::WritesFailing)
+    }
+
+    /// One that stands for a buyer who is still waiting, or for payments going unseen, ends only when its cause does.
+    pub fn can_be_dismissed(self) -> bool {
+        let lasts = [
+            Self::EmptyPool,
+            Self::WaitingIntent,
+            Self::EffectRetrying,
+            Self::StuckEvents,
+            Self::SourceFailing,
+        ];
+        !self.is_derived() && !lasts.contains(&self)
     }
 
     /// A derived notice is worked out from the state of things each time that the list is read.
-    /// It ends when its cause does, and cannot be dismissed.
     pub fn is_derived(self) -> bool {
-        self == Self::MissingFile
+        matches!(
+            self,
+            Self::MissingFile | Self::OlderCopy | Self::WritesFailing
+        )
     }
 }
 

@@ -4,9 +4,12 @@ use rust_decimal::Decimal;
 
 use super::{
     ids::InstallationSecret,
-    intent::Intent,
+    intent::{Intent, State},
     money::usual_decimals,
-    payment::{Hold, Payment, Review, facts::Facts},
+    payment::{
+        Hold, Payment, Review,
+        facts::{Facts, Refund},
+    },
     source::Wording,
 };
 
@@ -20,9 +23,15 @@ pub fn refundable(
         return Decimal::ZERO;
     }
     let facts = &payment.facts;
-    let is_on_its_way = |intent: &&Intent| {
-        // One that the owner marked done was made by hand, and so shows among the provider's own.
-        !intent.state.is_finished() && !was_made(payment, intent, installation)
+    let is_on_its_way = |intent: &&Intent| match intent.state {
+        _ if made_for(payment, intent, installation).is_some() => false,
+        State::Cancelled(_) => false,
+        // The owner marked it done. It counts until the provider shows a refund of that amount.
+        State::Done => facts
+            .refunds
+            .values()
+            .all(|refund| Some(refund.offered) != intent.refund_amount().map(|money| money.amount)),
+        _ => true,
     };
     let requested: Decimal = intents
         .iter()
@@ -33,19 +42,44 @@ pub fn refundable(
     let disputed: Decimal = facts
         .disputes
         .values()
-        .map(|dispute| dispute.withdrawn())
+        .map(|dispute| facts.withdrawn_by(dispute))
         .sum();
     (facts.received() - facts.refund_offered() - requested - disputed).max(Decimal::ZERO)
 }
 
-/// Whether the provider has shown us the refund that this intent asks for.
-pub fn was_made(payment: &Payment, intent: &Intent, installation: &InstallationSecret) -> bool {
+/// The refund that this intent asks for, if the provider has shown it to us.
+pub fn made_for<'p>(
+    payment: &'p Payment,
+    intent: &Intent,
+    installation: &InstallationSecret,
+) -> Option<&'p Refund> {
+    intent.refund_amount()?;
     let token = installation.idempotency_key(&intent.lane, &intent.subject);
     payment
         .facts
         .refunds
         .values()
-        .any(|refund| refund.token.as_ref() == Some(&token))
+        .find(|refund| refund.token.as_ref() == Some(&token))
+}
+
+/// The refunds that were cancelled after an attempt got no answer. A new one must look for them first.
+pub fn cancelled_in_doubt(
+    payment: &Payment,
+    intents: &[Intent],
+    installation: &InstallationSecret,
+) -> Vec<i64> {
+    let is_in_doubt = |intent: &&Intent| {
+        let is_cancelled = matches!(intent.state, State::Cancelled(_));
+        intent.is_refund()
+            && is_cancelled
+            && intent.doubt_at.is_some()
+            && made_for(payment, intent, installation).is_none()
+    };
+    intents
+        .iter()
+        .filter(is_in_doubt)
+        .map(|intent| intent.seq)
+        .collect()
 }
 
 /// Checks an amount that the owner typed against what is `remaining`.
@@ -143,7 +177,15 @@ mod tests {
     fn refunds_requests_and_open_disputes_all_lower_what_can_be_refunded() {
         let mut payment = refunded(settled("p", 100), 10);
         let left_after_asking = |payment: &Payment, dollars| {
-            let request = Intent::new("refund:acme", "a", IntentKind::Refund(usd(dollars)), 0);
+            let request = Intent::new(
+                "refund:acme",
+                "a",
+                IntentKind::Refund {
+                    amount: usd(dollars),
+                    in_doubt: Vec::new(),
+                },
+                0,
+            );
             refundable(payment, &[request], &InstallationSecret([0; 32]))
         };
         assert_eq!(left_after_asking(&payment, 5), 85.into());
@@ -151,6 +193,7 @@ mod tests {
             payment.facts.disputes.insert(
                 "d".to_owned(),
                 Dispute {
+                    is_repaid: false,
                     state,
                     amount: 30.into(),
                 },

@@ -1,30 +1,102 @@
-//! What is in doubt when the database is an older copy, which does not know what was delivered since.
+//! What is in doubt when the database may be an older copy, which does not know what was delivered since.
 
-use super::{payment::Payment, time::Millis};
+use serde::{Deserialize, Serialize};
+use strum::{EnumString, IntoStaticStr};
 
+use super::{
+    intent::{Intent, State},
+    payment::{Payment, facts::Facts},
+    time::Millis,
+};
+
+/// Why the database may be an older copy.
+#[derive(Clone, Copy, Debug, PartialEq, EnumString, IntoStaticStr)]
+#[strum(serialize_all = "snake_case", const_into_str)]
+pub enum Sign {
+    /// Its files are not as we left them.
+    Files,
+    /// We were away for a long time. A disk snapshot leaves no other trace.
+    Gap,
+}
+
+/// Whether another copy of the database may have delivered a payment's order.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CopyDoubt {
+    #[default]
+    None,
+    Files,
+    Gap,
+    /// It is from a gap, but its provider has shown that nobody acknowledged it.
+    Cleared,
+}
+
+impl CopyDoubt {
+    pub fn is_open(self) -> bool {
+        matches!(self, Self::Files | Self::Gap)
+    }
+}
+
+/// The time in which another copy may have been at work, for one source.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Restore {
-    pub at: Millis,
-    /// The owner has not yet resumed.
-    pub is_open: bool,
+pub struct Window {
+    pub sign: Sign,
+    /// By the provider's clock, as ours may be wrong.
+    pub until: Millis,
 }
 
-impl Restore {
-    /// The database that was replaced may have dealt with this payment.
-    pub fn covers(&self, payment: &Payment) -> bool {
-        payment.created_before(self.at)
+impl Window {
+    /// Marks a payment that the other copy may have let pay its order.
+    pub fn cast_doubt(&self, payment: &mut Payment) {
+        let paid_at = payment.facts.paid_at.or(payment.facts.created);
+        let is_inside = paid_at.is_some_and(|at| at < self.until);
+        if !is_inside || !payment.has_money_to_judge() || payment.is_approved() {
+            return;
+        }
+        let doubt = &mut payment.assessment.doubt;
+        match self.sign {
+            Sign::Files => *doubt = CopyDoubt::Files,
+            Sign::Gap if *doubt == CopyDoubt::None => *doubt = CopyDoubt::Gap,
+            Sign::Gap => {}
+        }
     }
 
-    /// The database that was replaced may have heard of this change to the payment.
-    pub fn covers_change(&self, payment: &Payment, changed_at: Millis) -> bool {
-        self.covers(payment) && (self.is_open || changed_at < self.at)
+    /// Whether the other copy may have heard of a change to a payment.
+    /// A change with no time counts only while we are still catching up.
+    pub fn covers_change(
+        &self,
+        facts: &Facts,
+        changed_at: Option<Millis>,
+        is_catching_up: bool,
+    ) -> bool {
+        match changed_at {
+            Some(at) => at < self.until,
+            None => is_catching_up && facts.created.is_some_and(|created| created < self.until),
+        }
     }
 }
 
-/// The owner's answer for everything that a restore left in doubt.
-#[derive(Clone, Copy, Debug, PartialEq, serde::Deserialize, utoipa::ToSchema)]
+pub fn is_gap(last_seen: Millis, now: Millis, ask_after_gap: Option<Millis>) -> bool {
+    ask_after_gap.is_some_and(|longest| now - last_seen > longest)
+}
+
+/// After a gap we ask only about what would do harm twice. A refund is first looked for at the provider.
+pub fn gap_puts_in_doubt(intent: &Intent, is_idempotent: bool) -> bool {
+    let is_pending = matches!(intent.state, State::Due { .. } | State::Waiting(_));
+    is_pending && !is_idempotent && !intent.is_alert() && !intent.is_refund()
+}
+
+/// The owner's answer for everything that is in doubt.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum AfterRestore {
     Delivered,
     DeliverAgain,
+}
+
+impl AfterRestore {
+    /// A refund is never assumed: its attempt asks the provider whether it was made.
+    pub fn counts_as_done(self, intent: &Intent) -> bool {
+        self == Self::Delivered && !intent.is_refund()
+    }
 }

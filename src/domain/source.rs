@@ -26,6 +26,10 @@ pub struct SourcePolicy {
     pub since: Millis,
     pub allow_discounts: bool,
     pub allow_zero_conf: bool,
+    /// Payments that name no order and no product of ours go to the ledger alone.
+    pub ignores_unmatched: bool,
+    /// One of its payments has come through a checkout.
+    pub has_checkouts: bool,
     pub wording: Wording,
 }
 

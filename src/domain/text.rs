@@ -42,3 +42,27 @@ pub fn parse_name<T: std::str::FromStr + strum::VariantNames>(text: &str) -> Res
         .parse()
         .map_err(|_| format!("must be one of {}", T::VARIANTS.join(", ")))
 }
+
+/// Cuts short each word that is as long as a provider's id, as some of those open an order's page.
+pub fn shorten_ids(text: &str) -> String {
+    const SHORTEST_ID: usize = 20;
+    let mut shortened = String::new();
+    for word in text.split_inclusive(|c: char| !c.is_ascii_alphanumeric()) {
+        let id = word.trim_end_matches(|c: char| !c.is_ascii_alphanumeric());
+        if id.len() < SHORTEST_ID {
+            shortened += word;
+        } else {
+            shortened += &format!("{}…{}", clip(id, 8), &word[id.len()..]);
+        }
+    }
+    shortened
+}
+
+/// A sentence to end an import's report with, or nothing.
+pub fn columns_not_read(headings: &[String]) -> String {
+    if headings.is_empty() {
+        String::new()
+    } else {
+        format!(" Columns that were not read: {}.", headings.join(", "))
+    }
+}

@@ -1,33 +1,21 @@
 //! The `email` effect.
 
-use std::time::Duration;
-
 use lettre::{
-    Message,
-    address::Envelope,
+    Address, Message,
     message::{Mailbox, MultiPart, SinglePart},
-    transport::smtp::{
-        self,
-        authentication::DEFAULT_MECHANISMS,
-        client::{Certificate, SmtpConnection, TlsParameters},
-        commands::{Data, Mail, Rcpt},
-        extension::{MailBodyParameter, MailParameter},
-        response::Severity,
-    },
 };
 
 use super::{
     Call, Outcome, Perform,
+    smtp::Mailer,
     template::{Escape, Template, context},
 };
 use crate::{
-    config::{Config, Effect, EmailAction, SmtpSecurity},
+    config::{Config, Effect, EmailAction},
     domain::{
         failure::{Failure, FailureKind},
         text::{clip, one_line},
-        time::std_duration,
     },
-    outbound::with_advice,
 };
 
 const RECEIPT_SUBJECT: &str =
@@ -39,7 +27,8 @@ const ALERT_TEXT: &str = include_str!("templates/alert.txt");
 
 pub struct Email {
     action: EmailAction,
-    timeout: Duration,
+    mailer: Mailer,
+    reply_to: Option<Mailbox>,
     subject: Template,
     text: Template,
     html: Option<Template>,
@@ -87,7 +76,12 @@ impl Email {
                 None => None,
             },
             action: action.clone(),
-            timeout: std_duration(effect.timeout),
+            mailer: Mailer::new(&action.smtp, effect.timeout),
+            reply_to: config
+                .support_email
+                .as_ref()
+                .and_then(|address| address.parse().ok())
+                .filter(|_| action.to.is_none()),
         })
     }
 
@@ -118,113 +112,46 @@ impl Email {
                 .transpose()?,
         })
     }
-
-    /// Goes as far as the server's invitation to send. Until then, nothing can have been delivered.
-    fn connect(&self, envelope: &Envelope, message: &[u8]) -> Result<SmtpConnection, smtp::Error> {
-        let server = &self.action.smtp;
-        let tls = || {
-            let mut roots = server.roots.iter().cloned().map(Certificate::from_der);
-            let public = TlsParameters::builder(server.host.clone());
-            roots
-                .try_fold(public, |tls, root| {
-                    root.map(|root| tls.add_root_certificate(root))
-                })?
-                .build()
-        };
-        let at_once = if server.security == SmtpSecurity::Tls {
-            Some(tls()?)
-        } else {
-            None
-        };
-        let address = (server.host.as_str(), server.port);
-        let mut connection = SmtpConnection::connect(
-            address,
-            Some(self.timeout),
-            &server.hello,
-            at_once.as_ref(),
-            None,
-        )?;
-        if server.security == SmtpSecurity::StartTls
-            || (server.security == SmtpSecurity::StartTlsIfOffered && connection.can_starttls())
-        {
-            connection.starttls(&tls()?, &server.hello)?;
-        }
-        if let Some(credentials) = &server.credentials {
-            connection.auth(DEFAULT_MECHANISMS, credentials)?;
-        }
-        let is_international = !message.is_ascii();
-        let options = [
-            MailParameter::SmtpUtfEight,
-            MailParameter::Body(MailBodyParameter::EightBitMime),
-        ];
-        connection.command(Mail::new(
-            envelope.from().cloned(),
-            options.into_iter().filter(|_| is_international).collect(),
-        ))?;
-        for to in envelope.to() {
-            connection.command(Rcpt::new(to.clone(), Vec::new()))?;
-        }
-        connection.command(Data)?;
-        Ok(connection)
-    }
 }
 
-/// `otherwise` is for an error that is not the server's own answer.
-fn classify(error: &smtp::Error, otherwise: FailureKind) -> Failure {
-    let kind = if error.is_transient() {
-        FailureKind::Busy
-    } else if error.is_permanent() || error.is_client() {
-        FailureKind::Refused
-    } else {
-        otherwise
+/// Every server takes a domain in punycode, and only some take it in Unicode.
+fn with_ascii_domain(mailbox: &Mailbox) -> Mailbox {
+    let email = &mailbox.email;
+    let in_ascii = || {
+        Address::new(
+            email.user(),
+            url::Host::parse(email.domain()).ok()?.to_string(),
+        )
+        .ok()
     };
-    Failure::new(
-        kind,
-        format!(
-            "SMTP: {}",
-            with_advice(one_line(&clip(&error.to_string(), 300)))
-        ),
-    )
+    match in_ascii() {
+        Some(address) if !email.domain().is_ascii() => Mailbox::new(mailbox.name.clone(), address),
+        _ => mailbox.clone(),
+    }
 }
 
 impl Perform for Email {
     fn perform(&self, call: &Call) -> Outcome {
         let letter = self.write(call)?;
-        let from = &self.action.smtp.from;
-        let message = letter
-            .to
-            .into_iter()
-            .fold(Message::builder(), |message, to| message.to(to));
-        let message = message
-            .from(from.clone())
-            .subject(letter.subject)
-            .message_id(Some(format!("<{}@{}>", call.key, from.email.domain())));
+        let from = with_ascii_domain(&self.action.smtp.from);
+        let mut message = Message::builder()
+            .message_id(Some(format!("<{}@{}>", call.key, from.email.domain())))
+            .from(from)
+            .subject(letter.subject);
+        for to in &letter.to {
+            message = message.to(with_ascii_domain(to));
+        }
+        if let Some(reply_to) = &self.reply_to {
+            message = message.reply_to(with_ascii_domain(reply_to));
+        }
         let message = match letter.html {
             Some(html) => message.multipart(MultiPart::alternative_plain_html(letter.text, html)),
             None => message.singlepart(SinglePart::plain(letter.text)),
         };
         let message = message.map_err(unsendable)?;
 
-        let bytes = message.formatted();
-        let mut connection = self
-            .connect(message.envelope(), &bytes)
-            .map_err(|error| classify(&error, FailureKind::Unreachable))?;
-        let reply = connection
-            .message(&bytes)
-            .map_err(|error| classify(&error, FailureKind::Uncertain))?;
-        if reply.code().severity != Severity::PositiveCompletion {
-            return Err(Failure::new(
-                FailureKind::Uncertain,
-                format!("SMTP: an odd answer, {}", reply.code()),
-            ));
-        }
-        // The server has the message, however the goodbye goes.
-        let _ = connection.quit();
-        Ok(format!(
-            "SMTP {} {}",
-            reply.code(),
-            one_line(&clip(reply.first_line().unwrap_or_default(), 200))
-        ))
+        self.mailer
+            .send(message.envelope().clone(), message.formatted())
     }
 
     fn preview(&self, call: &Call) -> Outcome {

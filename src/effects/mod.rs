@@ -4,6 +4,7 @@ mod command;
 mod email;
 mod http;
 
+mod smtp;
 mod template;
 
 pub use http::signature;

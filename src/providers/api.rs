@@ -1,5 +1,7 @@
 //! Calling a provider's JSON API, and reading the loose values that providers pass on from buyers.
 
+use parking_lot::Mutex;
+
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -22,13 +24,14 @@ const LONGEST_TEXT: usize = 1000;
 pub const MOST_ANSWERS: usize = 50;
 
 pub struct Api {
-    pub base: String,
+    base: String,
     name: &'static str,
     authorization: Option<Secret>,
     headers: Vec<(&'static str, String)>,
     reads: Client,
     /// Keeps no connection, as a stale one would look like a lost reply.
     writes: Client,
+    reply_time: Mutex<Option<Millis>>,
 }
 
 impl Api {
@@ -49,6 +52,7 @@ impl Api {
             headers,
             reads: Client::new(&connection.network, TIMEOUT, LOOKUPS_AT_ONCE, LONGEST_REPLY),
             writes: Client::new(&connection.network, TIMEOUT, 0, LONGEST_REPLY),
+            reply_time: Mutex::default(),
         }
     }
 
@@ -71,9 +75,13 @@ impl Api {
 
     /// Any answer at all, whatever its status.
     pub fn get_reply(&self, path: &str) -> Result<Reply, Failure> {
-        self.reads
-            .send(self.request(Method::GET, path)?, None)
-            .map_err(|failure| self.named(failure))
+        let reply = self.reads.send(self.request(Method::GET, path)?, None);
+        *self.reply_time.lock() = reply.as_ref().ok().and_then(Reply::date);
+        reply.map_err(|failure| self.named(failure))
+    }
+
+    pub fn take_reply_time(&self) -> Option<Millis> {
+        self.reply_time.lock().take()
     }
 
     pub fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, Failure> {

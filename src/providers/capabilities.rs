@@ -27,6 +27,15 @@ pub trait Lookups {
         bodies: &[Vec<u8>],
         known: &dyn KnownPayments,
     ) -> Result<Vec<Content>, Failure>;
+
+    /// The payment behind the id in a return link. None if there is none yet, or it is not this shop's.
+    fn find_checkout(
+        &self,
+        _id: &str,
+        _known: &dyn KnownPayments,
+    ) -> Result<Option<Observation>, Failure> {
+        Ok(None)
+    }
 }
 
 /// Catching up on lost webhooks.

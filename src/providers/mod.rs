@@ -13,7 +13,7 @@ pub use capabilities::{
     KnownPayments, Lookups, Page, Poll, Polling, RefundRequest, Refunds, Setup, Webhook,
 };
 pub use finding::{Finding, Severity};
-pub use provider::{Content, Headers, ParsedEvent, Provider};
+pub use provider::{Content, Foreign, Headers, ParsedEvent, Provider};
 pub use provider_type::{Connection, Guide, Prompt, ProviderType, SourceSettings};
 
 /// The providers that a configuration may name.

@@ -2,7 +2,7 @@
 
 use super::capabilities::{Lookups, Polling, Refunds, Setup};
 use crate::{
-    domain::{event::EventReason, payment::facts::Observation, time::Millis},
+    domain::{event::EventReason, ids::is_plain_id, payment::facts::Observation, time::Millis},
     settings::Secret,
 };
 
@@ -17,6 +17,32 @@ pub trait Provider: Send + Sync {
         secrets: &[Secret],
         now: Millis,
     ) -> Result<(), String>;
+
+    /// Whether the request carries this provider's signature, right or wrong.
+    fn is_signed(&self, _headers: &dyn Headers) -> bool {
+        true
+    }
+
+    /// The provider's clock, from a verified request.
+    fn signed_at(&self, _headers: &dyn Headers) -> Option<Millis> {
+        None
+    }
+
+    /// The provider's clock, from its API's last reply. Each reply's is given once.
+    fn take_reply_time(&self) -> Option<Millis> {
+        None
+    }
+
+    /// Whether a webhook tells of a payment's success, and can only have come now because nobody acknowledged it.
+    /// `now` is by the provider's clock.
+    fn is_unacknowledged_success(&self, _body: &[u8], _now: Millis) -> bool {
+        false
+    }
+
+    /// Whether the id in a return link has the right form.
+    fn could_be_checkout(&self, id: &str) -> bool {
+        is_plain_id(id)
+    }
 
     /// Fails only if the body has no event id and type.
     fn parse(&self, body: &[u8]) -> Result<ParsedEvent, String>;
@@ -68,8 +94,14 @@ pub struct ParsedEvent {
     pub event_id: String,
     pub kind: String,
     pub content: Content,
-    /// Why it seems to be another shop's. It is ours all the same if we know its payment.
-    pub foreign: Option<String>,
+    pub foreign: Option<Foreign>,
+}
+
+/// The event seems to be another shop's. It is ours all the same if we know its payment, or an order lists it.
+#[derive(Clone, Debug)]
+pub struct Foreign {
+    pub reason: String,
+    pub checkout_id: Option<String>,
 }
 
 #[derive(Clone, Debug)]

@@ -94,6 +94,11 @@ pub trait SourceSettings: Send + Sync {
         String::new()
     }
 
+    /// Its payments are made with no real money.
+    fn is_test(&self) -> bool {
+        false
+    }
+
     fn allows_discounts(&self) -> bool {
         false
     }

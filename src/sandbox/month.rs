@@ -118,7 +118,7 @@ impl World {
             })
             .collect();
         app.write(move |tx| {
-            keys::import(tx, "app", &pool)?;
+            keys::add_to_pool(tx, "app", &pool)?;
             stock::set(tx, "poster", 40).map(drop)
         })?;
         let mut left = DAYS * DAY - HOUR;

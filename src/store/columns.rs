@@ -7,6 +7,7 @@ use rusqlite::{
 use rust_decimal::Decimal;
 use serde::{Serialize, de::DeserializeOwned};
 
+use super::keys::Freeze;
 use crate::domain::{
     catalogue::KeySupply,
     event::{EventReason, EventState},
@@ -15,6 +16,7 @@ use crate::domain::{
     notice::NoticeKind,
     order::OrderState,
     payment::{PaymentState, Review, ledger::LedgerKind},
+    restore::Sign,
     source::SourceId,
     trigger::Trigger,
 };
@@ -38,6 +40,7 @@ macro_rules! stored_by_name {
 stored_by_name!(
     EventReason,
     EventState,
+    Freeze,
     IntentStatus,
     KeySupply,
     LedgerKind,
@@ -46,6 +49,7 @@ stored_by_name!(
     Outcome,
     PaymentState,
     Review,
+    Sign,
     Trigger
 );
 

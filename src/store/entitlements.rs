@@ -4,7 +4,7 @@ use rusqlite::{Row, params};
 
 use super::{Db, Result, columns::Columns};
 use crate::domain::{
-    entitlement::{DownloadUse, Entitlement},
+    entitlement::{DownloadUse, Entitlement, Share},
     time::Millis,
 };
 
@@ -118,10 +118,10 @@ pub fn fill_in_name(db: &Db, product: &str, name: &str) -> Result<()> {
 }
 
 pub fn download_use(db: &Db, entitlement: &Entitlement) -> Result<DownloadUse> {
-    let sql = "SELECT used, last_at, renewed_at FROM downloads WHERE order_seq = ? AND product = ?";
+    let sql = "SELECT used_millionths, last_at, renewed_at FROM downloads WHERE order_seq = ? AND product = ?";
     let read = |row: &Row| {
         Ok(DownloadUse {
-            used: row.get(0)?,
+            used: Share(row.get(0)?),
             last_at: row.get(1)?,
             renewed_at: row.get(2)?,
         })
@@ -141,7 +141,7 @@ pub fn set_download_use(db: &Db, entitlement: &Entitlement, usage: &DownloadUse)
         params![
             entitlement.order_seq,
             entitlement.product,
-            usage.used,
+            usage.used.0,
             usage.last_at,
             usage.renewed_at
         ],

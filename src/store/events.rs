@@ -208,11 +208,13 @@ pub fn retry_all(db: &Db, source: SourceId, now: Millis) -> Result<()> {
     db.run(sql, params![now, source])
 }
 
-/// Whether a lookup has failed for any that still needs one.
-pub fn has_stuck(db: &Db, source: SourceId) -> Result<bool> {
-    let sql = "SELECT 1 FROM events INDEXED BY events_by_state
-               WHERE state <> 'done' AND state IN ('pending', 'failed') AND source_seq = ? AND error IS NOT NULL";
-    db.exists(sql, [source])
+/// The oldest that still needs a lookup, and whose last one failed.
+pub fn first_stuck(db: &Db, source: SourceId) -> Result<Option<Event>> {
+    let sql = select!(
+        "INDEXED BY events_by_state
+         WHERE state <> 'done' AND state IN ('pending', 'failed') AND source_seq = ? AND error IS NOT NULL"
+    );
+    db.one(sql, [source], read)
 }
 
 pub fn sources_needing_lookups(db: &Db) -> Result<Vec<SourceId>> {
@@ -226,4 +228,29 @@ pub fn oldest_pending_since(db: &Db) -> Result<Option<Millis>> {
         "SELECT received_at FROM events WHERE state <> 'done' AND state = 'pending' ORDER BY seq",
         [],
     )
+}
+
+pub fn of_source(db: &Db, source: SourceId, event_id: &str) -> Result<Option<Event>> {
+    db.one(
+        select!("WHERE event_id = ? AND source_seq = ?"),
+        params![event_id, source],
+        read,
+    )
+}
+
+pub fn note_foreign_checkout(db: &Db, checkout_id: &str, payment_id: &str) -> Result<()> {
+    db.run(
+        "INSERT OR REPLACE INTO foreign_checkouts VALUES (?, ?)",
+        [checkout_id, payment_id],
+    )
+}
+
+/// Those that were set aside as another shop's, by the id of their payment or its checkout.
+pub fn foreign_about(db: &Db, id: &str) -> Result<Vec<Event>> {
+    let sql = select!(
+        "INDEXED BY events_by_subject WHERE state <> 'done' AND reason = 'setting'
+           AND subject = coalesce((SELECT payment_id FROM foreign_checkouts WHERE checkout_id = ?1), ?1)
+           AND EXISTS (SELECT 1 FROM bodies WHERE event_seq = seq)"
+    );
+    db.all(sql, [id], read)
 }

@@ -128,7 +128,7 @@ fn checked_copy(source: &Path, beside: &Path) -> Result<TempPath> {
     Ok(copy)
 }
 
-pub(super) fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
+fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
     [path.as_os_str(), suffix.as_ref()].join("".as_ref()).into()
 }
 

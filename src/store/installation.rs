@@ -1,9 +1,7 @@
 //! What holds for the database as a whole.
 
-use rusqlite::params;
-
 use super::{Db, Error, Result, db::Deferred, totals};
-use crate::domain::{ids::InstallationSecret, restore::Restore, time::Millis};
+use crate::domain::{ids::InstallationSecret, time::Millis};
 
 const INVARIANTS: &str = include_str!("../../sql/invariants.sql");
 
@@ -14,10 +12,24 @@ pub(super) fn secret(db: &Db) -> Result<InstallationSecret> {
         .ok_or_else(|| Error::Unavailable("its installation row is missing".to_owned()))
 }
 
-pub fn is_paused(db: &Db) -> Result<bool> {
-    Ok(db
-        .value("SELECT paused FROM installation", [])?
-        .unwrap_or(false))
+#[derive(Clone, Copy, PartialEq)]
+pub enum Pause {
+    No,
+    ByOwner,
+    /// The files were not as we left them, and the owner has not yet resumed.
+    Restored,
+}
+
+pub fn pause(db: &Db) -> Result<Pause> {
+    Ok(
+        match db.one("SELECT paused, restore_open FROM installation", [], |row| {
+            row.try_into()
+        })? {
+            Some((true, true)) => Pause::Restored,
+            Some((true, false)) => Pause::ByOwner,
+            _ => Pause::No,
+        },
+    )
 }
 
 /// Resuming also ends a restore's quarantine.
@@ -29,28 +41,22 @@ pub fn set_paused(db: &Db, paused: bool) -> Result<()> {
     )
 }
 
-pub fn restore(db: &Db) -> Result<Option<Restore>> {
-    let sql = "SELECT restored_at, restore_open FROM installation WHERE restored_at IS NOT NULL";
-    db.one(sql, [], |row| {
-        Ok(Restore {
-            at: row.get(0)?,
-            is_open: row.get(1)?,
-        })
-    })
+pub fn alive_at(db: &Db) -> Result<Option<Millis>> {
+    db.value("SELECT alive_at FROM installation", [])
+}
+
+pub fn set_alive_at(db: &Db, now: Millis) -> Result<()> {
+    db.run("UPDATE installation SET alive_at = ?", [now])
 }
 
 /// Moves progress past the marker's, so that the database this one replaced would itself count as restored.
-pub fn record_restore(db: &Db, marker_progress: i64, now: Millis) -> Result<()> {
-    db.execute(
-        "UPDATE installation SET paused = 1, restore_open = 1, restored_at = ?",
-        params![now],
+pub fn record_restore(db: &Db, marker_progress: i64) -> Result<()> {
+    // The doubt that this starts covers any gap too.
+    db.run(
+        "UPDATE installation SET paused = 1, restore_open = 1, alive_at = NULL",
+        [],
     )?;
     totals::add_progress(db, (marker_progress - totals::progress(db)?).max(0) + 1)
-}
-
-/// Leaves the write-ahead log not empty, which is how a copy shows that it was taken from a running server.
-pub fn mark_in_use(db: &Db) -> Result<()> {
-    totals::add_progress(db, 1)
 }
 
 /// Each rule of `sql/invariants.sql` that is broken, with the number of rows that break it.

@@ -57,7 +57,10 @@ fn kind_from(trigger: Option<Trigger>, details: Option<Json<Details>>) -> Option
     let details = details.map(|json| json.0).unwrap_or_default();
     Some(match trigger {
         Some(trigger) => IntentKind::Effect(trigger, details),
-        None => IntentKind::Refund(details.money?),
+        None => IntentKind::Refund {
+            amount: details.money?,
+            in_doubt: details.in_doubt.unwrap_or_default(),
+        },
     })
 }
 
@@ -92,8 +95,9 @@ fn state_from(
 pub fn insert(db: &Db, intent: &mut Intent) -> Result<bool> {
     let details = match &intent.kind {
         IntentKind::Effect(_, details) => details.clone(),
-        IntentKind::Refund(amount) => Details {
+        IntentKind::Refund { amount, in_doubt } => Details {
             money: Some(amount.clone()),
+            in_doubt: Some(in_doubt.clone()),
             ..Details::default()
         },
     };
@@ -112,9 +116,8 @@ pub fn insert(db: &Db, intent: &mut Intent) -> Result<bool> {
     } = &*intent;
     let inserted = db.insert(
         "INSERT INTO intents (lane, subject, trigger, details, order_seq, payment_seq, state, due_at, created_at, updated_at)
-         VALUES (?1, ?2, ?3, ?4, ?5, ?6, 'pending', ?7, ?7, ?7) ON CONFLICT DO NOTHING",
-        params![lane, subject, intent.trigger(), details, order_seq, payment_seq, created_at],
-    )?;
+         VALUES (?1, ?2, ?3, ?4, ?5, ?6, 'pending', ?8, ?7, ?7) ON CONFLICT DO NOTHING",
+        params![lane, subject, intent.trigger(), details, order_seq, payment_seq, created_at, intent.state.next_attempt_at()])?;
     let Some(seq) = inserted else {
         return Ok(false);
     };
@@ -203,11 +206,43 @@ pub fn seqs_with_status(db: &Db, status: IntentStatus) -> Result<Vec<i64>> {
     )
 }
 
-pub fn due(db: &Db, lane: &str, now: Millis, limit: usize) -> Result<Vec<Intent>> {
+/// Which of a lane's pending intents may run.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Runnable {
+    All,
+    AlertsOnly,
+}
+
+pub fn due(db: &Db, lane: &str, which: Runnable, now: Millis, limit: usize) -> Result<Vec<Intent>> {
     let sql = select!(
-        "WHERE state <> 'done' AND state = 'pending' AND lane = ? AND due_at <= ? ORDER BY due_at LIMIT ?"
+        "WHERE state <> 'done' AND state = 'pending' AND lane = ? AND due_at <= ?
+           AND (? OR trigger IN ('payment.needs_review', 'intent.failed', 'attention'))
+         ORDER BY due_at LIMIT ?"
     );
-    db.all(sql, params![lane, now, limit as i64], read)
+    db.all(
+        sql,
+        params![lane, now, which == Runnable::All, limit as i64],
+        read,
+    )
+}
+
+pub fn seqs_untried(db: &Db, lane: &str, trigger: Trigger) -> Result<Vec<i64>> {
+    let sql = "SELECT seq FROM intents WHERE state <> 'done' AND state = 'pending' AND lane = ? AND trigger = ? AND attempts = 0";
+    db.values(sql, params![lane, trigger])
+}
+
+pub fn is_any_running(db: &Db, lane: &str) -> Result<bool> {
+    db.exists(
+        "SELECT 1 FROM intents WHERE state <> 'done' AND state = 'running' AND lane = ?",
+        [lane],
+    )
+}
+
+pub fn has_any_in_doubt_of_copy(db: &Db) -> Result<bool> {
+    db.exists(
+        "SELECT 1 FROM intents WHERE state <> 'done' AND state = 'unknown' AND reason = 'restored'",
+        [],
+    )
 }
 
 pub fn waiting(db: &Db, lane: &str) -> Result<Vec<Intent>> {
@@ -228,11 +263,11 @@ pub fn pending_lanes(db: &Db) -> Result<Vec<String>> {
     Ok(lanes)
 }
 
-pub fn first_due_at(db: &Db, lane: &str) -> Result<Option<Millis>> {
-    let sql =
-        "SELECT due_at FROM intents WHERE state <> 'done' AND state = 'pending' AND lane = ? AND due_at IS NOT NULL
+pub fn first_due_at(db: &Db, lane: &str, which: Runnable) -> Result<Option<Millis>> {
+    let sql = "SELECT due_at FROM intents WHERE state <> 'done' AND state = 'pending' AND lane = ? AND due_at IS NOT NULL
+                 AND (? OR trigger IN ('payment.needs_review', 'intent.failed', 'attention'))
                ORDER BY due_at";
-    db.value(sql, [lane])
+    db.value(sql, params![lane, which == Runnable::All])
 }
 
 pub fn has_any_under_way(db: &Db, lane: &str) -> Result<bool> {
@@ -276,4 +311,8 @@ pub fn history(db: &Db, seq: i64) -> Result<Vec<HistoryLine>> {
         [seq],
         read,
     )
+}
+
+pub fn updated_at(db: &Db, seq: i64) -> Result<Millis> {
+    db.count("SELECT updated_at FROM intents WHERE seq = ?", [seq])
 }

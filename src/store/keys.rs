@@ -13,6 +13,12 @@ pub struct LicenceKey {
     pub retired: bool,
 }
 
+impl LicenceKey {
+    pub fn is_sold(&self) -> bool {
+        self.order_seq.is_some() || self.retired
+    }
+}
+
 fn read(row: &Row) -> rusqlite::Result<LicenceKey> {
     Ok(LicenceKey {
         key: row.get(0)?,
@@ -73,6 +79,22 @@ pub fn count_in_pool(db: &Db, product: &str) -> Result<i64> {
     db.count(sql, [product])
 }
 
+pub fn delete_from_pool(db: &Db, key: &str) -> Result<()> {
+    db.run(
+        "DELETE FROM licence_keys WHERE key = ? AND order_seq IS NULL AND retired = 0",
+        [key],
+    )
+}
+
+/// In the order in which they will be sold, with their row numbers.
+pub fn in_pool(db: &Db, product: &str, after: i64, limit: usize) -> Result<Vec<(i64, String)>> {
+    let sql = "SELECT seq, key FROM licence_keys INDEXED BY keys_free
+               WHERE product = ? AND order_seq IS NULL AND retired = 0 AND seq > ? ORDER BY seq LIMIT ?";
+    db.all(sql, params![product, after, limit as i64], |row| {
+        row.try_into()
+    })
+}
+
 pub fn retire_from_pool(db: &Db, key: &str) -> Result<()> {
     db.run(
         "UPDATE licence_keys SET retired = 1 WHERE key = ? AND order_seq IS NULL",
@@ -85,10 +107,39 @@ pub fn retire_from_order(db: &Db, order_seq: i64, product: &str) -> Result<()> {
     db.run(sql, params![order_seq, product])
 }
 
-pub fn freeze_pools(db: &Db) -> Result<()> {
+/// How long a pool stays out of use, because another copy of the database may have sold its keys.
+#[derive(Clone, Copy, PartialEq, strum::EnumString, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case", const_into_str)]
+pub enum Freeze {
+    /// Until polling shows that nothing was sold during a gap.
+    UntilCaughtUp,
+    UntilConfirmed,
+}
+
+pub fn freeze_pools(db: &Db, until: Freeze) -> Result<()> {
     let sql = "INSERT OR IGNORE INTO frozen_pools
-               SELECT DISTINCT product FROM licence_keys WHERE order_seq IS NULL AND retired = 0";
-    db.run(sql, [])
+               SELECT DISTINCT product, ? FROM licence_keys WHERE order_seq IS NULL AND retired = 0";
+    db.run(sql, [until])?;
+    if until == Freeze::UntilConfirmed {
+        keep_pools_frozen(db)?;
+    }
+    Ok(())
+}
+
+/// Every frozen pool then needs the owner's word.
+pub fn keep_pools_frozen(db: &Db) -> Result<()> {
+    db.run(
+        "UPDATE frozen_pools SET until = ?",
+        [Freeze::UntilConfirmed],
+    )
+}
+
+pub fn has_pools_frozen(db: &Db, until: Freeze) -> Result<bool> {
+    db.exists("SELECT 1 FROM frozen_pools WHERE until = ?", [until])
+}
+
+pub fn thaw_pools(db: &Db, until: Freeze) -> Result<()> {
+    db.run("DELETE FROM frozen_pools WHERE until = ?", [until])
 }
 
 pub fn thaw_pool(db: &Db, product: &str) -> Result<()> {

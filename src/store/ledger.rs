@@ -2,7 +2,7 @@
 
 use rusqlite::{Row, params};
 
-use super::{Db, Error, Result, columns::Columns, db::Deferred};
+use super::{Db, Result, columns::Columns, db::Deferred};
 use crate::domain::{
     money::Money,
     payment::{
@@ -13,6 +13,7 @@ use crate::domain::{
 };
 
 pub struct LedgerRow {
+    pub seq: i64,
     pub kind: LedgerKind,
     pub money: Money,
     pub at: Millis,
@@ -26,7 +27,7 @@ pub struct LedgerRow {
 macro_rules! select {
     ($rest:literal) => {
         concat!(
-            "SELECT kind, amount, currency, at, payment_id, provider, source, coalesce(order_id,
+            "SELECT l.seq, kind, amount, currency, at, payment_id, provider, source, coalesce(order_id,
                     (SELECT o.id FROM payments p JOIN orders o ON o.seq = p.order_seq WHERE p.seq = payment_seq))
              FROM ledger l ",
             $rest
@@ -37,6 +38,7 @@ macro_rules! select {
 fn read(row: &Row) -> rusqlite::Result<LedgerRow> {
     let mut columns = Columns::of(row);
     Ok(LedgerRow {
+        seq: columns.take()?,
         kind: columns.take()?,
         money: columns.money()?,
         at: columns.take()?,
@@ -87,19 +89,39 @@ pub fn get(db: &Db, seq: i64) -> Result<Option<LedgerRow>> {
     db.one(select!("WHERE l.seq = ?"), [seq], read)
 }
 
-/// Streams the entries of a period in the order in which they were booked.
-pub fn each_in_period<E: From<Error>>(
-    db: &Db,
-    from: Millis,
-    to: Millis,
-    mut visit: impl FnMut(LedgerRow) -> Result<(), E>,
-) -> Result<(), E> {
-    let mut statement = db
-        .connection
-        .prepare(select!("WHERE l.at BETWEEN ? AND ? ORDER BY l.seq"))
-        .map_err(Error::from)?;
-    for row in statement.query_map([from, to], read).map_err(Error::from)? {
-        visit(row.map_err(Error::from)?)?;
-    }
-    Ok(())
+pub fn of_payment(db: &Db, payment_seq: i64) -> Result<Vec<Entry>> {
+    let read = |row: &Row| {
+        let mut columns = Columns::of(row);
+        Ok(Entry {
+            number: columns.take()?,
+            kind: columns.take()?,
+            money: columns.money()?,
+            at: columns.take()?,
+        })
+    };
+    db.all("SELECT number, kind, amount, currency, at FROM ledger WHERE payment_seq = ? ORDER BY number", [payment_seq], read)
+}
+
+pub fn last_seq(db: &Db) -> Result<i64> {
+    db.count("SELECT max(seq) FROM ledger", [])
+}
+
+/// A stretch of the ledger, by time and then by row number.
+#[derive(Clone, Copy)]
+pub struct Stretch {
+    pub after: (Millis, i64),
+    pub to: Millis,
+    /// Entries are only ever added, so leaving out later ones gives the ledger as it once stood.
+    pub last_seq: i64,
+}
+
+pub fn start_of(db: &Db, stretch: Stretch, limit: usize) -> Result<Vec<LedgerRow>> {
+    let Stretch {
+        after: (at, seq),
+        to,
+        last_seq,
+    } = stretch;
+    let sql = select!("INDEXED BY ledger_by_time WHERE at BETWEEN ?1 AND ?3 AND (at > ?1 OR l.seq > ?2) AND l.seq <= ?4
+         ORDER BY at, l.seq LIMIT ?5");
+    db.all(sql, [at, seq, to, last_seq, limit as i64], read)
 }

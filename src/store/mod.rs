@@ -4,12 +4,15 @@ mod checkpoints;
 mod columns;
 mod connection;
 mod db;
+pub mod doubts;
 pub mod entitlements;
 pub mod events;
 mod files;
+mod health;
 pub mod installation;
 pub mod intents;
 pub mod keys;
+pub mod lanes;
 pub mod ledger;
 mod marker;
 mod migrations;
@@ -18,6 +21,7 @@ pub mod orders;
 pub mod payments;
 pub mod products;
 pub mod retention;
+pub mod schedule;
 pub mod search;
 mod signal;
 pub mod sources;
@@ -30,15 +34,17 @@ use std::{
     time::Duration,
 };
 
-pub use db::Db;
-pub use files::{ServerLock, replace_database, verify_backup};
 use r2d2_sqlite::SqliteConnectionManager;
 use scheduled_thread_pool::ScheduledThreadPool;
-pub use signal::{Signal, Signals};
-pub use writer::Pending;
 
 use self::{checkpoints::Checkpoints, marker::Marker, writer::Writer};
-use crate::domain::ids::InstallationSecret;
+use crate::{domain::ids::InstallationSecret, store::writer::Progress};
+
+pub use db::Db;
+pub use files::{ServerLock, replace_database, verify_backup};
+pub use health::{Health, WriteFault};
+pub use signal::{Signal, Signals};
+pub use writer::Pending;
 
 const READERS: u32 = 4;
 
@@ -70,6 +76,7 @@ impl Error {
 pub struct Store {
     pub installation: InstallationSecret,
     pub signals: Arc<Signals>,
+    pub health: Arc<Health>,
     /// Set if the file was found to be an older copy: the progress that the marker held.
     pub found_restored: Option<i64>,
     path: PathBuf,
@@ -81,8 +88,6 @@ impl Store {
     /// Creates or migrates the file. If it is `found_restored`, the first write must deal with that.
     /// `lock` is the server's, if the caller holds it.
     pub fn open(path: &Path, lock: Option<&ServerLock>) -> Result<Self> {
-        // A server that is stopped leaves its log empty.
-        let was_in_use = !files::is_missing_or_empty(&files::with_suffix(path, "-wal"));
         // The marker is read first: another process may be committing, and it writes the marker second.
         let recorded = Marker::read(path)?;
         if recorded.as_ref().is_some_and(|seen| seen.progress > 0)
@@ -107,19 +112,16 @@ impl Store {
         let installation = installation::secret(&Db::new(&connection))?;
         let progress = totals::progress(&Db::new(&connection))?;
         let marker = Marker::open(path, &installation)?;
+        let health = Arc::new(Health::default());
+        if recorded.as_ref().is_some_and(|seen| seen.writes_fail) {
+            health.note_failure("the last write failed".to_owned());
+        }
         let found_restored = match recorded {
             _ if is_new => marker.write_durably(progress).map(|()| None)?,
-            Some(seen)
-                if seen.fingerprint != installation.fingerprint() || seen.progress > progress =>
-            {
-                Some(seen.progress)
-            }
-            // A folder that was copied from under a running server is a backup, and one copied at rest has only moved.
-            Some(seen) if seen.is_copy && was_in_use => Some(seen.progress),
-            Some(seen) if seen.is_copy => marker.write_durably(progress).map(|()| None)?,
-            Some(_) => None,
+            Some(seen) if seen.is_copy || seen.progress > progress => Some(seen.progress),
+            Some(seen) if seen.fingerprint != installation.fingerprint() => Some(seen.progress),
             None if progress > 0 => Some(0),
-            None => None,
+            Some(_) | None => None,
         };
         let readers = r2d2::Pool::builder()
             .max_size(READERS)
@@ -135,12 +137,18 @@ impl Store {
         let signals = Arc::new(Signals::default());
         let writer = Checkpoints::start(path)
             .and_then(|checkpoints| {
-                Writer::start(connection, marker, checkpoints, Arc::clone(&signals))
+                let progress = Progress {
+                    marker,
+                    health: Arc::clone(&health),
+                    last: progress,
+                };
+                Writer::start(connection, progress, checkpoints, Arc::clone(&signals))
             })
             .map_err(|error| Error::file(path, error))?;
         Ok(Self {
             installation,
             signals,
+            health,
             found_restored,
             path: path.to_owned(),
             readers,

@@ -97,9 +97,10 @@ pub fn mark_alerted(db: &Db, seq: i64) -> Result<()> {
     db.run("UPDATE notices SET alert_at = NULL WHERE seq = ?", [seq])
 }
 
-pub fn was_ever_opened(db: &Db, kind: NoticeKind, subject: &str) -> Result<bool> {
-    db.exists(
-        "SELECT 1 FROM notices WHERE kind = ? AND subject = ?",
+/// When the last notice about this was opened, whether or not it still is.
+pub fn last_opened_at(db: &Db, kind: NoticeKind, subject: &str) -> Result<Option<Millis>> {
+    db.value(
+        "SELECT max(opened_at) FROM notices WHERE kind = ? AND subject = ?",
         params![kind, subject],
     )
 }

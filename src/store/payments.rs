@@ -8,6 +8,7 @@ use super::{
 };
 use crate::domain::{
     payment::{Payment, Review},
+    source::SourceId,
     time::Millis,
 };
 
@@ -106,6 +107,54 @@ pub fn seqs_held_for(db: &Db, review: Review) -> Result<Vec<i64>> {
     db.values(
         "SELECT seq FROM payments INDEXED BY payments_in_review WHERE review IS NOT NULL AND review = ?",
         [review],
+    )
+}
+
+/// Whether any that another copy of the database may have delivered is held.
+pub fn is_any_held_in_doubt(db: &Db) -> Result<bool> {
+    db.exists(
+        "SELECT 1 FROM payments INDEXED BY payments_held_in_doubt
+         WHERE review IS NOT NULL AND assessment ->> 'doubt' IN ('files', 'gap')",
+        [],
+    )
+}
+
+pub fn seqs_held_with_no_order(db: &Db, source: SourceId) -> Result<Vec<i64>> {
+    db.values(
+        "SELECT seq FROM payments INDEXED BY payments_in_review
+         WHERE review IS NOT NULL AND order_seq IS NULL AND source_seq = ?",
+        [source],
+    )
+}
+
+/// For those with money that could still be let pay an order.
+pub fn doubt_all_unspent(db: &Db) -> Result<()> {
+    db.run(
+        "UPDATE payments SET assessment = json_set(assessment, '$.doubt', 'files')
+         WHERE NOT spent AND (state = 'settled' OR note IS NOT NULL)",
+        [],
+    )
+}
+
+pub fn end_all_doubt(db: &Db) -> Result<()> {
+    db.run(
+        "UPDATE payments SET assessment = json_remove(assessment, '$.doubt')
+         WHERE NOT spent AND assessment ->> 'doubt' IS NOT NULL",
+        [],
+    )
+}
+
+pub fn seqs_to_rebook(db: &Db, limit: usize) -> Result<Vec<i64>> {
+    db.values(
+        "SELECT payment_seq FROM payments_to_rebook LIMIT ?",
+        [limit as i64],
+    )
+}
+
+pub fn mark_rebooked(db: &Db, seq: i64) -> Result<()> {
+    db.run(
+        "DELETE FROM payments_to_rebook WHERE payment_seq = ?",
+        [seq],
     )
 }
 

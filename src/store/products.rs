@@ -2,7 +2,10 @@
 
 use rusqlite::{Row, params};
 
-use super::{Db, Result, columns::Columns};
+use super::{
+    Db, Result,
+    columns::{Columns, Json},
+};
 use crate::domain::catalogue::{DownloadTerms, Product};
 
 fn read(row: &Row) -> rusqlite::Result<Product> {
@@ -10,6 +13,8 @@ fn read(row: &Row) -> rusqlite::Result<Product> {
     let mut product = Product {
         id: columns.take()?,
         name: columns.take()?,
+        prices: columns.json()?,
+        former_prices: columns.json()?,
         keys: columns.take()?,
         ..Product::default()
     };
@@ -23,10 +28,10 @@ fn read(row: &Row) -> rusqlite::Result<Product> {
     Ok(product)
 }
 
-/// They have no prices and no listings.
+/// They have no listings.
 pub fn all(db: &Db) -> Result<Vec<Product>> {
     db.all(
-        "SELECT id, name, keys, file, download_limit, download_expiry FROM products",
+        "SELECT id, name, prices, former_prices, keys, file, download_limit, download_expiry FROM products",
         [],
         read,
     )
@@ -36,10 +41,12 @@ pub fn save(db: &Db, product: &Product) -> Result<()> {
     let terms = product.download.as_ref();
     let file = terms.map(|terms| terms.file.to_string_lossy());
     db.run(
-        "INSERT OR REPLACE INTO products VALUES (?, ?, ?, ?, ?, ?)",
+        "INSERT OR REPLACE INTO products VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
         params![
             product.id,
             product.name,
+            Json(&product.prices),
+            Json(&product.former_prices),
             product.keys,
             file,
             terms.map(|terms| terms.limit),

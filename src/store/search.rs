@@ -21,6 +21,8 @@ pub enum Listing {
 pub struct Filter<'a> {
     /// A state; for payments also `review`; for the ledger a kind.
     pub state: Option<&'a str>,
+    /// An intent's lane, or a payment's review reason.
+    pub narrowed_to: Option<&'a str>,
     pub search: Option<&'a str>,
     pub before: Option<i64>,
     pub limit: usize,
@@ -72,14 +74,20 @@ pub fn list(db: &Db, listing: Listing, filter: &Filter) -> Result<Vec<i64>> {
         ),
     };
     let (before, limit) = (filter.before.unwrap_or(i64::MAX), filter.limit as i64);
-    let page = format!("{condition} AND seq < ?2 ORDER BY seq DESC LIMIT ?3");
+    let narrowed = match listing {
+        Listing::Intents => "lane",
+        Listing::Payments => "review",
+        _ => "NULL",
+    };
+    let page = format!(
+        "{condition} AND (?4 IS NULL OR {narrowed} = ?4) AND seq < ?2 ORDER BY seq DESC LIMIT ?3"
+    );
     match filter.search {
         None => {
-            db.values(&format!("SELECT seq FROM {table} {index} WHERE {page}"), params![filter.state, before, limit])
+            db.values(&format!("SELECT seq FROM {table} {index} WHERE {page}"), params![filter.state, before, limit, filter.narrowed_to])
         }
         Some(text) => db.values(
-            &format!("SELECT seq FROM {table} NOT INDEXED WHERE seq IN (SELECT value FROM json_each(?4)) AND {page}"),
-            params![filter.state, before, limit, Json(matches(db, listing, text)?)],
+            &format!("SELECT seq FROM {table} NOT INDEXED WHERE seq IN (SELECT value FROM json_each(?5)) AND {page}"), params![filter.state, before, limit, filter.narrowed_to, Json(matches(db, listing, text)?)],
         ),
     }
 }

@@ -13,7 +13,7 @@ use crate::domain::{
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Cursor {
-    /// The start of the last poll that finished.
+    /// The start of the last poll that finished, by the provider's clock.
     pub polled_to: Option<Millis>,
     pub swept_at: Option<Millis>,
     /// The creation time of the oldest payment that may still change unannounced.
@@ -88,8 +88,12 @@ pub fn save(db: &Db, record: &SourceRecord) -> Result<()> {
         cursor,
     } = record;
     db.run(
-        "INSERT OR REPLACE INTO sources (seq, name, provider, account, credentials, former_names, is_configured, since,
-                catch_up_from, filters, polled_to, swept_at, watch_from) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        "INSERT INTO sources (seq, name, provider, account, credentials, former_names, is_configured,
+             since, catch_up_from, filters, polled_to, swept_at, watch_from)
+         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13)
+         ON CONFLICT DO UPDATE SET name = ?2, account = ?4, credentials = ?5, former_names = ?6, is_configured = ?7,
+             is_start_checked = is_start_checked AND since = ?8, since = ?8, catch_up_from = ?9, filters = ?10,
+             polled_to = ?11, swept_at = ?12, watch_from = ?13",
         params![
             id, profile.name, profile.provider, profile.account, Json(&profile.credentials), Json(former_names),
             is_configured, since, catch_up_from, filters, cursor.polled_to, cursor.swept_at, cursor.watch_from
@@ -124,5 +128,53 @@ pub fn set_cursor(db: &Db, id: SourceId, cursor: Cursor) -> Result<()> {
     db.run(
         sql,
         params![cursor.polled_to, cursor.swept_at, cursor.watch_from, id],
+    )
+}
+
+/// What a decision needs to know of a source.
+#[derive(Clone, Copy, Default)]
+pub struct Standing {
+    pub since: Millis,
+    pub is_start_checked: bool,
+    pub has_checkouts: bool,
+}
+
+pub fn standing(db: &Db, id: SourceId) -> Result<Standing> {
+    let read = |row: &Row| {
+        Ok(Standing {
+            since: row.get(0)?,
+            is_start_checked: row.get(1)?,
+            has_checkouts: row.get(2)?,
+        })
+    };
+    let standing = db.one(
+        "SELECT since, is_start_checked, has_checkouts FROM sources WHERE seq = ?",
+        [id],
+        read,
+    )?;
+    Ok(standing.unwrap_or_default())
+}
+
+pub fn note_checkout(db: &Db, id: SourceId) -> Result<()> {
+    db.run(
+        "UPDATE sources SET has_checkouts = 1 WHERE seq = ? AND NOT has_checkouts",
+        [id],
+    )
+}
+
+pub fn set_checked_start(db: &Db, id: SourceId, since: Millis) -> Result<()> {
+    db.run(
+        "UPDATE sources SET since = ?, is_start_checked = 1 WHERE seq = ?",
+        params![since, id],
+    )?;
+    let sql = "UPDATE accounts SET since = ? WHERE (provider, account) = (SELECT provider, account FROM sources WHERE seq = ?)";
+    db.run(sql, params![since, id])
+}
+
+/// For starts that were taken from a clock that was ahead, and so lie in the future.
+pub fn move_unchecked_starts(db: &Db, by: Millis, now: Millis) -> Result<()> {
+    db.run(
+        "UPDATE sources SET since = (since + ?1) / 1000 * 1000 - 1000 WHERE NOT is_start_checked AND since > ?2",
+        [by, now],
     )
 }

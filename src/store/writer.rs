@@ -3,11 +3,12 @@
 use std::{sync::Arc, thread::JoinHandle};
 
 use crossbeam_channel::{Receiver, Sender};
-
 use rusqlite::Connection;
 use tokio::sync::oneshot;
 
-use super::{Db, Error, Result, Signals, checkpoints::Checkpoints, marker::Marker, totals};
+use super::{
+    Db, Error, Result, Signals, checkpoints::Checkpoints, health::Health, marker::Marker, totals,
+};
 use crate::crash;
 
 const QUEUE: usize = 4096;
@@ -65,6 +66,36 @@ impl<F: FnOnce(&Db) -> Result<T, E> + Clone + Send, T: Send, E: From<Error> + Se
     }
 }
 
+/// How far the database has got, and whether it still takes writes.
+pub struct Progress {
+    pub marker: Marker,
+    pub health: Arc<Health>,
+    pub last: i64,
+}
+
+impl Progress {
+    /// `commit` holds the new progress, if anything changed.
+    fn note(&mut self, commit: &Result<Option<i64>>) {
+        match commit {
+            Ok(None) => return,
+            Ok(Some(progress)) => {
+                self.last = *progress;
+                self.health.note_success();
+            }
+            Err(error) => self.health.note_failure(error.to_string()),
+        }
+        // Another process may have moved the marker on, so a failure must not write our older count over it.
+        let marked = if commit.is_ok() {
+            self.marker.write(self.last, false)
+        } else {
+            self.marker.note_failure()
+        };
+        if let Err(error) = marked {
+            log::warn!("{error}");
+        }
+    }
+}
+
 pub struct Writer {
     running: Option<(Sender<QueuedJob>, JoinHandle<()>)>,
 }
@@ -72,14 +103,14 @@ pub struct Writer {
 impl Writer {
     pub fn start(
         connection: Connection,
-        marker: Marker,
+        progress: Progress,
         checkpoints: Checkpoints,
         signals: Arc<Signals>,
     ) -> std::io::Result<Self> {
         let (queue, jobs) = crossbeam_channel::bounded(QUEUE);
         let thread = std::thread::Builder::new()
             .name("writer".into())
-            .spawn(move || run(&connection, &jobs, &marker, checkpoints, &signals))?;
+            .spawn(move || run(&connection, &jobs, progress, checkpoints, &signals))?;
         Ok(Self {
             running: Some((queue, thread)),
         })
@@ -118,18 +149,16 @@ impl Drop for Writer {
 fn run(
     connection: &Connection,
     jobs: &Receiver<QueuedJob>,
-    marker: &Marker,
+    mut progress: Progress,
     mut checkpoints: Checkpoints,
     signals: &Signals,
 ) {
     while let Ok(first) = jobs.recv() {
         let mut batch = vec![first];
         let db = Db::new(connection);
-        let commit = commit_batch(&db, &mut batch, jobs).map(|progress| {
-            if let Some(Err(error)) = progress.map(|progress| marker.write(progress)) {
-                log::warn!("{error}");
-            }
-        });
+        let commit = commit_batch(&db, &mut batch, jobs, progress.last);
+        progress.note(&commit);
+        let commit = commit.map(drop);
         if commit.is_err() && !connection.is_autocommit() {
             let _ = connection.execute_batch("ROLLBACK");
         }
@@ -142,7 +171,12 @@ fn run(
 }
 
 /// Returns the database's new progress, if anything changed.
-fn commit_batch(db: &Db, batch: &mut Batch, jobs: &Receiver<QueuedJob>) -> Result<Option<i64>> {
+fn commit_batch(
+    db: &Db,
+    batch: &mut Batch,
+    jobs: &Receiver<QueuedJob>,
+    last_progress: i64,
+) -> Result<Option<i64>> {
     let begin = |batch: &mut Batch| {
         // If the lock cannot be had, the jobs that queued meanwhile fail too, so that none waits for it twice.
         db.execute("BEGIN IMMEDIATE", [])
@@ -165,6 +199,11 @@ fn commit_batch(db: &Db, batch: &mut Batch, jobs: &Receiver<QueuedJob>) -> Resul
     } else {
         Some(totals::flush(db)?)
     };
+    if progress.is_some_and(|progress| progress <= last_progress) {
+        let cause =
+            "an older copy was written over it while paidonce was running; restart paidonce";
+        return Err(Error::Unavailable(cause.to_owned()));
+    }
     let has_delivery = db.has_delivery();
     if has_delivery {
         crash::point("before-commit");

@@ -18,7 +18,7 @@ use crate::{
         notice::{Notice, NoticeKind},
         time::iso,
     },
-    store,
+    store::{self, WriteFault, doubts::SourceDoubt, installation::Pause, keys::Freeze},
 };
 
 /// Of each kind of thing. The lists have the rest.
@@ -94,7 +94,7 @@ fn notice_view(tx: &Tx, notice: Notice) -> Result<NoticeView> {
         id: stored.as_ref().map_or(0, |stored| stored.seq).to_string(),
         at: iso(stored.map_or(tx.now, |stored| stored.opened_at)),
         order: store::orders::id_of(tx.db, notice.order_seq)?,
-        can_dismiss: !notice.kind.is_derived(),
+        can_dismiss: notice.kind.can_be_dismissed(),
         kind: notice.kind,
         subject: notice.subject,
         message: notice.message,
@@ -120,6 +120,8 @@ pub fn count_notices(tx: &Tx) -> Result<i64> {
 pub fn derived_notices(tx: &Tx) -> Result<Vec<Notice>> {
     let catalogue = &tx.shop.config.catalogue;
     let mut notices = Vec::new();
+    notices.extend(tx.shop.health.fault().as_ref().map(writes_failing));
+    notices.extend(older_copy(tx)?);
     for product in catalogue.all() {
         let Some(terms) = &product.download else {
             continue;
@@ -135,4 +137,44 @@ pub fn derived_notices(tx: &Tx) -> Result<Vec<Notice>> {
         }
     }
     Ok(notices)
+}
+
+pub fn writes_failing(fault: &WriteFault) -> Notice {
+    let message = format!(
+        "paidonce cannot write to its database, so it takes no payment in: {}. Is the disk full?",
+        fault.cause
+    );
+    Notice::new(NoticeKind::WritesFailing, "", message)
+}
+
+fn older_copy(tx: &Tx) -> Result<Option<Notice>> {
+    let message = if store::installation::pause(tx.db)? == Pause::Restored {
+        "The database was moved or is an older copy, so nothing is delivered until you say which. See `paidonce resume --help`."
+    } else if gap_needs_answer(tx)? {
+        "Some orders wait, as another copy of the database may have delivered them. \
+         If paidonce was only switched off or moved, run `paidonce resume --deliver-again`. Otherwise see `paidonce resume --help`."
+    } else {
+        return Ok(None);
+    };
+    Ok(Some(Notice::new(
+        NoticeKind::OlderCopy,
+        "",
+        message.to_owned(),
+    )))
+}
+
+/// Whether anything that another copy may have done waits for the owner's word.
+pub fn gap_needs_answer(tx: &Tx) -> Result<bool> {
+    if store::intents::has_any_in_doubt_of_copy(tx.db)?
+        || store::payments::is_any_held_in_doubt(tx.db)?
+    {
+        return Ok(true);
+    }
+    let cannot_catch_up = |doubt: &SourceDoubt| {
+        tx.shop
+            .source_by_id(doubt.source)
+            .is_some_and(|source| source.config.poll.is_none())
+    };
+    Ok(store::keys::has_pools_frozen(tx.db, Freeze::UntilCaughtUp)?
+        && store::doubts::all(tx.db)?.iter().any(cannot_catch_up))
 }

@@ -8,6 +8,7 @@ use crate::{
         buyer::{self, Stage},
         entitlement::{Access, DownloadAccess, Entitlement},
         order::{Item, Order},
+        payment::PaymentState,
         text::clip,
         time::iso_date,
     },
@@ -122,9 +123,9 @@ fn file(tx: &Tx, entitlement: &Entitlement) -> Result<Option<File>> {
             .unwrap_or_default()
             .to_string_lossy()
             .into_owned(),
-        left: terms.limit - usage.used,
+        left: usage.left(terms),
         until: iso_date(entitlement.downloads_end_at(terms, &usage)),
-        is_open: entitlement.download_access(terms, &usage, false, tx.now) == DownloadAccess::Open,
+        is_open: entitlement.download_access(terms, &usage, tx.now) == DownloadAccess::Open,
     }))
 }
 
@@ -136,8 +137,15 @@ pub enum Return {
 }
 
 pub fn return_link(tx: &Tx, source: &str, checkout_id: &str) -> Result<Return> {
-    let provider = tx.shop.source(source)?.provider_name();
-    let Some(payment) = store::payments::by_checkout(tx.db, provider, checkout_id)? else {
+    let source = tx.shop.source(source)?;
+    let payment = store::payments::by_checkout(tx.db, source.provider_name(), checkout_id)?;
+    let is_awaited = payment
+        .as_ref()
+        .is_none_or(|payment| payment.state == PaymentState::Pending);
+    if is_awaited && source.has_api_key() && source.provider.could_be_checkout(checkout_id) {
+        source.awaited.ask(checkout_id);
+    }
+    let Some(payment) = payment else {
         // The buyer may have beaten the webhook.
         return Ok(Return::Status(BuyerPage::status_only(
             Stage::Waiting,

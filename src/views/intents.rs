@@ -59,9 +59,7 @@ fn explanation(state: &State) -> Option<&str> {
     match state {
         State::Waiting(Wait::Keys) => Some("it waits for licence keys"),
         State::Waiting(Wait::Address) => Some("the buyer gave no usable email address"),
-        State::Unknown(Doubt::OlderCopy) => {
-            Some("it may have run after the backup that this database was restored from")
-        }
+        State::Unknown(Doubt::OlderCopy) => Some("another copy of the database may have run it"),
         State::Cancelled(CancelReason::Owner) => None,
         State::Cancelled(reason) => Some(history::why_cancelled(*reason)),
         _ => state.failure().map(|failure| failure.message.as_str()),
@@ -95,6 +93,17 @@ pub fn view(tx: &Tx, intent: &Intent) -> Result<IntentView> {
         view.error = Some(format!(
             "it waits for intent {seq}, the {trigger} of the same order, which is {status}"
         ));
+    }
+    if matches!(intent.state, State::Due { .. })
+        && let Some(probe_at) = store::lanes::streak(tx.db, &intent.lane)?.probe_at
+    {
+        view.error
+            .get_or_insert_with(|| "it waits, as the calls before it keep failing".to_owned());
+        view.next_attempt_at = intent
+            .state
+            .next_attempt_at()
+            .map(|at| iso(at.max(probe_at)));
+        view.next_action = Some("Fix the cause, then retry it. That sends the others too.");
     }
     Ok(view)
 }

@@ -1,20 +1,25 @@
 //! The ledger, as a list and as an export.
 
-use std::io::{self, Write};
+use std::io;
 
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::lists::{self, Listing, Page, Query, given};
 use crate::{
-    context::{App, Error, Result, Tx},
+    context::{Error, Result, Tx},
     domain::{
         payment::ledger::LedgerKind,
         text::spreadsheet_cell,
         time::{Millis, iso, parse_period},
     },
-    store::{self, ledger::LedgerRow},
+    store::{
+        self,
+        ledger::{LedgerRow, Stretch},
+    },
 };
+
+const EXPORT_BATCH: usize = 1000;
 
 #[derive(Serialize, ToSchema)]
 pub struct LedgerView {
@@ -79,43 +84,62 @@ impl Period {
     }
 }
 
-/// Streams the period's entries from one snapshot.
-pub fn each_entry(
-    app: &App,
-    period: Period,
-    mut visit: impl FnMut(LedgerView) -> io::Result<()>,
-) -> Result<()> {
-    app.read(|tx| {
-        store::ledger::each_in_period(tx.db, period.from, period.to, |row| Ok(visit(view(&row))?))
-    })
+/// Reads a period in date order, as it stood at the start. It holds no connection between batches.
+pub struct Export {
+    stretch: Stretch,
+    has_begun: bool,
 }
 
-/// Writes CSV that is safe to open in a spreadsheet.
-pub fn export_csv(app: &App, period: Period, out: impl Write) -> Result<()> {
-    let mut csv = csv::WriterBuilder::new()
-        .buffer_capacity(64 * 1024)
-        .from_writer(out);
-    let headings = [
-        "at", "kind", "amount", "currency", "order", "payment", "provider", "source",
-    ];
-    csv.write_record(headings).map_err(io::Error::from)?;
-    each_entry(app, period, |entry| {
-        let order = spreadsheet_cell(entry.order.as_deref().unwrap_or_default());
-        let (payment, source) = (
-            spreadsheet_cell(&entry.payment),
-            spreadsheet_cell(&entry.source),
-        );
-        let kind = entry.kind.into_str();
-        Ok(csv.write_record([
-            &entry.at,
-            kind,
-            &entry.amount,
-            &entry.currency,
-            &order,
-            &payment,
-            &entry.provider,
-            &source,
-        ])?)
-    })?;
-    Ok(csv.flush()?)
+impl Export {
+    pub fn start(tx: &Tx, period: Period) -> Result<Self> {
+        let stretch = Stretch {
+            after: (period.from, 0),
+            to: period.to,
+            last_seq: store::ledger::last_seq(tx.db)?,
+        };
+        Ok(Self {
+            stretch,
+            has_begun: false,
+        })
+    }
+
+    /// Empty at the end.
+    pub fn next_entries(&mut self, tx: &Tx) -> Result<Vec<LedgerView>> {
+        let rows = store::ledger::start_of(tx.db, self.stretch, EXPORT_BATCH)?;
+        if let Some(last) = rows.last() {
+            self.stretch.after = (last.at, last.seq);
+        }
+        Ok(rows.iter().map(view).collect())
+    }
+
+    /// The next piece of a CSV file that is safe to open in a spreadsheet. Empty at the end.
+    pub fn next_csv(&mut self, tx: &Tx) -> Result<Vec<u8>> {
+        let mut csv = csv::Writer::from_writer(Vec::new());
+        if !std::mem::replace(&mut self.has_begun, true) {
+            let headings = [
+                "at", "kind", "amount", "currency", "order", "payment", "provider", "source",
+            ];
+            csv.write_record(headings).map_err(io::Error::from)?;
+        }
+        for entry in self.next_entries(tx)? {
+            let order = spreadsheet_cell(entry.order.as_deref().unwrap_or_default());
+            let (payment, source) = (
+                spreadsheet_cell(&entry.payment),
+                spreadsheet_cell(&entry.source),
+            );
+            let kind = entry.kind.into_str();
+            let row = [
+                &entry.at,
+                kind,
+                &entry.amount,
+                &entry.currency,
+                &order,
+                &payment,
+                &entry.provider,
+                &source,
+            ];
+            csv.write_record(row).map_err(io::Error::from)?;
+        }
+        Ok(csv.into_inner().map_err(|error| error.into_error())?)
+    }
 }

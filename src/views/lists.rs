@@ -1,29 +1,39 @@
 //! Paging, filtering and searching, for every list.
 
+use std::io;
+
 use serde::{Deserialize, Serialize};
 use strum::VariantNames;
 use utoipa::{IntoParams, ToSchema};
 
-pub use crate::store::search::Listing;
 use crate::{
     context::{Error, Result, Tx},
     domain::{
         event::EventState,
         intent::IntentStatus,
         order::OrderState,
-        payment::{PaymentState, ledger::LedgerKind},
+        payment::{PaymentState, Review, ledger::LedgerKind},
+        text::parse_name,
     },
     store::search::{self, Filter},
 };
 
+pub use crate::store::search::Listing;
+
 const USUAL_PAGE: usize = 50;
 const LONGEST_PAGE: usize = 500;
+/// In bytes of JSON. A page of very large records ends early.
+const LARGEST_PAGE: usize = 2 << 20;
 
 #[derive(Clone, Default, Serialize, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct Query {
     /// A state; for payments also `review`; for the ledger a kind.
     pub state: Option<String>,
+    /// For intents: only this effect's.
+    pub effect: Option<String>,
+    /// For payments: only those held for this reason.
+    pub review: Option<String>,
     /// The start of an order id, provider id, event id or email, or a whole licence key.
     pub q: Option<String>,
     /// The `next` of the page before.
@@ -31,6 +41,25 @@ pub struct Query {
     pub cursor: Option<String>,
     #[param(minimum = 1, maximum = 500)]
     pub limit: Option<usize>,
+}
+
+impl Query {
+    pub(super) fn limit(&self) -> Result<usize> {
+        match self.limit.unwrap_or(USUAL_PAGE) {
+            limit @ 1..=LONGEST_PAGE => Ok(limit),
+            _ => Err(Error::invalid(
+                "limit",
+                format!("must be 1 to {LONGEST_PAGE}"),
+            )),
+        }
+    }
+
+    pub(super) fn cursor(&self) -> Result<Option<i64>> {
+        given(&self.cursor)
+            .map(str::parse)
+            .transpose()
+            .map_err(|_| Error::invalid("cursor", "must be a page's `next`"))
+    }
 }
 
 #[derive(Serialize, ToSchema)]
@@ -66,15 +95,10 @@ pub fn states_of(listing: Listing) -> Vec<&'static str> {
 fn filter_of(listing: Listing, query: &Query) -> Result<Filter<'_>> {
     let mut filter = Filter {
         search: given(&query.q),
-        limit: query.limit.unwrap_or(USUAL_PAGE),
+        limit: query.limit()?,
+        before: query.cursor()?,
         ..Filter::default()
     };
-    if !(1..=LONGEST_PAGE).contains(&filter.limit) {
-        return Err(Error::invalid(
-            "limit",
-            format!("must be 1 to {LONGEST_PAGE}"),
-        ));
-    }
     if let Some(state) = given(&query.state) {
         let states = states_of(listing);
         filter.state = states
@@ -88,18 +112,36 @@ fn filter_of(listing: Listing, query: &Query) -> Result<Filter<'_>> {
             ));
         }
     }
-    if let Some(cursor) = given(&query.cursor) {
-        filter.before = Some(
-            cursor
-                .parse()
-                .map_err(|_| Error::invalid("cursor", "must be a page's `next`"))?,
-        );
+    match (listing, given(&query.effect), given(&query.review)) {
+        (_, None, None) => {}
+        (Listing::Intents, effect, None) => filter.narrowed_to = effect,
+        (Listing::Payments, None, Some(review)) => {
+            let review: Review =
+                parse_name(review).map_err(|message| Error::invalid("review", message))?;
+            (filter.state, filter.narrowed_to) = (Some("review"), Some(review.into_str()));
+        }
+        _ => {
+            return Err(Error::invalid(
+                "query",
+                "`effect` is for intents, and `review` for payments",
+            ));
+        }
     }
     Ok(filter)
 }
 
+/// The row numbers of all that the query lists, newest first.
+pub fn all_seqs(tx: &Tx, listing: Listing, query: &Query) -> Result<Vec<i64>> {
+    let filter = Filter {
+        limit: i32::MAX as usize,
+        before: None,
+        ..filter_of(listing, query)?
+    };
+    Ok(search::list(tx.db, listing, &filter)?)
+}
+
 /// `load` fetches a record by its row number, and `view` shows it.
-pub(super) fn page<Record, View>(
+pub(super) fn page<Record, View: Serialize>(
     tx: &Tx,
     listing: Listing,
     query: &Query,
@@ -118,13 +160,30 @@ pub(super) fn page<Record, View>(
         },
     )?;
     let mut page = Page::whole(Vec::new());
-    for seq in seqs.iter().take(limit) {
+    let mut size = ByteCount(0);
+    for (position, seq) in seqs.iter().enumerate() {
+        if position == limit || size.0 > LARGEST_PAGE {
+            page.next = Some(seqs[position - 1].to_string());
+            break;
+        }
         if let Some(record) = load(tx.db, *seq)? {
-            page.items.push(view(tx, &record)?);
+            let item = view(tx, &record)?;
+            serde_json::to_writer(&mut size, &item).map_err(io::Error::from)?;
+            page.items.push(item);
         }
     }
-    if seqs.len() > limit {
-        page.next = Some(seqs[limit - 1].to_string());
-    }
     Ok(page)
+}
+
+struct ByteCount(usize);
+
+impl io::Write for ByteCount {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0 += bytes.len();
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }

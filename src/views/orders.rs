@@ -1,5 +1,7 @@
 //! Orders.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
@@ -14,6 +16,7 @@ use crate::{
     domain::{
         buyer::email_address,
         entitlement::Access,
+        intent::{Intent, IntentStatus},
         order::{Item, Order, OrderState},
         payment::{Payment, facts::Buyer, payer_of},
         time::iso,
@@ -124,4 +127,91 @@ pub fn get(tx: &Tx, id: &str) -> Result<OrderView> {
 
 pub fn list(tx: &Tx, query: &Query) -> Result<Page<OrderView>> {
     lists::page(tx, Listing::Orders, query, store::orders::get, view)
+}
+
+/// The payer, then those that are held, then the newest, up to `most`; and the intents about them or the order.
+pub fn main_parts(tx: &Tx, order: &Order, most: usize) -> Result<(Vec<Payment>, Vec<Intent>)> {
+    let mut payments = store::payments::of_order(tx.db, order.seq)?;
+    payments.sort_by_key(|payment| {
+        (
+            !payment.is_payer_of(order),
+            payment.review.is_none(),
+            -payment.seq,
+        )
+    });
+    payments.truncate(most);
+    let mut intents = store::intents::of_order(tx.db, order.seq)?;
+    intents.retain(|intent| {
+        intent
+            .payment_seq
+            .is_none_or(|seq| payments.iter().any(|payment| payment.seq == seq))
+    });
+    Ok((payments, intents))
+}
+
+/// An order in one line of a table.
+#[derive(Serialize)]
+pub struct OrderRow {
+    id: String,
+    state: OrderState,
+    price: String,
+    /// The buyer's or, while the order is held, that of whoever paid.
+    email: Option<String>,
+    items: Vec<NamedItem>,
+    waits_for_keys: bool,
+    /// The states of the intents that have stopped.
+    trouble: BTreeSet<&'static str>,
+    created_at: String,
+}
+
+#[derive(Serialize)]
+pub struct NamedItem {
+    name: String,
+    quantity: i64,
+}
+
+pub fn named_items(tx: &Tx, order: &Order) -> Vec<NamedItem> {
+    let named = |item: &Item| {
+        let product = tx
+            .shop
+            .config
+            .catalogue
+            .for_sale_or_discontinued(&item.product);
+        NamedItem {
+            name: product
+                .map_or(&item.product, |product| &product.name)
+                .clone(),
+            quantity: item.quantity,
+        }
+    };
+    order.items.iter().map(named).collect()
+}
+
+pub fn row(tx: &Tx, order: &Order) -> Result<OrderRow> {
+    let payments = store::payments::that_count(tx.db, order.seq)?;
+    let buyer =
+        payer_of(order, &payments).or(payments.iter().find(|payment| payment.email().is_some()));
+    let entitlements = store::entitlements::of_order(tx.db, order.seq)?;
+    let statuses = store::intents::of_order(tx.db, order.seq)?
+        .into_iter()
+        .map(|intent| intent.state.status());
+    Ok(OrderRow {
+        id: order.id.clone(),
+        state: order.state,
+        price: order.price.to_string(),
+        email: email_address(Some(order), buyer).map(str::to_owned),
+        items: named_items(tx, order),
+        waits_for_keys: entitlements
+            .iter()
+            .any(|owned| owned.keys_owed > 0 && owned.access(tx.now) == Access::Active),
+        trouble: statuses
+            .filter(|status| matches!(status, IntentStatus::Failed | IntentStatus::Unknown))
+            .map(|status| status.into_str())
+            .collect(),
+        created_at: iso(order.created_at),
+    })
+}
+
+pub fn rows(tx: &Tx, query: &Query) -> Result<Page<OrderRow>> {
+    lists::page(tx, Listing::Orders, query, store::orders::get, row)
 }

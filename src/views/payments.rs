@@ -7,6 +7,7 @@ use super::{
     intents::{self, IntentView},
     lists::{self, Listing, Page, Query},
 };
+use crate::domain::payment::price;
 use crate::{
     context::{Result, Tx, find},
     domain::{
@@ -42,6 +43,8 @@ pub struct PaymentView {
     pub note: Option<String>,
     pub accepted: bool,
     pub dismissed: bool,
+    /// It pays no order and is not held: it is for nothing, or its source has `unmatched = "ignore"`.
+    pub ignored: bool,
     pub email: Option<String>,
     pub buyer: Option<Buyer>,
     pub disputes: Vec<DisputeView>,
@@ -111,6 +114,7 @@ impl PaymentView {
             note: payment.note.clone(),
             accepted: payment.assessment.accepted,
             dismissed: payment.is_dismissed(),
+            ignored: payment.assessment.ignored,
             email: payment.email().map(str::to_owned),
             buyer: payment.buyer().cloned(),
             disputes: disputes.collect(),
@@ -125,11 +129,37 @@ pub(super) fn brief(tx: &Tx, payment: &Payment) -> Result<PaymentBrief> {
 }
 
 pub fn view(tx: &Tx, payment: &Payment) -> Result<PaymentView> {
-    Ok(PaymentView::new(
-        payment,
-        &tx.source_name(payment.source)?,
-        store::orders::id_of(tx.db, payment.order_seq)?,
-    ))
+    let order_id = store::orders::id_of(tx.db, payment.order_seq)?;
+    let mut view = PaymentView::new(payment, &tx.source_name(payment.source)?, order_id);
+    if let Some(note) = &mut view.note {
+        *note += &sum_of_parts(tx, payment)?.unwrap_or_default();
+    }
+    Ok(view)
+}
+
+fn sum_of_parts(tx: &Tx, payment: &Payment) -> Result<Option<String>> {
+    if !matches!(
+        payment.review,
+        Some(Review::AmountShort | Review::PaidPartial)
+    ) {
+        return Ok(None);
+    }
+    let Some(order) = find::order_at(tx, payment.order_seq)? else {
+        return Ok(None);
+    };
+    let siblings = store::payments::that_count(tx.db, order.seq)?;
+    Ok(price::parts(payment, &order, &siblings).map(|parts| {
+        let verdict = if parts.meet_the_price {
+            "which meets the price. Accepting one takes them all"
+        } else {
+            "which is still short"
+        };
+        format!(
+            " The order's {} short payments come to {}, {verdict}.",
+            parts.payments.len(),
+            parts.sum
+        )
+    }))
 }
 
 pub fn detail(tx: &Tx, payment: &Payment) -> Result<PaymentDetail> {
@@ -174,11 +204,6 @@ fn refund_view(tx: &Tx, payment: &Payment, id: &str, refund: &Refund) -> RefundV
 
 pub fn get(tx: &Tx, id: &str) -> Result<PaymentDetail> {
     detail(tx, &find::payment(tx, id)?)
-}
-
-pub fn of_order(tx: &Tx, order_id: &str) -> Result<Vec<PaymentDetail>> {
-    let payments = store::payments::of_order(tx.db, find::order(tx, order_id)?.seq)?;
-    payments.iter().map(|payment| detail(tx, payment)).collect()
 }
 
 pub fn list(tx: &Tx, query: &Query) -> Result<Page<PaymentView>> {

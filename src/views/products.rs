@@ -3,8 +3,9 @@
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use super::lists::{Page, Query};
 use crate::{
-    context::{Result, Tx},
+    context::{Error, Result, Tx},
     domain::catalogue::{KeySupply, Product},
     store,
 };
@@ -62,4 +63,30 @@ pub fn list(tx: &Tx) -> Result<Vec<ProductView>> {
         }
     }
     Ok(views)
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct PoolKey {
+    pub key: String,
+}
+
+/// The unsold keys, in the order in which they will be sold.
+pub fn pool(tx: &Tx, product: &str, query: &Query) -> Result<Page<PoolKey>> {
+    if tx
+        .shop
+        .config
+        .catalogue
+        .for_sale_or_discontinued(product)
+        .is_none()
+    {
+        return Err(Error::no_such("product", product));
+    }
+    let (after, limit) = (query.cursor()?.unwrap_or(0), query.limit()?);
+    let mut keys = store::keys::in_pool(tx.db, product, after, limit + 1)?;
+    let next = (keys.len() > limit).then(|| keys[limit - 1].0.to_string());
+    keys.truncate(limit);
+    Ok(Page {
+        items: keys.into_iter().map(|(_, key)| PoolKey { key }).collect(),
+        next,
+    })
 }

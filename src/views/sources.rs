@@ -49,6 +49,16 @@ fn view(tx: &Tx, source: &LiveSource) -> Result<SourceView> {
     let (name, config, provider) = (source.name(), &tx.shop.config, source.config.provider);
     let last_event = store::events::last(tx.db, source.id)?;
     let poll_notice = store::notices::open_about(tx.db, NoticeKind::SourceFailing, name)?;
+    let since = tx.policy(source.id)?.since;
+    let mut poll_error = poll_notice.map(|stored| stored.notice.message);
+    // A record that a poll cannot read becomes an event, which is tried again.
+    if poll_error.is_none()
+        && let Some(event) = store::events::first_stuck(tx.db, source.id)?
+        && event.deliveries == 0
+    {
+        poll_error = store::notices::open_about(tx.db, NoticeKind::StuckEvents, name)?
+            .map(|stored| stored.notice.message);
+    }
     let recent = source.refusals.recent();
     let refusals = recent.causes.into_iter().map(|refused| RefusedView {
         cause: refused.cause,
@@ -67,13 +77,13 @@ fn view(tx: &Tx, source: &LiveSource) -> Result<SourceView> {
         ),
         has_secret: source.secrets.preferred().is_some(),
         is_polled: source.config.poll.is_some(),
-        since: iso(source.since),
+        since: iso(since),
         last_poll_at: store::sources::get(tx.db, source.id)?
             .cursor
             .polled_to
             .map(iso),
-        poll_error: poll_notice.map(|stored| stored.notice.message),
-        silence: silence(source, last_event.as_ref(), tx.now),
+        poll_error,
+        silence: silence(source, last_event.as_ref(), since, tx.now),
         last_event: event_view(tx, last_event)?,
         last_ignored: event_view(
             tx,
@@ -89,12 +99,17 @@ fn event_view(tx: &Tx, event: Option<Event>) -> Result<Option<EventView>> {
     Ok(Some(events::view(tx, &event)?))
 }
 
-fn silence(source: &LiveSource, last_event: Option<&Event>, now: Millis) -> Option<String> {
+fn silence(
+    source: &LiveSource,
+    last_event: Option<&Event>,
+    since: Millis,
+    now: Millis,
+) -> Option<String> {
     let has_secret = source.secrets.preferred().is_some();
     if !has_secret && source.config.poll.is_none() {
         return Some("It has no secret and is not polled, so it hears of no payment.".to_owned());
     }
-    let last_heard = last_event.map_or(source.since, |event| event.delivered_at);
+    let last_heard = last_event.map_or(since, |event| event.delivered_at);
     if let Some(refused) = source.refusals.recent().causes.front()
         && refused.last_at >= last_heard.max(now - DAY)
     {

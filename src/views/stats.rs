@@ -13,7 +13,7 @@ use crate::{
         event::EventState, intent::IntentStatus, order::OrderState, payment::PaymentState,
         time::SECOND,
     },
-    store,
+    store::{self, installation::Pause},
 };
 
 type Counts = BTreeMap<&'static str, i64>;
@@ -31,6 +31,9 @@ pub struct Stats {
     pub paused: bool,
     /// The database is an older copy, and the owner has not yet resumed.
     pub restored: bool,
+    /// Some orders wait because another copy of the database may have delivered them.
+    pub in_doubt: bool,
+    pub writes_failing: bool,
     pub oldest_pending_event_seconds: Option<i64>,
     pub oldest_pending_intent_seconds: Option<i64>,
 }
@@ -45,6 +48,7 @@ pub fn get(tx: &Tx) -> Result<Stats> {
             .collect()
     };
     let event_states = by_state("events", EventState::VARIANTS);
+    let pause = store::installation::pause(tx.db)?;
     let age = |at: i64| (tx.now - at).max(0) / SECOND;
     Ok(Stats {
         deliveries: total("deliveries"),
@@ -55,8 +59,10 @@ pub fn get(tx: &Tx) -> Result<Stats> {
         intents: by_state("intents", IntentStatus::VARIANTS),
         payments_in_review: store::payments::count_in_review(tx.db)?,
         notices: attention::count_notices(tx)?,
-        paused: store::installation::is_paused(tx.db)?,
-        restored: store::installation::restore(tx.db)?.is_some_and(|restore| restore.is_open),
+        paused: pause != Pause::No,
+        restored: pause == Pause::Restored,
+        in_doubt: attention::gap_needs_answer(tx)?,
+        writes_failing: tx.shop.health.fault().is_some(),
         oldest_pending_event_seconds: store::events::oldest_pending_since(tx.db)?.map(age),
         oldest_pending_intent_seconds: store::intents::oldest_pending_since(tx.db)?.map(age),
     })

@@ -8,6 +8,7 @@ use crate::{
     domain::{
         event::{Event, EventState},
         intent::{Intent, history::Outcome},
+        order::Order,
         payment::Payment,
         text::count,
         time::{Millis, iso},
@@ -39,6 +40,22 @@ fn entry(millis: Millis, kind: &'static str, title: String, detail: String) -> T
 
 pub fn of_order(tx: &Tx, id: &str) -> Result<Vec<TimelineEntry>> {
     let order = find::order(tx, id)?;
+    let payments = store::payments::of_order(tx.db, order.seq)?;
+    of_parts(
+        tx,
+        &order,
+        &payments,
+        &store::intents::of_order(tx.db, order.seq)?,
+    )
+}
+
+/// An order's story, as far as these payments and intents tell it.
+pub fn of_parts(
+    tx: &Tx,
+    order: &Order,
+    payments: &[Payment],
+    intents: &[Intent],
+) -> Result<Vec<TimelineEntry>> {
     let mut entries = Vec::new();
     if order.registered {
         entries.push(entry(
@@ -48,13 +65,7 @@ pub fn of_order(tx: &Tx, id: &str) -> Result<Vec<TimelineEntry>> {
             order.price.to_string(),
         ));
     }
-    let payments = store::payments::of_order(tx.db, order.seq)?;
-    merge(
-        tx,
-        entries,
-        &payments,
-        &store::intents::of_order(tx.db, order.seq)?,
-    )
+    merge(tx, entries, payments, intents)
 }
 
 pub fn of_payment(tx: &Tx, id: &str) -> Result<Vec<TimelineEntry>> {

@@ -1,13 +1,12 @@
 //! What buyers and their software reach: the order's page, its downloads, the return link and the key check.
 
-use actix_files::NamedFile;
 use actix_web::{
     HttpRequest, HttpResponse,
-    http::{Method, StatusCode, header},
+    http::{ConnectionType, StatusCode},
     web::{self, Data, Path, Payload},
 };
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
     State,
@@ -17,7 +16,7 @@ use super::{
     throttle::client,
 };
 use crate::{
-    app::goods::downloads::{self, DownloadRequest},
+    app::goods::downloads::DownloadRequest,
     context::{Error, Result},
     views::buyer::{self, BuyerPage, Return},
 };
@@ -44,6 +43,10 @@ fn show(state: &State, page: Result<BuyerPage>) -> HttpResponse {
             json!({ "stage": "unavailable" }),
         ),
     };
+    render(state, status, page)
+}
+
+fn render(state: &State, status: StatusCode, page: Value) -> HttpResponse {
     let config = state.app.config();
     let context =
         json!({ "page": page, "shop": config.shop_name, "support": config.support_email });
@@ -84,64 +87,21 @@ async fn download(
     request: HttpRequest,
     path: Path<(String, String)>,
 ) -> HttpResponse {
-    send_file(&state, &request, path.into_inner())
-        .await
-        .unwrap_or_else(|error| show(&state, Err(error)))
-}
-
-async fn send_file(
-    state: &Data<State>,
-    request: &HttpRequest,
-    (token, product): (String, String),
-) -> Result<HttpResponse> {
-    // Only one range from beyond the start resumes a download.
-    let range = request
-        .headers()
-        .get(header::RANGE)
-        .and_then(|range| range.to_str().ok())
-        .filter(|range| !range.contains(','));
-    let first_byte = range.and_then(|range| {
-        range
-            .strip_prefix("bytes=")?
-            .split('-')
-            .next()?
-            .trim()
-            .parse::<u64>()
-            .ok()
-    });
-    let download = DownloadRequest {
-        token,
-        product,
-        is_resuming: first_byte > Some(0),
+    let (token, product) = path.into_inner();
+    let Some(slot) = state.transfers.take_slot(&token) else {
+        let mut response = render(
+            &state,
+            StatusCode::TOO_MANY_REQUESTS,
+            json!({ "stage": "busy" }),
+        );
+        response
+            .head_mut()
+            .set_connection_type(ConnectionType::Close);
+        return response;
     };
-    let asked = download.clone();
-    let file = read(state, move |tx| {
-        let file = downloads::file(tx, &asked)?;
-        Ok(NamedFile::open(&file).inspect_err(|error| {
-            log::error!("a buyer cannot download {}: {error}", file.display())
-        })?)
-    });
-    let file = file.await?;
-    let disposition = header::ContentDisposition {
-        disposition: header::DispositionType::Attachment,
-        ..file.content_disposition().clone()
-    };
-    let response = file
-        .set_content_disposition(disposition)
-        .into_response(request);
-    if response.status().is_success() && request.method() == Method::GET {
-        // A range can be answered with the whole file, if that has changed since.
-        let download = DownloadRequest {
-            is_resuming: download.is_resuming && response.status() == StatusCode::PARTIAL_CONTENT,
-            ..download
-        };
-        state
-            .app
-            .submit(move |tx| downloads::count(tx, &download))
-            .done()
-            .await?;
-    }
-    Ok(response)
+    let sent =
+        super::downloads::send(&state, &request, DownloadRequest { token, product }, slot).await;
+    sent.unwrap_or_else(|error| show(&state, Err(error)))
 }
 
 #[derive(Deserialize)]

@@ -74,6 +74,11 @@ pub fn scrape(tx: &Tx) -> Result<String> {
         "1 while effects are paused",
         ConstGauge::new(i64::from(stats.paused)),
     );
+    registry.register(
+        "writes_failing",
+        "1 while the database takes no writes",
+        ConstGauge::new(i64::from(stats.writes_failing)),
+    );
     let ages = [
         ("event", stats.oldest_pending_event_seconds),
         ("intent", stats.oldest_pending_intent_seconds),

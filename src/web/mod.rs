@@ -4,7 +4,9 @@ mod api;
 mod auth;
 mod body;
 mod buyer;
+mod crowding;
 mod dashboard;
+mod downloads;
 mod metrics;
 mod pages;
 mod throttle;
@@ -29,8 +31,13 @@ use actix_web::{
 
 use self::{auth::AdminAuth, pages::Pages, throttle::Throttle};
 use crate::context::{App, Result, Tx};
+use actix_web::dev::Service;
+use crowding::Connections;
+use futures_util::TryFutureExt;
 
 const MOST_CONNECTIONS: usize = 4096;
+/// Few enough that their buffers fit in our memory.
+const MOST_KEPT_OPEN: usize = 1024;
 const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
 /// Longer than a reverse proxy keeps an idle connection, so that we never close one that it is about to use.
 const KEEP_ALIVE: Duration = Duration::from_secs(130);
@@ -43,6 +50,7 @@ struct State {
     auth: AdminAuth,
     key_checks: Throttle,
     bodies: body::Budget,
+    transfers: downloads::Transfers,
 }
 
 /// Runs a use case off the server's own thread, as it may wait for the disk.
@@ -117,15 +125,27 @@ impl Web {
             pages: Pages::new(),
             key_checks: Throttle::per_minute(KEY_CHECKS_A_MINUTE),
             bodies: body::Budget::default(),
+            transfers: downloads::Transfers::default(),
             app,
         });
         let (for_public, for_admin) = (state.clone(), state.clone());
+        let connections = Connections::default();
+        let counted = connections.clone();
         let public = move || {
+            let connections = connections.clone();
             let buyers = web::scope("").wrap(safety_headers(&for_public, "no-referrer"));
             let routes = actix_web::App::new()
                 .app_data(for_public.clone())
                 .configure(|config| webhooks::routes(config, &for_public));
-            routes.service(buyers.configure(buyer::routes))
+            routes
+                .service(buyers.configure(buyer::routes))
+                .wrap_fn(move |request, service| {
+                    let connections = connections.clone();
+                    service.call(request).map_ok(move |mut response| {
+                        connections.close_if_more_than(MOST_KEPT_OPEN, &mut response);
+                        response
+                    })
+                })
         };
         let admin = move || {
             let routes = actix_web::App::new()
@@ -138,8 +158,8 @@ impl Web {
                 .wrap(safety_headers(&for_admin, "same-origin"))
         };
         macro_rules! serve {
-            ($app:expr, $listener:expr, $workers:expr) => {
-                HttpServer::new($app)
+            ($server:expr, $listener:expr, $workers:expr) => {
+                $server
                     .workers($workers)
                     .worker_max_blocking_threads(BLOCKING_THREADS)
                     .max_connections(MOST_CONNECTIONS / $workers)
@@ -155,10 +175,10 @@ impl Web {
         // The writer and the effects need cores too.
         let workers =
             std::thread::available_parallelism().map_or(1, |cores| (cores.get() / 2).clamp(1, 4));
-        let (public, admin) = (
-            serve!(public, ports.public, workers),
-            serve!(admin, ports.admin, 1),
-        );
+        let public =
+            HttpServer::new(public).on_connect(move |_, data| _ = data.insert(counted.clone()));
+        let public = serve!(public, ports.public, workers);
+        let admin = serve!(HttpServer::new(admin), ports.admin, 1);
         let handles = [public.handle(), admin.handle()];
         let thread = std::thread::Builder::new()
             .name("web".to_owned())

@@ -1,10 +1,12 @@
 //! Work that goes by the clock.
 
+use std::time::Instant;
+
 use super::runner::{RECHECK, Runner, Task};
 use crate::{
-    app::{alerts, backups, retention},
+    app::{alerts, backups, emergency::Alarm, presence, retention},
     context::Result,
-    domain::time::{MINUTE, Millis, SECOND},
+    domain::time::{MINUTE, Millis, SECOND, std_duration},
 };
 
 pub struct Alerts;
@@ -13,6 +15,36 @@ impl Task for Alerts {
     fn run_due(&mut self, runner: &Runner) -> Result<Millis> {
         alerts::raise(&runner.app)?;
         Ok(RECHECK)
+    }
+}
+
+/// Records that we are running. While writes fail, it is also what finds out that they work again.
+pub struct Heartbeat {
+    last: Instant,
+    alarm: Alarm,
+}
+
+impl Heartbeat {
+    pub fn new() -> Self {
+        Self {
+            last: Instant::now(),
+            alarm: Alarm::default(),
+        }
+    }
+}
+
+impl Task for Heartbeat {
+    fn run_due(&mut self, runner: &Runner) -> Result<Millis> {
+        let app = &runner.app;
+        let interval = presence::beat_interval(app);
+        self.alarm.sound_if_writes_fail(app);
+        presence::tick(app)?;
+        if self.last.elapsed() >= std_duration(interval) || app.shop.health.fault().is_some() {
+            self.last = Instant::now();
+            // A failure shows as the store's health, and must not fill the log.
+            let _ = presence::beat(app);
+        }
+        Ok(interval.clamp(1, SECOND))
     }
 }
 

@@ -26,10 +26,14 @@ impl Worker {
                 "lookups",
                 lookups::Lookups::new(&runner, source.id),
             )?;
+            if source.has_api_key() {
+                spawn(&runner, "returns", polls::AwaitedCheckouts(source.id))?;
+            }
             if let Some(gap) = source.config.poll {
                 spawn(&runner, "poller", polls::Poller::new(source.id, gap))?;
             }
         }
+        spawn(&runner, "heartbeat", chores::Heartbeat::new())?;
         spawn(&runner, "alerts", chores::Alerts)?;
         spawn(&runner, "pruning", chores::Pruning)?;
         if runner.app.config().backup.is_some() {

@@ -2,9 +2,15 @@
 
 use super::runner::{Runner, Task};
 use crate::{
-    app::inbox::polling::{PollScope, poll},
+    app::inbox::{
+        awaited,
+        polling::{PollScope, poll},
+    },
     context::{Error, Result},
-    domain::{source::SourceId, time::Millis},
+    domain::{
+        source::SourceId,
+        time::{Millis, SECOND},
+    },
 };
 
 pub struct Poller {
@@ -36,11 +42,23 @@ impl Task for Poller {
             // Trying again at once would only spend the provider's allowance.
             Err(error) => log::warn!("{}: {error}", source.name()),
         }
-        let asked_to_wait = source.rate_limited_until() - app.now();
+        let asked_to_wait = source.rate_limited_until(app.now()) - app.now();
         Ok(if asked_to_wait > 0 {
             asked_to_wait
         } else {
             self.gap
         })
+    }
+}
+
+/// Looks up the checkouts that buyers are waiting on.
+pub struct AwaitedCheckouts(pub SourceId);
+
+impl Task for AwaitedCheckouts {
+    fn run_due(&mut self, runner: &Runner) -> Result<Millis> {
+        if let Some(source) = runner.app.shop.source_by_id(self.0) {
+            awaited::look_up_all(&runner.app, source)?;
+        }
+        Ok(SECOND)
     }
 }

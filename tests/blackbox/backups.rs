@@ -122,12 +122,14 @@ fn a_folder_copied_while_the_server_ran_is_restored_even_with_its_marker() {
 }
 
 #[test]
-fn a_folder_moved_while_the_server_was_stopped_carries_on_and_survives_a_crash() {
+fn a_folder_that_was_moved_asks_one_question_and_none_after_a_crash() {
     let mut shop = Shop::started();
     let payment = shop.checkout(STRIPE, "O42");
     stop(&mut shop);
     copy_files(&shop)(&shop);
     shop.restart();
+    assert_eq!(shop.stats()["restored"], true);
+    shop.cli("resume --deliver-again").ok();
     shop.tell(STRIPE, &payment, Step::Settle);
     shop.restart();
 

@@ -240,3 +240,27 @@ fn each_refund_in_the_coin_that_may_be_a_full_one_goes_to_the_owner() {
         );
     }
 }
+
+#[test]
+fn a_refund_is_found_however_its_name_joins_the_invoice_id_to_other_words() {
+    let shop = Shop::started();
+    for (order, name) in [
+        "ID の返金",
+        "IDの返金",
+        "退款ID",
+        "Refund:ID.",
+        "Erstattung-ID",
+        "RefundID",
+    ]
+    .iter()
+    .enumerate()
+    {
+        let invoice = shop.buy(BTCPAY, &order.to_string());
+        let pull = shop
+            .btcpay
+            .records()
+            .offer(&name.replace("ID", &invoice), "25", "USD");
+        pay_out(&shop, &pull);
+        assert_eq!(shop.order(&order.to_string())["state"], "revoked", "{name}");
+    }
+}

@@ -139,7 +139,7 @@ fn the_backend_hears_each_time_that_access_is_back() {
         shop.receiver.calls()[4].json()["data"]["order"]["keys"][0]["revoked"],
         false
     );
-    assert_eq!(shop.stats()["notices"], 0);
+    assert_lacks(shop.get("/api/attention"), "reinstated");
 }
 
 #[test]
@@ -152,11 +152,24 @@ fn a_revocation_that_was_never_sent_is_cancelled_when_access_comes_back() {
     shop.settle();
 
     assert_eq!(heard(&shop), ["order.paid"]);
+    assert_eq!(shop.intent("O42", "ship")["state"], "cancelled");
+    assert_lacks(shop.get("/api/attention"), "reinstated");
+}
+
+#[test]
+fn a_doubtful_delivery_that_did_not_happen_goes_out_when_its_revoked_order_is_paid_again() {
+    let shop = Shop::started();
+    shop.receiver.answer_with([Response::status(500)]);
+    shop.tell(STRIPE, &shop.buy(STRIPE, "O42"), refund("25"));
     assert_eq!(
-        (
-            &shop.intent("O42", "ship")["state"],
-            &shop.stats()["notices"]
-        ),
-        (&json!("cancelled"), &json!(0))
+        shop.act_on(&shop.intent("O42", "ship"), "retry").json()["state"],
+        "cancelled"
     );
+
+    shop.cli(&format!(
+        "payments accept {}",
+        shop.pay(STRIPE, &sale("25.00 USD").for_order("O42"))
+    ))
+    .ok();
+    assert_same_call_repeated(&shop, 2);
 }

@@ -15,14 +15,15 @@ fn pay_with_metadata(shop: &Shop, price: &str, metadata: Value) -> String {
 }
 
 #[test]
-fn a_free_point_of_sale_invoice_is_held_and_a_count_of_three_gives_three_keys() {
+fn a_free_point_of_sale_invoice_pays_nothing_and_a_count_of_three_gives_three_keys() {
     let shop = Shop::started();
-    assert_held(
-        &shop,
-        &shop.pay(BTCPAY, &app("0 USD", 1)),
-        "amount_short",
-        "Expected 25.00 USD, received 0.00 USD",
+    let free = shop.payment(&shop.pay(BTCPAY, &app("0 USD", 1)));
+    assert_eq!(
+        [&free["review"], &free["ignored"]],
+        [&Value::Null, &json!(true)]
     );
+    assert_has(&free["note"], "Expected 25.00 USD, received 0.00 USD");
+    shop.assert_nothing_delivered();
     assert_held(
         &shop,
         &shop.pay(BTCPAY, &app("25.00 USD", 3)),

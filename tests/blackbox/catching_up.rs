@@ -340,7 +340,7 @@ fn absurd_invoices_stop_no_poll_and_an_unreadable_one_holds_back_no_other() {
             &shop.list("sources")[0]["poll_error"],
             &shop.stats()["payments_in_review"]
         ),
-        (&Value::Null, &json!(1))
+        (&Value::Null, &json!(0))
     );
 
     let unreadable = shop.btcpay.open(&sale("1 USD"));
@@ -352,4 +352,18 @@ fn absurd_invoices_stop_no_poll_and_an_unreadable_one_holds_back_no_other() {
             .to_string()
             .contains("paidAmount")
     });
+    assert_has(shop.cli("status").ok(), &unreadable);
+
+    // It is tried again by itself, so the polls can move on.
+    let cursor = || {
+        shop.database()
+            .query_row("SELECT max(polled_to) FROM sources", [], |row| {
+                row.get::<_, i64>(0)
+            })
+            .unwrap()
+    };
+    let before = cursor();
+    until("the cursor has moved", || cursor() > before);
+    shop.btcpay.records().invoices[&unreadable]["paidAmount"] = json!("0");
+    until("nothing needs the owner", || shop.stats()["notices"] == 0);
 }

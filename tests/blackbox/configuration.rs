@@ -51,7 +51,11 @@ fn mistakes_are_refused_with_their_line_and_cause() {
             "price",
             "is not an amount",
         ),
-        ("products.app.file = 'missing.pdf'", "file", "missing.pdf"),
+        (
+            "public_url = 'https://pay.example.com'\nproducts.app.file = 'missing.pdf'",
+            "file",
+            "missing.pdf",
+        ),
         (
             "smtp.url = 'smtp://me:HUSH@mail.example.com'",
             "url",

@@ -248,3 +248,13 @@ fn every_page_shows_with_every_kind_of_trouble_and_markup_stays_text() {
     assert_has(browser.get(&records[0]).text, "&lt;b&gt;&quot;Zoë");
     assert_eq!(browser.get("/orders/nothing").status, 404);
 }
+
+#[test]
+fn wrong_sign_ins_do_not_lock_the_backend_out() {
+    let shop = Shop::started();
+    let statuses: Vec<u16> = (0..15)
+        .map(|guess| try_token(&shop, &format!("guess-{guess}")).status)
+        .collect();
+    assert_eq!(statuses.last(), Some(&429));
+    shop.register("O42", "25.00 USD");
+}

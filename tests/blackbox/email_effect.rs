@@ -85,12 +85,12 @@ fn while_smtp_is_down_only_emails_retry_and_one_refusal_shows() {
             "accepted"
         );
     }
-    until("all are shipped and each email has been tried", || {
+    until("all are shipped and the emails are held back", || {
         shop.receiver.count() == 200
             && shop
-                .list("intents?limit=500")
-                .iter()
-                .all(|intent| intent["attempts"] != 0)
+                .get("/api/attention")
+                .to_string()
+                .contains("one call at a time")
     });
     let before = shop.list("orders?limit=500");
 
@@ -190,5 +190,24 @@ fn a_resend_is_a_new_operation_with_the_same_licence_key() {
     assert_ne!(
         calls[0].header("idempotency-key"),
         calls[1].header("idempotency-key")
+    );
+}
+
+#[test]
+fn a_domain_with_an_umlaut_needs_no_smtputf8() {
+    let shop = Shop::new()
+        .with("smtp.from = 'Bäckerei <shop@bäckerei.example>'")
+        .start();
+    shop.smtp.trouble().lacks_utf8 = true;
+    shop.pay(
+        BTCPAY,
+        &Sale {
+            email: Some("zoe@müller.example".into()),
+            ..app("25.00 USD", 1)
+        },
+    );
+    assert_eq!(
+        shop.smtp.mailbox().mail[0].to,
+        ["zoe@xn--mller-kva.example"]
     );
 }

@@ -40,8 +40,11 @@ fn every_spelling_of_an_order_file_gives_the_same_orders() {
         .chain([utf16(CLEAN)])
     {
         assert_eq!(
-            import(&shop, "orders import", &file).json(),
-            json!({ "added": 0, "known": 2 }),
+            with(
+                &import(&shop, "orders import", &file).json(),
+                json!({ "ignored_columns": [] })
+            ),
+            json!({ "added": 0, "known": 2, "ignored_columns": [] }),
             "{}",
             String::from_utf8_lossy(&file)
         );
@@ -79,7 +82,7 @@ fn a_doubtful_order_file_is_refused_whole_with_each_line_and_cause() {
             "id,amount,currency\ngood,5,USD\ngood,6,USD\n",
         )
         .failed(),
-        "line 3: order \"good\" exists with a different amount",
+        "line 3: its id is on line 2 too, with a different amount",
     );
     assert_has(
         import(&shop, "orders import", "id,amount,currency\na,1,250,USD\n").failed(),
@@ -212,4 +215,105 @@ fn an_amount_may_carry_a_symbol_that_has_small_letters() {
             "100.00"
         );
     }
+}
+
+#[test]
+fn no_column_is_dropped_in_silence() {
+    let shop = Shop::new().with("products.app.keys = 'pool'");
+    for column in ["key", "State"] {
+        let said = import(
+            &shop,
+            "orders import",
+            format!("id,amount,currency,{column}\na,5,USD,x\n"),
+        )
+        .failed();
+        assert_has(said, &format!("column \"{column}\" would be lost"));
+    }
+    shop.write(
+        "orders.csv",
+        "id,amount,currency,Note,Empty\na,5,USD,rush,\n",
+    );
+    assert_has(
+        shop.cli("orders import orders.csv").ok(),
+        "Columns that were not read: Note.",
+    );
+    shop.write("keys.csv", "batch,key,status\n7,AB-12,unused\n");
+    assert_has(
+        shop.cli("keys import app keys.csv").ok(),
+        "Columns that were not read: batch, status.",
+    );
+}
+
+#[test]
+fn what_looks_sold_or_is_unlike_the_rest_is_not_pooled() {
+    let shop = Shop::new().with("products.app.keys = 'pool'");
+    for (file, cause) in [
+        (
+            "Purchase Email,License Key\nzoe@example.com,AB-12\n",
+            "line 2: its \"Purchase Email\" suggests",
+        ),
+        (
+            "key;To\nAB-12;\nCD-34;zoe@example.com\n",
+            "line 3: its \"To\" suggests",
+        ),
+        (
+            "key,Redeemed\nAB-12,yes\n",
+            "suggests that this key was sold",
+        ),
+        ("key,Product\nAB-12,app\nCD-34,game\n", "several products"),
+        (
+            "Batch-2027-01\nAB12-CD34-EF56\n",
+            "line 1: it looks like a heading",
+        ),
+        ("Batch-2027-01\nXK3F9-2B7C-9Q\nYK3F9-2B7C-9Q\n", "line 1"),
+        (
+            "BATCH-2027-01\nAB12-CD34-EF56\nGH12-IJ34-KL56\n",
+            "line 1: it is unlike",
+        ),
+        (
+            "key\nAB12-CD34\nGH12-IJ34\nBATCH-2\nMN12-OP34\n",
+            "line 4: it is unlike",
+        ),
+    ] {
+        assert_has(import(&shop, "keys import app", file).failed(), cause);
+    }
+    let counted: String = (1..=120).map(|number| format!("KEY-{number}\n")).collect();
+    assert_eq!(
+        import(&shop, "keys import app", counted).json()["keys_left"],
+        120
+    );
+}
+
+#[test]
+fn a_pool_can_be_listed_and_cleaned_with_the_export_that_spoilt_it() {
+    let shop = Shop::new().with("products.app.keys = 'pool'").start();
+    import_keys(&shop, 0..4);
+    shop.buy(STRIPE, "O42");
+    let export = "Purchase Email,License Key\na@example.com,KEY-0000\nb@example.com,KEY-0002\nc@example.com,OTHER\n";
+    assert_eq!(
+        import(&shop, "keys remove app", export).json(),
+        json!({ "removed": 1, "sold": 1, "unknown": 1 })
+    );
+    assert_eq!(shop.cli("keys list app").ok(), "KEY\nKEY-0001\nKEY-0003\n");
+    assert!(is_key_valid(&shop, "O42"));
+
+    let first = shop.get("/api/products/app/keys?limit=1");
+    let rest = shop.list(&format!(
+        "products/app/keys?cursor={}",
+        first["next"].as_str().unwrap()
+    ));
+    assert_eq!(
+        [&first["items"][0]["key"], &rest[0]["key"]],
+        ["KEY-0001", "KEY-0003"]
+    );
+    assert_eq!(
+        shop.admin(
+            "POST",
+            "/api/products/app/keys/remove",
+            &[],
+            Some(b"KEY-0003")
+        )
+        .json()["removed"],
+        1
+    );
 }

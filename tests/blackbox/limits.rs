@@ -106,3 +106,34 @@ fn a_body_at_the_limit_is_taken_and_deep_or_long_fields_are_bounded() {
         1000
     );
 }
+
+#[test]
+fn behind_a_proxy_each_buyer_is_a_client_of_their_own_however_it_writes_them() {
+    let shop = Shop::started();
+    let check = |client: &str| {
+        request(
+            "POST",
+            &format!("{}/keys/check", shop.server().public),
+            &[("x-forwarded-for", client)],
+            Some(br#"{"key":"x"}"#),
+        )
+        .status
+    };
+    until("one client is throttled", || check("203.0.113.1") == 429);
+    assert_eq!(
+        [
+            "::ffff:203.0.113.2",
+            "203.0.113.3:4711",
+            "[2001:db8::1]:4711"
+        ]
+        .map(check),
+        [200; 3]
+    );
+    until("it is the same client in another spelling", || {
+        check("::ffff:203.0.113.1") == 429 && check("203.0.113.1:9") == 429
+    });
+    assert_eq!(
+        ["::ffff:203.0.113.2", "203.0.113.3:4712"].map(check),
+        [200; 2]
+    );
+}

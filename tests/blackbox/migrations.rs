@@ -1,6 +1,6 @@
 //! A database that a release wrote opens whole in this version.
 
-use std::{os::unix::process::ExitStatusExt, time::UNIX_EPOCH};
+use std::os::unix::process::ExitStatusExt;
 
 use crate::harness::{project::root, *};
 
@@ -20,23 +20,7 @@ fn released_shop() -> (Shop, Value) {
     shop.write("book.txt", "the book");
     shop.write("paidonce.db", fixture("paidonce.db"));
 
-    // A marker holds its own file's time of birth. With the new one, it looks as if it had always been here.
-    shop.write("paidonce.db.marker", "");
-    let born = shop
-        .path("paidonce.db.marker")
-        .metadata()
-        .unwrap()
-        .created()
-        .unwrap_or(UNIX_EPOCH);
-    let marker = String::from_utf8(fixture("paidonce.db.marker")).unwrap();
-    let (start, _) = marker.trim().rsplit_once(' ').unwrap();
-    shop.write(
-        "paidonce.db.marker",
-        format!(
-            "{start} {:020}\n",
-            born.duration_since(UNIX_EPOCH).unwrap().as_micros()
-        ),
-    );
+    write_marker_as_if_untouched(&shop.path(""), &fixture("paidonce.db.marker"));
 
     let expected: Value = serde_json::from_slice(&fixture("expected.json")).unwrap();
     shop.stripe.records().refunds = expected["stripe_refunds"].as_array().unwrap().clone();
@@ -80,11 +64,16 @@ fn assert_whole(shop: &Shop, expected: &Value) {
             list,
         );
     }
-    assert_keeps(
+    let [old, new] = [
         &expected["ledger"],
         &shop.cli("ledger export --json").json()["items"],
-        "ledger",
-    );
+    ]
+    .map(|entries| {
+        let mut entries = entries.as_array().unwrap().clone();
+        entries.sort_by_key(|entry| format!("{} {}", entry["payment"], entry["kind"]));
+        json!(entries)
+    });
+    assert_keeps(&old, &new, "ledger");
     let stats = shop.cli("status --json").json();
     for total in [
         "deliveries",

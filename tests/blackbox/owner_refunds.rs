@@ -5,6 +5,7 @@ use rust_decimal::Decimal;
 use crate::harness::*;
 
 for_both_providers!(
+    a_refund_that_was_cancelled_in_doubt_is_looked_for_before_another_is_made,
     a_refund_asked_for_twice_is_made_once_and_never_above_what_remains,
     a_refund_whose_reply_is_lost_is_found_and_not_made_again
 );
@@ -124,4 +125,32 @@ fn a_refund_made_by_hand_and_marked_done_is_counted_once() {
     shop.tell(STRIPE, &payment, refund("10"));
     shop.act_on(&intent, "done");
     assert_eq!(shop.payment(&payment)["refundable"], "15.00");
+}
+
+fn a_refund_that_was_cancelled_in_doubt_is_looked_for_before_another_is_made(kind: ProviderKind) {
+    for (amount, state) in [("10", "done"), ("7", "failed")] {
+        let shop = Shop::started();
+        let payment = shop.buy(kind, "O42");
+        let ask = |key, amount| {
+            shop.post_once(
+                &format!("/api/payments/{payment}/refund"),
+                key,
+                json!({ "amount": amount }),
+            )
+            .json()
+        };
+        shop.provider(kind).trouble().lost_replies = 1;
+        let lost = ask("a", "10");
+        until("the reply is lost", || {
+            shop.payment(&payment)["intents"][0]["category"] == "uncertain"
+        });
+        shop.act_on(&lost, "cancel");
+
+        ask("b", amount);
+        until("the second has ended", || {
+            shop.payment(&payment)["intents"][1]["state"] == state
+        });
+        assert_eq!(shop.provider(kind).refunds(&payment), [Decimal::TEN]);
+        assert_eq!(shop.payment(&payment)["intents"][0]["state"], "done");
+    }
 }

@@ -47,17 +47,36 @@ fn receive(running: &App, kind: ProviderKind, signed: Signed) -> bool {
     queued.map(|stored| stored.wait().unwrap()).is_ok()
 }
 
-/// The events of one purchase, a second apart, and what must be true at the end: refunded, net and the order's state.
+/// 27 January 2020, so that a purchase's story crosses the month's end.
+const START: i64 = 1_580_083_200;
+const DAY_SECONDS: i64 = 86_400;
+/// What moved on each day, for each ending of the story.
+const DAILY_TOTALS: [&str; 5] = [
+    "01-30 25, 02-01 -10",
+    "01-30 25, 02-01 -10, 02-03 -15",
+    "01-30 25, 02-01 -10, 02-03 -15, 02-06 10",
+    "01-30 25, 02-01 -10, 02-04 -15, 02-05 15",
+    "01-30 25, 02-01 -10, 02-04 -15",
+];
+
+/// The events of one purchase, a day apart, and what must be true at the end: refunded, net and the order's state.
 fn story(shop: &Shop, payment: &str, ending: usize) -> (Vec<Value>, [&'static str; 3]) {
-    let purchase = shop.purchase(payment);
-    let refund = |name: &str, amount: i64, status: &str, second: i64| json!({ "id": format!("re_{name}{payment}"), "payment_intent": payment, "amount": amount, "currency": "usd", "status": status, "created": now() + second });
+    let mut purchase = shop.purchase(payment);
+    for object in [
+        &mut purchase.session,
+        &mut purchase.intent,
+        &mut purchase.charge,
+    ] {
+        object["created"] = json!(START);
+    }
+    let refund = |name: &str, amount: i64, status: &str, second: i64| json!({ "id": format!("re_{name}{payment}"), "payment_intent": payment, "amount": amount, "currency": "usd", "status": status, "created": START + second * DAY_SECONDS / 10 });
     let total = |cents: i64| {
         (
             "charge.refunded",
             with(&purchase.charge, json!({ "amount_refunded": cents })),
         )
     };
-    let dispute = |status: &str| json!({ "id": format!("dp_{payment}"), "payment_intent": payment, "amount": 1500, "currency": "usd", "status": status });
+    let dispute = |status: &str| json!({ "id": format!("dp_{payment}"), "payment_intent": payment, "amount": 1500, "currency": "usd", "status": status, "created": START + 8 * DAY_SECONDS });
     let unpaid = |status: &str| {
         with(
             &purchase.intent,
@@ -122,7 +141,7 @@ fn story(shop: &Shop, payment: &str, ending: usize) -> (Vec<Value>, [&'static st
     let timed = events.into_iter().zip(0..).map(|((kind, object), step)| {
         with(
             &shop.stripe_event(kind, object),
-            json!({ "created": now() + 10 * step }),
+            json!({ "created": START + step * DAY_SECONDS }),
         )
     });
     (timed.collect(), expected)
@@ -130,7 +149,8 @@ fn story(shop: &Shop, payment: &str, ending: usize) -> (Vec<Value>, [&'static st
 
 #[test]
 fn any_order_and_repetition_of_a_purchases_events_ends_the_same() {
-    let shop = Shop::new().with("sources.stripe = { api_key = '-', poll = '-' }");
+    let shop =
+        Shop::new().with("sources.stripe = { api_key = '-', poll = '-', since = '2020-01-01' }");
     let running = open(&shop);
     let arrivals = (0..5_usize, prop::collection::vec(0..11_usize, 0..8)).prop_flat_map(
         |(ending, repeats)| {
@@ -165,10 +185,18 @@ fn any_order_and_repetition_of_a_purchases_events_ends_the_same() {
             })
             .unwrap()
             .items;
-        let net: Decimal = ledger
+        let mut by_day = std::collections::BTreeMap::<&str, Decimal>::new();
+        for entry in &ledger {
+            *by_day.entry(&entry.at[5..10]).or_default() +=
+                entry.amount.parse::<Decimal>().unwrap();
+        }
+        by_day.retain(|_, total| !total.is_zero());
+        let days: Vec<String> = by_day
             .iter()
-            .map(|entry| entry.amount.parse::<Decimal>().unwrap())
-            .sum();
+            .map(|(day, total)| format!("{day} {}", total.normalize()))
+            .collect();
+        assert_eq!(days.join(", "), DAILY_TOTALS[ending]);
+        let net: Decimal = by_day.values().sum();
         assert_eq!(
             [
                 &payment.brief.refunded,

@@ -76,7 +76,9 @@ fn a_refund_known_before_the_success_means_nothing_is_delivered(kind: ProviderKi
 
     shop.assert_nothing_delivered();
     assert_eq!(shop.order("O42")["keys"], json!([]));
-    assert_eq!(shop.ledger(), ["sale 25.00", "refund -25.00"]);
+    let mut ledger = shop.ledger();
+    ledger.sort();
+    assert_eq!(ledger, ["refund -25.00", "sale 25.00"]);
 }
 
 fn a_payment_after_revocation_waits_for_the_owner(kind: ProviderKind) {
@@ -180,5 +182,38 @@ fn under_an_old_api_version_only_a_real_refund_reverses_a_partial_capture() {
         assert_eq!(tell("charge.captured", at_capture, false), "paid");
         assert_eq!(tell("charge.refunded", at_last, true), "revoked");
         assert_eq!(shop.ledger(), ["sale 25.00", "refund -25.00"]);
+    }
+}
+
+#[test]
+fn a_prevented_dispute_revokes_only_if_the_buyer_was_repaid() {
+    let endings = [
+        (
+            json!({ "payment_method_details": { "card": { "case_type": "block" } } }),
+            "paid",
+            1,
+        ),
+        (
+            json!({ "payment_method_details": { "card": { "case_type": "resolution" } } }),
+            "revoked",
+            2,
+        ),
+        (
+            json!({ "balance_transactions": [{ "amount": -2500, "created": now() }] }),
+            "revoked",
+            2,
+        ),
+    ];
+    for (ending, state, entries) in endings {
+        let shop = Shop::started();
+        let dispute = json!({ "id": "dp_1", "payment_intent": shop.buy(STRIPE, "O42"), "amount": 2500, "currency": "usd", "status": "prevented" });
+        shop.announce(
+            STRIPE,
+            &shop.stripe_event("charge.dispute.closed", with(&dispute, ending)),
+        );
+        assert_eq!(
+            (&shop.order("O42")["state"], shop.ledger().len()),
+            (&json!(state), entries)
+        );
     }
 }

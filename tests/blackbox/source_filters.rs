@@ -57,9 +57,23 @@ fn the_other_mode_is_ignored_until_the_setting_changes() {
 
     assert_eq!(shop.send(STRIPE, &in_test_mode("O43")), "ignored");
     shop.set("sources.stripe.live = false");
+    assert_has(
+        shop.cli("serve").failed(),
+        "a test card could pay a real order",
+    );
+    shop.set("sources.btcpay = '-'");
     shop.restart();
     assert_eq!(shop.order("O43")["state"], "paid");
     assert_eq!(shop.get("/api/attention")["notices"], json!([]));
+    shop.settle();
+    let marks: Vec<Value> = shop
+        .receiver
+        .calls()
+        .iter()
+        .map(|call| call.json()["test"].clone())
+        .collect();
+    assert_eq!(marks, [Value::Null, json!(true)]);
+    assert_has(&shop.smtp.mailbox().mail[1].message, "[TEST]");
 }
 
 #[test]

@@ -1,18 +1,20 @@
 //! Turning a due intent into a job, unless it must wait or cannot run.
 
-use super::job::{Job, Work, retry_policy};
+use super::{
+    digest::{self, Gathered},
+    job::{Job, Work, retry_policy},
+};
 use crate::{
     app::intents::change,
     context::{
-        Error, Result, Tx,
+        Result, Tx,
         find::{self, Subjects},
     },
     domain::{
         buyer,
-        failure::{Failure, FailureKind},
+        failure::Failure,
         intent::{Details, Intent, IntentKind, Wait, ordering, transition::Change},
-        money::Money,
-        refund,
+        time::Millis,
         trigger::Trigger,
     },
     effects::Call,
@@ -20,17 +22,24 @@ use crate::{
     views::payload::{self, Payload},
 };
 
-enum Readiness {
+pub(super) enum Readiness {
     Ready(Work),
+    NotBefore(Millis),
     MustWait(Wait),
     Impossible(Failure),
 }
 
 pub fn claim(tx: &Tx, intent: &Intent) -> Result<Option<Job>> {
+    // A summary may have taken it in since it was read.
+    if intent.is_alert() && store::intents::get(tx.db, intent.seq)?.as_ref() != Some(intent) {
+        return Ok(None);
+    }
     let readiness = match &intent.kind {
         _ if must_wait_its_turn(tx, intent)? => Readiness::MustWait(Wait::EarlierIntent),
         IntentKind::Effect(trigger, details) => prepare_effect(tx, intent, *trigger, details)?,
-        IntentKind::Refund(amount) => prepare_refund(tx, intent, amount)?,
+        IntentKind::Refund { amount, in_doubt } => {
+            super::refund::prepare(tx, intent, amount, in_doubt)?
+        }
     };
     match readiness {
         Readiness::Ready(work) => {
@@ -41,6 +50,7 @@ pub fn claim(tx: &Tx, intent: &Intent) -> Result<Option<Job>> {
                 work,
             }));
         }
+        Readiness::NotBefore(at) => change::apply(tx, intent, Change::Postpone(at))?,
         Readiness::MustWait(wait) => change::apply(tx, intent, Change::Wait(wait))?,
         Readiness::Impossible(failure) => change::apply(
             tx,
@@ -86,7 +96,12 @@ fn prepare_effect(
     {
         return Ok(Readiness::Ready(Work::Effect { payload, to }));
     }
-    let payload = payload::build(tx, trigger, details, &subjects, intent.created_at)?;
+    let others = match digest::gather(tx, intent, trigger)? {
+        Gathered::Others(others) => others,
+        Gathered::NotBefore(at) => return Ok(Readiness::NotBefore(at)),
+    };
+    let payload =
+        payload::build(tx, trigger, details, &subjects, intent.created_at)?.speaking_for(others);
     let json = payload.to_json();
     let call = Call {
         key: "",
@@ -130,26 +145,4 @@ fn would_lack_keys(
             ..call
         },
     ))
-}
-
-fn prepare_refund(tx: &Tx, intent: &Intent, amount: &Money) -> Result<Readiness> {
-    let payment = find::payment_at(tx, intent.payment_seq)?;
-    let payment =
-        payment.ok_or_else(|| Error::no_such("payment of intent", &intent.seq.to_string()))?;
-    let mut others = store::intents::of_payment(tx.db, payment.seq)?;
-    others.retain(|other| other.seq != intent.seq);
-    // A refund may have been made at the provider since this one was asked for.
-    let remaining = refund::refundable(&payment, &others, &tx.shop.installation);
-    if amount.amount > remaining && !refund::was_made(&payment, intent, &tx.shop.installation) {
-        let message = format!("only {} is left to refund", payment.facts.money(remaining));
-        return Ok(Readiness::Impossible(Failure::new(
-            FailureKind::Refused,
-            message,
-        )));
-    }
-    Ok(Readiness::Ready(Work::Refund {
-        source: payment.source,
-        payment_id: payment.id,
-        amount: amount.clone(),
-    }))
 }

@@ -1,5 +1,6 @@
 //! One attempt at an intent.
 
+use super::refund::RefundWork;
 use crate::{
     context::Shop,
     domain::{
@@ -7,9 +8,7 @@ use crate::{
             Intent,
             retry::{DEFAULT_SCHEDULE, RetryPolicy},
         },
-        money::Money,
         payment::facts::Observation,
-        source::SourceId,
     },
     effects::Outcome,
 };
@@ -23,12 +22,11 @@ pub struct Job {
 
 pub(super) enum Work {
     /// `to` is the buyer's address.
-    Effect { payload: String, to: Option<String> },
-    Refund {
-        source: SourceId,
-        payment_id: String,
-        amount: Money,
+    Effect {
+        payload: String,
+        to: Option<String>,
     },
+    Refund(RefundWork),
 }
 
 pub struct Finished {

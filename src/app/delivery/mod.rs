@@ -1,23 +1,27 @@
 //! Running an intent: claim it, perform it outside any transaction, and record how it went.
 
 mod claim;
+mod digest;
 mod job;
 mod perform;
 mod record;
+mod refund;
 
 use std::sync::Arc;
 
-pub use job::{Finished, Job};
-pub use perform::{perform, preview};
-pub use record::recover_interrupted;
-
-pub use crate::effects::Outcome;
+use super::presence;
 use crate::{
     context::{App, Result, Tx},
     crash,
     domain::time::Millis,
-    store,
+    store::{self, installation::Pause, intents::Runnable},
 };
+
+pub use job::{Finished, Job};
+pub use perform::{perform, preview};
+pub use record::{recover_interrupted, report_retrying};
+
+pub use crate::effects::Outcome;
 
 /// A lane that has pending intents, and when its first is due.
 #[derive(Clone)]
@@ -32,18 +36,47 @@ pub struct Round {
     pub due: Vec<DueLane>,
 }
 
-/// There are none while effects are paused.
+/// A pause that we began ourselves still lets alerts out, or the owner might never learn of it.
+fn runnable(tx: &Tx) -> Result<Option<Runnable>> {
+    Ok(match store::installation::pause(tx.db)? {
+        Pause::No => Some(Runnable::All),
+        Pause::Restored => Some(Runnable::AlertsOnly),
+        Pause::ByOwner => None,
+    })
+}
+
 pub fn due_lanes(tx: &Tx) -> Result<Vec<DueLane>> {
     let mut due = Vec::new();
-    if store::installation::is_paused(tx.db)? {
+    let Some(which) = runnable(tx)? else {
         return Ok(due);
-    }
+    };
     for lane in store::intents::pending_lanes(tx.db)? {
-        if let Some(at) = store::intents::first_due_at(tx.db, &lane)? {
-            due.push(DueLane { lane, at });
+        let Some(at) = store::intents::first_due_at(tx.db, &lane, which)? else {
+            continue;
+        };
+        match store::lanes::streak(tx.db, &lane)?.probe_at {
+            None => due.push(DueLane { lane, at }),
+            Some(_) if store::intents::is_any_running(tx.db, &lane)? => {}
+            Some(probe_at) => due.push(DueLane {
+                lane,
+                at: at.max(probe_at),
+            }),
         }
     }
     Ok(due)
+}
+
+fn claim_from(tx: &Tx, lane: &str, which: Runnable, wanted: usize) -> Result<Vec<Job>> {
+    let limit = match store::lanes::streak(tx.db, lane)?.probe_at {
+        None => wanted,
+        Some(probe_at) if probe_at > tx.now || store::intents::is_any_running(tx.db, lane)? => 0,
+        Some(_) => 1,
+    };
+    let mut jobs = Vec::new();
+    for intent in store::intents::due(tx.db, lane, which, tx.now, limit)? {
+        jobs.extend(claim::claim(tx, &intent)?);
+    }
+    Ok(jobs)
 }
 
 /// Records what has `finished`, and claims up to so many intents of each `wanted` lane, in one commit.
@@ -56,11 +89,10 @@ pub fn record_and_claim(
     app.write(move |tx| {
         record::record_all(tx, &finished)?;
         let mut jobs = Vec::new();
-        if !store::installation::is_paused(tx.db)? {
+        presence::check(tx)?;
+        if let Some(which) = runnable(tx)? {
             for (lane, limit) in &wanted {
-                for intent in store::intents::due(tx.db, lane, tx.now, *limit)? {
-                    jobs.extend(claim::claim(tx, &intent)?);
-                }
+                jobs.extend(claim_from(tx, lane, which, *limit)?);
             }
         }
         Ok(Round {

@@ -1,44 +1,86 @@
 //! Storing how attempts ended.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, btree_map::Entry},
+    sync::Arc,
+};
 
 use super::job::{Finished, Work, retry_policy};
 use crate::{
-    app::{history::Cause, intents::change, notices, payments::apply},
+    app::{
+        history::Cause,
+        intents::change,
+        notices,
+        payments::{apply, watch},
+    },
     context::{Result, Tx},
     domain::{
         failure::{Failure, FailureKind},
-        intent::{Intent, IntentStatus, State, Wait, transition::Change},
+        intent::{Intent, IntentStatus, State, Wait, lane::Streak, transition::Change},
         notice::{Notice, NoticeKind},
     },
     store,
 };
 
+/// A lane as its latest attempts leave it.
+struct LaneState {
+    streak: Streak,
+    /// None if those attempts say nothing of that.
+    is_retrying: Option<bool>,
+}
+
 pub fn record_all(tx: &Tx, finished: &[Arc<Finished>]) -> Result<()> {
-    // By lane, as its last attempt left it.
-    let mut is_retrying = BTreeMap::new();
+    let mut lanes = BTreeMap::new();
     for finished in finished {
         let intent = record(tx, finished)?;
-        let lane = &finished.job.intent.lane;
-        match intent.state {
-            State::Done => is_retrying.insert(lane, false),
-            // An alert never alerts about itself.
-            State::Due {
-                last_failure: Some(_),
-                ..
-            } if !intent.is_alert() => is_retrying.insert(lane, true),
-            _ => None,
+        let name = &finished.job.intent.lane;
+        let lane = match lanes.entry(name) {
+            Entry::Occupied(place) => place.into_mut(),
+            Entry::Vacant(place) => place.insert(LaneState {
+                streak: store::lanes::streak(tx.db, name)?,
+                is_retrying: None,
+            }),
         };
+        match &finished.outcome {
+            Some(Ok(_)) => {
+                *lane = LaneState {
+                    streak: Streak::default(),
+                    is_retrying: Some(false),
+                }
+            }
+            Some(Err(_)) => {
+                let is_retried = intent.state.next_attempt_at().is_some();
+                lane.streak = lane.streak.after_failure(!is_retried, tx.now);
+                if is_retried || lane.streak.probe_at.is_some() {
+                    lane.is_retrying = Some(true);
+                }
+            }
+            None => {}
+        }
     }
-    for (lane, is_retrying) in is_retrying {
-        if is_retrying {
-            let message = format!("Effect {lane} is not getting through, and is being retried.");
-            notices::open(tx, &Notice::new(NoticeKind::EffectRetrying, lane, message))?;
-        } else {
-            notices::close(tx, NoticeKind::EffectRetrying, lane)?;
+    for (name, lane) in lanes {
+        store::lanes::set_streak(tx.db, name, lane.streak)?;
+        match lane.is_retrying {
+            Some(true) => report_retrying(tx, name, lane.streak)?,
+            Some(false) => notices::close(tx, NoticeKind::EffectRetrying, name)?,
+            None => {}
         }
     }
     Ok(())
+}
+
+pub fn report_retrying(tx: &Tx, lane: &str, streak: Streak) -> Result<()> {
+    if !store::intents::has_any_under_way(tx.db, lane)? {
+        return Ok(());
+    }
+    let message = match streak.probe_at {
+        None => format!("Effect {lane} is not getting through, and is being retried."),
+        Some(_) => format!(
+            "Effect {lane} keeps failing, so it makes one call at a time and the rest wait. \
+             Once the cause is fixed, `paidonce intents retry --state pending --effect {lane}` sends them all."
+        ),
+    };
+    notices::open(tx, &Notice::new(NoticeKind::EffectRetrying, lane, message))
 }
 
 fn record(tx: &Tx, finished: &Finished) -> Result<Intent> {
@@ -58,20 +100,17 @@ fn record(tx: &Tx, finished: &Finished) -> Result<Intent> {
         // Nobody has seen the payload, so the first real attempt gets a fresh one.
         store::intents::drop_payload(tx.db, intent.seq)?;
     }
-    if let (
-        Work::Refund {
-            source, payment_id, ..
-        },
-        Some(refund),
-    ) = (&finished.job.work, &finished.refund)
-    {
-        apply::observe(
+    if let (Work::Refund(work), Some(refund)) = (&finished.job.work, &finished.refund) {
+        let source = tx.configured_source(work.source)?;
+        let payment = apply::observe(
             tx,
-            tx.configured_source(*source)?,
-            payment_id,
+            source,
+            &work.payment_id,
             vec![refund.clone()],
             Cause::Owner("your refund"),
         )?;
+        // The refund's own event may have come during the attempt, and then this one changes nothing.
+        watch::own_refunds(tx, &payment)?;
     }
     Ok(intent)
 }
@@ -91,6 +130,8 @@ pub fn recover_interrupted(tx: &Tx) -> Result<()> {
             )?;
         }
     }
+    store::lanes::probe_now(tx.db, tx.now)?;
+
     // An effect may have been changed or removed, and with it what its intents must wait for.
     for lane in store::intents::pending_lanes(tx.db)? {
         for intent in store::intents::waiting(tx.db, &lane)? {

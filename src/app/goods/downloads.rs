@@ -6,7 +6,8 @@ use crate::{
     app::history::{self, Cause},
     context::{Error, Result, Tx, find},
     domain::{
-        entitlement::{Access, DownloadAccess, DownloadUse, Entitlement},
+        catalogue::DownloadTerms,
+        entitlement::{Access, DownloadAccess, DownloadUse, Entitlement, Share},
         order::Order,
     },
     store,
@@ -17,30 +18,33 @@ pub struct DownloadRequest {
     /// From the order's link.
     pub token: String,
     pub product: String,
-    pub is_resuming: bool,
 }
 
-struct Permit {
-    file: PathBuf,
+struct Permit<'t> {
+    terms: &'t DownloadTerms,
     entitlement: Entitlement,
     usage: DownloadUse,
     access: DownloadAccess,
 }
 
-fn permit(tx: &Tx, request: &DownloadRequest) -> Result<Permit> {
+fn closed() -> Error {
+    Error::Conflict("this download is closed".to_owned())
+}
+
+fn permit<'t>(tx: &Tx<'t>, request: &DownloadRequest) -> Result<Permit<'t>> {
     let order = find::order_by_token(tx, &request.token)?;
     let terms = match tx.shop.config.catalogue.download_terms(&request.product) {
         Some(terms) if order.has_product(&request.product) => terms,
         _ => return Err(Error::no_such("file", &request.product)),
     };
-    let closed = || Error::Conflict("this download is closed".to_owned());
+
     let entitlement =
         store::entitlements::get(tx.db, order.seq, &request.product)?.ok_or_else(closed)?;
     let usage = store::entitlements::download_use(tx.db, &entitlement)?;
-    match entitlement.download_access(terms, &usage, request.is_resuming, tx.now) {
+    match entitlement.download_access(terms, &usage, tx.now) {
         DownloadAccess::Closed => Err(closed()),
         access => Ok(Permit {
-            file: terms.file.clone(),
+            terms,
             entitlement,
             usage,
             access,
@@ -50,24 +54,51 @@ fn permit(tx: &Tx, request: &DownloadRequest) -> Result<Permit> {
 
 /// The file, if its download is open.
 pub fn file(tx: &Tx, request: &DownloadRequest) -> Result<PathBuf> {
-    Ok(permit(tx, request)?.file)
+    Ok(permit(tx, request)?.terms.file.clone())
 }
 
-/// Spends one of the order's downloads, unless this one only resumes the last.
-pub fn count(tx: &Tx, request: &DownloadRequest) -> Result<()> {
+/// Fails unless this `share` of the file may be sent. `is_part` is true for less than the whole.
+pub fn check(tx: &Tx, request: &DownloadRequest, share: Share, is_part: bool) -> Result<()> {
     let Permit {
-        entitlement,
+        terms,
         usage,
         access,
         ..
     } = permit(tx, request)?;
+    if access == DownloadAccess::Open || (is_part && usage.has_room_to_finish(terms, share)) {
+        Ok(())
+    } else {
+        Err(closed())
+    }
+}
+
+/// Checks it, and spends it.
+pub fn count(tx: &Tx, request: &DownloadRequest, share: Share, is_part: bool) -> Result<()> {
+    check(tx, request, share, is_part)?;
+    let Permit {
+        entitlement,
+        mut usage,
+        access,
+        ..
+    } = permit(tx, request)?;
+    usage.used.0 += share.0;
     if access == DownloadAccess::Open {
-        let counted = DownloadUse {
-            used: usage.used + 1,
-            last_at: Some(tx.now),
-            ..usage
-        };
-        store::entitlements::set_download_use(tx.db, &entitlement, &counted)?;
+        usage.last_at = Some(tx.now);
+    }
+    Ok(store::entitlements::set_download_use(
+        tx.db,
+        &entitlement,
+        &usage,
+    )?)
+}
+
+/// For the part of a transfer that was cut off.
+pub fn give_back(tx: &Tx, request: &DownloadRequest, unsent: Share) -> Result<()> {
+    let order = find::order_by_token(tx, &request.token)?;
+    if let Some(entitlement) = store::entitlements::get(tx.db, order.seq, &request.product)? {
+        let mut usage = store::entitlements::download_use(tx.db, &entitlement)?;
+        usage.used.0 = (usage.used.0 - unsent.0).max(0);
+        store::entitlements::set_download_use(tx.db, &entitlement, &usage)?;
     }
     Ok(())
 }

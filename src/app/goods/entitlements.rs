@@ -58,16 +58,17 @@ fn grant_unknown(tx: &Tx, order: &Order, item: &Item) -> Result<()> {
 }
 
 pub fn revoke(tx: &Tx, order: &Order) -> Result<()> {
-    Ok(store::entitlements::set_revoked(
-        tx.db,
-        order.seq,
-        Some(tx.now),
-    )?)
+    store::entitlements::set_revoked(tx.db, order.seq, Some(tx.now))?;
+    requeue_for_keys(tx, order)
 }
 
-/// An order that was revoked while it waited for keys takes its place in the queue again.
 pub fn reinstate(tx: &Tx, order: &Order) -> Result<()> {
     store::entitlements::set_revoked(tx.db, order.seq, None)?;
+    requeue_for_keys(tx, order)
+}
+
+/// An order that is owed keys has left the queue for them, or joined it again.
+fn requeue_for_keys(tx: &Tx, order: &Order) -> Result<()> {
     for entitlement in store::entitlements::of_order(tx.db, order.seq)? {
         if entitlement.keys_owed > 0
             && let Some(product) = tx

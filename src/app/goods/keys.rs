@@ -13,12 +13,12 @@ use crate::{
         intent::Wait,
         notice::{Notice, NoticeKind},
         order::Order,
-        text::count,
+        text::{columns_not_read, count},
     },
     store,
 };
 
-#[derive(Serialize, ToSchema)]
+#[derive(Default, Serialize, ToSchema)]
 pub struct KeysImported {
     pub added: usize,
     /// Already in a pool or an order.
@@ -26,6 +26,30 @@ pub struct KeysImported {
     /// Paid orders that had been waiting for these keys.
     pub orders_completed: usize,
     pub keys_left: i64,
+    /// The headings of the columns that were not read.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub ignored_columns: Vec<String>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, ToSchema)]
+pub struct KeysRemoved {
+    pub removed: usize,
+    /// They stay with their buyers.
+    pub sold: usize,
+    /// Not this product's.
+    pub unknown: usize,
+}
+
+impl std::fmt::Display for KeysRemoved {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(
+            out,
+            "Removed {}. Sold already, and left with their buyers: {}. Not in this pool: {}.",
+            count(self.removed, "key"),
+            self.sold,
+            self.unknown
+        )
+    }
 }
 
 impl std::fmt::Display for KeysImported {
@@ -36,8 +60,10 @@ impl std::fmt::Display for KeysImported {
         );
         write!(
             out,
-            "Added {added} ({} known already) and completed {completed}. Left in the pool: {}.",
-            self.known, self.keys_left
+            "Added {added} ({} known already) and completed {completed}. Left in the pool: {}.{}",
+            self.known,
+            self.keys_left,
+            columns_not_read(&self.ignored_columns)
         )
     }
 }
@@ -52,10 +78,12 @@ fn find_pool<'t>(tx: &Tx<'t>, id: &str) -> Result<&'t Product> {
     Ok(product)
 }
 
-pub fn import(tx: &Tx, product: &str, keys: &[String]) -> Result<KeysImported> {
-    if keys.is_empty() {
-        return Err(Error::invalid("file", "it holds no key"));
-    }
+pub struct Added {
+    pub keys: usize,
+    pub orders_completed: usize,
+}
+
+pub fn add_to_pool(tx: &Tx, product: &str, keys: &[String]) -> Result<Added> {
     let product = find_pool(tx, product)?;
     let mut added = 0;
     for key in keys {
@@ -63,14 +91,31 @@ pub fn import(tx: &Tx, product: &str, keys: &[String]) -> Result<KeysImported> {
             added += 1;
         }
     }
-    let orders_completed = serve_waiting(tx, product)?;
-    let keys_left = store::keys::count_in_pool(tx.db, &product.id)?;
-    Ok(KeysImported {
-        added,
-        known: keys.len() - added,
-        orders_completed,
-        keys_left,
+    Ok(Added {
+        keys: added,
+        orders_completed: serve_waiting(tx, product)?,
     })
+}
+
+/// Adds to the counts `so_far`.
+pub fn remove_from_pool(
+    tx: &Tx,
+    product: &str,
+    keys: &[String],
+    mut so_far: KeysRemoved,
+) -> Result<KeysRemoved> {
+    let product = find_pool(tx, product)?;
+    for key in keys {
+        match store::keys::get(tx.db, key)?.filter(|known| known.product == product.id) {
+            None => so_far.unknown += 1,
+            Some(known) if known.is_sold() => so_far.sold += 1,
+            Some(_) => {
+                store::keys::delete_from_pool(tx.db, key)?;
+                so_far.removed += 1;
+            }
+        }
+    }
+    Ok(so_far)
 }
 
 /// Moves an unsold key over from a discontinued product's pool, as is needed after a rename.
@@ -116,7 +161,11 @@ pub(super) fn hand_out(tx: &Tx, product: &Product, entitlement: &mut Entitlement
     match product.keys {
         Some(KeySupply::Generate) => generate(tx, entitlement),
         Some(KeySupply::Pool) if store::keys::is_pool_frozen(tx.db, &product.id)? => {
-            report_empty_pool(tx, product, "frozen since the restore")
+            report_empty_pool(
+                tx,
+                product,
+                "frozen, as another copy of the database may have sold from it",
+            )
         }
         Some(KeySupply::Pool) => {
             take_from_pool(tx, entitlement)?;

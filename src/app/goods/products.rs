@@ -1,55 +1,111 @@
 //! Recording the products, so that their buyers keep them when they leave the configuration.
 
-use std::collections::BTreeMap;
+use std::path::Path;
 
 use crate::{
     app::notices,
-    config::Config,
+    config::{Config, check_readable},
     context::{Error, Result, Tx},
     domain::{
-        catalogue::Product,
+        catalogue::{FormerPrices, Product},
         notice::{Notice, NoticeKind},
         text::quoted,
+        time::Millis,
     },
+    settings::ConfigFile,
     store::{self, Db, Store},
 };
 
-/// Records each product that is for sale, and returns those that no longer are.
-pub fn record(store: &Store, config: &Config) -> Result<BTreeMap<String, Product>> {
+const PRICES_REMEMBERED: usize = 50;
+
+/// Records each product that is for sale, and completes the catalogue with former prices and discontinued products.
+pub fn record(store: &Store, config: &mut Config, now: Millis) -> Result<()> {
     let recorded = store.read(store::products::all)?;
-    let mut changed: Vec<Product> = config
-        .catalogue
-        .for_sale
-        .values()
-        .map(|product| as_recorded(product, config))
-        .collect();
-    changed.retain(|product| !recorded.contains(product));
+    let mut changed = Vec::new();
+    for product in config.catalogue.for_sale.values_mut() {
+        let known = recorded.iter().find(|known| known.id == product.id);
+        product.former_prices = former_prices(product, known, now);
+        let record = as_recorded(product, &config.file.dir);
+        if known != Some(&record) {
+            check_new_file(store, &config.file, &record, known)?;
+            changed.push(record);
+        }
+    }
     if !changed.is_empty() {
         store.submit(move |db| save(db, &changed)).wait()?;
     }
-    let mut discontinued = BTreeMap::new();
+
     for mut product in recorded {
         if let Some(terms) = &mut product.download {
             terms.file = config.file.dir.join(&terms.file);
         }
         if !config.catalogue.for_sale.contains_key(&product.id) {
-            discontinued.insert(product.id.clone(), product);
+            product.prices.clear();
+            config
+                .catalogue
+                .discontinued
+                .insert(product.id.clone(), product);
         }
     }
-    Ok(discontinued)
+    Ok(())
 }
 
-fn as_recorded(product: &Product, config: &Config) -> Product {
+fn former_prices(product: &Product, known: Option<&Product>, now: Millis) -> Vec<FormerPrices> {
+    let Some(known) = known else {
+        return Vec::new();
+    };
+    let mut former = known.former_prices.clone();
+    if known.prices != product.prices {
+        former.push(FormerPrices {
+            until: now,
+            prices: known.prices.clone(),
+        });
+    }
+    // One that lies ahead was dated by a wrong clock, and would keep an old price open.
+    former
+        .iter_mut()
+        .for_each(|prices| prices.until = prices.until.min(now));
+    former.split_off(former.len().saturating_sub(PRICES_REMEMBERED))
+}
+
+/// A file that was never there is a mistake in the configuration. One that goes missing must not stop the shop.
+fn check_new_file(
+    store: &Store,
+    config: &ConfigFile,
+    product: &Product,
+    known: Option<&Product>,
+) -> Result<()> {
+    let Some(terms) = &product.download else {
+        return Ok(());
+    };
+    let was_there = match known {
+        Some(known) => known
+            .download
+            .as_ref()
+            .is_some_and(|known| known.file == terms.file),
+        None => store.read(|db| store::entitlements::was_sold_since(db, &product.id, 0))?,
+    };
+    match check_readable(&config.dir.join(&terms.file)) {
+        Err(cause) if !was_there => Err(config
+            .error(&format!("products.{}.file", product.id), cause)
+            .into()),
+        _ => Ok(()),
+    }
+}
+
+fn as_recorded(product: &Product, dir: &Path) -> Product {
     let mut download = product.download.clone();
     // A relative path still holds when the shop's folder moves.
     if let Some(terms) = &mut download
-        && let Ok(relative) = terms.file.strip_prefix(&config.file.dir)
+        && let Ok(relative) = terms.file.strip_prefix(dir)
     {
         terms.file = relative.to_owned();
     }
     Product {
         id: product.id.clone(),
         name: product.name.clone(),
+        prices: product.prices.clone(),
+        former_prices: product.former_prices.clone(),
         keys: product.keys,
         download,
         ..Product::default()
@@ -68,7 +124,8 @@ fn save(db: &Db, products: &[Product]) -> store::Result<()> {
 pub fn report_unrecorded(tx: &Tx) -> Result<()> {
     for id in store::entitlements::unnamed_products(tx.db)? {
         let subject = format!("product:{id}");
-        if !store::notices::was_ever_opened(tx.db, NoticeKind::NothingToDeliver, &subject)? {
+        if store::notices::last_opened_at(tx.db, NoticeKind::NothingToDeliver, &subject)?.is_none()
+        {
             let message = format!(
                 "Product {} was sold, but its name and file are not known. \
                  Put it back in the configuration for one start, and its buyers keep them for good.",

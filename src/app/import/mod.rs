@@ -1,16 +1,21 @@
-//! Orders and licence keys from files, as spreadsheets and people save them. All of a file goes in, or none.
+//! Orders and licence keys from files, as spreadsheets and people save them. A file with a mistake changes nothing.
 
 mod amount;
 mod keys;
 mod orders;
+mod pool_checks;
 mod table;
 
-pub use keys::read_keys;
+pub use keys::{import_keys, read_keys, remove_keys};
 pub use orders::{OrdersImported, import_orders};
+
+use std::borrow::Cow;
 
 use crate::context::Error;
 
 pub const LARGEST_FILE: usize = 32 << 20;
+/// Rows to a transaction, so that webhooks never wait long behind an import.
+const BATCH: usize = 5000;
 const ERRORS_SHOWN: usize = 20;
 
 /// What is wrong with a file, line by line.
@@ -45,13 +50,18 @@ fn refusal(cause: &str) -> Error {
     Error::invalid("file", format!("nothing was imported.{cause}"))
 }
 
-fn decode(bytes: &[u8]) -> Result<String, Error> {
+fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Error> {
     if bytes.len() > LARGEST_FILE {
         return Err(refusal(" It is larger than 32 MiB; split it."));
     }
     match encoding_rs::UTF_8.decode(bytes) {
-        (text, _, false) if !text.contains('\0') => {
-            Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+        (mut text, _, false) if !text.contains('\0') => {
+            for line_end in ["\r\n", "\r"] {
+                if text.contains(line_end) {
+                    text = text.replace(line_end, "\n").into();
+                }
+            }
+            Ok(text)
         }
         _ => Err(refusal(
             " It is not UTF-8 text; in a spreadsheet, save it as \"CSV UTF-8\".",

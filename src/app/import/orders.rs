@@ -1,18 +1,25 @@
 //! `orders import`.
 
+use std::{
+    hash::{BuildHasher, RandomState},
+    sync::Arc,
+};
+
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::{
-    Errors,
+    BATCH, Errors,
     amount::plain_amount,
     decode, refusal,
-    table::{Column, Table, check_not_rounded},
+    table::{Column, Row, Table, check_not_rounded},
 };
 use crate::{
-    app::orders::register::{NewItem, NewOrder, Registration, register, validate},
-    context::{App, Error, Result},
-    domain::{catalogue::Catalogue, text::quoted},
+    app::orders::register::{
+        NewItem, NewOrder, Registration, check_same_as_stored, register, validate,
+    },
+    context::{App, Error, Result, Tx},
+    domain::{catalogue::Catalogue, order::Order, text::quoted},
 };
 
 const COLUMNS: &[Column] = &[
@@ -24,43 +31,125 @@ const COLUMNS: &[Column] = &[
     ("quantity", &["qty"]),
 ];
 
-#[derive(Serialize, ToSchema)]
+const MOST_ROWS: usize = 1_000_000;
+/// Headings that tell of an order which is paid already. This import makes unpaid ones.
+const OF_PAID_ORDERS: &[&str] = &[
+    "key",
+    "keys",
+    "licencekey",
+    "licensekey",
+    "state",
+    "status",
+    "paid",
+    "paidat",
+    "refunded",
+];
+
+#[derive(Default, Serialize, ToSchema)]
 pub struct OrdersImported {
     pub added: usize,
     /// The very same order was there already.
     pub known: usize,
+    /// The headings of the columns that were not read.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub ignored_columns: Vec<String>,
 }
 
+/// Checks the whole file, and then stores it in batches. If that is cut short, importing it again does the rest.
 pub fn import_orders(app: &App, file: &[u8]) -> Result<OrdersImported> {
     let text = decode(file)?;
     let table = Table::find(&text, COLUMNS, 3)?
         .ok_or_else(|| refusal(" It has no header row with id, amount and currency."))?;
-    let (mut errors, mut rows) = (Errors::default(), Vec::new());
-    table.each_row(&mut errors, |line, cell| {
-        read_row(&app.config().catalogue, cell).map(|registration| rows.push((line, registration)))
-    });
-    errors.finish()?;
-    let rows = std::sync::Arc::new(rows);
-    app.write(move |tx| {
-        let (mut errors, mut imported) = (Errors::default(), OrdersImported { added: 0, known: 0 });
-        for (line, registration) in rows.iter().cloned() {
-            match register(tx, registration) {
-                Ok(true) => imported.added += 1,
-                Ok(false) => imported.known += 1,
-                Err(Error::Conflict(message)) => {
-                    errors.add(line, format!("{message}, here or on an earlier line"))
-                }
-                Err(error) => return Err(error),
+    if let Some(column) = table
+        .other_columns()
+        .iter()
+        .find(|column| OF_PAID_ORDERS.contains(&column.plain.as_str()))
+    {
+        let heading = quoted(&column.heading);
+        return Err(refusal(&format!(
+            " Its column {heading} would be lost: this import makes orders that are still to be paid. Remove the column if that is what you want."
+        )));
+    }
+    app.read(|tx| check_rows(tx, &table))?;
+
+    let mut imported = OrdersImported {
+        ignored_columns: table.ignored_columns(),
+        ..OrdersImported::default()
+    };
+    let mut orders = table
+        .rows_below()
+        .filter_map(|row| read_row(&app.config().catalogue, &table, &row).ok());
+    while let batch = orders.by_ref().take(BATCH).collect::<Arc<[_]>>()
+        && !batch.is_empty()
+    {
+        let rows = batch.len();
+        let added = app.write_in_turn(move |tx| {
+            let mut added = 0;
+            for registration in batch.iter() {
+                added += usize::from(register(tx, registration.clone())?);
             }
-        }
-        errors.finish().map(|()| imported)
-    })
+            Ok(added)
+        })?;
+        imported.added += added;
+        imported.known += rows - added;
+    }
+    Ok(imported)
 }
 
-fn read_row(
-    catalogue: &Catalogue,
-    cell: &dyn Fn(&str) -> Option<String>,
-) -> Result<Registration, String> {
+fn check_rows(tx: &Tx, table: &Table) -> Result<()> {
+    let mut errors = Errors::default();
+    // Hashes stand in for the rows, which would not fit in memory: each order's id, its line and its content.
+    let mut seen = Vec::new();
+    let hasher = RandomState::new();
+    for row in table.rows_below() {
+        if seen.len() + errors.total >= MOST_ROWS {
+            return Err(refusal(" It has more than a million rows; split it."));
+        }
+        let registration = match read_row(&tx.shop.config.catalogue, table, &row) {
+            Ok(registration) => registration,
+            Err(message) => {
+                errors.add(row.line, message);
+                continue;
+            }
+        };
+        match check_same_as_stored(tx, &registration) {
+            Err(Error::Conflict(message)) => errors.add(row.line, message),
+            checked => checked?,
+        }
+        let Order {
+            id,
+            price,
+            email,
+            items,
+            ..
+        } = registration.order();
+        seen.push((
+            hasher.hash_one(id),
+            row.line,
+            hasher.hash_one((price, email, items)),
+        ));
+    }
+
+    seen.sort_unstable();
+    for pair in seen.windows(2) {
+        if let [(id, earlier, content), (same_id, line, other_content)] = pair
+            && id == same_id
+            && content != other_content
+        {
+            errors.add(
+                *line,
+                format!(
+                    "its id is on line {earlier} too, with a different amount, email or product"
+                ),
+            );
+        }
+    }
+    errors.finish()
+}
+
+fn read_row(catalogue: &Catalogue, table: &Table, row: &Row) -> Result<Registration, String> {
+    table.check(row)?;
+    let cell = |name| table.cell(row, name);
     let required = |name| cell(name).ok_or_else(|| format!("{name}: is empty"));
     let (id, amount, currency) = (required("id")?, required("amount")?, required("currency")?);
     check_not_rounded(&id)?;

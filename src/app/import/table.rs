@@ -2,12 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use super::{Errors, refusal};
-use crate::context::Result;
+use super::refusal;
+use crate::{
+    context::Result,
+    domain::text::{clip, one_line},
+};
 
 const SEPARATORS: [u8; 4] = [b',', b';', b'\t', b'|'];
 /// A title and notes may stand above the header.
 const HEADER_WITHIN: usize = 50;
+const MOST_COLUMNS: usize = 200;
 
 /// A column's name, and the other headings that mean the same.
 pub type Column = (&'static str, &'static [&'static str]);
@@ -17,6 +21,13 @@ pub struct Table<'a> {
     separator: u8,
     header: Row,
     positions: BTreeMap<&'static str, usize>,
+}
+
+pub struct OtherColumn {
+    pub position: usize,
+    pub heading: String,
+    /// The heading in lower case, without spaces or punctuation.
+    pub plain: String,
 }
 
 pub struct Row {
@@ -61,6 +72,9 @@ fn plain(heading: &str) -> String {
 }
 
 impl Row {
+    pub fn cell(&self, position: usize) -> &str {
+        self.cells.get(position).unwrap_or_default().trim()
+    }
     /// Up to the last that holds anything.
     pub fn cells(&self) -> Vec<&str> {
         let mut cells: Vec<&str> = self.cells.iter().map(str::trim).collect();
@@ -100,6 +114,11 @@ impl<'a> Table<'a> {
         else {
             return Ok(None);
         };
+        if header.cells.len() > MOST_COLUMNS {
+            return Err(refusal(&format!(
+                " It has more than {MOST_COLUMNS} columns."
+            )));
+        }
         let mut positions = BTreeMap::new();
         for (position, name) in header
             .cells
@@ -122,16 +141,47 @@ impl<'a> Table<'a> {
         }))
     }
 
-    /// The headings that name no column, in lower case and without spaces or punctuation.
-    pub fn other_headings(&self) -> impl Iterator<Item = String> {
-        let is_other =
-            |(position, _): &(usize, &str)| self.positions.values().all(|known| known != position);
-        self.header
-            .cells
-            .iter()
-            .enumerate()
-            .filter(is_other)
-            .map(|(_, heading)| plain(heading))
+    /// The columns that we have no name for.
+    pub fn other_columns(&self) -> Vec<OtherColumn> {
+        let mut others = Vec::new();
+        for (position, heading) in self.header.cells.iter().enumerate() {
+            if self.positions.values().all(|known| *known != position) {
+                others.push(OtherColumn {
+                    position,
+                    heading: heading.trim().to_owned(),
+                    plain: plain(heading),
+                });
+            }
+        }
+        others
+    }
+
+    /// The headings of those that hold anything.
+    pub fn ignored_columns(&self) -> Vec<String> {
+        let mut others = self.other_columns();
+        others.retain(|column| {
+            self.rows_below()
+                .any(|row| !row.cell(column.position).is_empty())
+        });
+        let name = |column: OtherColumn| match column.heading.as_str() {
+            "" => format!("column {}", column.position + 1),
+            heading => one_line(&clip(heading, 80)),
+        };
+        others.into_iter().map(name).collect()
+    }
+
+    /// Files that were joined repeat their header, which is left out.
+    pub fn rows_below(&self) -> impl Iterator<Item = Row> {
+        let header = self.header.cells();
+        rows(self.text, self.separator)
+            .filter(move |row| row.line > self.header.line && row.cells() != header)
+    }
+
+    /// None if it is empty, or there is no such column.
+    pub fn cell(&self, row: &Row, name: &str) -> Option<String> {
+        Some(row.cell(*self.positions.get(name)?))
+            .filter(|cell| !cell.is_empty())
+            .map(str::to_owned)
     }
 
     pub fn rows_above(&self) -> impl Iterator<Item = Row> {
@@ -161,33 +211,15 @@ impl<'a> Table<'a> {
             .is_some_and(|cell| cell.trim().contains('\n') && self.text.ends_with(cell))
     }
 
-    /// Visits each row below the header. `visit` is given a way to read its cells by column name.
-    pub fn each_row(
-        &self,
-        errors: &mut Errors,
-        mut visit: impl FnMut(u64, &dyn Fn(&str) -> Option<String>) -> Result<(), String>,
-    ) {
-        let header = self.header.cells();
-        for row in rows(self.text, self.separator).filter(|row| row.line > self.header.line) {
-            let cells = row.cells();
-            let cell = |name: &str| {
-                cells
-                    .get(*self.positions.get(name)?)
-                    .filter(|cell| !cell.is_empty())
-                    .map(|cell| (*cell).to_owned())
-            };
-            let visited = if cells == header {
-                // Files that were joined repeat their header.
-                Ok(())
-            } else if self.has_open_quote(&row) {
-                Err("a quote is not closed, and takes in the rest of the file".to_owned())
-            } else if self.has_too_many_cells(&row) {
-                Err("it has more cells than the header; put quotes around a value that holds the separator".to_owned())
-            } else {
-                visit(row.line, &cell)
-            };
-            visited.unwrap_or_else(|message| errors.add(row.line, message));
+    /// Fails if the row's cells cannot be trusted to be in their columns.
+    pub fn check(&self, row: &Row) -> Result<(), String> {
+        if self.has_open_quote(row) {
+            return Err("a quote is not closed, and takes in the rest of the file".to_owned());
         }
+        if self.has_too_many_cells(row) {
+            return Err("it has more cells than the header; put quotes around a value that holds the separator".to_owned());
+        }
+        Ok(())
     }
 }
 

@@ -1,14 +1,19 @@
 //! Storing an event once and, where its body is enough, deciding in the same transaction.
 
 use crate::{
-    app::{history::Cause, notices, payments::apply},
-    context::{Error, LiveSource, Result, Tx},
+    app::{
+        history::Cause,
+        notices,
+        payments::{apply, matching},
+        restore,
+    },
+    context::{Error, LiveSource, Result, Tx, find},
     domain::{
         event::{Event, EventReason, EventState, EventStatus},
         notice::{Notice, NoticeKind},
         payment::facts::Observation,
     },
-    providers::{Content, ParsedEvent},
+    providers::{Content, Foreign, ParsedEvent},
     store::{self, events::NewEvent},
 };
 
@@ -29,14 +34,36 @@ pub(super) struct Triage {
 /// An observation, with the row number of the event that it came in.
 pub(super) type Observed = (i64, Observation);
 
-/// `is_delivery` is false for an event that polling found.
+/// Stores a webhook's event and applies it.
 pub(super) fn take_in(
     tx: &Tx,
     source: &LiveSource,
     event: ParsedEvent,
     body: &[u8],
-    is_delivery: bool,
 ) -> Result<Ack> {
+    let (event_id, kind) = (event.event_id.clone(), event.kind.clone());
+    let (ack, observed) = store_once(tx, source, event, body, true)?;
+    apply(tx, source, observed.into_iter().collect(), &kind)?;
+
+    // Polling may have found it first.
+    if ack == Ack::Duplicate
+        && let Some(event) = store::events::of_source(tx.db, source.id, &event_id)?
+        && event.deliveries == 1
+        && let Some(payment) = find::payment_at(tx, event.status.payment_seq)?
+    {
+        restore::clear::by_webhook(tx, source, event.seq, payment)?;
+    }
+    Ok(ack)
+}
+
+/// Returns what the event has to apply. `is_delivery` is false if polling found it.
+pub(super) fn store_once(
+    tx: &Tx,
+    source: &LiveSource,
+    event: ParsedEvent,
+    body: &[u8],
+    is_delivery: bool,
+) -> Result<(Ack, Option<Observed>)> {
     let ParsedEvent {
         event_id,
         kind,
@@ -55,29 +82,37 @@ pub(super) fn take_in(
         is_delivery,
     };
     let Some(seq) = store::events::insert(tx.db, &new, &status, tx.now)? else {
-        return Ok(Ack::Duplicate);
+        return Ok((Ack::Duplicate, None));
     };
     report(tx, source.name(), &event_id, &status)?;
-    if let Some(observation) = observation {
-        apply(tx, source, vec![(seq, observation)], &kind)?;
-    }
-    Ok(if status.state == EventState::Ignored {
+    let ack = if status.state == EventState::Ignored {
         Ack::Ignored
     } else {
         Ack::Accepted
-    })
+    };
+    Ok((ack, observation.map(|observation| (seq, observation))))
 }
 
-/// Sets aside an event that seems to be another shop's, unless we know its payment.
+/// Sets aside an event that seems to be another shop's, unless we know its payment or an order lists it.
 fn triage_own(
     tx: &Tx,
     source: &LiveSource,
     content: Content,
-    foreign: Option<String>,
+    foreign: Option<Foreign>,
 ) -> Result<Triage> {
-    if let (Some(reason), Some(subject)) = (foreign, content.subject())
+    if let (
+        Some(Foreign {
+            reason,
+            checkout_id,
+        }),
+        Some(subject),
+    ) = (foreign, content.subject())
         && store::payments::by_id(tx.db, source.provider_name(), subject)?.is_none()
+        && matching::order_that_lists(tx, subject, checkout_id.as_deref())?.is_none()
     {
+        if let Some(checkout_id) = &checkout_id {
+            store::events::note_foreign_checkout(tx.db, checkout_id, subject)?;
+        }
         let status = EventStatus::new(EventState::Ignored, Some(subject.to_owned()));
         return Ok(Triage {
             status: status.because(EventReason::Setting, reason),
@@ -189,9 +224,10 @@ pub(super) fn apply(
         observed.extend(take_back_ignored(tx, source, &payment_id)?);
     }
     let (events, observations): (Vec<_>, Vec<_>) = observed.into_iter().unzip();
-    let payment = apply::observe(tx, source, &payment_id, observations, Cause::News(cause))?;
+    let mut payment = apply::observe(tx, source, &payment_id, observations, Cause::News(cause))?;
     for seq in events {
         store::events::link_to_payment(tx.db, seq, payment.seq)?;
+        payment = restore::clear::by_webhook(tx, source, seq, payment)?;
         if payment.assessment.forgotten {
             store::retention::erase_event_body(tx.db, seq)?;
         }

@@ -4,13 +4,13 @@ use super::{
     events,
     known::{self, Known},
 };
-pub use crate::providers::LOOKUPS_AT_ONCE;
 use crate::{
     app::notices,
     context::{App, LiveSource, Result, Tx},
     domain::{
-        event::Event,
+        event::{Event, EventStatus},
         failure::{Failure, FailureKind},
+        ids::is_plain_id,
         notice::{Notice, NoticeKind},
         source::SourceId,
         time::Millis,
@@ -18,6 +18,8 @@ use crate::{
     providers::Content,
     store,
 };
+
+pub use crate::providers::LOOKUPS_AT_ONCE;
 
 const EVENTS_SCANNED: usize = 512;
 
@@ -37,7 +39,7 @@ pub fn due(tx: &Tx, source: &LiveSource) -> Result<DueLookups> {
             .status
             .due_at
             .unwrap_or(tx.now)
-            .max(source.rate_limited_until());
+            .max(source.rate_limited_until(tx.now));
         if due_at > tx.now {
             next_at = Some(due_at);
             break;
@@ -70,7 +72,7 @@ pub fn look_up(app: &App, source: &LiveSource, subject: &str) -> Result<()> {
     let is_due = events
         .iter()
         .any(|event| event.status.due_at.is_some_and(|due| due <= started));
-    if !is_due || started < source.rate_limited_until() {
+    if !is_due || started < source.rate_limited_until(started) {
         return Ok(());
     }
     let answer = match source.provider.lookups() {
@@ -83,6 +85,7 @@ pub fn look_up(app: &App, source: &LiveSource, subject: &str) -> Result<()> {
     let id = source.id;
     match answer {
         Ok(contents) => {
+            source.note_reply_time(app.now());
             app.write(move |tx| finish(tx, tx.configured_source(id)?, events, contents, started))
         }
         Err(failure) => {
@@ -147,10 +150,18 @@ fn postpone(tx: &Tx, source: &LiveSource, events: &[Event], failure: &Failure) -
         )?;
     }
     // The owner may have dismissed them during the lookup.
-    if store::events::has_stuck(tx.db, source.id)? {
+    if let Some(EventStatus { subject, error, .. }) =
+        store::events::first_stuck(tx.db, source.id)?.map(|event| event.status)
+    {
+        // A refund's id lets anyone claim it, so only a payment's is shown.
+        let about = subject
+            .filter(|subject| is_plain_id(subject))
+            .map(|id| format!(" One is about {id}."))
+            .unwrap_or_default();
         let message = format!(
-            "Events at {} are waiting for an answer from the provider. {failure}",
-            source.name()
+            "Events at {} are waiting for an answer from the provider.{about} {}",
+            source.name(),
+            error.unwrap_or_default()
         );
         notices::open(
             tx,
@@ -166,7 +177,7 @@ pub(super) fn close_notice_unless_stuck(tx: &Tx, source: SourceId) -> Result<()>
         return Ok(());
     }
     let is_stuck = match tx.shop.source_by_id(source) {
-        Some(_) => store::events::has_stuck(tx.db, source)?,
+        Some(_) => store::events::first_stuck(tx.db, source)?.is_some(),
         // Nothing looks up the events of a source that has left the configuration.
         None => store::events::sources_needing_lookups(tx.db)?.contains(&source),
     };

@@ -1,5 +1,6 @@
 //! Events: from webhooks, lookups and polls into decisions.
 
+pub mod awaited;
 pub mod events;
 mod known;
 pub mod lookups;

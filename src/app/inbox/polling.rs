@@ -1,22 +1,29 @@
 //! Catching up with a provider whose webhooks may have been lost.
 
+use indexmap::IndexMap;
+
 use super::{
-    events::{self, Ack},
+    events::{self, Ack, Observed},
     known::{self, Known},
 };
 use crate::{
-    app::{history::Cause, notices, payments::apply},
+    app::{history::Cause, notices, payments::apply, presence, sources::clock},
     context::{App, Error, LiveSource, Result, Tx},
     domain::{
         failure::{Failure, FailureKind},
         notice::{Notice, NoticeKind},
+        skew,
         time::{MINUTE, Millis},
     },
     providers::{Page, ParsedEvent, Polling},
-    store::{self, sources::Cursor},
+    store::{
+        self,
+        doubts::SourceDoubt,
+        sources::{Cursor, SourceRecord},
+    },
 };
 
-/// Each window reaches back this far into the last, for records that appear late and clocks that differ.
+/// Each window reaches back this far into the last, for records that appear late.
 const OVERLAP: Millis = 15 * MINUTE;
 /// Every so many polls, one goes over everything since the source's start.
 const POLLS_PER_SWEEP: i64 = 360;
@@ -39,9 +46,15 @@ pub fn poll(
     scope: PollScope,
     on_page: &dyn Fn(usize),
 ) -> Result<usize> {
+    presence::tick(app)?;
     let (id, started) = (source.id, app.now());
-    let cursor = app.read(|tx| Ok(store::sources::get(tx.db, id)?.cursor))?;
-    let from = window_start(source, scope, cursor, started)?;
+    let (record, doubts) = app.read(|tx| {
+        Ok((
+            store::sources::get(tx.db, id)?,
+            store::doubts::of_source(tx.db, id)?,
+        ))
+    })?;
+    let from = window_start(source, &record, scope, started)?;
 
     let mut found = 0;
     let outcome = each_page(app, source, from, |page| {
@@ -60,31 +73,71 @@ pub fn poll(
         Err(error) => return Err(error),
     };
 
-    let is_sweep = from <= source.poll_from;
+    let is_sweep = from <= earliest(source, &record);
     // A window that the owner chose may leave a gap after the cursor.
     let moves_cursor = is_sweep || !matches!(scope, PollScope::Since(_));
     let swept_at = if is_sweep {
         Some(started)
     } else {
-        cursor.swept_at
+        record.cursor.swept_at
     };
-    app.write(move |tx| {
-        // The cursor moves only here, once the whole window is stored.
-        if moves_cursor {
-            store::sources::set_cursor(
-                tx.db,
-                id,
-                Cursor {
-                    polled_to: Some(started),
-                    swept_at,
-                    watch_from,
-                },
-            )?;
+    let cursor = Cursor {
+        polled_to: Some(source.provider_time(started)),
+        swept_at,
+        watch_from,
+    };
+
+    let began_too_late = app.write(move |tx| {
+        let source = tx.configured_source(id)?;
+        clock::check_start(tx, source)?;
+        let began_too_late = moves_cursor
+            && began_too_late(source, &record, &store::sources::get(tx.db, id)?, cursor);
+        if began_too_late {
+            store::sources::set_cursor(tx.db, id, Cursor::default())?;
+        } else if moves_cursor {
+            // The cursor moves only here, once the whole window is stored.
+            store::sources::set_cursor(tx.db, id, cursor)?;
+            for doubt in doubts {
+                store::doubts::update(
+                    tx.db,
+                    &SourceDoubt {
+                        is_polled: true,
+                        ..doubt
+                    },
+                )?;
+            }
         }
         store::events::retry_after_outage(tx.db, id, tx.now)?;
-        notices::close(tx, NoticeKind::SourceFailing, &tx.source_name(id)?)
+        notices::close(tx, NoticeKind::SourceFailing, source.name())?;
+        Ok(began_too_late)
     })?;
+    if began_too_late {
+        found += poll(app, source, PollScope::Sweep, on_page)?;
+    }
     Ok(found)
+}
+
+/// The furthest back that polling goes.
+fn earliest(source: &LiveSource, record: &SourceRecord) -> Millis {
+    let recorded = record
+        .catch_up_from
+        .map_or(record.since, |from| from.min(record.since));
+    source.config.since.unwrap_or(recorded)
+}
+
+/// The poll has shown that the source's start or its cursor came from a clock that was ahead.
+fn began_too_late(
+    source: &LiveSource,
+    before: &SourceRecord,
+    after: &SourceRecord,
+    cursor: Cursor,
+) -> bool {
+    let was_cursor_ahead = before
+        .cursor
+        .polled_to
+        .zip(cursor.polled_to)
+        .is_some_and(|(old, new)| skew::was_set_back(old, new));
+    was_cursor_ahead || earliest(source, after) < earliest(source, before)
 }
 
 fn polling(source: &LiveSource) -> Result<&dyn Polling, Failure> {
@@ -96,13 +149,14 @@ fn polling(source: &LiveSource) -> Result<&dyn Polling, Failure> {
 
 fn window_start(
     source: &LiveSource,
+    record: &SourceRecord,
     scope: PollScope,
-    cursor: Cursor,
     now: Millis,
 ) -> Result<Millis> {
+    let (cursor, earliest) = (record.cursor, earliest(source, record));
     let polled_to = match (scope, cursor.polled_to) {
         (PollScope::Since(from), _) => return Ok(from),
-        (PollScope::Sweep, _) | (_, None) => return Ok(source.poll_from),
+        (PollScope::Sweep, _) | (_, None) => return Ok(earliest),
         (PollScope::Routine | PollScope::AtStart, Some(polled_to)) => polled_to,
     };
     let sweep_gap = source
@@ -110,15 +164,15 @@ fn window_start(
         .poll
         .unwrap_or(MINUTE)
         .saturating_mul(POLLS_PER_SWEEP);
-    let is_sweep_due = scope == PollScope::AtStart
-        || cursor
-            .swept_at
-            .is_none_or(|swept_at| now - swept_at >= sweep_gap);
-    if is_sweep_due && polling(source)?.needs_sweeps() {
-        return Ok(source.poll_from);
+    let was_swept_lately = cursor
+        .swept_at
+        .is_some_and(|swept_at| (0..sweep_gap).contains(&(now - swept_at)));
+    if (scope == PollScope::AtStart || !was_swept_lately) && polling(source)?.needs_sweeps() {
+        return Ok(earliest);
     }
-    let from = (polled_to.min(now) - OVERLAP).min(cursor.watch_from.unwrap_or(Millis::MAX));
-    Ok(from.max(source.poll_from))
+    Ok((polled_to - OVERLAP)
+        .min(cursor.watch_from.unwrap_or(Millis::MAX))
+        .max(earliest))
 }
 
 /// Returns the creation time of the oldest payment that may still change unannounced.
@@ -137,6 +191,7 @@ pub(super) fn each_page(
             .next_page(&Known { app, source })
             .inspect_err(|failure| source.note_rate_limit(failure, app.now()));
         let Some(mut page) = page? else { break };
+        source.note_reply_time(app.now());
         watch_from = [watch_from, page.watch_from].into_iter().flatten().min();
         skipped = skipped.or(page.skipped.take());
         visit(page)?;
@@ -175,10 +230,22 @@ fn store_page(app: &App, source: &LiveSource, page: Page) -> Result<usize> {
     app.write(move |tx: &Tx| {
         let source = tx.configured_source(id)?;
         let mut found = 0;
+        // One decision for each payment, so that its entries are booked from all that the page tells.
+        let mut by_payment = IndexMap::<String, (String, Vec<Observed>)>::new();
         for (event, body) in events {
-            if events::take_in(tx, source, event, &body, false)? == Ack::Accepted {
-                found += 1;
+            let kind = event.kind.clone();
+            let (ack, observed) = events::store_once(tx, source, event, &body, false)?;
+            found += usize::from(ack == Ack::Accepted);
+            if let Some(observed) = observed {
+                by_payment
+                    .entry(observed.1.payment_id.clone())
+                    .or_insert((kind, Vec::new()))
+                    .1
+                    .push(observed);
             }
+        }
+        for (kind, observed) in by_payment.into_values() {
+            events::apply(tx, source, observed, &kind)?;
         }
         for observation in observations {
             let payment_id = observation.payment_id.clone();

@@ -25,8 +25,17 @@ pub fn receive(
     let now = app.now();
     if let Err(cause) = source.verify(headers, body.as_ref(), now) {
         source.note_refusal(&cause, now);
+        if source.provider.is_signed(headers)
+            && let Ok(event) = source.provider.parse(body.as_ref())
+        {
+            source
+                .refusals
+                .note_refused_event(event.event_id, &cause, now);
+        }
         return Err(Refusal::Signature(cause));
     }
+    source.refusals.note_accepted();
+    source.note_provider_time(source.provider.signed_at(headers), now);
     let event = source.provider.parse(body.as_ref()).map_err(|cause| {
         let cause = format!("it is signed, but {cause}");
         source.note_refusal(&cause, now);
@@ -34,12 +43,6 @@ pub fn receive(
     })?;
     let (source, body) = (source.id, Arc::new(body));
     Ok(app.submit(move |tx| {
-        events::take_in(
-            tx,
-            tx.configured_source(source)?,
-            event,
-            (*body).as_ref(),
-            true,
-        )
+        events::take_in(tx, tx.configured_source(source)?, event, (*body).as_ref())
     }))
 }

@@ -2,15 +2,14 @@
 
 use super::change;
 use crate::{
-    context::{App, Error, Result, Tx, find},
+    context::{Error, Result, Tx, find},
     domain::intent::{
-        Intent, IntentStatus, State,
-        transition::{Change, IntentAction, is_in_doubt_from_fresh_retry},
+        Intent, State,
+        lane::Streak,
+        transition::{Change, IntentAction, is_in_doubt_from_fresh_retry, transition},
     },
     store,
 };
-
-const BATCH: usize = 500;
 
 /// With `seen_attempts`, nothing happens if the intent has been tried since, so a second click cannot repeat it.
 pub fn act(tx: &Tx, id: &str, action: IntentAction, seen_attempts: Option<i64>) -> Result<Intent> {
@@ -31,41 +30,33 @@ pub fn act(tx: &Tx, id: &str, action: IntentAction, seen_attempts: Option<i64>) 
     act_on(tx, &intent, action)
 }
 
+fn is_outdated_retry(tx: &Tx, intent: &Intent, action: IntentAction) -> Result<bool> {
+    let is_open_to_retry = matches!(intent.state, State::Done | State::Unknown(_));
+    Ok(action == IntentAction::Retry
+        && !is_open_to_retry
+        && change::outdated(tx, intent)?.is_some())
+}
+
+pub fn allows(tx: &Tx, intent: &Intent, action: IntentAction) -> Result<bool> {
+    Ok(transition(intent, Change::Owner(action), tx.now).is_ok()
+        && !is_outdated_retry(tx, intent, action)?)
+}
+
 pub fn act_on(tx: &Tx, intent: &Intent, action: IntentAction) -> Result<Intent> {
-    if action == IntentAction::Retry
-        && intent.state != State::Done
-        && change::outdated(tx, intent)?.is_some()
-    {
+    if is_outdated_retry(tx, intent, action)? {
         let cause = "its order has since been revoked or reinstated";
         return Err(Error::Conflict(format!(
             "intent {} cannot be retried: {cause}",
             intent.seq
         )));
     }
-    change::apply(tx, intent, Change::Owner(action))
-}
-
-/// Retries every `failed` intent, and returns how many. Each `unknown` one needs the owner's own decision.
-pub fn retry_all_failed(app: &App) -> Result<usize> {
-    let failed = app.read(|tx| {
-        Ok(store::intents::seqs_with_status(
-            tx.db,
-            IntentStatus::Failed,
-        )?)
-    })?;
-    for batch in failed.chunks(BATCH).map(<[i64]>::to_vec) {
-        app.write(move |tx| {
-            for seq in batch {
-                if let Some(intent) = store::intents::get(tx.db, seq)?
-                    && intent.state.status() == IntentStatus::Failed
-                {
-                    act_on(tx, &intent, IntentAction::Retry)?;
-                }
-            }
-            Ok(())
-        })?;
+    if action == IntentAction::Retry && intent.state != State::Done {
+        // The owner's word that the other side works again.
+        store::lanes::set_streak(tx.db, &intent.lane, Streak::default())?;
     }
-    Ok(failed.len())
+    let intent = change::apply(tx, intent, Change::Owner(action))?;
+    // A delivery that did not happen, of an order that is now revoked, waits for that order to be paid again.
+    Ok(change::cancel_if_outdated(tx, &intent)?.unwrap_or(intent))
 }
 
 /// Nothing runs until `restore::resume`.

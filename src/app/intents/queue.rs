@@ -1,5 +1,6 @@
 //! Making an intent for each effect that listens for what has happened.
 
+use crate::domain::intent::State;
 use crate::{
     config::Effect,
     context::{Error, Result, Tx, find},
@@ -74,6 +75,7 @@ pub fn enqueue_for(
     let mut intent = Intent::new(&effect.name, &occurrence.subject, kind, tx.now);
     intent.order_seq = about.order.map(|order| order.seq);
     intent.payment_seq = about.payment_seq;
+    intent.state = State::due_at(occurrence.not_before.unwrap_or(tx.now).max(tx.now));
     if !store::intents::insert(tx.db, &mut intent)? {
         return Ok(None);
     }

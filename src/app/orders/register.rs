@@ -5,8 +5,8 @@ use serde_json::{Value, value::RawValue};
 use utoipa::ToSchema;
 
 use crate::{
-    app::{history::Cause, payments::apply},
-    context::{Error, Result, Tx, find},
+    app::{history::Cause, inbox::events, payments::apply},
+    context::{Error, Result, Tx},
     domain::{
         catalogue::Catalogue,
         ids::{check_email, check_order_id, is_plain_id},
@@ -55,10 +55,19 @@ pub struct Registration {
     payments: Vec<String>,
 }
 
+impl Registration {
+    pub fn order(&self) -> &Order {
+        &self.order
+    }
+}
+
 pub fn validate(id: &str, new: NewOrder, catalogue: &Catalogue) -> Result<Registration> {
     check_order_id(id).map_err(|message| Error::invalid("id", message))?;
     let price = Money::price(&new.amount, &new.currency)
         .map_err(|(field, message)| Error::invalid(field, message))?;
+    if price.amount.is_zero() {
+        return Err(Error::invalid("amount", "a price must be more than 0"));
+    }
     let items =
         read_items(new.items, catalogue).map_err(|message| Error::invalid("items", message))?;
     let mut order = Order::new(id, true, price, items, 0);
@@ -131,7 +140,7 @@ pub fn register(tx: &Tx, registration: Registration) -> Result<bool> {
     } = registration;
     order.created_at = tx.now;
     if !store::orders::insert(tx.db, &mut order)? {
-        check_same_as_stored(tx, &order, &payments)?;
+        check_same_as_stored(tx, &Registration { order, payments })?;
         return Ok(false);
     }
     let mut waiting = store::payments::seqs_claiming(tx.db, &order.id)?;
@@ -146,6 +155,11 @@ pub fn register(tx: &Tx, registration: Registration) -> Result<bool> {
         }
         store::orders::list_payment(tx.db, order.seq, id)?;
         waiting.extend(known.first().map(|payment| payment.seq));
+        for event in store::events::foreign_about(tx.db, id)? {
+            if tx.shop.source_by_id(event.source).is_some() {
+                events::reread(tx, event.seq)?;
+            }
+        }
     }
     for seq in waiting {
         if let Some(payment) = store::payments::get(tx.db, seq)? {
@@ -160,8 +174,15 @@ pub fn register(tx: &Tx, registration: Registration) -> Result<bool> {
     Ok(true)
 }
 
-fn check_same_as_stored(tx: &Tx, new: &Order, payments: &[String]) -> Result<()> {
-    let old = find::order(tx, &new.id)?;
+/// Fails if another order has its id.
+pub fn check_same_as_stored(tx: &Tx, registration: &Registration) -> Result<()> {
+    let Registration {
+        order: new,
+        payments,
+    } = registration;
+    let Some(old) = store::orders::by_id(tx.db, &new.id)? else {
+        return Ok(());
+    };
     let json = |order: &Order| {
         order
             .metadata
@@ -182,7 +203,7 @@ fn check_same_as_stored(tx: &Tx, new: &Order, payments: &[String]) -> Result<()>
         ("metadata", !old.forgotten && json(&old) != json(new)),
         (
             "payments",
-            store::orders::listed_payments(tx.db, old.seq)? != payments,
+            store::orders::listed_payments(tx.db, old.seq)? != *payments,
         ),
     ];
     match differences.iter().find(|(_, differs)| *differs) {

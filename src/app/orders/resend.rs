@@ -76,6 +76,7 @@ fn enqueue(tx: &Tx, order: &Order, subject: &str, request: &Resend) -> Result<()
         subject: subject.to_owned(),
         details,
         is_in_doubt: false,
+        not_before: None,
     };
     for effect in choose_effects(tx, order, about, request)? {
         cancel_replaced(tx, order, effect)?;

@@ -1,6 +1,8 @@
 //! Around `domain::payment::decide`: load the payment's order, decide, and store all that follows.
 
-use super::matching;
+use std::collections::{BTreeMap, btree_map};
+
+use super::{books, matching, watch};
 use crate::{
     app::{
         goods::entitlements,
@@ -9,11 +11,12 @@ use crate::{
             change, follow_order,
             queue::{self, About},
         },
-        notices,
+        notices, presence, restore,
+        sources::clock,
     },
     context::{Error, LiveSource, Result, Tx},
     domain::{
-        intent::{Occurrence, Wait},
+        intent::{Occurrence, State, Wait, transition::Change},
         notice::{Notice, NoticeKind},
         order::Order,
         payment::{
@@ -24,7 +27,6 @@ use crate::{
             review::Rules,
         },
         text::quoted,
-        time::Millis,
         trigger::Trigger,
     },
     store,
@@ -38,6 +40,7 @@ pub fn observe(
     observations: Vec<Observation>,
     cause: Cause,
 ) -> Result<Payment> {
+    presence::check(tx)?;
     let stored = store::payments::by_id(tx.db, source.provider_name(), id)?;
     let mut payment = stored
         .clone()
@@ -56,19 +59,25 @@ pub fn observe(
     if stored.as_ref() == Some(&payment) {
         return Ok(payment);
     }
-    decide_and_store(tx, payment, stored, changed_at, cause)
+    clock::check_start(tx, source)?;
+    if payment.facts.checkout_id.is_some() {
+        store::sources::note_checkout(tx.db, payment.source)?;
+    }
+    let is_in_doubt = matches!(cause, Cause::News(_))
+        && restore::doubt::on_news(tx, source, &mut payment, changed_at)?;
+    decide_and_store(tx, payment, stored, is_in_doubt, cause)
 }
 
 /// Decides afresh about `payment`, which is a changed copy of what is `stored`, and about its order.
 pub fn redecide(tx: &Tx, payment: Payment, stored: Payment, cause: Cause) -> Result<Payment> {
-    decide_and_store(tx, payment, Some(stored), None, cause)
+    decide_and_store(tx, payment, Some(stored), false, cause)
 }
 
 fn decide_and_store(
     tx: &Tx,
     mut payment: Payment,
     stored: Option<Payment>,
-    changed_at: Option<Millis>,
+    is_news_in_doubt: bool,
     cause: Cause,
 ) -> Result<Payment> {
     let order = matching::assign(tx, &mut payment)?;
@@ -87,7 +96,7 @@ fn decide_and_store(
     others.retain(|other| other.seq != payment.seq);
     let all_stored: Vec<Payment> = others.iter().cloned().chain(stored).collect();
     others.push(payment);
-    let decided = decide_order(tx, order, others, &all_stored, changed_at, cause)?.pop();
+    let decided = decide_order(tx, order, others, &all_stored, is_news_in_doubt, cause)?.pop();
 
     if let Some(seq) = order_left {
         let remaining = store::payments::that_count(tx.db, seq)?;
@@ -96,7 +105,7 @@ fn decide_and_store(
             store::orders::get(tx.db, seq)?,
             remaining.clone(),
             &remaining,
-            None,
+            false,
             cause,
         )?;
     }
@@ -109,15 +118,20 @@ fn decide_order(
     order: Option<Order>,
     payments: Vec<Payment>,
     stored: &[Payment],
-    changed_at: Option<Millis>,
+    is_news_in_doubt: bool,
     cause: Cause,
 ) -> Result<Vec<Payment>> {
     let config = &tx.shop.config;
+    let mut policies = BTreeMap::new();
+    for payment in &payments {
+        if let btree_map::Entry::Vacant(place) = policies.entry(payment.source) {
+            place.insert(tx.policy(payment.source)?);
+        }
+    }
     let rules = Rules {
         catalogue: &config.catalogue,
-        sources: &tx.shop.policies,
+        sources: &policies,
         review_delay: config.review_delay,
-        restore: store::installation::restore(tx.db)?,
     };
     let before = order
         .as_ref()
@@ -126,7 +140,7 @@ fn decide_order(
         order,
         occurrence,
         payments: decisions,
-    } = decide(order, payments, changed_at, &rules, tx.now);
+    } = decide(order, payments, is_news_in_doubt, &rules, tx.now);
 
     let mut payments = Vec::new();
     for (position, decision) in decisions.into_iter().enumerate() {
@@ -163,36 +177,47 @@ fn store_payment(
 ) -> Result<Payment> {
     let PaymentDecision {
         mut payment,
-        entries,
         occurrences,
     } = decision;
     if stored == Some(&payment) {
         return Ok(payment);
     }
     payment.updated_at = tx.now;
+    let entries = books::entries_due(tx, &mut payment)?;
     store::payments::save(tx.db, &mut payment, stored)?;
-    for entry in &entries {
-        let order_id = order.map(|order| order.id.as_str());
-        store::ledger::append(
-            tx.db,
-            &payment,
-            &tx.source_name(payment.source)?,
-            order_id,
-            entry,
-        )?;
-    }
+    books::append(tx, &payment, order.map(|order| order.id.as_str()), &entries)?;
     history::record_decision(tx, &payment, order, cause)?;
     for occurrence in &occurrences {
         queue::enqueue(tx, occurrence, About::payment(&payment, order))?;
     }
-    if stored.is_some_and(|stored| stored.email() != payment.email()) {
-        let intents = match order {
-            Some(order) => store::intents::of_order(tx.db, order.seq)?,
-            None => store::intents::of_payment(tx.db, payment.seq)?,
-        };
-        change::wake_waiting(tx, &intents, Wait::Address)?;
+    watch::disputes(tx, &payment, stored)?;
+    watch::failed_refunds(tx, &payment, stored)?;
+    watch::own_refunds(tx, &payment)?;
+    if let Some(stored) = stored {
+        wake_for_buyer_details(tx, &payment, stored)?;
     }
     Ok(payment)
+}
+
+fn wake_for_buyer_details(tx: &Tx, payment: &Payment, stored: &Payment) -> Result<()> {
+    let has_new_checkout =
+        stored.facts.checkout_id.is_none() && payment.facts.checkout_id.is_some();
+    if !has_new_checkout && stored.email() == payment.email() {
+        return Ok(());
+    }
+    let intents = match payment.order_seq {
+        Some(order_seq) => store::intents::of_order(tx.db, order_seq)?,
+        None => store::intents::of_payment(tx.db, payment.seq)?,
+    };
+    for intent in &intents {
+        let awaits_checkout = intent.attempts == 0
+            && !intent.is_alert()
+            && intent.state.next_attempt_at() > Some(tx.now);
+        if intent.state == State::Waiting(Wait::Address) || (has_new_checkout && awaits_checkout) {
+            change::apply(tx, intent, Change::Wake)?;
+        }
+    }
+    Ok(())
 }
 
 /// The order has been paid, revoked or restored.

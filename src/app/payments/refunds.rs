@@ -53,7 +53,10 @@ pub fn request(tx: &Tx, id: &str, key: &str, amount: Option<&str>) -> Result<Req
         refund::check_amount(&payment, amount, remaining)
             .map_err(|message| Error::invalid("amount", message))?;
     }
-    let kind = IntentKind::Refund(payment.facts.money(amount.unwrap_or(remaining)));
+    let kind = IntentKind::Refund {
+        amount: payment.facts.money(amount.unwrap_or(remaining)),
+        in_doubt: refund::cancelled_in_doubt(&payment, &intents, &tx.shop.installation),
+    };
     // No effect can have a colon in its name, so the lane is the provider's alone.
     let mut intent = Intent::new(
         &format!("refund:{}", payment.provider),

@@ -1,6 +1,7 @@
 //! The owner accepts or dismisses a held payment. The rules are in `domain::payment::owner`.
 
 use super::{apply, matching};
+use crate::domain::payment::price;
 use crate::{
     app::history::Cause,
     context::{Error, Result, Tx, find},
@@ -27,17 +28,41 @@ pub fn accept(tx: &Tx, id: &str, order_id: Option<&str>) -> Result<Payment> {
     if order_id.is_some() && !payment.spent {
         payment.assign(order.seq, Match::Owner);
     }
-    apply::redecide(tx, payment, stored, Cause::Owner("you accepted it"))
+    let siblings = store::payments::that_count(tx.db, order.seq)?;
+    let parts = price::parts(&stored, &order, &siblings).filter(|parts| parts.meet_the_price);
+    let accepted = apply::redecide(tx, payment, stored, Cause::Owner("you accepted it"))?;
+    for part in parts.into_iter().flat_map(|parts| parts.payments) {
+        if part.seq != accepted.seq
+            && let Some(stored) = store::payments::get(tx.db, part.seq)?
+        {
+            let mut part = stored.clone();
+            part.assessment.is_part = true;
+            apply::redecide(
+                tx,
+                part,
+                stored,
+                Cause::Owner("you accepted the parts of its order"),
+            )?;
+        }
+    }
+    Ok(accepted)
 }
 
 /// Takes it off the owner's list. It delivers nothing, and stays in the ledger.
 pub fn dismiss(tx: &Tx, id: &str) -> Result<Payment> {
-    let stored = find::payment(tx, id)?;
+    dismiss_payment(tx, find::payment(tx, id)?)
+}
+
+pub fn dismiss_payment(tx: &Tx, stored: Payment) -> Result<Payment> {
     let mut payment = stored.clone();
     owner::dismiss(&mut payment)
-        .map_err(|refusal| Error::Conflict(format!("payment {id} {refusal}")))?;
+        .map_err(|refusal| Error::Conflict(format!("payment {} {refusal}", stored.id)))?;
     if payment == stored {
         return Ok(payment);
+    }
+    if payment.assessment.doubt.is_open() {
+        // It may be dismissed because it was delivered, with a key that is still in our pool.
+        store::keys::keep_pools_frozen(tx.db)?;
     }
     apply::redecide(tx, payment, stored, Cause::Owner("you dismissed it"))
 }

@@ -1,6 +1,11 @@
 //! Creating or repairing a source's webhook at its provider.
 
-use crate::context::{App, Error, Result};
+use super::refused;
+use crate::{
+    app::notices,
+    context::{App, Error, Result},
+    domain::notice::NoticeKind,
+};
 
 /// Says what it did.
 pub fn connect(app: &App, name: &str) -> Result<String> {
@@ -24,9 +29,17 @@ pub fn connect(app: &App, name: &str) -> Result<String> {
     }
     let url = config.webhook_url(source.name());
     let found = setup.find_webhook(&url)?;
-    let secret = setup.set_webhook(&url, found.as_ref(), source.secrets.preferred().as_ref())?;
+    // If its webhooks are being refused, the secret that we hold is no longer the provider's.
+    let is_refused = app
+        .read(|tx| refused::reported(tx, source.name()))?
+        .is_some();
+    let known_secret = source.secrets.preferred().filter(|_| !is_refused);
+    let secret = setup.set_webhook(&url, found.as_ref(), known_secret.as_ref())?;
     let mut report = match found.as_ref().map(|webhook| webhook.defects.as_slice()) {
         None => format!("Created the webhook to {url}."),
+        Some(_) if is_refused => {
+            format!("The webhook to {url} was being refused, and has a new secret.")
+        }
         Some([]) => format!("The webhook to {url} is in order."),
         Some(defects) => format!(
             "Mended the webhook to {url}: it no longer {}.",
@@ -39,6 +52,8 @@ pub fn connect(app: &App, name: &str) -> Result<String> {
             path.display()
         );
     }
+    let name = source.name().to_owned();
+    app.write(move |tx| notices::close(tx, NoticeKind::WebhooksRefused, &name))?;
     Ok(report)
 }
 

@@ -1,23 +1,30 @@
 //! Catching up, at the server's start, with changes to the sources.
 
 use crate::{
-    app::{inbox::events, notices},
+    app::{history::Cause, inbox::events, notices, payments::apply},
     context::{App, LiveSource, Result, Tx},
-    domain::notice::{Notice, NoticeKind},
+    domain::{
+        matching,
+        notice::{Notice, NoticeKind},
+    },
     store,
 };
 
 const BATCH: usize = 200;
 
-/// Closes the notices about names that are gone, and reports the events that removed sources left undecided.
+/// Closes the notices about sources or polls that are gone, and reports the events that removed sources left undecided.
 pub fn review_removed(tx: &Tx) -> Result<()> {
     for kind in [
         NoticeKind::SourceFailing,
         NoticeKind::StuckEvents,
         NoticeKind::IgnoredEvents,
+        NoticeKind::WebhooksRefused,
     ] {
         for stored in store::notices::open_of_kind(tx.db, kind, BATCH)? {
-            if !tx.shop.config.sources.contains_key(&stored.notice.subject) {
+            let source = tx.shop.config.sources.get(&stored.notice.subject);
+            if source
+                .is_none_or(|source| kind == NoticeKind::SourceFailing && source.poll.is_none())
+            {
                 notices::close(tx, kind, &stored.notice.subject)?;
             }
         }
@@ -53,4 +60,30 @@ pub fn reread_ignored(app: &App, source: &LiveSource) -> Result<()> {
         })?;
     }
     app.write(move |tx| Ok(store::sources::set_filters(tx.db, id, &filters)?))
+}
+
+/// Lets `unmatched = "ignore"` cover the payments that were held before it was set.
+pub fn ignore_unmatched(app: &App, source: &LiveSource) -> Result<()> {
+    if !source.config.ignores_unmatched {
+        return Ok(());
+    }
+    let held = app.read(|tx| Ok(store::payments::seqs_held_with_no_order(tx.db, source.id)?))?;
+    for batch in held.chunks(BATCH).map(<[i64]>::to_vec) {
+        app.write(move |tx| {
+            for seq in batch {
+                if let Some(payment) = store::payments::get(tx.db, seq)?
+                    && !matching::names_a_product(&payment, &tx.shop.config.catalogue)
+                {
+                    apply::redecide(
+                        tx,
+                        payment.clone(),
+                        payment,
+                        Cause::News("a change to `unmatched`"),
+                    )?;
+                }
+            }
+            Ok(())
+        })?;
+    }
+    Ok(())
 }

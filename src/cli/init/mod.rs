@@ -14,7 +14,7 @@ use self::answers::{Answers, table};
 use super::{Context, connect::Connect, doctor::describe, output::print, parse_provider};
 use crate::{
     app::doctor::{Severity, examine_key},
-    config::{Config, starter},
+    config::{Config, check_readable, starter},
     providers::Registry,
     settings::Secret,
 };
@@ -197,6 +197,14 @@ impl Init {
 fn check(answers: &Answers, path: &Path, token: &str, asks_provider: bool) -> Result<()> {
     let config = Config::parse(path, &answers.to_toml(token)?, &Registry::default());
     let config = config.map_err(|error| anyhow::anyhow!("{}", error.cause()))?;
+    for terms in config
+        .catalogue
+        .for_sale
+        .values()
+        .filter_map(|product| product.download.as_ref())
+    {
+        check_readable(&terms.file).map_err(|cause| anyhow::anyhow!("file: {cause}"))?;
+    }
     if !asks_provider {
         return Ok(());
     }

@@ -178,7 +178,7 @@ fn put_one_in_stock(app: &App, product: &Product) -> Result<()> {
     let product = product.clone();
     Ok(app.write(move |tx| {
         if product.keys == Some(KeySupply::Pool) {
-            keys::import(tx, &product.id, &["TEST-KEY-NOT-FROM-YOUR-POOL".to_owned()])?;
+            keys::add_to_pool(tx, &product.id, &["TEST-KEY-NOT-FROM-YOUR-POOL".to_owned()])?;
         }
         if product.track_stock {
             stock::set(tx, &product.id, 1)?;

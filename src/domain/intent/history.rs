@@ -45,7 +45,8 @@ pub struct HistoryLine {
 pub fn line_for(change: Change<'_>) -> Option<(Outcome, &str)> {
     Some(match change {
         Change::Succeed(answer) => (Outcome::Done, answer),
-        Change::Fail(failure, _) | Change::Interrupt(failure, _) => {
+        Change::Confirm => (Outcome::Done, "the provider shows that it was made"),
+        Change::Fail(failure, _) | Change::Interrupt(failure, _) | Change::Bounce(failure) => {
             (failure.kind.into(), &failure.message)
         }
         Change::Cancel(reason) => (Outcome::Cancelled, why_cancelled(reason)),
@@ -53,7 +54,13 @@ pub fn line_for(change: Change<'_>) -> Option<(Outcome, &str)> {
         Change::Owner(IntentAction::Retry) => (Outcome::Owner, "you asked for a retry"),
         Change::Owner(IntentAction::Done) => (Outcome::Owner, "you marked it done"),
         Change::Owner(IntentAction::Cancel) => (Outcome::Owner, why_cancelled(CancelReason::Owner)),
-        Change::Wait(_) | Change::Wake | Change::Start | Change::Release | Change::Doubt => {
+        Change::Wait(_)
+        | Change::Wake
+        | Change::Start
+        | Change::Release
+        | Change::Doubt
+        | Change::Dispel
+        | Change::Postpone(_) => {
             return None;
         }
     })
@@ -65,5 +72,6 @@ pub fn why_cancelled(reason: CancelReason) -> &'static str {
         CancelReason::OrderRevoked => "its order was revoked",
         CancelReason::OrderRestored => "its order is paid again",
         CancelReason::Resent => "a resend has taken its place",
+        CancelReason::Summarised => "it went out as part of a summary",
     }
 }

@@ -1,6 +1,8 @@
 //! An intent: one thing to do outside the database, such as a call, an email or a refund.
 
+pub mod digest;
 pub mod history;
+pub mod lane;
 pub mod ordering;
 pub mod reinstatement;
 pub mod resend;
@@ -39,8 +41,12 @@ pub struct Intent {
 pub enum IntentKind {
     /// Tell an effect that something happened.
     Effect(Trigger, Details),
-    /// Ask the provider to send this much back.
-    Refund(Money),
+    /// Ask the provider to send money back.
+    Refund {
+        amount: Money,
+        /// Earlier requests that were cancelled, but may have been made.
+        in_doubt: Vec<i64>,
+    },
 }
 
 /// What an effect is told beyond the order and the payment.
@@ -54,6 +60,8 @@ pub struct Details {
     pub notice: Option<i64>,
     /// The address that a resend goes to.
     pub to: Option<String>,
+    /// For a refund: the earlier requests that may have been made.
+    pub in_doubt: Option<Vec<i64>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -101,6 +109,8 @@ pub enum CancelReason {
     OrderRestored,
     /// A resend has taken its place.
     Resent,
+    /// An alert that went out as part of a summary.
+    Summarised,
 }
 
 /// A state as users see it and filter by it.
@@ -136,6 +146,8 @@ pub struct Occurrence {
     pub details: Details,
     /// A database that has since been replaced may have acted on it already.
     pub is_in_doubt: bool,
+    /// Until then, more may become known that its effects should be told.
+    pub not_before: Option<Millis>,
 }
 
 impl Occurrence {
@@ -146,6 +158,7 @@ impl Occurrence {
             subject: format!("{trigger}:{name}"),
             details: Details::default(),
             is_in_doubt: false,
+            not_before: None,
         }
     }
 
@@ -225,7 +238,7 @@ impl Intent {
     pub fn trigger(&self) -> Option<Trigger> {
         match self.kind {
             IntentKind::Effect(trigger, _) => Some(trigger),
-            IntentKind::Refund(_) => None,
+            IntentKind::Refund { .. } => None,
         }
     }
 
@@ -236,7 +249,7 @@ impl Intent {
 
     pub fn refund_amount(&self) -> Option<&Money> {
         match &self.kind {
-            IntentKind::Refund(amount) => Some(amount),
+            IntentKind::Refund { amount, .. } => Some(amount),
             IntentKind::Effect(..) => None,
         }
     }
@@ -253,7 +266,7 @@ impl Intent {
     pub fn chosen_address(&self) -> Option<&str> {
         match &self.kind {
             IntentKind::Effect(_, details) => details.to.as_deref(),
-            IntentKind::Refund(_) => None,
+            IntentKind::Refund { .. } => None,
         }
     }
 }

@@ -26,6 +26,8 @@ pub enum Change<'a> {
     Wait(Wait),
     /// What it waited for has come.
     Wake,
+    /// It is not tried before this time.
+    Postpone(Millis),
     /// An attempt begins.
     Start,
     /// The attempt was never made after all.
@@ -40,6 +42,12 @@ pub enum Change<'a> {
     Rearm,
     /// The database has turned out to be an older copy.
     Doubt,
+    /// No other copy can have run it after all.
+    Dispel,
+    /// The provider shows the refund as made.
+    Confirm,
+    /// The provider shows the refund as failed.
+    Bounce(&'a Failure),
     Owner(IntentAction),
 }
 
@@ -62,7 +70,19 @@ pub fn transition(intent: &Intent, change: Change, now: Millis) -> Result<Intent
     next.state = match (&intent.state, change) {
         (_, Change::Owner(action)) => return by_owner(intent, action, now),
         (State::Due { .. }, Change::Wait(wait)) => State::Waiting(wait),
-        (State::Waiting(_), Change::Wake)
+        (
+            State::Due {
+                last_failure: None, ..
+            },
+            Change::Postpone(at),
+        ) => State::due_at(at),
+        (
+            State::Waiting(_)
+            | State::Due {
+                last_failure: None, ..
+            },
+            Change::Wake,
+        )
         | (State::Cancelled(CancelReason::OrderRevoked), Change::Rearm) => State::due_at(now),
         (State::Due { .. }, Change::Start) => {
             next.attempts += 1;
@@ -98,6 +118,12 @@ pub fn transition(intent: &Intent, change: Change, now: Millis) -> Result<Intent
             next.doubt_at = Some(now);
             State::Unknown(Doubt::OlderCopy)
         }
+        (State::Unknown(Doubt::OlderCopy), Change::Dispel) => {
+            next.doubt_at = None;
+            State::due_at(now)
+        }
+        (_, Change::Confirm) if intent.is_refund() => State::Done,
+        (_, Change::Bounce(failure)) if intent.is_refund() => State::Failed(failure.clone()),
         _ => return Err(Refusal::WrongState),
     };
     Ok(next)

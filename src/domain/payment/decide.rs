@@ -1,15 +1,11 @@
 //! The one decision: from an order and its payments to everything that must change.
 
-use rust_decimal::Decimal;
-
 use super::{
-    Hold, Payment, PaymentState, Review,
-    ledger::{self, Entry, LedgerKind},
-    price,
+    Hold, Payment, PaymentState, Review, announce, price,
     review::{self, Rules},
 };
 use crate::domain::{
-    intent::{Details, Occurrence},
+    intent::Occurrence,
     order::{Order, OrderState},
     refund,
     time::Millis,
@@ -28,55 +24,58 @@ pub struct Decision {
 #[derive(Debug)]
 pub struct PaymentDecision {
     pub payment: Payment,
-    pub entries: Vec<Entry>,
+
     pub occurrences: Vec<Occurrence>,
 }
 
 /// `payments` are the order's own, or one that has no order, with the latest observation taken in.
-/// `changed_at` is the provider's time for that observation.
+/// `is_news_in_doubt` says that another copy of the database may have acted on that observation.
 pub fn decide(
     mut order: Option<Order>,
     mut payments: Vec<Payment>,
-    changed_at: Option<Millis>,
+    is_news_in_doubt: bool,
     rules: &Rules,
     now: Millis,
 ) -> Decision {
-    let changed_at = changed_at.unwrap_or(now);
     for payment in &mut payments {
         update_state(payment, now);
     }
-    let may_have_been_accepted = payments
-        .iter()
-        .any(|payment| may_have_been_accepted_before(payment, rules));
+    let may_have_been_accepted = payments.iter().any(may_have_been_accepted_before);
     let holds = check_payments(order.as_ref(), &mut payments, rules);
     if let Some(order) = &mut order {
         choose_payer(order, &mut payments);
     }
+    let is_paid = payments.iter().any(Payment::is_good);
     for (payment, hold) in payments.iter_mut().zip(holds) {
+        payment.assessment.is_part &= is_paid;
+        payment.assessment.ignored = rules.ignores(payment, order.as_ref(), hold.as_ref());
         set_review(payment, hold, order.as_ref(), now + rules.review_delay);
     }
 
-    let is_in_doubt = |payment: &Payment| {
-        rules
-            .restore
-            .is_some_and(|restore| restore.covers_change(payment, changed_at))
-    };
-    let mut occurrence = order
-        .as_mut()
-        .and_then(|order| update_order(order, &payments, now));
-    if let Some(occurrence) = &mut occurrence {
-        occurrence.is_in_doubt = match occurrence.trigger {
-            Trigger::OrderPaid => may_have_been_accepted,
-            _ => payments.iter().any(is_in_doubt),
-        };
+    let mut occurrence = None;
+    if let Some(order) = &mut order {
+        occurrence = update_order(order, &payments, now);
     }
-    let mut decisions = Vec::new();
-    for payment in payments {
-        let mut decision = book_and_announce(payment, order.as_ref(), rules, changed_at);
-        for occurrence in &mut decision.occurrences {
-            occurrence.is_in_doubt |= is_in_doubt(&decision.payment);
+    if let Some(occurrence) = &mut occurrence {
+        if occurrence.trigger == Trigger::OrderPaid {
+            occurrence.is_in_doubt = may_have_been_accepted;
+            let payer = payments.iter().find(|payment| payment.is_good());
+            occurrence.not_before = payer.and_then(|payer| rules.awaits_checkout_until(payer));
+        } else {
+            occurrence.is_in_doubt = is_news_in_doubt;
         }
-        decisions.push(decision);
+    }
+
+    let mut decisions = Vec::new();
+    for mut payment in payments {
+        let mut occurrences = announce::occurrences(&mut payment, order.as_ref(), rules);
+        for occurrence in &mut occurrences {
+            occurrence.is_in_doubt |= is_news_in_doubt;
+        }
+        decisions.push(PaymentDecision {
+            payment,
+            occurrences,
+        });
     }
     Decision {
         order,
@@ -97,10 +96,10 @@ fn update_state(payment: &mut Payment, now: Millis) {
 
 /// The database that this copy replaced may have accepted the payment too, and delivered its order.
 /// That is no news for a payment held as `after_restore`: the owner was told so before accepting it.
-fn may_have_been_accepted_before(payment: &Payment, rules: &Rules) -> bool {
+fn may_have_been_accepted_before(payment: &Payment) -> bool {
     payment.assessment.accepted
         && payment.review != Some(Review::AfterRestore)
-        && rules.predates_restore(payment)
+        && payment.assessment.doubt.is_open()
 }
 
 /// The order had a payment that was good enough, and has none now.
@@ -125,7 +124,7 @@ fn check_payments(
     } else if payments.iter().any(awaits_restore) {
         Some(Hold::new(
             Review::AfterRestore,
-            "Its order may have been delivered since the backup.",
+            "Another copy of the database may have delivered its order.",
         ))
     } else {
         None
@@ -182,11 +181,11 @@ fn set_review(
             let note = format!("Its order was already paid, so this {received} delivered nothing.");
             Some(Hold::new(Review::DuplicatePayment, note))
         }
-        None if payment.state == PaymentState::Reversed => None,
+        None if payment.state == PaymentState::Reversed || payment.assessment.is_part => None,
         None => failed_check,
     };
     let mut review = hold.as_ref().map(|hold| hold.reason);
-    if review == payment.assessment.dismissed {
+    if review == payment.assessment.dismissed || payment.assessment.ignored {
         review = None;
     }
     if review != payment.review {
@@ -199,6 +198,9 @@ fn set_review(
     }
     payment.note = match hold {
         Some(hold) => Some(hold.note),
+        None if payment.assessment.is_part => {
+            Some("It is one of the parts that paid its order.".to_owned())
+        }
         None => order_paid.and_then(|order| price::overpayment_note(payment, order)),
     };
 }
@@ -237,70 +239,6 @@ fn update_order(order: &mut Order, payments: &[Payment], now: Millis) -> Option<
     ))
 }
 
-fn book_and_announce(
-    mut payment: Payment,
-    order: Option<&Order>,
-    rules: &Rules,
-    at: Millis,
-) -> PaymentDecision {
-    let known_disputes = payment.assessment.booked.disputed.clone();
-    let entries = ledger::book(&mut payment, at);
-    let mut occurrences = Vec::new();
-
-    if should_announce(&payment, order, rules) {
-        payment.assessment.announced = true;
-        let settled = Occurrence::new(Trigger::PaymentSettled, &payment.id);
-        occurrences.push(Occurrence {
-            is_in_doubt: rules.predates_restore(&payment),
-            ..settled
-        });
-    }
-    let booked = &payment.assessment.booked;
-    for entry in entries
-        .iter()
-        .filter(|entry| entry.kind == LedgerKind::Refund)
-    {
-        // We may know a refund only as a rise in the total, so the new total is what names it.
-        let failures = payment
-            .facts
-            .refunds
-            .values()
-            .filter(|refund| refund.failed_at.is_some())
-            .count();
-        let name = format!("{}#{}#{failures}", payment.id, booked.refunded.normalize());
-        let details = Details {
-            money: Some(payment.facts.money(-entry.money.amount)),
-            ..Details::default()
-        };
-        occurrences.push(Occurrence::new(Trigger::PaymentRefunded, &name).with(details));
-    }
-    for dispute in booked
-        .disputed
-        .keys()
-        .filter(|id| !known_disputes.contains_key(*id))
-    {
-        let details = Details {
-            dispute: Some(dispute.clone()),
-            ..Details::default()
-        };
-        occurrences.push(Occurrence::new(Trigger::PaymentDisputed, dispute).with(details));
-    }
-    PaymentDecision {
-        payment,
-        entries,
-        occurrences,
-    }
-}
-
-/// `payment.settled` fires once, for real money that is neither old nor unconfirmed, unless the owner accepts it.
-fn should_announce(payment: &Payment, order: Option<&Order>, rules: &Rules) -> bool {
-    let assessment = &payment.assessment;
-    let has_money =
-        payment.state == PaymentState::Settled && assessment.booked.sale > Some(Decimal::ZERO);
-    let is_suspect = rules.is_before_start(payment, order) || rules.is_unconfirmed(payment);
-    has_money && !assessment.announced && (assessment.accepted || !is_suspect)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -312,9 +250,8 @@ mod tests {
             catalogue: &catalogue,
             sources: &sources,
             review_delay: 0,
-            restore: None,
         };
-        let decision = decide(Some(order), payments, None, &rules, 1);
+        let decision = decide(Some(order), payments, false, &rules, 1);
         let payments = decision
             .payments
             .into_iter()

@@ -64,6 +64,7 @@ pub struct Refund {
     pub paid: Decimal,
     /// What the buyer has been paid or may still claim.
     pub offered: Decimal,
+    /// 0 if it is not known.
     pub created: Millis,
     /// The idempotency key of the intent that asked for it, if we did.
     pub token: Option<String>,
@@ -72,6 +73,9 @@ pub struct Refund {
     /// Made in a currency for which the invoice has no rate. `paid` is then 0, and `offered` all that it might be worth.
     #[serde(default, skip_serializing_if = "is_default")]
     pub unpriced: Option<Unpriced>,
+    /// When each part of `paid` went out, if the buyer claimed it in several.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub instalments: Vec<(Millis, Decimal)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -81,6 +85,9 @@ pub struct Unpriced {
 }
 
 impl Refund {
+    pub fn made_at(&self) -> Option<Millis> {
+        Some(self.created).filter(|created| *created > 0)
+    }
     /// Whether the buyer may still claim some of it.
     pub fn is_open(&self) -> bool {
         self.unpriced
@@ -94,17 +101,10 @@ impl Refund {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Dispute {
     pub state: DisputeState,
+    /// It was prevented by giving the buyer the money back.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_repaid: bool,
     pub amount: Decimal,
-}
-
-impl Dispute {
-    /// The money that it has taken from the merchant.
-    pub fn withdrawn(&self) -> Decimal {
-        match self.state {
-            DisputeState::Open | DisputeState::Lost => self.amount,
-            _ => Decimal::ZERO,
-        }
-    }
 }
 
 /// In the order in which a later status overrides an earlier one.
@@ -132,6 +132,12 @@ pub enum DisputeState {
     Won,
 }
 
+impl DisputeState {
+    pub fn needs_answer(self) -> bool {
+        matches!(self, Self::Inquiry | Self::Open)
+    }
+}
+
 /// Declares the facts together with how each one merges, so that none can be left out.
 macro_rules! facts {
     ($($(#[$doc:meta])* $field:ident: $type:ty => $merge:ident),+ $(,)?) => {
@@ -152,11 +158,15 @@ facts! {
     progress: Ranked<Status> => greatest,
     created: Option<Millis> => earliest,
     paid_at: Option<Millis> => earliest,
+    /// The parts of `received` that came on a later day than `paid_at`.
+    later_receipts: Vec<(Millis, Decimal)> => greatest,
     currency: Option<String> => greatest,
     asked: Option<Ranked<Decimal>> => greatest,
     received: Option<Ranked<Decimal>> => greatest,
     /// What to hold against the price, where that is not simply what was received.
     worth: Option<Money> => greatest,
+    /// The tips and added tax within what was asked. They buy no goods.
+    extras: Decimal => greatest,
     /// Before the merchant's own discounts and tax.
     subtotal: Option<Money> => greatest,
     /// The part of an authorisation that was let go, where the provider reports it as a refund.
@@ -172,12 +182,17 @@ facts! {
     /// Settled on-chain without waiting for a block.
     zero_conf: bool => greatest,
     unit_unknown: bool => greatest,
+    /// No real money was involved.
+    is_test: bool => greatest,
     /// A subscription checkout whose money arrives as another payment that we cannot find.
     unjoined: bool => greatest,
     refunds: BTreeMap<String, Refund> => greatest_by_key,
     /// Running totals of refunds, each with the time at which it held.
     refund_totals: BTreeSet<(Millis, Decimal)> => union,
     disputes: BTreeMap<String, Dispute> => greatest_by_key,
+    /// When each dispute took the money, and when it gave it back.
+    dispute_withdrawals: BTreeMap<String, Millis> => earliest_by_key,
+    dispute_returns: BTreeMap<String, Millis> => earliest_by_key,
 }
 
 fn greatest<T: Ord>(ours: &mut T, theirs: T) {
@@ -201,6 +216,13 @@ fn greatest_by_key<T: Ord>(ours: &mut BTreeMap<String, T>, theirs: BTreeMap<Stri
         if ours.get(&key).is_none_or(|ours| theirs > *ours) {
             ours.insert(key, theirs);
         }
+    }
+}
+
+fn earliest_by_key(ours: &mut BTreeMap<String, Millis>, theirs: BTreeMap<String, Millis>) {
+    for (key, theirs) in theirs {
+        let ours = ours.entry(key).or_insert(theirs);
+        *ours = theirs.min(*ours);
     }
 }
 
@@ -245,18 +267,37 @@ impl Facts {
         // A running total may cover refunds whose own events have not come, and ones that have failed since.
         let mut total = listed;
         for &(at, running_total) in &self.refund_totals {
-            let has_failed_since = |refund: &&Refund| {
-                refund.created <= at && refund.failed_at.is_some_and(|end| end >= at)
-            };
-            let failed: Decimal = self
-                .refunds
-                .values()
-                .filter(has_failed_since)
-                .map(|refund| refund.paid)
-                .sum();
-            total = total.max(running_total - failed);
+            total = total.max(running_total - self.refunds_failed_since(at));
         }
         (total - self.uncaptured).max(Decimal::ZERO)
+    }
+
+    /// The sum of the refunds that had been made by this time, and failed later.
+    pub fn refunds_failed_since(&self, at: Millis) -> Decimal {
+        let has_failed_since = |refund: &&Refund| {
+            refund.created <= at && refund.failed_at.is_some_and(|end| end >= at)
+        };
+        self.refunds
+            .values()
+            .filter(has_failed_since)
+            .map(|refund| refund.paid)
+            .sum()
+    }
+
+    /// The money that a dispute has taken from the merchant.
+    pub fn withdrawn_by(&self, dispute: &Dispute) -> Decimal {
+        match dispute.state {
+            DisputeState::Open | DisputeState::Lost => dispute.amount,
+            DisputeState::Prevented if dispute.is_repaid && self.received.is_none() => {
+                dispute.amount
+            }
+            // The provider may show the same repayment as a refund too.
+            DisputeState::Prevented if dispute.is_repaid => dispute
+                .amount
+                .min(self.received() - self.refunded())
+                .max(Decimal::ZERO),
+            _ => Decimal::ZERO,
+        }
     }
 
     /// What has gone back in currencies with no rate. It mixes currencies, so it can only show that there is more.
@@ -276,6 +317,7 @@ impl Facts {
         }
     }
 
+    /// By a full refund, or by a dispute that ended with the buyer having the money.
     pub fn is_taken_back(&self) -> bool {
         let is_refunded =
             !self.full_refund_amount().is_zero() && self.refunded() >= self.full_refund_amount();
@@ -283,7 +325,7 @@ impl Facts {
             || self
                 .disputes
                 .values()
-                .any(|dispute| dispute.state == DisputeState::Lost)
+                .any(|dispute| dispute.state == DisputeState::Lost || dispute.is_repaid)
     }
 }
 

@@ -1,10 +1,12 @@
 //! A payment: the provider's facts, and what we and the owner have made of them.
 
+mod announce;
 pub mod decide;
 #[cfg(test)]
 pub mod examples;
 pub mod facts;
 pub mod ledger;
+mod movements;
 pub mod owner;
 pub mod price;
 pub mod review;
@@ -16,7 +18,9 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr, VariantNames};
 
 use self::facts::{Buyer, Facts, Observation, Status};
-use super::{is_default, order::Order, source::SourceId, text::clip, time::Millis};
+use super::{
+    is_default, order::Order, restore::CopyDoubt, source::SourceId, text::clip, time::Millis,
+};
 
 /// How much of a secret id is shown: enough to search by.
 const ID_SHOWN: usize = 8;
@@ -129,6 +133,11 @@ pub struct Assessment {
     pub accepted: bool,
     /// The hold that the owner dismissed.
     pub dismissed: Option<Review>,
+    /// It fails a check, but is not worth the owner's time: it is another shop's, or for nothing.
+    pub ignored: bool,
+    /// It makes up the price together with a payment that the owner accepted.
+    pub is_part: bool,
+    pub doubt: CopyDoubt,
     /// What had been refunded when the owner accepted it.
     pub accepted_refund: Decimal,
     /// The same, for refunds that have no rate.
@@ -144,7 +153,7 @@ pub struct Assessment {
     pub booked: Booked,
 }
 
-/// What the ledger already holds for a payment.
+/// What has been booked and announced of a payment.
 #[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Booked {
@@ -279,7 +288,8 @@ impl Payment {
 
     /// It stays with its order, and is not matched again.
     pub fn is_bound(&self) -> bool {
-        self.order_seq.is_some() && (self.spent || self.assessment.accepted)
+        self.order_seq.is_some()
+            && (self.spent || self.assessment.accepted || self.assessment.is_part)
     }
 
     pub fn created_before(&self, instant: Millis) -> bool {

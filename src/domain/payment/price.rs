@@ -2,14 +2,23 @@
 
 use rust_decimal::Decimal;
 
-use super::{Hold, Payment, Review};
+use super::{Hold, Payment, Review, facts::Facts};
 use crate::domain::{money::Money, order::Order, source::SourcePolicy};
 
 pub fn check(payment: &Payment, order: &Order, policy: SourcePolicy) -> Result<(), Hold> {
     let price = &order.price;
     let paid = amount_that_counts(payment, order, policy);
-    let amounts = || format!("Expected {price}, received {paid}");
-    let Some(amount) = paid.amount_in(&price.currency) else {
+    let aside = if payment.facts.extras.is_zero() {
+        ""
+    } else {
+        " without tax and tip"
+    };
+    let amounts = || format!("Expected {price}, received {paid}{aside}");
+    // Nothing is nothing in any currency.
+    let Some(amount) = paid
+        .amount_in(&price.currency)
+        .or(price.amount.is_zero().then_some(Decimal::ZERO))
+    else {
         return Err(Hold::new(
             Review::CurrencyMismatch,
             format!("{}.", amounts()),
@@ -44,10 +53,7 @@ pub fn shortfall(paid: &Money, due: &Money) -> Option<Money> {
 /// A catalogue sale is judged before the merchant's own discounts and tax, and a registered order by its total.
 fn amount_that_counts(payment: &Payment, order: &Order, policy: SourcePolicy) -> Money {
     let facts = &payment.facts;
-    let total = facts
-        .worth
-        .clone()
-        .unwrap_or_else(|| facts.money(facts.received()));
+    let total = for_goods(facts);
     let is_partial_capture = facts.received() < facts.asked();
     match facts.subtotal.clone() {
         _ if is_partial_capture => total,
@@ -57,17 +63,62 @@ fn amount_that_counts(payment: &Payment, order: &Order, policy: SourcePolicy) ->
     }
 }
 
+/// What the payment is worth, less tips and added tax.
+fn for_goods(facts: &Facts) -> Money {
+    let mut total = facts
+        .worth
+        .clone()
+        .unwrap_or_else(|| facts.money(facts.received()));
+    total.amount = (total.amount - facts.extras).max(Decimal::ZERO);
+    total
+}
+
+/// Tax, shipping and tips are not an overpayment.
 pub fn overpayment_note(payment: &Payment, order: &Order) -> Option<String> {
-    let received = payment
-        .facts
-        .money(payment.facts.received())
+    let facts = &payment.facts;
+    let mut paid = facts
+        .money(facts.received() - facts.extras)
         .amount_in(&order.price.currency)?;
-    let over = Money::new(received - order.price.amount, &order.price.currency);
+    if let Some(subtotal) = &facts.subtotal {
+        paid = paid.min(subtotal.amount_in(&order.price.currency)?);
+    }
+    let over = Money::new(paid - order.price.amount, &order.price.currency);
     if over.amount > Decimal::ZERO {
         Some(format!("Received {over} more than the price."))
     } else {
         None
     }
+}
+
+/// An order's payments that are each held as short.
+pub struct Parts<'p> {
+    pub payments: Vec<&'p Payment>,
+    pub sum: Money,
+    pub meet_the_price: bool,
+}
+
+/// None unless `payment` is one of several such parts. `payments` are the order's own.
+pub fn parts<'p>(payment: &Payment, order: &Order, payments: &'p [Payment]) -> Option<Parts<'p>> {
+    let mut sum = Money::new(Decimal::ZERO, &order.price.currency);
+    let mut parts = Vec::new();
+    for part in payments {
+        let facts = &part.facts;
+        let kept = facts.money(for_goods(facts).amount.min(facts.received()) - facts.refunded());
+        if matches!(part.review, Some(Review::AmountShort | Review::PaidPartial))
+            && let Some(amount) = kept.amount_in(&sum.currency)
+        {
+            sum.amount += amount;
+            parts.push(part);
+        }
+    }
+    if parts.len() < 2 || parts.iter().all(|part| part.seq != payment.seq) {
+        return None;
+    }
+    Some(Parts {
+        payments: parts,
+        meet_the_price: sum.amount >= order.price.amount,
+        sum,
+    })
 }
 
 #[cfg(test)]

@@ -8,21 +8,23 @@ use crate::domain::{
     matching,
     order::Order,
     refund,
-    restore::Restore,
+    restore::CopyDoubt,
     source::{SourceId, SourcePolicy, Wording},
     text::quoted,
-    time::{DAY, Millis, iso},
+    time::{DAY, Millis, SECOND, iso},
 };
 
 /// How long an unmatched payment waits for its order before the owner must confirm the match.
 const MATCH_WINDOW: Millis = 7 * DAY;
+
+/// How long a delivery waits for the checkout's own event, which has the buyer's details.
+const CHECKOUT_WAIT: Millis = 6 * SECOND;
 
 /// All that a decision depends on, beyond the order and its payments.
 pub struct Rules<'a> {
     pub catalogue: &'a Catalogue,
     pub sources: &'a BTreeMap<SourceId, SourcePolicy>,
     pub review_delay: Millis,
-    pub restore: Option<Restore>,
 }
 
 impl Rules<'_> {
@@ -42,8 +44,32 @@ impl Rules<'_> {
         payment.facts.zero_conf && !self.policy(payment).allow_zero_conf
     }
 
-    pub fn predates_restore(&self, payment: &Payment) -> bool {
-        self.restore.is_some_and(|restore| restore.covers(payment))
+    /// Whether the payment is kept from the owner, and from every effect, although `hold` applies to it.
+    pub fn ignores(&self, payment: &Payment, order: Option<&Order>, hold: Option<&Hold>) -> bool {
+        if order.is_none() && self.policy(payment).ignores_unmatched {
+            return !matching::names_a_product(payment, self.catalogue);
+        }
+        // Anyone can open an invoice for nothing. A subtotal means that the merchant's own discount made it so.
+        let facts = &payment.facts;
+        let is_for_nothing =
+            facts.received.is_some() && facts.asked().is_zero() && facts.received().is_zero();
+        let is_by_discount = order.is_some() && facts.subtotal.is_some();
+        let pays_nothing = hold.is_some_and(|hold| {
+            use Review::{AmountShort, BeforeStart, ClaimConflict, CurrencyMismatch, Unmatched};
+            matches!(
+                hold.reason,
+                AmountShort | BeforeStart | ClaimConflict | CurrencyMismatch | Unmatched
+            )
+        });
+        is_for_nothing && pays_nothing && !is_by_discount
+    }
+
+    /// At a source that sells through checkouts, the word of the money can beat the word of the buyer.
+    pub fn awaits_checkout_until(&self, payment: &Payment) -> Option<Millis> {
+        if payment.facts.checkout_id.is_some() || !self.policy(payment).has_checkouts {
+            return None;
+        }
+        Some(payment.assessment.settled_at? + CHECKOUT_WAIT)
     }
 }
 
@@ -69,11 +95,17 @@ pub fn check(payment: &Payment, order: Option<&Order>, rules: &Rules) -> Result<
         let notes: Vec<&str> = holds.iter().map(|hold| hold.note.as_str()).collect();
         return Err(Hold::new(first.reason, notes.join(" ")));
     }
-    if rules.predates_restore(payment) {
-        let note = "It was made before the database was restored, so it may have been delivered since the backup.";
-        return Err(Hold::new(Review::AfterRestore, note));
+    match payment.assessment.doubt {
+        CopyDoubt::Files => Err(Hold::new(
+            Review::AfterRestore,
+            "It was made before the database was moved or restored, so it may have been delivered already.",
+        )),
+        CopyDoubt::Gap => Err(Hold::new(
+            Review::AfterRestore,
+            "It was made while paidonce was away. If this machine was restored from a snapshot, it may have been delivered already.",
+        )),
+        CopyDoubt::None | CopyDoubt::Cleared => Ok(()),
     }
-    Ok(())
 }
 
 fn check_against_order(

@@ -1,20 +1,26 @@
 //! A BTCPay webhook's identity, and which invoice or pull payment it is about.
 
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
 use crate::{
     domain::{
         event::EventReason,
         ids::is_plain_id,
         text::quoted,
-        time::{Millis, from_seconds},
+        time::{MINUTE, Millis, from_seconds},
     },
     providers::{Content, ParsedEvent, api::from_json},
 };
 
 /// Starts the subject of an event that names a pull payment and no invoice.
 pub const PULL_PAYMENT: &str = "pull:";
+
+/// The type of the event that polling makes up for a record that it cannot read.
+const UNREAD: &str = "UnreadRecord";
+/// BTCPay's own retries end after about 61 minutes. A later one was asked for by hand.
+const RETRIES_LAST: Millis = 65 * MINUTE;
 
 pub const USED_TYPES: &[&str] = &[
     "InvoiceCreated",
@@ -45,6 +51,7 @@ struct Envelope {
     invoice_id: Value,
     pull_payment_id: Value,
     timestamp: Value,
+    is_redelivery: Value,
 }
 
 fn plain(value: &Value) -> Option<&str> {
@@ -71,7 +78,9 @@ pub fn parse(body: &[u8], store_id: &str) -> Result<ParsedEvent, String> {
         {
             Content::unused("It comes from BTCPay's test button.")
         }
-        _ if !USED_TYPES.contains(&kind) => Content::unused("paidonce does not use this type."),
+        _ if !USED_TYPES.contains(&kind) && kind != UNREAD => {
+            Content::unused("paidonce does not use this type.")
+        }
         None => Content::Invalid("It has no storeId.".to_owned()),
         Some(other) if other != store_id => Content::Ignored(
             EventReason::Setting,
@@ -112,4 +121,37 @@ pub fn time(body: &[u8]) -> Option<Millis> {
         .timestamp
         .as_i64()
         .map(from_seconds)
+}
+
+pub fn is_unacknowledged_success(body: &[u8], now: Millis) -> bool {
+    let Ok(event) = from_json::<Envelope>(body) else {
+        return false;
+    };
+    let is_recent = time(body).is_some_and(|at| now - at <= RETRIES_LAST);
+    event.r#type == "InvoiceSettled" && (event.is_redelivery != true || is_recent)
+}
+
+/// The first version of BTCPay that sends this type.
+pub fn first_sent_by(kind: &str) -> [u32; 3] {
+    match kind {
+        "InvoiceRefund" => [2, 4, 1],
+        "InvoiceExpiredPaidPartial" | "InvoicePaidAfterExpiration" => [2, 1, 2],
+        _ if kind.starts_with("Payout") => [1, 12, 0],
+        _ => [0, 0, 0],
+    }
+}
+
+/// An event that has the invoice looked up until that works. The same `version` of the record gives the same event.
+pub fn for_unread(
+    store_id: &str,
+    invoice: &str,
+    pull_payment: Option<&str>,
+    version: &str,
+) -> Vec<u8> {
+    let id = format!(
+        "poll-{}",
+        hex::encode(&Sha256::digest([invoice, version].concat())[..12])
+    );
+    let event = json!({ "deliveryId": id, "type": UNREAD, "storeId": store_id, "invoiceId": invoice, "pullPaymentId": pull_payment, "timestamp": 0 });
+    event.to_string().into_bytes()
 }

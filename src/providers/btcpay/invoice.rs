@@ -7,7 +7,8 @@ use serde_json::{Value, value::RawValue};
 use super::{
     Btcpay,
     amount::{Amount, capped, rounded},
-    metadata::{buyer, lines},
+    dates::Receipts,
+    metadata::{buyer, extras, lines},
     odd_answer,
     payment_methods::{self, PaymentMethod},
     refund::Offer,
@@ -16,12 +17,15 @@ use crate::{
     domain::{
         failure::Failure,
         ids::is_plain_id,
-        money::{Money, currency_code, is_in_range},
+        money::{Money, currency_code, is_in_range, usual_decimals},
         payment::facts::{Buyer, Claim, Facts, Observation, Ranked, Status},
-        time::from_seconds,
+        time::{DAY, from_seconds},
     },
     providers::api::text,
 };
+
+/// In percent. A buyer who is further short is held, whatever the store allows.
+const MOST_TOLERANCE: Decimal = Decimal::ONE;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -36,6 +40,7 @@ pub struct Invoice {
     additional_status: Option<String>,
     r#type: Option<String>,
     created_time: i64,
+    expiration_time: Option<i64>,
     /// Read apart, so that what a buyer put there cannot spoil a whole page of invoices.
     metadata: Option<Box<RawValue>>,
     checkout: Option<Checkout>,
@@ -107,21 +112,53 @@ impl Invoice {
 
     /// What counts toward the price.
     fn worth(&self, paid: Decimal, currency: &str) -> Decimal {
-        let tolerance = self
-            .checkout
-            .as_ref()
-            .and_then(|checkout| checkout.payment_tolerance)
-            .unwrap_or_default();
         if self.is_marked() {
             self.amount.0
         } else if self.r#type.as_deref() == Some("TopUp") {
             // `paidAmount` counts unconfirmed money too. Only the first payment, which set `amount`, has settled.
             rounded(self.amount.0, currency).min(paid)
-        } else if tolerance.0.is_zero() {
+        } else if paid >= self.least_that_pays(currency) {
             self.amount.0
         } else {
-            self.amount.0.min(paid)
+            paid
         }
+    }
+
+    /// The amount, less the store's tolerance up to 1%, and less what rounding can lose.
+    fn least_that_pays(&self, currency: &str) -> Decimal {
+        let tolerance = self
+            .checkout
+            .as_ref()
+            .and_then(|checkout| checkout.payment_tolerance)
+            .unwrap_or_default();
+        let share = Decimal::ONE - tolerance.0.min(MOST_TOLERANCE) / Decimal::ONE_HUNDRED;
+        let decimals = if currency == "SATS" {
+            0
+        } else {
+            usual_decimals(currency).unwrap_or(8)
+        };
+        let smallest_unit = Decimal::new(1, decimals);
+        (self.amount.0 * share - smallest_unit).max(self.amount.0.min(smallest_unit))
+    }
+
+    /// When its money came, if that can be said without fetching its payments.
+    fn receipts(&self, paid: Option<Decimal>, known: Option<&Facts>) -> Option<Receipts> {
+        let (paid, created) = (paid?, from_seconds(self.created_time));
+        if paid.is_zero() {
+            return Some(Receipts::default());
+        }
+        if let Some(known) = known
+            && known.paid_at.is_some()
+            && known.received() == paid
+        {
+            return Some(Receipts::as_known(known));
+        }
+        // What was paid in time came between these two, and the books go by the day.
+        let is_within_a_day = self
+            .expiration_time
+            .is_some_and(|end| from_seconds(end) / DAY == created / DAY);
+        let is_in_time = self.detail() == "None" || self.status == "New";
+        (is_within_a_day && is_in_time).then(|| Receipts::all_at(created))
     }
 }
 
@@ -151,8 +188,9 @@ pub fn observe(
     let needs_rate = offers
         .iter()
         .any(|offer| offer.paid.amount_in(&currency).is_none());
+    let receipts = invoice.receipts(paid, known);
     let needs_methods =
-        paid.is_none() || needs_rate || (invoice.may_be_unconfirmed() && settled.is_none());
+        receipts.is_none() || needs_rate || (invoice.may_be_unconfirmed() && settled.is_none());
     let methods = if needs_methods {
         payment_methods::fetch(btcpay, &invoice.id)?
     } else {
@@ -173,6 +211,9 @@ pub fn observe(
         .unwrap_or(Value::Null);
     let buyer = buyer(&metadata);
     let created = from_seconds(invoice.created_time);
+    let receipts = receipts
+        .or_else(|| Receipts::from_payments(&methods, &currency))
+        .unwrap_or(Receipts::all_at(created));
     let whole = Money::new(
         if paid.is_zero() {
             invoice.amount.0
@@ -184,7 +225,9 @@ pub fn observe(
     let facts = Facts {
         progress: Ranked(0, status),
         created: Some(created),
-        paid_at: Some(created),
+        paid_at: receipts.first_at,
+        later_receipts: receipts.later,
+        extras: extras(&metadata, invoice.amount.0),
         asked: Some(Ranked(0, invoice.amount.0)),
         received: Some(Ranked(0, paid)),
         worth: if worth == paid {

@@ -2,7 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::{Btcpay, event, invoice, refund};
+use super::{
+    Btcpay, event, invoice,
+    refund::{self, PullPayment},
+};
 use crate::{
     domain::{
         failure::Failure,
@@ -37,6 +40,14 @@ impl Lookups for Btcpay {
         };
         Ok(vec![content; bodies.len()])
     }
+
+    fn find_checkout(
+        &self,
+        id: &str,
+        known: &dyn KnownPayments,
+    ) -> Result<Option<Observation>, Failure> {
+        fetch_with_refunds(self, id, pull_payments_naming(self, id)?, known).map(Some)
+    }
 }
 
 /// Those that the events name. If an event is late, the invoice may have been refunded meanwhile, so we search too.
@@ -59,13 +70,18 @@ fn pull_payments_to_read(
             .facts(invoice)?
             .is_none_or(|facts| facts.status() != Status::Settled)
     {
-        for pull in refund::list_pull_payments(btcpay)? {
-            if is_plain_id(&pull.id) && pull.words().any(|word| word == invoice) {
-                ids.insert(pull.id);
-            }
-        }
+        ids.extend(pull_payments_naming(btcpay, invoice)?);
     }
     Ok(ids)
+}
+
+fn pull_payments_naming(btcpay: &Btcpay, invoice: &str) -> Result<BTreeSet<String>, Failure> {
+    let names_it = |pull: &PullPayment| is_plain_id(&pull.id) && pull.words().contains(&invoice);
+    Ok(refund::list_pull_payments(btcpay)?
+        .into_iter()
+        .filter(names_it)
+        .map(|pull| pull.id)
+        .collect())
 }
 
 /// The invoice, with the refunds that we know of and these further `pull_payments`.

@@ -1,6 +1,7 @@
 //! BTCPay Server. Its webhooks carry no amount, so every one leads to a lookup in its Greenfield API.
 
 mod amount;
+mod dates;
 mod event;
 mod invoice;
 mod lookup;
@@ -32,6 +33,8 @@ use crate::{
 struct Btcpay {
     api: Api,
     store_id: String,
+    /// Where buyers reach it.
+    browser_url: String,
 }
 
 fn odd_answer(cause: &str) -> Failure {
@@ -85,6 +88,18 @@ impl Provider for Btcpay {
         } else {
             Err(WRONG_SECRET.to_owned())
         }
+    }
+
+    fn is_signed(&self, headers: &dyn Headers) -> bool {
+        headers.get("BTCPay-Sig").is_some()
+    }
+
+    fn take_reply_time(&self) -> Option<Millis> {
+        self.api.take_reply_time()
+    }
+
+    fn is_unacknowledged_success(&self, body: &[u8], now: Millis) -> bool {
+        event::is_unacknowledged_success(body, now)
     }
 
     fn parse(&self, body: &[u8]) -> Result<ParsedEvent, String> {

@@ -4,7 +4,11 @@ use rust_decimal::Decimal;
 use serde::Deserialize;
 
 use super::{Btcpay, amount::Amount};
-use crate::domain::failure::Failure;
+use crate::domain::{
+    failure::Failure,
+    money::is_in_range,
+    time::{Millis, from_seconds},
+};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -19,8 +23,11 @@ pub struct PaymentMethod {
 }
 
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct CoinPayment {
     status: String,
+    received_date: Option<i64>,
+    value: Option<Amount>,
     fee: Option<Amount>,
 }
 
@@ -55,6 +62,18 @@ impl PaymentMethod {
         !self.id().contains("LN")
             && !self.id().contains("Lightning")
             && self.live_payments().next().is_some()
+    }
+
+    /// When each payment arrived, and its worth as `paid` counts it.
+    pub fn dated_payments(&self) -> impl Iterator<Item = (Millis, Decimal)> {
+        self.live_payments().filter_map(|payment| {
+            let coins = payment.value?.0 - payment.fee.unwrap_or_default().0;
+            let worth = coins
+                .max(Decimal::ZERO)
+                .checked_mul(self.rate?.0)
+                .filter(is_in_range)?;
+            Some((from_seconds(payment.received_date?), worth))
+        })
     }
 
     /// In the invoice's currency, less the network fee that the buyer was charged on top.

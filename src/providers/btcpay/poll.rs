@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::{
-    Btcpay,
+    Btcpay, event,
     invoice::{self, Invoice},
     lookup::fetch_with_refunds,
     odd_answer,
@@ -15,6 +15,7 @@ use super::{
 use crate::{
     domain::{
         failure::Failure,
+        ids::is_plain_id,
         payment::facts::{Observation, Status},
         time::{Millis, SECOND, from_seconds},
     },
@@ -22,6 +23,9 @@ use crate::{
 };
 
 const PAGE_SIZE: usize = 250;
+/// No store has so many invoices in one second, or so many pages. Past these, its list does not end.
+const LARGEST_PAGE: usize = 64_000;
+const MOST_PAGES: usize = 40_000;
 
 impl Polling for Btcpay {
     fn poll(&self, from: Millis) -> Box<dyn Poll + '_> {
@@ -29,6 +33,7 @@ impl Polling for Btcpay {
             btcpay: self,
             from,
             stage: Stage::Start,
+            pages: 0,
             pull_payments: BTreeMap::new(),
         })
     }
@@ -43,6 +48,7 @@ struct Run<'a> {
     btcpay: &'a Btcpay,
     from: Millis,
     stage: Stage,
+    pages: usize,
     /// By each word of their names that may be an invoice's id.
     pull_payments: BTreeMap<String, Vec<PullPayment>>,
 }
@@ -68,6 +74,11 @@ struct Times {
     monitoring_expiration: Option<i64>,
 }
 
+#[derive(Deserialize)]
+struct Id {
+    id: String,
+}
+
 impl Poll for Run<'_> {
     fn next_page(&mut self, known: &dyn KnownPayments) -> Result<Option<Page>, Failure> {
         let mut page = Page {
@@ -77,7 +88,7 @@ impl Poll for Run<'_> {
         match &mut self.stage {
             Stage::Start => self.list_refunds()?,
             Stage::Refunds(left) => match left.next() {
-                Some(pull) => add_to(&mut page, self.refresh_refund(&pull, known))?,
+                Some(pull) => self.refresh_refund(&mut page, &pull, known)?,
                 None => {
                     self.stage = Stage::Invoices {
                         end: None,
@@ -86,6 +97,10 @@ impl Poll for Run<'_> {
                 }
             },
             &mut Stage::Invoices { end, take } => {
+                self.pages += 1;
+                if take > LARGEST_PAGE || self.pages > MOST_PAGES {
+                    return Err(odd_answer("a list of invoices that does not end"));
+                }
                 self.stage = self.read_invoices(&mut page, end, take, known)?
             }
             Stage::Finished => return Ok(None),
@@ -95,13 +110,19 @@ impl Poll for Run<'_> {
 }
 
 /// One bad record must not keep the others back, unless BTCPay has asked us to wait.
-fn add_to(page: &mut Page, news: Result<Option<Observation>, Failure>) -> Result<(), Failure> {
+/// `retry` gives the event that has it looked up by itself.
+fn add_to(
+    page: &mut Page,
+    news: Result<Option<Observation>, Failure>,
+    retry: impl FnOnce() -> Option<Vec<u8>>,
+) -> Result<(), Failure> {
     match news {
         Ok(observation) => page.observations.extend(observation),
         Err(failure) if failure.retry_after.is_some() => return Err(failure),
-        Err(failure) => {
-            page.skipped.get_or_insert(failure);
-        }
+        Err(failure) => match retry() {
+            Some(event) => page.events.push(event),
+            None => _ = page.skipped.get_or_insert(failure),
+        },
     }
     Ok(())
 }
@@ -125,32 +146,36 @@ impl Run<'_> {
         self.pull_payments.get(invoice).map_or(&[], Vec::as_slice)
     }
 
-    /// Reads a known invoice again, if this refund of it is new or can still be claimed.
+    /// Reads a known invoice again, if this refund of it is new, undated or can still be claimed.
     fn refresh_refund(
         &self,
+        page: &mut Page,
         pull: &PullPayment,
         known: &dyn KnownPayments,
-    ) -> Result<Option<Observation>, Failure> {
+    ) -> Result<(), Failure> {
         let Some(invoice) = pull.known_invoice(known)? else {
-            return Ok(None);
+            return Ok(());
         };
         let facts = known.facts(&invoice)?.unwrap_or_default();
-        if facts
-            .refunds
-            .get(&pull.id)
-            .is_some_and(|refund| !refund.is_open())
-        {
-            return Ok(None);
+        let refund = facts.refunds.get(&pull.id);
+        if refund.is_some_and(|refund| {
+            !refund.is_open() && (refund.paid.is_zero() || refund.made_at().is_some())
+        }) {
+            return Ok(());
         }
         // All of its refunds at once, or one that was made in parts would look partial at first.
         let pulls = self.pull_payments_naming(&invoice).iter().chain([pull]);
-        fetch_with_refunds(
+        let news = fetch_with_refunds(
             self.btcpay,
             &invoice,
             pulls.map(|pull| pull.id.clone()).collect(),
             known,
-        )
-        .map(Some)
+        );
+        add_to(page, news.map(Some), || {
+            is_plain_id(&pull.id).then(|| {
+                event::for_unread(&self.btcpay.store_id, &invoice, Some(&pull.id), &pull.id)
+            })
+        })
     }
 
     /// Fills the page, and returns what comes next.
@@ -168,9 +193,15 @@ impl Run<'_> {
             self.from / SECOND
         );
         let reply = api.get_reply(&self.btcpay.in_store(&query))?;
-        let times: Vec<Times> = api.read(&reply)?;
-        for invoice in api.read::<Vec<Box<RawValue>>>(&reply)? {
-            add_to(page, self.news_of(&invoice, known))?;
+        let invoices: Vec<Box<RawValue>> = api.read(&reply)?;
+        let mut times: Vec<Times> = Vec::new();
+        for invoice in &invoices {
+            times.extend(from_json(invoice.get().as_bytes()));
+            add_to(page, self.news_of(invoice, known), || {
+                let Id { id } = from_json(invoice.get().as_bytes()).ok()?;
+                is_plain_id(&id)
+                    .then(|| event::for_unread(&self.btcpay.store_id, &id, None, invoice.get()))
+            })?;
         }
         let is_monitored = |times: &&Times| {
             times
@@ -184,7 +215,11 @@ impl Run<'_> {
             .min();
 
         let oldest = match times.iter().map(|times| times.created_time).min() {
-            Some(oldest) if times.len() >= take => oldest,
+            Some(oldest)
+                if invoices.len() >= take && from_seconds(oldest.saturating_add(1)) > self.from =>
+            {
+                oldest
+            }
             _ => return Ok(Stage::Finished),
         };
         // The list has no tiebreak, so `skip` could step over an invoice. We page by time instead, read the last

@@ -1,8 +1,10 @@
 //! A BTCPay refund is a pull payment that the buyer must claim. It counts once a payout has completed.
 
+use std::collections::BTreeSet;
+
 use rust_decimal::Decimal;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
     Btcpay,
@@ -16,13 +18,17 @@ use crate::{
         ids::{INTENT_KEY_PREFIX, is_plain_id},
         money::{Money, is_in_range},
         payment::facts::{Facts, Observation, Refund, Unpriced},
-        time::{MINUTE, Millis},
+        time::{MINUTE, Millis, from_seconds},
     },
     outbound::Method,
-    providers::{KnownPayments, RefundRequest, Refunds},
+    providers::{KnownPayments, RefundRequest, Refunds, api::text},
 };
 
 const LIST: &str = "/pull-payments?includeArchived=true";
+
+/// Sixteen random bytes in base 58.
+const ID_LENGTHS: [usize; 2] = [21, 22];
+const MOST_WORDS: usize = 40;
 
 #[derive(Clone, Deserialize)]
 pub struct PullPayment {
@@ -38,6 +44,9 @@ pub struct PullPayment {
 #[serde(rename_all = "camelCase")]
 struct Payout {
     state: String,
+    /// When the buyer claimed it, in seconds. It is a number, though the schema says text.
+    #[serde(default)]
+    date: Value,
     original_amount: Option<Amount>,
     /// BTCPay 1.x's name for the same.
     amount: Option<Amount>,
@@ -49,17 +58,29 @@ pub struct Offer {
     pub paid: Money,
     offered: Money,
     token: Option<String>,
+    /// Each completed payout, oldest first. Empty if one has no date.
+    payouts: Vec<(Millis, Decimal)>,
 }
 
 impl PullPayment {
-    /// The name is `Refund <invoice id>` in the owner's language, so any word of it may be the id.
-    pub fn words(&self) -> impl Iterator<Item = &str> {
-        self.name
-            .as_deref()
-            .unwrap_or_default()
-            .split_whitespace()
-            .filter(|word| is_plain_id(word))
-            .take(10)
+    /// The name is `Refund <invoice id>` in the owner's language, so any part of it may be the id.
+    /// Not every language puts spaces between words.
+    pub fn words(&self) -> Vec<&str> {
+        let name = self.name.as_deref().unwrap_or_default();
+        let mut words = Vec::new();
+        for word in name.split(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '-') {
+            words.push(word);
+            for part in word.split(['_', '-']) {
+                words.push(part);
+                for length in ID_LENGTHS.into_iter().filter(|length| *length < part.len()) {
+                    words.extend([&part[..length], &part[part.len() - length..]]);
+                }
+            }
+        }
+        let mut seen = BTreeSet::new();
+        words.retain(|word| is_plain_id(word) && seen.insert(*word));
+        words.truncate(MOST_WORDS);
+        words
     }
 
     pub fn known_invoice(&self, known: &dyn KnownPayments) -> Result<Option<String>, Failure> {
@@ -76,6 +97,30 @@ impl PullPayment {
 }
 
 impl Offer {
+    /// The payouts in the invoice's currency. The last takes what rounding leaves of `paid`.
+    fn instalments(
+        &self,
+        paid: Decimal,
+        convert: impl Fn(&Money) -> Option<Decimal>,
+    ) -> Vec<(Millis, Decimal)> {
+        let [earlier @ .., (last_at, _)] = self.payouts.as_slice() else {
+            return Vec::new();
+        };
+        let mut instalments = Vec::new();
+        let mut left = paid;
+        for &(at, amount) in earlier {
+            let amount = convert(&Money::new(amount, &self.paid.currency))
+                .unwrap_or_default()
+                .min(left);
+            instalments.push((at, amount));
+            left -= amount;
+        }
+        if !instalments.is_empty() {
+            instalments.push((*last_at, left));
+        }
+        instalments
+    }
+
     /// In the invoice's currency; a refund in the coin is converted at the invoice's own rate.
     pub fn as_refund(&self, whole: &Money, methods: &[PaymentMethod]) -> Refund {
         let currency = &whole.currency;
@@ -92,12 +137,14 @@ impl Offer {
         };
         let refund = Refund {
             token: self.token.clone(),
+            created: self.payouts.first().map_or(0, |(at, _)| *at),
             ..Refund::default()
         };
         match (convert(&self.paid), convert(&self.offered)) {
             (Some(paid), Some(offered)) => Refund {
                 paid,
                 offered,
+                instalments: self.instalments(paid, convert),
                 converted: self.paid.amount_in(currency).is_none(),
                 ..refund
             },
@@ -150,11 +197,26 @@ pub fn fetch_offer(btcpay: &Btcpay, pull: &PullPayment) -> Result<Offer, Failure
     } else {
         pull.amount.0
     };
+    let dated = |payout: &Payout| {
+        let seconds = text(&payout.date)?.parse().ok()?;
+        Some((
+            from_seconds(seconds),
+            payout.original_amount.or(payout.amount)?.0,
+        ))
+    };
+    let completed = payouts.iter().filter(|payout| payout.state == "Completed");
+    let mut dated_payouts: Vec<_> = completed
+        .map(dated)
+        .collect::<Option<_>>()
+        .unwrap_or_default();
+    dated_payouts.sort();
     Ok(Offer {
+        payouts: dated_payouts,
         paid: Money::new(total(|state| state == "Completed")?, &pull.currency),
         offered: Money::new(offered, &pull.currency),
         token: pull
             .words()
+            .into_iter()
             .find(|word| word.starts_with(INTENT_KEY_PREFIX))
             .map(str::to_owned),
         id: pull.id.clone(),
@@ -184,7 +246,7 @@ impl Refunds for Btcpay {
         let pulls: Vec<PullPayment> = self.api.get(&self.in_store(LIST))?;
         Ok(pulls
             .into_iter()
-            .find(|pull| pull.words().any(|word| word == request.token))
+            .find(|pull| pull.words().contains(&request.token))
             .map(|pull| offered(pull, request)))
     }
 
@@ -217,6 +279,6 @@ impl Refunds for Btcpay {
     }
 
     fn claim_url(&self, refund_id: &str) -> Option<String> {
-        Some(format!("{}/pull-payments/{refund_id}", self.api.base))
+        Some(format!("{}/pull-payments/{refund_id}", self.browser_url))
     }
 }

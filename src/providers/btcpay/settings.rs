@@ -21,6 +21,7 @@ pub struct BtcpayType;
 struct Settings {
     store_id: String,
     allow_zero_conf: bool,
+    browser_url: Option<String>,
 }
 
 impl ProviderType for BtcpayType {
@@ -48,7 +49,7 @@ impl ProviderType for BtcpayType {
     }
 
     fn source_keys(&self) -> &'static [&'static str] {
-        &["store_id", "allow_zero_conf"]
+        &["store_id", "allow_zero_conf", "browser_url"]
     }
 
     fn read_source(
@@ -78,8 +79,13 @@ impl ProviderType for BtcpayType {
             ));
         }
         table.required("url", connection.url.as_ref())?;
+        let browser_url = match table.get::<String>("browser_url")? {
+            Some(url) => Some(table.base_url("browser_url", &url)?),
+            None => None,
+        };
         Ok(Arc::new(Settings {
             store_id,
+            browser_url,
             allow_zero_conf: table.get("allow_zero_conf")?.unwrap_or(false),
         }))
     }
@@ -109,6 +115,7 @@ impl SourceSettings for Settings {
         Box::new(Btcpay {
             api: Api::new("BTCPay", url, connection, "token", Vec::new()),
             store_id: self.store_id.clone(),
+            browser_url: self.browser_url.as_deref().unwrap_or(url).to_owned(),
         })
     }
 

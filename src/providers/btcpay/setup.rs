@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::event;
 use super::{Btcpay, event::USED_TYPES, odd_answer};
 use crate::{
     domain::{failure::Failure, ids::is_plain_id, time::Millis},
@@ -10,24 +11,70 @@ use crate::{
     settings::Secret,
 };
 
-/// Each permission we use, those that include it, and what is lost without it.
-const WANTED: [(&str, &[&str], &str); 2] = [
-    (
-        "canviewpullpayments",
-        &[
-            "canviewstoresettings",
-            "cancreatenonapprovedpullpayments",
-            "cancreatepullpayments",
-            "canmanagepullpayments",
-        ],
-        "a refund whose webhook is lost goes unseen",
-    ),
-    (
-        "cancreatenonapprovedpullpayments",
-        &["cancreatepullpayments", "canmanagepullpayments"],
-        "`payments refund` cannot work",
-    ),
+/// The permissions that include each of these two.
+const LISTS_REFUNDS: [&str; 5] = [
+    "canviewpullpayments",
+    "canviewstoresettings",
+    "cancreatenonapprovedpullpayments",
+    "cancreatepullpayments",
+    "canmanagepullpayments",
 ];
+const APPROVES_PAYOUTS: [&str; 3] = [
+    "cancreatepullpayments",
+    "canmanagepullpayments",
+    "canmanagepayouts",
+];
+
+/// What each permission beyond viewing invoices gives, and what it risks.
+fn weigh_permissions(held: &[&str], findings: &mut Vec<Finding>) {
+    let has_any = |names: &[&str]| names.iter().any(|name| held.contains(name));
+    let fewer = "make a key with only the permissions in docs/btcpay.md";
+    if has_any(&["unrestricted", "canmodifystoresettings"]) {
+        return findings.push(Finding::warning(
+            "the API key can change the store, and so its wallet",
+            fewer,
+        ));
+    }
+    if has_any(&APPROVES_PAYOUTS) {
+        findings.push(Finding::warning(
+            "the API key can approve payouts, so whoever steals it can take money",
+            fewer,
+        ));
+    }
+    if has_any(&LISTS_REFUNDS) {
+        findings.push(Finding::ok(
+            "the API key can list refunds; whoever steals it could claim one that is still open",
+        ));
+    } else {
+        findings.push(Finding::warning(
+            "the API key lacks btcpay.store.canviewpullpayments, so a refund whose webhook is lost goes unseen",
+            "if you give refunds, make a key that has it; a thief could then claim a refund that is still open",
+        ));
+    }
+    if has_any(&["webhooks.canmodifywebhooks"]) {
+        findings.push(Finding::ok("the API key can change webhooks and read their bodies, with which a thief could claim an open refund; only `connect` and `doctor` use that"));
+    }
+    if !has_any(&[
+        "cancreatenonapprovedpullpayments",
+        "cancreatepullpayments",
+        "canmanagepullpayments",
+    ]) {
+        findings.push(Finding::ok("the API key lacks btcpay.store.cancreatenonapprovedpullpayments, so refunds are made in BTCPay's own pages"));
+    }
+}
+
+/// All zeros if it does not say, so that we ask only for what every version has.
+fn version(btcpay: &Btcpay) -> [u32; 3] {
+    let info: Value = btcpay.api.get("/api/v1/server/info").unwrap_or_default();
+    let text = info["version"]
+        .as_str()
+        .unwrap_or_default()
+        .trim_start_matches('v');
+    let mut numbers = text
+        .split(|c: char| !c.is_ascii_digit())
+        .map(|number| number.parse().unwrap_or(0));
+    std::array::from_fn(|_| numbers.next().unwrap_or(0))
+}
 
 impl Setup for Btcpay {
     fn check_key(&self, findings: &mut Vec<Finding>) -> Result<Option<Millis>, Failure> {
@@ -48,29 +95,7 @@ impl Setup for Btcpay {
                 .trim_end_matches(&suffix)
         })
         .collect();
-        if held
-            .iter()
-            .any(|held| ["unrestricted", "canmodifystoresettings"].contains(held))
-        {
-            let fix = "make a key with only the permissions in docs/btcpay.md";
-            findings.push(Finding::warning(
-                "the API key can change the store, and so its wallet",
-                fix,
-            ));
-            return Ok(reply.date());
-        }
-        for (permission, wider, loss) in WANTED {
-            if !held
-                .iter()
-                .any(|held| *held == permission || wider.contains(held))
-            {
-                let finding = format!("the API key lacks btcpay.store.{permission}, so {loss}");
-                findings.push(Finding::warning(
-                    finding,
-                    "if you need that, make a key that has it",
-                ));
-            }
-        }
+        weigh_permissions(&held, findings);
         Ok(reply.date())
     }
 
@@ -89,6 +114,8 @@ impl Setup for Btcpay {
                 .as_array()
                 .is_some_and(|kinds| kinds.iter().any(|sent| sent == kind))
         };
+        let version = version(self);
+        let can_send = |kind: &&&str| event::first_sent_by(kind) <= version;
         let defects = [
             (hook["enabled"] != true, "is disabled"),
             (
@@ -96,7 +123,7 @@ impl Setup for Btcpay {
                 "has automatic redelivery off",
             ),
             (
-                events["everything"] != true && !USED_TYPES.iter().all(sends),
+                events["everything"] != true && !USED_TYPES.iter().filter(can_send).all(sends),
                 "leaves out events that paidonce uses",
             ),
         ];

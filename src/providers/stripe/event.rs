@@ -1,20 +1,21 @@
 //! A Stripe event's envelope: whose it is, and which object it carries.
 
-use serde::Deserialize;
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, value::RawValue};
 
 use super::{
     Stripe,
-    objects::{EventInfo, Object},
+    invoice::Invoice,
+    objects::{self, EventInfo, Object},
 };
 use crate::{
     domain::{
         event::EventReason,
         ids::is_plain_id,
         text::{clip, one_line, quoted},
-        time::from_seconds,
+        time::{DAY, Millis, from_seconds},
     },
-    providers::{Content, ParsedEvent, api::from_json},
+    providers::{Content, ParsedEvent, api::from_json, provider::Foreign},
 };
 
 /// What `connect` subscribes to and polling asks for. Stripe takes up to 20.
@@ -36,7 +37,10 @@ pub const USED_TYPES: &[&str] = &[
     "charge.dispute.created",
     "charge.dispute.updated",
     "charge.dispute.closed",
+    "invoice.paid",
 ];
+/// Stripe's own retries end after three days. A later delivery was asked for by hand.
+const RETRIES_LAST: Millis = 3 * DAY;
 /// Understood when they come, though they tell nothing that the others do not.
 const ALSO_READ: &[&str] = &[
     "charge.succeeded",
@@ -60,13 +64,13 @@ pub struct Envelope<'a> {
 }
 
 #[derive(Deserialize)]
-struct Data {
-    object: Object,
+struct Data<T> {
+    object: T,
 }
 
 impl Envelope<'_> {
-    pub fn snapshot(&self) -> Result<(Object, EventInfo<'_>), String> {
-        let data: Data = from_json(self.data.ok_or("it has no data")?.get().as_bytes())?;
+    pub fn snapshot<T: DeserializeOwned>(&self) -> Result<(T, EventInfo<'_>), String> {
+        let data: Data<T> = from_json(self.data.ok_or("it has no data")?.get().as_bytes())?;
         let event = EventInfo {
             kind: self.r#type.as_str().unwrap_or_default(),
             at: from_seconds(self.created.as_i64().ok_or("it has no `created` time")?),
@@ -140,8 +144,12 @@ fn screen(stripe: &Stripe, event: &Envelope, kind: &str) -> Option<Content> {
 }
 
 /// The event's content, and why it seems to be another shop's if it does.
-fn understand(stripe: &Stripe, envelope: &Envelope) -> Result<(Content, Option<String>), String> {
-    let (object, event) = envelope.snapshot()?;
+fn understand(stripe: &Stripe, envelope: &Envelope) -> Result<(Content, Option<Foreign>), String> {
+    if envelope.r#type == "invoice.paid" {
+        let (invoice, event) = envelope.snapshot::<Invoice>()?;
+        return invoice.parse(&event, &stripe.settings);
+    }
+    let (object, event) = envelope.snapshot::<Object>()?;
     let content = match object.observe(&event, &stripe.settings)? {
         Content::Observation(observation)
             if needs_lines(stripe, &object, &event) || needs_invoice(stripe, &object) =>
@@ -150,18 +158,24 @@ fn understand(stripe: &Stripe, envelope: &Envelope) -> Result<(Content, Option<S
         }
         content => content,
     };
-    if stripe
-        .settings
-        .only_metadata
-        .iter()
-        .all(|(key, wanted)| object.metadata[key] == **wanted)
-    {
-        return Ok((content, None));
-    }
+    let checkout_id = object.id.clone().filter(|_| event.is_about_session());
     Ok((
         content,
-        Some("Its payment's metadata does not match the source's only_metadata.".to_owned()),
+        objects::foreign(&object.metadata, checkout_id, &stripe.settings),
     ))
+}
+
+pub fn is_unacknowledged_success(stripe: &Stripe, body: &[u8], now: Millis) -> bool {
+    let Ok(envelope) = from_json::<Envelope>(body) else {
+        return false;
+    };
+    let content = match envelope.snapshot::<Object>() {
+        Ok((_, event)) if now - event.at > RETRIES_LAST => return false,
+        Ok((_, event)) if event.kind == "invoice.paid" => return true,
+        Ok((object, event)) => object.observe(&event, &stripe.settings),
+        Err(_) => return false,
+    };
+    matches!(content, Ok(Content::Observation(observation)) if observation.facts.paid_at.is_some())
 }
 
 pub fn needs_lines(stripe: &Stripe, object: &Object, event: &EventInfo) -> bool {

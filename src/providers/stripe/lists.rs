@@ -9,6 +9,9 @@ use crate::{
     providers::api::{Api, from_json},
 };
 
+/// No real list has so many pages within one second, or in all unless it is of events.
+const MOST_PAGES: usize = 200;
+
 #[derive(Deserialize)]
 struct ListPage {
     data: Vec<Box<RawValue>>,
@@ -22,6 +25,10 @@ pub struct List<'a> {
     path: String,
     last_id: Option<String>,
     has_more: bool,
+    /// The creation time of the oldest item so far.
+    oldest: i64,
+    /// Pages read since the list last reached an older item.
+    pages_in_place: usize,
 }
 
 impl<'a> List<'a> {
@@ -31,6 +38,8 @@ impl<'a> List<'a> {
             path,
             last_id: None,
             has_more: true,
+            oldest: i64::MAX,
+            pages_in_place: 0,
         }
     }
 
@@ -56,13 +65,32 @@ impl<'a> List<'a> {
                 return Err(odd_answer("a list that does not move on"));
             }
             self.last_id = last_id;
+            self.pages_in_place += 1;
+            if let Some(created) = last["created"].as_i64()
+                && created < self.oldest
+            {
+                (self.oldest, self.pages_in_place) = (created, 0);
+            }
+            if self.pages_in_place > MOST_PAGES {
+                return Err(odd_answer("a list that does not end"));
+            }
         }
         Ok(Some(page.data))
     }
 
+    /// In seconds.
+    pub fn oldest(&self) -> i64 {
+        self.oldest
+    }
+
     pub fn all(mut self) -> Result<Vec<Value>, Failure> {
         let mut all = Vec::new();
+        let mut pages = 0;
         while let Some(items) = self.next_items()? {
+            pages += 1;
+            if pages > MOST_PAGES {
+                return Err(odd_answer("a list that does not end"));
+            }
             for item in items {
                 all.push(from_json(item.get().as_bytes()).map_err(|cause| odd_answer(&cause))?);
             }

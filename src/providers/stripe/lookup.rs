@@ -6,10 +6,13 @@ use super::{
     Stripe,
     event::{Envelope, needs_invoice, needs_lines, unusable},
     lists::List,
-    objects::reference,
+    objects::{self, EventInfo, Object, reference},
 };
 use crate::{
-    domain::{failure::Failure, payment::facts::Line},
+    domain::{
+        failure::Failure,
+        payment::facts::{Line, Observation, Status},
+    },
     providers::{Content, KnownPayments, Lookups, api::from_json},
 };
 
@@ -30,12 +33,44 @@ impl Lookups for Stripe {
         let mut fetched = Fetched::default();
         bodies
             .iter()
-            .map(|body| complete_session(self, body, &mut fetched, known))
+            .map(|body| complete_event(self, body, &mut fetched, known))
             .collect()
+    }
+
+    fn find_checkout(
+        &self,
+        id: &str,
+        known: &dyn KnownPayments,
+    ) -> Result<Option<Observation>, Failure> {
+        let session: Object = self.api.get(&format!("/v1/checkout/sessions/{id}"))?;
+        if !session.is_complete()
+            || session.id.as_deref() != Some(id)
+            || objects::foreign(&session.metadata, None, &self.settings).is_some()
+        {
+            return Ok(None);
+        }
+        let event = EventInfo {
+            kind: "checkout.session.completed",
+            at: known.now(),
+            refunds_uncaptured: false,
+        };
+        let Content::Observation(mut observation) =
+            complete_session(self, session, &event, &mut Fetched::default(), known)?
+        else {
+            return Ok(None);
+        };
+        // A session does not say when it was paid. Its event will.
+        observation.facts.paid_at = None;
+        observation.occurred = None;
+        if observation.facts.status() != Status::Settled {
+            // Any event that tells of its progress knows better.
+            observation.facts.progress.0 = 0;
+        }
+        Ok(Some(*observation))
     }
 }
 
-fn complete_session(
+fn complete_event(
     stripe: &Stripe,
     body: &[u8],
     fetched: &mut Fetched,
@@ -45,10 +80,19 @@ fn complete_session(
         Ok(envelope) => envelope,
         Err(cause) => return Ok(unusable(&cause)),
     };
-    let (mut session, event) = match envelope.snapshot() {
-        Ok(snapshot) => snapshot,
-        Err(cause) => return Ok(unusable(&cause)),
-    };
+    match envelope.snapshot() {
+        Ok((session, event)) => complete_session(stripe, session, &event, fetched, known),
+        Err(cause) => Ok(unusable(&cause)),
+    }
+}
+
+fn complete_session(
+    stripe: &Stripe,
+    mut session: Object,
+    event: &EventInfo,
+    fetched: &mut Fetched,
+    known: &dyn KnownPayments,
+) -> Result<Content, Failure> {
     let session_id = session.id.clone().unwrap_or_default();
     // With no API key, the session was stored as a payment of its own. It must not become a second one now.
     if needs_invoice(stripe, &session) && known.facts(&session_id)?.is_none() {
@@ -59,10 +103,10 @@ fn complete_session(
         session.payment_intent = fetched.payment_intent.clone().unwrap_or_default();
     }
     let mut content = session
-        .observe(&event, &stripe.settings)
+        .observe(event, &stripe.settings)
         .unwrap_or_else(|cause| unusable(&cause));
     if let Content::Observation(observation) = &mut content
-        && needs_lines(stripe, &session, &event)
+        && needs_lines(stripe, &session, event)
     {
         if fetched.lines.is_none() {
             fetched.lines = Some(line_items(stripe, &session_id)?);

@@ -1,7 +1,10 @@
 //! Stripe. Its events carry a snapshot, so most need no lookup.
 
+mod buyer;
 mod currency;
+mod dispute;
 mod event;
+mod invoice;
 mod lists;
 mod lookup;
 mod objects;
@@ -13,18 +16,20 @@ mod signature;
 
 pub use currency::decimals;
 use serde::de::DeserializeOwned;
-pub use settings::StripeType;
 
 use self::settings::Settings;
 use super::{Headers, Lookups, ParsedEvent, Polling, Provider, Refunds, Setup, api::Api};
 use crate::{
     domain::{
         failure::{Failure, FailureKind},
-        time::Millis,
+        ids::is_plain_id,
+        time::{Millis, from_seconds},
     },
     outbound::Builder,
     settings::Secret,
 };
+
+pub use settings::StripeType;
 
 pub const API_VERSION: &str = "2026-12-16.endive";
 
@@ -78,6 +83,26 @@ impl Provider for Stripe {
         now: Millis,
     ) -> Result<(), String> {
         signature::verify(headers.require("Stripe-Signature")?, body, secrets, now)
+    }
+
+    fn is_signed(&self, headers: &dyn Headers) -> bool {
+        self.signed_at(headers).is_some()
+    }
+
+    fn signed_at(&self, headers: &dyn Headers) -> Option<Millis> {
+        signature::time(headers.get("Stripe-Signature")?).map(from_seconds)
+    }
+
+    fn take_reply_time(&self) -> Option<Millis> {
+        self.api.take_reply_time()
+    }
+
+    fn is_unacknowledged_success(&self, body: &[u8], now: Millis) -> bool {
+        event::is_unacknowledged_success(self, body, now)
+    }
+
+    fn could_be_checkout(&self, id: &str) -> bool {
+        id.starts_with("cs_") && is_plain_id(id)
     }
 
     fn parse(&self, body: &[u8]) -> Result<ParsedEvent, String> {

@@ -3,20 +3,20 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{currency::Unit, settings::Settings};
+use super::{
+    buyer::buyer,
+    currency::Unit,
+    dispute::{BalanceTransaction, DisputeObject},
+    settings::Settings,
+};
 use crate::{
     domain::{
         ids::is_plain_id,
         money::Money,
-        payment::facts::{
-            Buyer, Claim, Dispute, DisputeState, Facts, Observation, Ranked, Refund, Status,
-        },
+        payment::facts::{Claim, Facts, Observation, Ranked, Refund, Status},
         time::{Millis, from_seconds},
     },
-    providers::{
-        Content,
-        api::{MOST_ANSWERS, text},
-    },
+    providers::{Content, api::text, provider::Foreign},
 };
 
 /// The metadata key under which a refund of ours carries its token.
@@ -26,7 +26,7 @@ pub const TOKEN_KEY: &str = "paidonce_key";
 const LEAST: i64 = 1;
 const MIDDLE: i64 = 2;
 const MOST: i64 = 3;
-const SETTLED: Ranked<Status> = Ranked(i64::MAX, Status::Settled);
+pub const SETTLED: Ranked<Status> = Ranked(i64::MAX, Status::Settled);
 const ENDED: Ranked<Status> = Ranked(i64::MAX - 1, Status::Failed);
 
 /// The event in which an object came.
@@ -82,6 +82,8 @@ pub struct Object {
     collected_information: Value,
     shipping_details: Value,
     custom_fields: Value,
+    payment_method_details: Value,
+    balance_transactions: Option<Vec<BalanceTransaction>>,
 }
 
 /// Under Adaptive Pricing before 2025-03-31, the sums in the merchant's own currency.
@@ -100,11 +102,34 @@ pub fn reference(value: &Value) -> Option<&str> {
         .filter(|id| is_plain_id(id))
 }
 
+/// Some if the metadata lacks the source's mark.
+pub fn foreign(
+    metadata: &Value,
+    checkout_id: Option<String>,
+    settings: &Settings,
+) -> Option<Foreign> {
+    if settings
+        .only_metadata
+        .iter()
+        .all(|(key, wanted)| metadata[key] == **wanted)
+    {
+        return None;
+    }
+    Some(Foreign {
+        reason: "Its payment's metadata does not match the source's only_metadata.".to_owned(),
+        checkout_id,
+    })
+}
+
 fn required<T>(value: Option<T>, name: &str) -> Result<T, String> {
     value.ok_or_else(|| format!("it has no usable `{name}`"))
 }
 
 impl Object {
+    pub fn is_complete(&self) -> bool {
+        self.status.as_deref() == Some("complete")
+    }
+
     pub fn link(&self) -> Option<&str> {
         reference(&self.payment_link)
     }
@@ -141,16 +166,18 @@ impl Object {
         let mut facts = match event.kind {
             _ if is_intent => self.intent(event, &unit)?,
             _ if event.is_about_session() => self.session(event, &unit, settings)?,
-            kind if kind.starts_with("charge.dispute.") => self.dispute(&unit)?,
+            kind if kind.starts_with("charge.dispute.") => self.dispute(event, &unit)?,
             kind if kind.starts_with("refund.") || kind == "charge.refund.updated" => {
                 self.refund(event, &unit)?
             }
             _ => self.charge(event, &unit)?,
         };
         facts.created = Some(self.created.map_or(event.at, from_seconds));
-        if facts.status() == Status::Settled {
+        // A refund's event shows the charge as paid, but not when.
+        if facts.status() == Status::Settled && event.kind != "charge.refunded" {
             facts.paid_at = Some(event.at);
         }
+        facts.is_test = !settings.live;
         facts.unit_unknown = unit.decimals.is_none();
         facts.currency = Some(unit.currency);
         let observation = Observation {
@@ -330,56 +357,17 @@ impl Object {
         })
     }
 
-    fn dispute(&self, unit: &Unit) -> Result<Facts, String> {
-        let state = match required(self.status.as_deref(), "status")? {
-            "warning_closed" => DisputeState::Closed,
-            status if status.starts_with("warning_") => DisputeState::Inquiry,
-            "won" => DisputeState::Won,
-            "lost" => DisputeState::Lost,
-            "prevented" => DisputeState::Prevented,
-            _ => DisputeState::Open,
+    fn dispute(&self, event: &EventInfo, unit: &Unit) -> Result<Facts, String> {
+        let dispute = DisputeObject {
+            id: self.own_id()?,
+            status: required(self.status.as_deref(), "status")?,
+            amount: unit
+                .major(required(self.amount, "amount")?)
+                .unwrap_or_default(),
+            created: self.created.map_or(event.at, from_seconds),
+            case_type: self.payment_method_details["card"]["case_type"].as_str(),
+            transactions: self.balance_transactions.as_deref().unwrap_or_default(),
         };
-        let amount = unit
-            .major(required(self.amount, "amount")?)
-            .unwrap_or_default();
-        Ok(Facts {
-            disputes: [(self.own_id()?.to_owned(), Dispute { state, amount })].into(),
-            ..Facts::default()
-        })
-    }
-}
-
-/// Goods go to the shipping address where there is one.
-fn buyer(contact: &Value, shipping: &Value, custom_fields: &Value) -> Option<Buyer> {
-    let address = [shipping, contact]
-        .into_iter()
-        .find_map(|holder| holder["address"].as_object());
-    let answer = |field: &Value| {
-        Some((
-            text(&field["key"])?,
-            text(&field[field["type"].as_str()?]["value"])?,
-        ))
-    };
-    let buyer = Buyer {
-        name: text(&shipping["name"]).or_else(|| text(&contact["name"])),
-        phone: text(&contact["phone"]).or_else(|| text(&shipping["phone"])),
-        address: address
-            .into_iter()
-            .flatten()
-            .filter_map(|(part, value)| Some((part.clone(), text(value)?)))
-            .take(MOST_ANSWERS)
-            .collect(),
-        answers: custom_fields
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter_map(answer)
-            .take(MOST_ANSWERS)
-            .collect(),
-    };
-    if buyer == Buyer::default() {
-        None
-    } else {
-        Some(buyer)
+        Ok(dispute.facts(event.at))
     }
 }

@@ -1,6 +1,6 @@
 //! Catching up from Stripe's list of events.
 
-use super::{Stripe, event::USED_TYPES, form, lists::List};
+use super::{Stripe, event::USED_TYPES, form, lists::List, odd_answer};
 use crate::{
     domain::{
         failure::Failure,
@@ -12,20 +12,33 @@ use crate::{
 impl Polling for Stripe {
     /// The newest come first, so a refund is known before the sale that it undoes.
     fn poll(&self, from: Millis) -> Box<dyn Poll + '_> {
-        let from = (from / SECOND).to_string();
+        let from = from / SECOND;
+        let from_text = from.to_string();
         let query = form(
             USED_TYPES
                 .iter()
                 .map(|kind| ("types[]", *kind))
-                .chain([("created[gte]", from.as_str())]),
+                .chain([("created[gte]", from_text.as_str())]),
         );
-        Box::new(List::new(&self.api, format!("/v1/events?{query}&")))
+        Box::new(Events {
+            list: List::new(&self.api, format!("/v1/events?{query}&")),
+            from,
+        })
     }
 }
 
-impl Poll for List<'_> {
+struct Events<'a> {
+    list: List<'a>,
+    /// In seconds.
+    from: i64,
+}
+
+impl Poll for Events<'_> {
     fn next_page(&mut self, _known: &dyn KnownPayments) -> Result<Option<Page>, Failure> {
-        let Some(events) = self.next_items()? else {
+        if self.list.oldest() < self.from {
+            return Err(odd_answer("a list that goes on past the time asked for"));
+        }
+        let Some(events) = self.list.next_items()? else {
             return Ok(None);
         };
         Ok(Some(Page {

@@ -50,8 +50,9 @@ impl ProviderType for StripeType {
         "{CHECKOUT_SESSION_ID}"
     }
 
+    /// 4,320 reads a month. Stripe allows a small account 10,000.
     fn default_poll(&self) -> Option<Millis> {
-        Some(MINUTE)
+        Some(10 * MINUTE)
     }
 
     fn source_keys(&self) -> &'static [&'static str] {
@@ -230,6 +231,10 @@ impl SourceSettings for Settings {
             self.currency_decimals
         ])
         .to_string()
+    }
+
+    fn is_test(&self) -> bool {
+        !self.live
     }
 
     fn allows_discounts(&self) -> bool {

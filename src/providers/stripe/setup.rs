@@ -20,6 +20,7 @@ const ENDPOINTS: &str = "/v1/webhook_endpoints";
 impl Setup for Stripe {
     fn check_key(&self, findings: &mut Vec<Finding>) -> Result<Option<Millis>, Failure> {
         let needs_lines = self.sells_by_price || !self.links.is_empty();
+        // Stripe may leave an event out of its list if the key cannot read the event's object.
         let wanted = [
             (
                 "events",
@@ -31,13 +32,26 @@ impl Setup for Stripe {
                 "checkout/sessions",
                 "Checkout Sessions",
                 needs_lines,
-                "line items cannot be read",
+                "line items and waiting buyers cannot be looked up",
+            ),
+            (
+                "payment_intents",
+                "PaymentIntents",
+                false,
+                "polling may miss payments",
             ),
             (
                 "refunds",
                 "Charges and Refunds",
                 false,
-                "`payments refund` cannot work",
+                "`payments refund` cannot work, and polling may miss refunds",
+            ),
+            ("disputes", "Disputes", false, "polling may miss disputes"),
+            (
+                "invoice_payments",
+                "Invoices",
+                false,
+                "a subscription's first payment cannot be found",
             ),
         ];
         let mut date = None;
@@ -55,8 +69,16 @@ impl Setup for Stripe {
                     "edit the key's permissions",
                 ));
             } else {
-                self.api.read::<Value>(&reply)?;
-                findings.push(Finding::ok(format!("the API key can read {permission}")));
+                match self.api.read::<Value>(&reply) {
+                    Ok(_) => {
+                        findings.push(Finding::ok(format!("the API key can read {permission}")))
+                    }
+                    Err(failure) if is_needed => return Err(failure),
+                    Err(failure) => findings.push(Finding::warning(
+                        format!("{permission} cannot be checked. {failure}"),
+                        "check the key's permissions",
+                    )),
+                }
             }
         }
         Ok(date)

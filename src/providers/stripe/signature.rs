@@ -11,19 +11,25 @@ use crate::{
 
 const TOLERANCE: Millis = 5 * MINUTE;
 
+fn values<'h>(header: &'h str, key: &'h str) -> impl Iterator<Item = &'h str> {
+    header
+        .split(',')
+        .filter_map(move |pair| pair.strip_prefix(key))
+}
+
+/// In seconds. None unless there is exactly one.
+pub fn time(header: &str) -> Option<i64> {
+    let mut times = values(header, "t=");
+    match (times.next(), times.next()) {
+        (Some(only), None) => only.parse().ok(),
+        _ => None,
+    }
+}
+
 pub fn verify(header: &str, body: &[u8], secrets: &[Secret], now: Millis) -> Result<(), String> {
-    let values = |wanted: &'static str| {
-        header
-            .split(',')
-            .filter_map(move |pair| pair.strip_prefix(wanted))
-    };
-    let mut times = values("t=");
-    let (Some(Ok(signed_at)), None) = (times.next().map(str::parse::<i64>), times.next()) else {
-        return Err(
-            "the Stripe-Signature header does not hold exactly one t= timestamp".to_owned(),
-        );
-    };
-    let signatures: Vec<Vec<u8>> = values("v1=")
+    let signed_at =
+        time(header).ok_or("the Stripe-Signature header does not hold exactly one t= timestamp")?;
+    let signatures: Vec<Vec<u8>> = values(header, "v1=")
         .filter_map(|digits| hex::decode(digits).ok())
         .collect();
     if signatures.is_empty() {

@@ -43,6 +43,7 @@ impl Records {
             _ if request.header("authorization") != format!("token {API_KEY}") => {
                 return error(401, "unauthenticated");
             }
+            ["server", "info"] => Some(json!({ "version": self.version })),
             ["api-keys", "current"] => {
                 let permissions: Vec<String> = self
                     .permissions
@@ -148,9 +149,10 @@ impl Records {
                 / Decimal::from(RATE))
             .to_string()
         };
+        let paid_at = self.paid_at.get(invoice["id"].as_str().unwrap_or_default());
         let method = |id: &str, is_used: bool| {
             let payment = json!({
-                "id": "sandbox-0", "receivedDate": invoice["createdTime"], "value": in_coin("paidAmount"), "fee": "0",
+                "id": "sandbox-0", "receivedDate": paid_at, "value": in_coin("paidAmount"), "fee": "0",
                 "status": "Settled", "destination": "bcrt1qsandbox",
             });
             json!({

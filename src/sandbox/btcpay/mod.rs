@@ -2,7 +2,11 @@
 
 mod greenfield;
 
-use std::{collections::HashSet, io, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    io,
+    sync::Arc,
+};
 
 use indexmap::IndexMap;
 use parking_lot::{Mutex, MutexGuard};
@@ -29,6 +33,9 @@ pub struct Records {
     pub pays_on_chain: bool,
     /// False to be a server from before 2.1.2.
     pub reports_paid_amount: bool,
+    pub version: &'static str,
+    /// When each invoice's money arrived, in seconds.
+    pub paid_at: HashMap<String, i64>,
     store_id: String,
     delivered: HashSet<String>,
     clock: Clock,
@@ -67,6 +74,8 @@ impl Btcpay {
             ],
             pays_on_chain: true,
             reports_paid_amount: true,
+            version: "2.4.1",
+            paid_at: HashMap::new(),
             store_id: store_id.to_owned(),
             delivered: HashSet::new(),
             clock: clock.clone(),
@@ -127,6 +136,15 @@ impl Records {
     /// `status` is written `Expired/PaidLate`. With no `paid`, the invoice's own amount has arrived.
     pub fn set(&mut self, invoice: &str, status: &str, paid: Option<&str>) {
         let (status, detail) = status.split_once('/').unwrap_or((status, "None"));
+        let expiry = self.invoices[invoice]["expirationTime"]
+            .as_i64()
+            .filter(|_| detail == "None");
+        let arrival = self.seconds().min(expiry.unwrap_or(i64::MAX));
+        if paid == Some("0") {
+            self.paid_at.remove(invoice);
+        } else {
+            self.paid_at.entry(invoice.to_owned()).or_insert(arrival);
+        }
         let invoice = &mut self.invoices[invoice];
         (invoice["status"], invoice["additionalStatus"]) = (status.into(), detail.into());
         invoice["paidAmount"] = paid.map_or_else(|| invoice["amount"].clone(), Value::from);

@@ -51,7 +51,10 @@ impl Records {
                 };
                 list(request, self.events.iter().filter(is_wanted))
             }
-            ("GET", ["checkout", "sessions"]) => list(request, [].iter()),
+            ("GET", ["checkout", "sessions"] | ["payment_intents" | "disputes"]) => {
+                list(request, [].iter())
+            }
+            ("GET", ["checkout", "sessions", id]) => self.session(id),
             ("GET", ["checkout", "sessions", id, "line_items"]) => {
                 match self
                     .purchases
@@ -108,6 +111,31 @@ impl Records {
                 )
             }
             _ => error(404, "Unrecognized request URL"),
+        }
+    }
+
+    /// It is open until an event has told of it.
+    fn session(&self, id: &str) -> Response {
+        if let Some(event) = self
+            .events
+            .iter()
+            .rfind(|event| event["data"]["object"]["id"] == id)
+        {
+            return Response::json(200, &event["data"]["object"]);
+        }
+        match self
+            .purchases
+            .values()
+            .find(|purchase| purchase.session["id"] == id)
+        {
+            Some(purchase) => Response::json(
+                200,
+                &with(
+                    &purchase.session,
+                    json!({ "status": "open", "payment_status": "unpaid" }),
+                ),
+            ),
+            None => error(404, "No such checkout.session"),
         }
     }
 

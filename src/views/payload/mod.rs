@@ -8,16 +8,16 @@ use serde::Serialize;
 use super::{
     intents::{self, IntentView},
     orders::{self, KeyView, OrderView},
-    payments::{DisputeView, PaymentView},
+    payments::{self, DisputeView, PaymentView},
 };
 use crate::{
-    context::{Result, Tx, find::Subjects},
+    context::{Result, Shop, Tx, find::Subjects},
     domain::{
         entitlement::Entitlement,
         intent::{Details, IntentStatus},
         money::Money,
-        notice::NoticeKind,
-        text::quoted,
+        notice::{Notice, NoticeKind},
+        text::{quoted, shorten_ids},
         time::{Millis, iso},
         trigger::Trigger,
     },
@@ -46,6 +46,8 @@ struct Data {
     dispute: Option<DisputeView>,
     intent: Option<IntentView>,
     attention: Option<AttentionPart>,
+    /// In a summary: how many more alerts of this type it stands for.
+    more: Option<usize>,
 }
 
 #[derive(Serialize)]
@@ -85,7 +87,10 @@ pub fn build(
     }
     if let Some(payment) = &subjects.payment {
         let order_id = subjects.order.as_ref().map(|order| order.id.clone());
-        let view = PaymentView::new(payment, &tx.source_name(payment.source)?, order_id);
+        let view = match trigger {
+            Trigger::PaymentNeedsReview => payments::view(tx, payment)?,
+            _ => PaymentView::new(payment, &tx.source_name(payment.source)?, order_id),
+        };
         data.dispute = view
             .disputes
             .iter()
@@ -113,12 +118,62 @@ pub fn build(
     Ok(Payload {
         r#type: trigger,
         timestamp: iso(at),
-        test: tx.shop.options.is_test,
+        test: is_test_shop(tx.shop)
+            || subjects
+                .payment
+                .as_ref()
+                .is_some_and(|payment| payment.facts.is_test),
         data,
     })
 }
 
+/// A shop's sources are all in test mode, or none is.
+fn is_test_shop(shop: &Shop) -> bool {
+    shop.options.is_test
+        || shop
+            .sources
+            .iter()
+            .any(|source| source.config.settings.is_test())
+}
+
+/// For a notice that is not stored.
+pub fn of_notice(shop: &Shop, notice: &Notice, at: Millis) -> Payload {
+    let attention = AttentionPart {
+        kind: notice.kind,
+        message: notice.message.clone(),
+    };
+    let data = Data {
+        summary: notice.message.clone(),
+        attention: Some(attention),
+        ..Data::default()
+    };
+    Payload {
+        r#type: Trigger::Attention,
+        timestamp: iso(at),
+        test: is_test_shop(shop),
+        data,
+    }
+}
+
 impl Payload {
+    /// Makes an alert the summary of so many `others` too.
+    pub fn speaking_for(mut self, others: usize) -> Self {
+        if others > 0 {
+            let what = match self.r#type {
+                Trigger::PaymentNeedsReview => "payments need your review",
+                Trigger::IntentFailed => "calls or emails have failed or are in doubt",
+                _ => "things need you",
+            };
+            self.data.summary = format!(
+                "{} more {what}. See the dashboard for them all. The first: {}",
+                others + 1,
+                self.data.summary
+            );
+            self.data.more = Some(others);
+        }
+        self
+    }
+
     pub fn to_json(&self) -> String {
         serde_json::to_string(self).unwrap_or_default()
     }
@@ -179,7 +234,7 @@ fn summary(trigger: Trigger, data: &Data) -> String {
         Trigger::Attention => data
             .attention
             .as_ref()
-            .map(|attention| attention.message.clone())
+            .map(|attention| shorten_ids(&attention.message))
             .unwrap_or_default(),
     }
 }

@@ -11,12 +11,13 @@ use utoipa::ToSchema;
 use super::{Answer, ApiError, read, read_json, write};
 use crate::{
     app::{
+        bulk::{self, BulkResult, IntentFilter, PaymentFilter},
         goods::{
             downloads,
-            keys::{self, KeysImported},
+            keys::{KeysImported, KeysRemoved},
             stock,
         },
-        import::{self, LARGEST_FILE, OrdersImported, read_keys},
+        import::{self, LARGEST_FILE, OrdersImported},
         inbox, intents, notices,
         orders::{
             self,
@@ -248,6 +249,38 @@ pub async fn act_on_intent(
     .await
 }
 
+/// Retry, mark done or cancel every intent in a state
+#[utoipa::path(post, path = "/api/bulk/intents/{action}", params(("action" = IntentAction, Path)), request_body = IntentFilter,
+    responses((status = 200, description = "", body = BulkResult)))]
+pub async fn act_on_intents(
+    state: Data<State>,
+    request: HttpRequest,
+    action: Path<IntentAction>,
+    payload: Payload,
+) -> Answer<BulkResult> {
+    let filter = read_json(&state, &request, payload).await?;
+    Ok(Json(
+        call(&state, move |app| {
+            bulk::act_on_intents(app, *action, filter)
+        })
+        .await?,
+    ))
+}
+
+/// Dismiss every payment that is held for a reason
+#[utoipa::path(post, path = "/api/bulk/payments/dismiss", request_body = PaymentFilter,
+    responses((status = 200, description = "", body = BulkResult)))]
+pub async fn dismiss_payments(
+    state: Data<State>,
+    request: HttpRequest,
+    payload: Payload,
+) -> Answer<BulkResult> {
+    let filter = read_json(&state, &request, payload).await?;
+    Ok(Json(
+        call(&state, move |app| bulk::dismiss_payments(app, filter)).await?,
+    ))
+}
+
 /// Close a notice
 #[utoipa::path(post, path = "/api/notices/{id}/dismiss", params(("id" = String, Path)), responses((status = 204, description = "It is closed")))]
 pub async fn dismiss_notice(
@@ -269,9 +302,30 @@ pub async fn import_keys(
     payload: Payload,
 ) -> Answer<KeysImported> {
     let file = state.bodies.read(&request, payload, LARGEST_FILE).await?;
-    let id = id.into_inner();
-    let new_keys = call(&state, move |_| read_keys(file.as_ref())).await?;
-    write(&state, move |tx| keys::import(tx, &id, &new_keys)).await
+    Ok(Json(
+        call(&state, move |app| {
+            import::import_keys(app, &id, file.as_ref())
+        })
+        .await?,
+    ))
+}
+
+/// Take keys out of a product's pool, one a line
+#[utoipa::path(post, path = "/api/products/{id}/keys/remove", params(("id" = String, Path)), request_body(content = String, content_type = "text/plain"),
+    responses((status = 200, description = "", body = KeysRemoved)))]
+pub async fn remove_keys(
+    state: Data<State>,
+    request: HttpRequest,
+    id: Path<String>,
+    payload: Payload,
+) -> Answer<KeysRemoved> {
+    let file = state.bodies.read(&request, payload, LARGEST_FILE).await?;
+    Ok(Json(
+        call(&state, move |app| {
+            import::remove_keys(app, &id, file.as_ref())
+        })
+        .await?,
+    ))
 }
 
 /// Set a product's stock

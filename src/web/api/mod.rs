@@ -89,11 +89,14 @@ api! {
     "/api/intents" => get reads::intents;
     "/api/intents/{id}" => get reads::intent;
     "/api/intents/{id}/{action}" => post actions::act_on_intent;
+    "/api/bulk/intents/{action}" => post actions::act_on_intents;
+    "/api/bulk/payments/dismiss" => post actions::dismiss_payments;
     "/api/notices/{id}/dismiss" => post actions::dismiss_notice;
     "/api/ledger" => get reads::ledger;
     "/api/ledger.csv" => get reads::ledger_csv;
     "/api/products" => get reads::products;
-    "/api/products/{id}/keys" => post actions::import_keys;
+    "/api/products/{id}/keys" => get reads::pool, post actions::import_keys;
+    "/api/products/{id}/keys/remove" => post actions::remove_keys;
     "/api/products/{id}/stock" => put actions::set_stock;
     "/api/sources" => get reads::sources;
     "/api/pause" => post actions::pause;

@@ -1,13 +1,10 @@
 //! The API's calls that change nothing.
 
-use std::io;
-
 use actix_web::{
     HttpResponse,
     web::{self, Bytes, Data, Json, Path},
 };
 use serde::Deserialize;
-use tokio::sync::mpsc;
 use utoipa::IntoParams;
 
 use super::{Answer, ApiError, read};
@@ -17,11 +14,11 @@ use crate::{
         attention::Attention,
         events::EventView,
         intents::IntentView,
-        ledger::LedgerView,
+        ledger::{Export, LedgerView},
         lists::{Page, Query},
         orders::OrderView,
         payments::{PaymentDetail, PaymentView},
-        products::ProductView,
+        products::{PoolKey, ProductView},
         sources::SourceView,
         stats::Stats,
         timeline::TimelineEntry,
@@ -110,6 +107,16 @@ pub async fn products(state: Data<State>) -> Answer<Page<ProductView>> {
     read(&state, |tx| views::products::list(tx).map(Page::whole)).await
 }
 
+/// The unsold keys of a pool
+#[utoipa::path(get, path = "/api/products/{id}/keys", params(("id" = String, Path), Query), responses((status = 200, description = "", body = Page<PoolKey>)))]
+pub async fn pool(
+    state: Data<State>,
+    id: Path<String>,
+    query: web::Query<Query>,
+) -> Answer<Page<PoolKey>> {
+    read(&state, move |tx| views::products::pool(tx, &id, &query)).await
+}
+
 /// Sources, and how they are doing
 #[utoipa::path(get, path = "/api/sources", responses((status = 200, description = "", body = Page<SourceView>)))]
 pub async fn sources(state: Data<State>) -> Answer<Page<SourceView>> {
@@ -139,22 +146,6 @@ pub struct Period {
     to: Option<String>,
 }
 
-/// Passes what is written on to a response, as fast as the client reads.
-struct Pipe(mpsc::Sender<io::Result<Bytes>>);
-
-impl io::Write for Pipe {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0
-            .blocking_send(Ok(Bytes::copy_from_slice(bytes)))
-            .map_err(|_| io::ErrorKind::BrokenPipe)?;
-        Ok(bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
 /// The ledger as CSV
 #[utoipa::path(get, path = "/api/ledger.csv", params(Period), responses((status = 200, description = "", body = String, content_type = "text/csv")))]
 pub async fn ledger_csv(
@@ -162,17 +153,16 @@ pub async fn ledger_csv(
     period: web::Query<Period>,
 ) -> Result<HttpResponse, ApiError> {
     let period = views::ledger::Period::parse(&period.from, &period.to)?;
-    let (sender, mut chunks) = mpsc::channel(4);
-    actix_web::rt::task::spawn_blocking(move || {
-        // An error cuts the connection, so that half an export cannot pass for a whole one.
-        if let Err(error) = views::ledger::export_csv(&state.app, period, Pipe(sender.clone())) {
-            let _ = sender.blocking_send(Err(io::Error::other(error)));
-        }
-    });
+    let Json(export) = read(&state, move |tx| Export::start(tx, period)).await?;
+    // An error cuts the connection, so that half an export cannot pass for a whole one.
+    let chunks =
+        futures_util::stream::try_unfold((state, export), |(state, mut export)| async move {
+            let Json((csv, export)) =
+                read(&state, move |tx| Ok((export.next_csv(tx)?, export))).await?;
+            Ok::<_, ApiError>((!csv.is_empty()).then(|| (Bytes::from(csv), (state, export))))
+        });
     Ok(HttpResponse::Ok()
         .content_type("text/csv; charset=utf-8")
         .insert_header(("content-disposition", "attachment; filename=\"ledger.csv\""))
-        .streaming(futures_util::stream::poll_fn(move |context| {
-            chunks.poll_recv(context)
-        })))
+        .streaming(chunks))
 }

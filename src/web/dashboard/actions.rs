@@ -11,8 +11,9 @@ use serde_json::json;
 
 use crate::{
     app::{
+        bulk::{self, BulkResult, IntentFilter, PaymentFilter},
         goods::{downloads, keys, stock},
-        import::{LARGEST_FILE, read_keys},
+        import::{import_keys, read_keys, remove_keys},
         inbox, intents, notices,
         orders::resend::{Resend, resend},
         payments::{refunds, review},
@@ -26,6 +27,9 @@ use crate::{
     web::{State, api::ApiError, auth::Session, call, pages::see_other},
 };
 
+/// Room for a paste of 100,000 keys.
+const LARGEST_FORM: usize = 4 << 20;
+
 struct Form(HashMap<String, String>);
 
 impl Form {
@@ -35,6 +39,20 @@ impl Form {
             .get(name)
             .map(|value| value.trim().to_owned())
             .filter(|value| !value.is_empty())
+    }
+
+    fn pasted_keys(&self) -> Result<&[u8]> {
+        let pasted = self
+            .0
+            .get("keys")
+            .filter(|pasted| !pasted.trim().is_empty());
+        Ok(pasted
+            .ok_or_else(|| Error::invalid("keys", "paste one key a line"))?
+            .as_bytes())
+    }
+
+    fn number(&self, name: &str) -> Option<i64> {
+        self.get(name)?.parse().ok()
     }
 
     /// The page that the form was on, if that is one of ours.
@@ -70,7 +88,7 @@ pub async fn act(
     request: HttpRequest,
     payload: Payload,
 ) -> Result<HttpResponse, ApiError> {
-    let body = state.bodies.read(&request, payload, LARGEST_FILE).await?;
+    let body = state.bodies.read(&request, payload, LARGEST_FORM).await?;
     let form = Form(form_urlencoded::parse(body.as_ref()).into_owned().collect());
     let csrf = form.get("csrf").unwrap_or_default();
     let session = match Session::of(&request) {
@@ -133,10 +151,20 @@ fn perform(app: &App, form: &Form) -> Result<String> {
         "retry" => act_on_intent(app, form, id, IntentAction::Retry)?,
         "done" => act_on_intent(app, form, id, IntentAction::Done)?,
         "cancel" => act_on_intent(app, form, id, IntentAction::Cancel)?,
-        "retry-failed" => format!(
-            "Retrying {}.",
-            count(intents::owner::retry_all_failed(app)?, "failed intent")
-        ),
+        "retry-listed" => act_on_listed(app, form, IntentAction::Retry)?,
+        "done-listed" => act_on_listed(app, form, IntentAction::Done)?,
+        "cancel-listed" => act_on_listed(app, form, IntentAction::Cancel)?,
+        "dismiss-listed" => {
+            let filter = PaymentFilter {
+                review: form.get("review").unwrap_or_default(),
+                q: form.get("q"),
+                seen_at: form.number("seen_at"),
+            };
+            format!(
+                "Dismissed {}.",
+                count(bulk::dismiss_payments(app, filter)?.changed, "payment")
+            )
+        }
         "retry-event" => {
             let event = app.write(move |tx| inbox::owner::retry(tx, &id))?;
             format!("The event was read again, and is {}.", event.status.state)
@@ -189,14 +217,8 @@ fn perform(app: &App, form: &Form) -> Result<String> {
                 ))
             })?
         }
-        "keys" => {
-            let pasted = form
-                .get("keys")
-                .ok_or_else(|| Error::invalid("keys", "paste one key a line"))?;
-            let pasted = read_keys(pasted.as_bytes())?;
-            app.write(move |tx| keys::import(tx, &id, &pasted))?
-                .to_string()
-        }
+        "keys" => import_keys(app, &id, form.pasted_keys()?)?.to_string(),
+        "remove-keys" => remove_keys(app, &id, form.pasted_keys()?)?.to_string(),
         "confirm-pool" => {
             let used = read_keys(form.get("keys").unwrap_or_default().as_bytes())?;
             app.write(move |tx| keys::confirm_pool(tx, &id, &used).map(drop))?;
@@ -224,6 +246,27 @@ fn act_on_intent(app: &App, form: &Form, id: String, action: IntentAction) -> Re
         intent.seq,
         intent.state.status()
     ))
+}
+
+fn act_on_listed(app: &App, form: &Form, action: IntentAction) -> Result<String> {
+    let filter = IntentFilter {
+        state: form.get("state").unwrap_or_default(),
+        effect: form.get("effect"),
+        q: form.get("q"),
+        seen_at: form.number("seen_at"),
+    };
+    let BulkResult { changed, skipped } = bulk::act_on_intents(app, action, filter)?;
+    let verb = match action {
+        IntentAction::Retry => "Trying again",
+        IntentAction::Done => "Marked as done",
+        IntentAction::Cancel => "Cancelled",
+    };
+    let left = if skipped > 0 {
+        format!(" Left as they were: {skipped}, which have changed or do not allow it.")
+    } else {
+        String::new()
+    };
+    Ok(format!("{verb}: {changed}.{left}"))
 }
 
 fn resume(app: &App, answer: Option<AfterRestore>) -> Result<String> {

@@ -102,7 +102,7 @@ async fn search(
 ) -> HttpResponse {
     show(state, request, "search", move |tx| {
         let query = Query { q: query.q.clone(), limit: Some(20), ..Query::default() };
-        Ok(json!({ "orders": views::orders::list(tx, &query)?, "payments": views::payments::list(tx, &query)?, "events": views::events::list(tx, &query)?, "query": query }))
+        Ok(json!({ "orders": views::orders::rows(tx, &query)?, "payments": views::payments::list(tx, &query)?, "events": views::events::list(tx, &query)?, "query": query }))
     })
     .await
 }
@@ -129,7 +129,7 @@ async fn list(
 ) -> HttpResponse {
     show(state, request, "list", move |tx| {
         let page = match *listing {
-            Listing::Orders => json!(views::orders::list(tx, &query)?),
+            Listing::Orders => json!(views::orders::rows(tx, &query)?),
             Listing::Payments => json!(views::payments::list(tx, &query)?),
             Listing::Events => json!(views::events::list(tx, &query)?),
             Listing::Intents => json!(views::intents::list(tx, &query)?),
@@ -163,14 +163,27 @@ async fn record(
     .await
 }
 
+/// Anyone can aim cheap payments at an order, and one order can hold 10,000 keys. The page shows so many.
+const PAYMENTS_SHOWN: usize = 10;
+const KEYS_SHOWN: usize = 100;
+
 fn order_context(tx: &Tx, id: &str) -> Result<Value> {
     let order = find::order(tx, id)?;
+    let mut view = views::orders::view(tx, &order)?;
+    let (key_count, payment_count) = (view.keys.len(), view.payments.len());
+    view.keys.truncate(KEYS_SHOWN);
+    view.payments.clear();
+
+    let (payments, intents) = views::orders::main_parts(tx, &order, PAYMENTS_SHOWN)?;
+    view.intents = Some(views::intents::views(tx, &intents)?);
     Ok(json!({
-        "order": views::orders::view(tx, &order)?,
+        "order": view,
+        "key_count": key_count,
+        "payment_count": payment_count,
         "metadata": order.metadata,
-        "payments": views::payments::of_order(tx, id)?,
+        "payments": payments.iter().map(|payment| views::payments::detail(tx, payment)).collect::<Result<Vec<_>>>()?,
         "has_file": !downloads::renewable(tx, &order)?.is_empty(),
-        "timeline": views::timeline::of_order(tx, id)?,
+        "timeline": views::timeline::of_parts(tx, &order, &payments, &intents)?,
     }))
 }
 

@@ -7,10 +7,7 @@ use crossbeam_channel::Sender;
 use crate::{
     app::delivery::{self, Finished, Job, Outcome},
     context::App,
-    domain::{
-        failure::FailureKind,
-        time::{Millis, SECOND},
-    },
+    domain::time::{Millis, SECOND},
     worker::pool::Pool,
 };
 
@@ -18,8 +15,6 @@ use crate::{
 const MOST_AHEAD: usize = 256;
 /// An intent that was claimed ahead and has waited this long is handed back, as its order may have changed.
 const LONGEST_QUEUED: Millis = SECOND;
-/// A lane that reaches nobody waits this long between rounds, so its backlog does not crowd out other work.
-const PAUSE_WHEN_FAILING: Millis = 100;
 
 pub struct Lane {
     concurrency: usize,
@@ -31,8 +26,7 @@ pub struct Lane {
     /// Grows while calls succeed faster than commits can feed them.
     pub ahead: usize,
     pub claimed_at: Millis,
-    /// Set if its last call failed.
-    pub paused_until: Option<Millis>,
+    pub has_just_failed: bool,
 }
 
 impl Lane {
@@ -57,7 +51,7 @@ impl Lane {
             unfinished: 0,
             ahead: 0,
             claimed_at: 0,
-            paused_until: None,
+            has_just_failed: false,
         }
     }
 
@@ -67,20 +61,19 @@ impl Lane {
         self.pool.give((job, now), self.unfinished);
     }
 
-    pub fn note_end(&mut self, outcome: Option<&Outcome>, now: Millis) {
+    pub fn note_end(&mut self, outcome: Option<&Outcome>) {
         match outcome {
             Some(Ok(_)) => {
-                self.paused_until = None;
+                self.has_just_failed = false;
                 let has_run_dry = self.unfinished <= self.concurrency;
                 if self.may_claim_ahead && has_run_dry {
                     self.ahead = (self.ahead + self.concurrency).min(MOST_AHEAD);
                 }
             }
-            // A refusal is about one order, and says nothing of the receiver's health.
-            Some(Err(failure)) if failure.kind == FailureKind::Refused => {}
+
             Some(Err(_)) => {
                 self.ahead = 0;
-                self.paused_until = Some(now + PAUSE_WHEN_FAILING);
+                self.has_just_failed = true;
             }
             None => self.ahead = 0,
         }
@@ -110,10 +103,5 @@ impl Lane {
 
     pub fn is_full(&self) -> bool {
         self.unfinished >= self.concurrency
-    }
-
-    /// When it can take an intent that is due at this time.
-    pub fn ready_at(&self, due_at: Millis) -> Millis {
-        due_at.max(self.paused_until.unwrap_or(due_at))
     }
 }

@@ -105,8 +105,8 @@ impl Dispatcher {
         let now = self.app.now();
         let mut last_claim = 0;
         for lane in self.lanes.values() {
-            let is_busy = lane.paused_until.is_none()
-                && (lane.unfinished > 0 || now - lane.claimed_at < GATHER);
+            let is_busy = !lane.has_just_failed
+                && (lane.unfinished > 0 || (0..GATHER).contains(&(now - lane.claimed_at)));
             if is_busy && lane.ahead == 0 {
                 return None;
             }
@@ -122,7 +122,7 @@ impl Dispatcher {
         let now = self.app.now();
         let mut finished: Vec<Finished> = self.reports.try_iter().collect();
         for Finished { job, outcome, .. } in &finished {
-            self.lane(&job.intent.lane).note_end(outcome.as_ref(), now);
+            self.lane(&job.intent.lane).note_end(outcome.as_ref());
         }
         for lane in self.lanes.values_mut() {
             if is_stopping || lane.has_stalled(now) {
@@ -138,7 +138,7 @@ impl Dispatcher {
         let mut wanted = Vec::new();
         for due in self.due.clone() {
             let lane = self.lane(&due.lane);
-            if lane.room() > 0 && lane.ready_at(due.at) <= now {
+            if lane.room() > 0 && due.at <= now {
                 wanted.push((due.lane, lane.room()));
             }
         }
@@ -151,7 +151,7 @@ impl Dispatcher {
             self.lanes
                 .get(&due.lane)
                 .filter(|lane| !lane.is_full())
-                .map(|lane| lane.ready_at(due.at))
+                .map(|_| due.at)
         };
         self.due.iter().filter_map(ready_at).min()
     }

@@ -106,6 +106,7 @@ pub struct MailTrouble {
     pub cuts_before_data: bool,
     /// Keeps each message, then hangs up without saying so.
     pub cuts_after_data: bool,
+    pub lacks_utf8: bool,
     /// An address that it refuses for good.
     pub refuses: Option<String>,
 }
@@ -117,6 +118,9 @@ pub fn faulty_smtp() -> Faulty<MailTrouble, Smtp> {
         let trouble = own.lock();
         match line {
             "" if trouble.is_down => None,
+            _ if trouble.lacks_utf8 && (!line.is_ascii() || line.contains("SMTPUTF8")) => {
+                Some("555 unknown parameter".to_owned())
+            }
             "DATA" if trouble.cuts_before_data => None,
             "." if trouble.cuts_after_data => None,
             _ if trouble

@@ -1,5 +1,7 @@
 //! Small things that the tests of several features need.
 
+use std::time::UNIX_EPOCH;
+
 use paidonce::{
     app::{
         inbox::{events::Ack, receive::receive},
@@ -134,4 +136,23 @@ pub fn receive_in_process(app: &App, source: &str, signed: Signed) -> Option<Ack
     .ok()?
     .wait()
     .ok()
+}
+
+/// A marker holds its own file's time of birth. With the new one, it looks as if it had always been here.
+pub fn write_marker_as_if_untouched(folder: &std::path::Path, marker: &[u8]) {
+    let path = folder.join("paidonce.db.marker");
+    std::fs::write(&path, "").unwrap();
+    let born = path
+        .metadata()
+        .unwrap()
+        .created()
+        .unwrap_or(UNIX_EPOCH)
+        .duration_since(UNIX_EPOCH)
+        .unwrap();
+    let fields: Vec<&str> = str::from_utf8(marker).unwrap().split(' ').collect();
+    std::fs::write(
+        &path,
+        format!("{} {} {:020}\n", fields[0], fields[1], born.as_micros()),
+    )
+    .unwrap();
 }

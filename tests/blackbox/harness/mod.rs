@@ -4,6 +4,7 @@ mod checks;
 mod faults;
 mod helpers;
 mod http;
+mod in_process;
 mod process;
 pub mod project;
 
@@ -16,6 +17,7 @@ use std::{
 pub use faults::*;
 pub use helpers::*;
 pub use http::{Answer, request};
+pub use in_process::InProcess;
 use paidonce::{
     clock::Clock,
     sandbox::{btcpay, smtp::Smtp, stripe::Stripe},
@@ -321,7 +323,7 @@ impl Shop {
     pub fn settle(&self) {
         let soon = (now() + 5) * 1000;
         let sql = "SELECT (SELECT count(*) FROM events WHERE state = 'pending' AND error IS NULL)
-                        + (SELECT count(*) FROM intents WHERE state <> 'done' AND (state = 'running' OR (due_at < ?1 AND NOT (SELECT paused FROM installation))))
+                        + (SELECT count(*) FROM intents WHERE state <> 'done' AND (state = 'running' OR ((due_at < ?1 OR (attempts = 0 AND due_at < ?1 + 2000)) AND NOT (SELECT paused FROM installation))))
                         + (SELECT count(*) FROM payments WHERE alert_at < ?1) + (SELECT count(*) FROM notices WHERE alert_at < ?1)";
         let database = self.database();
         until("the server is idle", || {
@@ -338,6 +340,20 @@ impl Shop {
 
     pub fn payment(&self, id: &str) -> Value {
         self.get(&format!("/api/payments/{id}"))
+    }
+
+    pub fn payment_if_known(&self, id: &str) -> Option<Value> {
+        let answer = self.admin("GET", &format!("/api/payments/{id}"), &[], None);
+        (answer.status == 200).then(|| answer.json())
+    }
+
+    /// How many `attention` alerts of this kind have gone out.
+    pub fn alerted_of(&self, kind: &str) -> usize {
+        self.alerts
+            .calls()
+            .iter()
+            .filter(|call| call.json()["data"]["attention"]["kind"] == kind)
+            .count()
     }
 
     pub fn list(&self, name_and_query: &str) -> Vec<Value> {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use paidonce::{
     app::doctor::broken_invariants,
     context::App,
-    domain::{order::OrderState, payment::Review},
+    domain::{order::OrderState, payment::Review, time::iso_date},
     views::{self, lists::Query},
 };
 
@@ -24,6 +24,8 @@ pub struct Payment {
     pub dollars: i64,
     pub last_step: Option<Step>,
     pub is_settled: bool,
+    /// In seconds.
+    pub settled_at: i64,
     pub is_late: bool,
     pub refunded_at_provider: i64,
     pub refund_keys: BTreeSet<String>,
@@ -42,6 +44,9 @@ pub struct Model {
     /// The idempotency keys of those calls.
     pub keys_seen: BTreeSet<String>,
     pub keys_made: usize,
+    /// The order and product of each licence key that a call has carried.
+    pub keys_sold: BTreeMap<String, (String, String)>,
+    pub has_put_a_copy_back: bool,
     pub has_renamed_product: bool,
 }
 
@@ -67,6 +72,15 @@ impl Model {
                 .any(|payment| payment.order == order && self.pays(payment)),
             "unpaid order {order} was fulfilled"
         );
+        for licence in body["data"]["order"]["keys"].as_array().unwrap() {
+            let [key, product] =
+                ["key", "product"].map(|field| licence[field].as_str().unwrap().to_owned());
+            let (buyer, _) = self
+                .keys_sold
+                .entry(key)
+                .or_insert((order.to_owned(), product));
+            assert_eq!(buyer, order, "a licence key was sold twice");
+        }
         let calls = self
             .happened
             .entry((effect.to_owned(), order.to_owned()))
@@ -78,6 +92,8 @@ impl Model {
                 is_new,
                 "a call about the access of order {order} was repeated"
             ),
+            // An older copy may not have frozen the body yet.
+            _ if self.has_put_a_copy_back => assert_eq!(calls[0].0, key),
             _ => assert_eq!(
                 calls.first(),
                 calls.last(),
@@ -99,8 +115,14 @@ impl Model {
             .contains_key(&(effect.to_owned(), order.to_owned()))
     }
 
-    /// For a world that has healed. `refunds` gives the refunds that a provider made at our request.
-    pub fn judge(&self, app: &App, refunds: impl Fn(&Payment) -> Vec<i64>) {
+    /// For a world that has healed. `refunds` gives the refunds that a provider made at our request,
+    /// and `movements` the second and amount of each time that money moved.
+    pub fn judge(
+        &self,
+        app: &App,
+        refunds: impl Fn(&Payment) -> Vec<i64>,
+        movements: impl Fn(&Payment) -> Vec<(i64, i64)>,
+    ) {
         for id in &self.acknowledged {
             let state = app
                 .read(|tx| views::events::get(tx, id))
@@ -141,19 +163,22 @@ impl Model {
                 .read(|tx| views::ledger::list(tx, &of_payment))
                 .unwrap()
                 .items;
-            let net: f64 = entries
-                .iter()
-                .filter(|entry| entry.payment == payment.id)
-                .map(|entry| entry.amount.parse::<f64>().unwrap())
-                .sum();
+
             let is_booked = payment.is_settled
                 || payment.is_accepted
                 || payment.was_dismissed
                 || kept < payment.dollars;
-            assert_eq!(
-                net as i64,
-                if is_booked { kept } else { 0 },
-                "the ledger of {}",
+            let mut unexplained = BTreeMap::<String, i64>::new();
+            for entry in entries.iter().filter(|entry| entry.payment == payment.id) {
+                *unexplained.entry(entry.at[..10].to_owned()).or_default() +=
+                    entry.amount.parse::<f64>().unwrap() as i64;
+            }
+            for (second, dollars) in movements(payment).into_iter().filter(|_| is_booked) {
+                *unexplained.entry(iso_date(second * 1000)).or_default() -= dollars;
+            }
+            assert!(
+                unexplained.values().all(|dollars| *dollars == 0),
+                "the ledger of {} is out by {unexplained:?}",
                 payment.id
             );
 
@@ -203,7 +228,9 @@ impl Model {
                 order.id
             );
             assert!(
-                !is_paid || (standing.contains(&order.id) && order.keys.len() == 1),
+                !is_paid
+                    || (standing.contains(&order.id)
+                        && self.keys_sold.values().any(|(buyer, _)| *buyer == order.id)),
                 "order {} should not be paid, or lacks its key",
                 order.id
             );

@@ -7,8 +7,9 @@ use paidonce::{
         goods::keys,
         intents,
         payments::{refunds, review},
+        restore,
     },
-    domain::intent::transition::IntentAction,
+    domain::{intent::transition::IntentAction, restore::AfterRestore},
     views::{self, lists::Query},
 };
 
@@ -35,7 +36,7 @@ impl Owner<'_> {
             .unwrap()
             .items;
         let held: Vec<String> = held.into_iter().map(|payment| payment.brief.id).collect();
-        let (choice, held) = (self.world.below(6), self.world.pick(&held));
+        let (choice, held) = (self.world.below(7), self.world.pick(&held));
         self.world
             .note(format!("the owner does {choice}, with {held:?} held"));
         match (choice, held) {
@@ -43,7 +44,18 @@ impl Owner<'_> {
             (1, Some(id)) => self.dismiss(id),
             (2, _) => self.add_keys(product, 1),
             (3, _) => self.refund(),
+            (4, _) => self.say_nothing_was_lost(),
             _ => self.settle_intents(),
+        }
+    }
+
+    /// Each copy that is put back is answered for at once, so any other doubt is of a mere gap.
+    pub fn say_nothing_was_lost(&self) {
+        if self.world.app().read(views::stats::get).unwrap().in_doubt {
+            self.world
+                .app()
+                .write(|tx| restore::resume(tx, Some(AfterRestore::DeliverAgain)))
+                .unwrap();
         }
     }
 
@@ -75,7 +87,7 @@ impl Owner<'_> {
         let product = product.to_owned();
         self.world
             .app()
-            .write(move |tx| keys::import(tx, &product, &keys))
+            .write(move |tx| keys::add_to_pool(tx, &product, &keys))
             .unwrap();
     }
 
@@ -109,12 +121,12 @@ impl Owner<'_> {
     /// The owner looks at the other end, and tells the truth.
     pub fn settle_intents(&self) {
         let app = self.world.app();
-        intents::owner::retry_all_failed(app).unwrap();
-        for intent in app
-            .read(|tx| views::intents::list(tx, &in_state("unknown")))
-            .unwrap()
-            .items
-        {
+        let listed = |state| {
+            app.read(|tx| views::intents::list(tx, &in_state(state)))
+                .unwrap()
+                .items
+        };
+        for intent in listed("failed").into_iter().chain(listed("unknown")) {
             let has_happened = self
                 .model
                 .borrow()
@@ -124,15 +136,12 @@ impl Owner<'_> {
                 let (id, attempts) = (intent.id.clone(), intent.attempts);
                 app.write(move |tx| intents::owner::act(tx, &id, action, Some(attempts)))
             };
-            if act(if has_happened {
+            act(if has_happened {
                 IntentAction::Done
             } else {
                 IntentAction::Retry
             })
-            .is_err()
-            {
-                act(IntentAction::Cancel).unwrap();
-            }
+            .unwrap();
         }
     }
 }

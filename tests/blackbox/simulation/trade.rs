@@ -36,7 +36,14 @@ impl World {
             PROVIDERS[self.below(2)],
             [PRICE, PRICE, PRICE, 5][self.below(4)],
         );
-        let claim = ORDERS.get(self.below(ORDERS.len() + 2));
+        self.open_for(kind, dollars, ORDERS.get(self.below(ORDERS.len() + 2)));
+    }
+
+    pub fn open_catalogue_checkout(&self) -> String {
+        self.open_for(PROVIDERS[self.below(2)], PRICE, None)
+    }
+
+    fn open_for(&self, kind: ProviderKind, dollars: i64, claim: Option<&&str>) -> String {
         let price = format!("{dollars} USD");
         let id = self
             .provider(kind)
@@ -46,11 +53,12 @@ impl World {
 
         self.model.borrow_mut().payments.push(Payment {
             kind,
-            id,
+            id: id.clone(),
             order,
             dollars,
             ..Payment::default()
         });
+        id
     }
 
     pub fn move_a_payment(&mut self) {
@@ -74,13 +82,27 @@ impl World {
                 Step::Refund(left.into()),
             ],
         };
-        let Some(step) = self.pick(&steps) else {
-            return;
-        };
+        let id = payment.id.clone();
+        drop(model);
+        if let Some(step) = self.pick(&steps) {
+            self.take_step(&id, step);
+        }
+    }
+
+    pub fn settle_now(&mut self, id: &str) {
+        self.take_step(id, Step::Settle);
+        self.deliver_a_webhook();
+    }
+
+    fn take_step(&mut self, id: &str, step: Step) {
+        let mut model = self.model.borrow_mut();
+        let payment = model.payment(id);
         payment.last_step = Some(step);
         match step {
             Step::Late if payment.kind == BTCPAY => payment.is_late = true,
-            Step::Settle | Step::Late => payment.is_settled = true,
+            Step::Settle | Step::Late => {
+                (payment.is_settled, payment.settled_at) = (true, self.clock.now() / 1000)
+            }
             Step::Refund(dollars) => payment.refunded_at_provider += dollars.to_i64().unwrap(),
             _ => {}
         }

@@ -32,7 +32,9 @@ pub const PROVIDERS: [ProviderKind; 2] = [BTCPAY, STRIPE];
 pub struct World {
     pub seed: u64,
     pub rng: RefCell<fastrand::Rng>,
+    /// The true time, which the providers keep.
     pub clock: Clock,
+    pub our_clock: Clock,
     pub btcpay: FaultyProvider<btcpay::Btcpay>,
     pub stripe: FaultyProvider<Stripe>,
     pub receiver: Receiver,
@@ -68,13 +70,16 @@ impl Drop for World {
 
 impl World {
     pub fn new(seed: u64) -> Self {
-        let clock = Clock::stopped_at((1_800_000_000 + seed as i64) * SECOND);
+        // Up to three hours before January ends.
+        let start = (1_801_440_000 - seed as i64 % 10_800) * SECOND;
+        let clock = Clock::stopped_at(start);
         let mut world = Self {
             seed,
             rng: fastrand::Rng::with_seed(seed).into(),
             btcpay: faulty_provider(btcpay::Btcpay::start(&clock, btcpay::STORE, 0).unwrap()),
             stripe: faulty_provider(Stripe::start(&clock, Value::Null, 0).unwrap()),
             clock,
+            our_clock: Clock::stopped_at(start),
             receiver: Receiver::start().unwrap(),
             names: Names {
                 btcpay: BTCPAY,
@@ -88,7 +93,11 @@ impl World {
             trace: RefCell::default(),
             dir: tempfile::tempdir().unwrap(),
         };
+        world.our_clock.advance(world.pick_a_skew());
         world.restart();
+        PROVIDERS
+            .iter()
+            .for_each(|kind| world.poll(kind, PollScope::AtStart));
         world
             .app()
             .write(|tx| stock::set(tx, "app", STOCK).map(drop))
@@ -160,7 +169,7 @@ impl World {
     }
 
     pub fn make_a_move(&mut self) {
-        match self.below(100) {
+        match self.below(105) {
             0..8 => self.register(),
             8..18 => self.open_checkout(),
             18..40 => self.move_a_payment(),
@@ -176,11 +185,12 @@ impl World {
             86..88 => self.crash_in_mid_call(),
             88..90 => self.rename_something(),
             90..97 => self.owner().act(self.names.product),
-            _ => self
-                .clock
-                .advance([SECOND, MINUTE, 20 * MINUTE, HOUR][self.below(4)]),
+            97..99 => self.set_our_clock(self.pick_a_skew()),
+            99 => self.switch_off_for_a_while(),
+            100 => self.put_a_copy_back(),
+            _ => self.pass_time([SECOND, MINUTE, 20 * MINUTE, HOUR][self.below(4)]),
         }
-        self.clock.advance(self.below(2000) as i64);
+        self.pass_time(self.below(2000) as i64);
     }
 
     pub fn poll(&self, kind: ProviderKind, scope: PollScope) {
@@ -290,15 +300,19 @@ impl World {
     }
 
     pub fn restart(&mut self) {
+        self.open();
+        assert!(!self.app().read(views::stats::get).unwrap().restored);
+    }
+
+    pub fn open(&mut self) {
         self.note("restarted".to_owned());
         self.app = None;
         let path = self.dir.path().join("paidonce.toml");
         self.app = Some(open_in_process(
             &path,
             &self.config(),
-            &self.clock,
+            &self.our_clock,
             &Registry::default(),
         ));
-        assert!(!self.app().read(views::stats::get).unwrap().restored);
     }
 }

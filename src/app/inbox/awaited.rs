@@ -1,0 +1,46 @@
+//! Asking the provider about the checkouts that buyers are waiting on, as their webhooks may be lost.
+
+use super::known::{self, Known};
+use crate::{
+    app::{history::Cause, payments::apply},
+    context::{App, LiveSource, Result},
+};
+
+/// It fails only if the database does. If the provider does, the buyer's page asks again.
+pub fn look_up_all(app: &App, source: &LiveSource) -> Result<()> {
+    let Some(lookups) = source.provider.lookups() else {
+        return Ok(());
+    };
+    while source.rate_limited_until(app.now()) <= app.now()
+        && let Some(checkout_id) = source.awaited.next()
+    {
+        let started = app.now();
+        let observation = match lookups.find_checkout(&checkout_id, &Known { app, source }) {
+            Ok(Some(observation)) => observation,
+            Ok(None) => continue,
+            Err(failure) => {
+                source.note_rate_limit(&failure, app.now());
+                continue;
+            }
+        };
+        source.note_reply_time(app.now());
+        let source = source.id;
+        app.write(move |tx| {
+            let (source, id) = (
+                tx.configured_source(source)?,
+                observation.payment_id.clone(),
+            );
+            if !observation.is_complete || !known::is_stale(tx, source, &id, started)? {
+                apply::observe(
+                    tx,
+                    source,
+                    &id,
+                    vec![observation],
+                    Cause::News("the buyer's return"),
+                )?;
+            }
+            Ok(())
+        })?;
+    }
+    Ok(())
+}

@@ -1,0 +1,100 @@
+//! What follows from news of a payment's disputes and refunds, beyond the decision.
+
+use crate::{
+    app::{intents::change, notices},
+    context::{Result, Tx},
+    domain::{
+        failure::{Failure, FailureKind},
+        intent::{State, transition::Change},
+        notice::{Notice, NoticeKind},
+        payment::Payment,
+        refund,
+    },
+    store,
+};
+
+/// An open dispute is lost unless the owner answers it in time.
+pub fn disputes(tx: &Tx, payment: &Payment, stored: Option<&Payment>) -> Result<()> {
+    for (id, dispute) in &payment.facts.disputes {
+        let was_reported = stored.is_some_and(|stored| {
+            let state = stored.facts.disputes.get(id).map(|known| known.state);
+            state == Some(dispute.state) && !stored.assessment.ignored
+        });
+        if !dispute.state.needs_answer() || payment.assessment.ignored {
+            notices::close(tx, NoticeKind::OpenDispute, id)?;
+        } else if !was_reported {
+            let message = format!(
+                "The buyer disputes {} of payment {}. Answer at the provider before its deadline.",
+                payment.facts.money(dispute.amount),
+                payment.id
+            );
+            open(
+                tx,
+                payment,
+                Notice::new(NoticeKind::OpenDispute, id, message),
+            )?;
+        }
+    }
+    Ok(())
+}
+
+fn open(tx: &Tx, payment: &Payment, notice: Notice) -> Result<()> {
+    let message = payment.redact_checkout_id(notice.message);
+    notices::open(
+        tx,
+        &Notice {
+            message,
+            order_seq: payment.order_seq,
+            ..notice
+        },
+    )
+}
+
+/// A refund that has failed leaves the buyer without their money. One of ours shows as a failed intent instead.
+pub fn failed_refunds(tx: &Tx, payment: &Payment, stored: Option<&Payment>) -> Result<()> {
+    for (id, refund) in &payment.facts.refunds {
+        let known = stored.and_then(|stored| stored.facts.refunds.get(id));
+        let is_news =
+            refund.failed_at.is_some() && known.is_none_or(|known| known.failed_at.is_none());
+        if is_news && refund.token.is_none() && !payment.assessment.ignored {
+            let message = format!(
+                "A refund of {} for payment {} has failed, so the buyer did not get it.",
+                payment.facts.money(refund.paid),
+                payment.id
+            );
+            open(
+                tx,
+                payment,
+                Notice::new(NoticeKind::RefundFailed, id, message),
+            )?;
+        }
+    }
+    Ok(())
+}
+
+/// The provider's word on a refund that we asked for overrides what its attempt made of it.
+pub fn own_refunds(tx: &Tx, payment: &Payment) -> Result<()> {
+    if payment.facts.refunds.is_empty() {
+        return Ok(());
+    }
+    for intent in store::intents::of_payment(tx.db, payment.seq)? {
+        let Some(made) = refund::made_for(payment, &intent, &tx.shop.installation) else {
+            continue;
+        };
+        match (&intent.state, made.failed_at) {
+            (State::Running, _)
+            | (State::Done, None)
+            | (State::Failed(_) | State::Cancelled(_), Some(_)) => {}
+            (_, None) => _ = change::apply(tx, &intent, Change::Confirm)?,
+            (_, Some(_)) => {
+                let message = "the provider could not pay it out; cancel this, and refund the buyer another way";
+                change::apply(
+                    tx,
+                    &intent,
+                    Change::Bounce(&Failure::new(FailureKind::Refused, message)),
+                )?;
+            }
+        }
+    }
+    Ok(())
+}

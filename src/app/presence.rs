@@ -1,0 +1,79 @@
+//! Recording that we are running, and noticing when we were not, or when the clock has jumped.
+
+use std::sync::atomic::Ordering;
+
+use super::restore;
+use crate::{
+    context::{App, Result, Shop, Tx},
+    domain::{
+        restore::is_gap,
+        skew,
+        time::{MINUTE, Millis},
+    },
+    store,
+};
+
+/// For `last_seen`. It is so far ahead that the first look at the clock goes to the database.
+pub const NEVER: Millis = Millis::MAX / 2;
+
+/// How often a running server records the time.
+pub fn beat_interval(app: &App) -> Millis {
+    app.config()
+        .ask_after_gap
+        .map_or(MINUTE, |gap| (gap / 4).min(MINUTE))
+}
+
+/// Whether the time has run on normally since this process last looked.
+pub fn is_steady(shop: &Shop, now: Millis) -> bool {
+    !has_jumped(shop, shop.last_seen.load(Ordering::Relaxed), now)
+}
+
+fn has_jumped(shop: &Shop, last_seen: Millis, now: Millis) -> bool {
+    is_gap(last_seen, now, shop.config.ask_after_gap) || skew::was_set_back(last_seen, now)
+}
+
+/// Notes the time in memory. That keeps a spell in which writes fail from counting as a gap.
+pub fn tick(app: &App) -> Result<()> {
+    let (last_seen, now) = (app.shop.last_seen.load(Ordering::Relaxed), app.now());
+    if last_seen != NEVER
+        && (now - last_seen).abs() > MINUTE
+        && !app.read(|tx| Ok(store::doubts::all(tx.db)?))?.is_empty()
+    {
+        app.write(move |tx| Ok(store::doubts::follow_clock(tx.db, now - last_seen)?))?;
+    }
+    if !is_steady(&app.shop, now) && app.read(needs_check)? {
+        app.write(check)?;
+    }
+    app.shop.last_seen.store(now, Ordering::Relaxed);
+    Ok(())
+}
+
+/// Records the time on disk.
+pub fn beat(app: &App) -> Result<()> {
+    tick(app)?;
+    app.write(|tx| {
+        check(tx)?;
+        Ok(store::installation::set_alive_at(tx.db, tx.now)?)
+    })
+}
+
+fn needs_check(tx: &Tx) -> Result<bool> {
+    let alive_at = store::installation::alive_at(tx.db)?;
+    Ok(alive_at.is_none_or(|alive_at| has_jumped(tx.shop, alive_at, tx.now)))
+}
+
+/// Deals with a gap or a jump. It must come before anything is decided or sent.
+pub fn check(tx: &Tx) -> Result<()> {
+    if is_steady(tx.shop, tx.now) || !needs_check(tx)? {
+        return Ok(());
+    }
+    match store::installation::alive_at(tx.db)? {
+        Some(alive_at) if alive_at > tx.now => {
+            store::schedule::undo_future_plans(tx.db, tx.now, tx.shop.config.review_delay)?;
+            store::sources::move_unchecked_starts(tx.db, tx.now - alive_at, tx.now)?;
+        }
+        Some(alive_at) => restore::doubt::after_gap(tx, tx.now - alive_at)?,
+        None => {}
+    }
+    Ok(store::installation::set_alive_at(tx.db, tx.now)?)
+}

@@ -1,0 +1,98 @@
+//! The owner's one answer for all that is in doubt.
+
+use super::clear;
+use crate::{
+    app::{goods::keys, history::Cause, intents::owner, payments::apply},
+    context::{Result, Tx, find},
+    domain::{
+        intent::{Doubt, IntentStatus, State, transition::IntentAction},
+        payment::{Payment, Review},
+        restore::AfterRestore,
+        trigger::Trigger,
+    },
+    store,
+};
+
+/// Ends a pause. Returns how many payments and intents the `answer` settled.
+pub fn resume(tx: &Tx, answer: Option<AfterRestore>) -> Result<usize> {
+    if answer == Some(AfterRestore::DeliverAgain) {
+        for doubt in store::doubts::all(tx.db)? {
+            store::doubts::close(tx.db, &doubt)?;
+        }
+        clear::thaw_pools(tx)?;
+    } else if crate::views::attention::gap_needs_answer(tx)? {
+        store::keys::keep_pools_frozen(tx.db)?;
+    }
+
+    let mut settled = 0;
+    if let Some(answer) = answer {
+        settled += resolve_payments(tx, answer)?;
+        settled += resolve_intents(tx, answer)?;
+    }
+    store::lanes::open_all(tx.db)?;
+    store::installation::set_paused(tx.db, false)?;
+    Ok(settled)
+}
+
+fn resolve_payments(tx: &Tx, answer: AfterRestore) -> Result<usize> {
+    let mut settled = 0;
+    for seq in store::payments::seqs_held_for(tx.db, Review::AfterRestore)? {
+        // Resolving one payment can resolve another of the same order.
+        if let Some(payment) = store::payments::get(tx.db, seq)?
+            && payment.review == Some(Review::AfterRestore)
+        {
+            resolve_payment(tx, payment, answer)?;
+            settled += 1;
+        }
+    }
+    if answer == AfterRestore::DeliverAgain {
+        store::payments::end_all_doubt(tx.db)?;
+    }
+    Ok(settled)
+}
+
+/// It passed every other check, so it now counts as having passed.
+fn resolve_payment(tx: &Tx, stored: Payment, answer: AfterRestore) -> Result<()> {
+    let order = find::order_at(tx, stored.order_seq)?;
+    let mut payment = stored.clone();
+    payment.assessment.passed = true;
+    apply::redecide(
+        tx,
+        payment,
+        stored,
+        Cause::Owner("you said what had been delivered"),
+    )?;
+
+    if let Some(order) = order
+        && order.paid_at.is_none()
+        && answer == AfterRestore::Delivered
+    {
+        keys::write_off(tx, &order)?;
+        for intent in store::intents::of_order(tx.db, order.seq)? {
+            if intent.trigger() == Some(Trigger::OrderPaid)
+                && intent.state.status() == IntentStatus::Pending
+            {
+                owner::act_on(tx, &intent, IntentAction::Done)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn resolve_intents(tx: &Tx, answer: AfterRestore) -> Result<usize> {
+    let mut settled = 0;
+    for seq in store::intents::seqs_with_status(tx.db, IntentStatus::Unknown)? {
+        if let Some(intent) = store::intents::get(tx.db, seq)?
+            && intent.state == State::Unknown(Doubt::OlderCopy)
+        {
+            let action = if answer.counts_as_done(&intent) {
+                IntentAction::Done
+            } else {
+                IntentAction::Retry
+            };
+            owner::act_on(tx, &intent, action)?;
+            settled += 1;
+        }
+    }
+    Ok(settled)
+}

@@ -1,0 +1,89 @@
+//! Putting in doubt what another copy of the database may have done.
+
+use crate::{
+    app::sources::clock,
+    context::{LiveSource, Result, Tx},
+    domain::{
+        intent::{
+            Intent, IntentStatus,
+            transition::{Change, transition},
+        },
+        notice::NoticeKind,
+        payment::Payment,
+        restore::{CopyDoubt, Sign, gap_puts_in_doubt},
+        time::{Millis, rough_duration},
+    },
+    store::{self, Db, installation::Pause, keys::Freeze},
+};
+
+/// The files are not as we left them, so nothing unfinished may go out unasked.
+pub fn quarantine(db: &Db, marker_progress: i64, now: Millis) -> store::Result<()> {
+    store::installation::record_restore(db, marker_progress)?;
+    store::doubts::open_for_all(db, Sign::Files, now)?;
+    store::payments::doubt_all_unspent(db)?;
+    store::keys::freeze_pools(db, Freeze::UntilConfirmed)?;
+    for status in [
+        IntentStatus::Pending,
+        IntentStatus::Running,
+        IntentStatus::Failed,
+        IntentStatus::Cancelled,
+    ] {
+        doubt_intents(db, status, now, |_| true)?;
+    }
+    db.log(log::Level::Warn, || {
+        "the database was moved or is an older copy, so effects are paused; see `paidonce resume --help`".to_owned()
+    });
+    Ok(())
+}
+
+/// We were away for long enough to have been replaced by a snapshot. New sales go on.
+pub fn after_gap(tx: &Tx, away_for: Millis) -> Result<()> {
+    store::doubts::open_for_all(tx.db, Sign::Gap, tx.now)?;
+    store::keys::freeze_pools(tx.db, Freeze::UntilCaughtUp)?;
+    doubt_intents(tx.db, IntentStatus::Pending, tx.now, |intent| {
+        let effect = tx.shop.config.effects.get(&intent.lane);
+        gap_puts_in_doubt(intent, effect.is_some_and(|effect| effect.idempotent))
+    })?;
+    tx.db.log(log::Level::Info, || {
+        format!(
+            "paidonce was away for {}, and checks that nothing would go out twice",
+            rough_duration(away_for)
+        )
+    });
+    Ok(())
+}
+
+fn doubt_intents(
+    db: &Db,
+    status: IntentStatus,
+    now: Millis,
+    is_chosen: impl Fn(&Intent) -> bool,
+) -> store::Result<()> {
+    for seq in store::intents::seqs_with_status(db, status)? {
+        if let Some(intent) = store::intents::get(db, seq)?
+            && is_chosen(&intent)
+            && let Ok(doubted) = transition(&intent, Change::Doubt, now)
+        {
+            store::intents::update(db, &doubted, status, now)?;
+            store::notices::close(db, NoticeKind::WaitingIntent, &seq.to_string(), now)?;
+        }
+    }
+    Ok(())
+}
+
+/// Marks the payment if another copy may have delivered it. True if that copy may have heard this news of it too.
+pub fn on_news(
+    tx: &Tx,
+    source: &LiveSource,
+    payment: &mut Payment,
+    changed_at: Option<Millis>,
+) -> Result<bool> {
+    let mut is_in_doubt = false;
+    for window in clock::windows(tx, source)? {
+        let is_catching_up =
+            source.config.poll.is_some() || store::installation::pause(tx.db)? == Pause::Restored;
+        window.cast_doubt(payment);
+        is_in_doubt |= window.covers_change(&payment.facts, changed_at, is_catching_up);
+    }
+    Ok(is_in_doubt && payment.assessment.doubt != CopyDoubt::Cleared)
+}

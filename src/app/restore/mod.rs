@@ -1,0 +1,7 @@
+//! A database that may be an older copy: putting its work in doubt, and ending that doubt.
+
+mod answer;
+pub mod clear;
+pub mod doubt;
+
+pub use answer::resume;

@@ -1,0 +1,80 @@
+//! For each source, the signs of an older copy that we have not yet caught up with.
+
+use rusqlite::params;
+
+use super::{Db, Result};
+use crate::domain::{restore::Sign, source::SourceId, time::Millis};
+
+#[derive(Clone, Copy)]
+pub struct SourceDoubt {
+    pub source: SourceId,
+    pub sign: Sign,
+    pub noticed_at: Millis,
+    /// The same moment by the provider's clock, once we have seen that.
+    pub until: Option<Millis>,
+    /// A whole poll has run since.
+    pub is_polled: bool,
+}
+
+fn read(row: &rusqlite::Row) -> rusqlite::Result<SourceDoubt> {
+    Ok(SourceDoubt {
+        source: row.get(0)?,
+        sign: row.get(1)?,
+        noticed_at: row.get(2)?,
+        until: row.get(3)?,
+        is_polled: row.get(4)?,
+    })
+}
+
+/// The next poll of each source is then a sweep.
+pub fn open_for_all(db: &Db, sign: Sign, now: Millis) -> Result<()> {
+    let sql = "INSERT OR REPLACE INTO doubts (source_seq, sign, noticed_at) SELECT seq, ?, ? FROM sources WHERE is_configured";
+    db.run(sql, params![sign, now])?;
+    db.run("UPDATE sources SET swept_at = NULL", [])
+}
+
+pub fn all(db: &Db) -> Result<Vec<SourceDoubt>> {
+    db.all(
+        "SELECT source_seq, sign, noticed_at, until, is_polled FROM doubts",
+        [],
+        read,
+    )
+}
+
+pub fn of_source(db: &Db, source: SourceId) -> Result<Vec<SourceDoubt>> {
+    db.all(
+        "SELECT source_seq, sign, noticed_at, until, is_polled FROM doubts WHERE source_seq = ?",
+        [source],
+        read,
+    )
+}
+
+/// Does nothing if the same sign has been seen again since `doubt` was read.
+pub fn update(db: &Db, doubt: &SourceDoubt) -> Result<()> {
+    db.run(
+        "UPDATE doubts SET until = coalesce(until, ?), is_polled = is_polled OR ?
+         WHERE source_seq = ? AND sign = ? AND noticed_at = ?",
+        params![
+            doubt.until,
+            doubt.is_polled,
+            doubt.source,
+            doubt.sign,
+            doubt.noticed_at
+        ],
+    )
+}
+
+pub fn close(db: &Db, doubt: &SourceDoubt) -> Result<()> {
+    db.run(
+        "DELETE FROM doubts WHERE source_seq = ? AND sign = ?",
+        params![doubt.source, doubt.sign],
+    )
+}
+
+/// Our clock has jumped. Times that are not yet on the provider's clock must jump with it.
+pub fn follow_clock(db: &Db, jump: Millis) -> Result<()> {
+    db.run(
+        "UPDATE doubts SET noticed_at = noticed_at + ? WHERE until IS NULL",
+        [jump],
+    )
+}

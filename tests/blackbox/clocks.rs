@@ -1,0 +1,74 @@
+//! Our clock is wrong, or jumps.
+
+use paidonce::domain::time::{DAY, HOUR, MINUTE, SECOND};
+
+use crate::harness::*;
+
+for_both_providers!(
+    polling_on_a_fast_clock_misses_no_sale,
+    a_first_start_on_a_fast_clock_hides_no_later_sale,
+    a_first_start_on_a_slow_clock_delivers_no_earlier_sale
+);
+
+fn polling_on_a_fast_clock_misses_no_sale(kind: ProviderKind) {
+    let mut shop = InProcess::new("", 0);
+    shop.poll(kind);
+    shop.reopen_with(20 * MINUTE, |_| {});
+    shop.poll(kind);
+    shop.sell(kind);
+    assert_eq!(shop.around.receiver.count(), 1);
+}
+
+fn a_first_start_on_a_fast_clock_hides_no_later_sale(kind: ProviderKind) {
+    let still_fast = InProcess::new("", 2 * HOUR);
+    still_fast.sell(kind);
+    let mut corrected = InProcess::new("", 2 * HOUR);
+    corrected.reopen_with(0, |_| {});
+    corrected.sell(kind);
+    assert_eq!(
+        [
+            still_fast.around.receiver.count(),
+            corrected.around.receiver.count()
+        ],
+        [1, 1]
+    );
+}
+
+fn a_first_start_on_a_slow_clock_delivers_no_earlier_sale(kind: ProviderKind) {
+    let shop = InProcess::new("", -2 * HOUR);
+    let provider = shop.around.provider(kind);
+    let by_hand = provider.open(&app("25.00 USD", 1));
+    provider.step(&by_hand, Step::Settle);
+    for invoice in shop.around.btcpay.records().invoices.values_mut() {
+        invoice["createdTime"] = json!(now() - 3600);
+    }
+    for event in &mut shop.around.stripe.records().events {
+        event["data"]["object"]["created"] = json!(now() - 3600);
+    }
+    shop.poll(kind);
+    assert_eq!(shop.around.receiver.count(), 0);
+    shop.sell(kind);
+    assert_eq!(shop.around.receiver.count(), 1);
+}
+
+#[test]
+fn a_retry_that_was_planned_during_a_jump_forward_comes_when_the_clock_is_back() {
+    for is_restarted in [false, true] {
+        let mut shop = InProcess::new("ask_after_gap = 'off'\neffects.ship.retry = ['10s']", 0);
+        shop.poll(BTCPAY);
+        shop.clock.advance(365 * DAY);
+        shop.around.receiver.answer_with([Response::status(503)]);
+        shop.sell(BTCPAY);
+
+        if is_restarted {
+            shop.reopen_with(0, |_| {});
+        } else {
+            shop.clock.advance(-365 * DAY);
+        }
+        shop.work();
+        assert_eq!(shop.around.receiver.count(), 1);
+        shop.clock.advance(12 * SECOND);
+        shop.work();
+        assert_eq!(shop.around.receiver.count(), 2);
+    }
+}
