@@ -211,6 +211,7 @@ UPDATE payments SET assessment = json_set(assessment, '$.doubt', 'files')
 WHERE NOT spent AND facts ->> 'created' < (SELECT restored_at FROM installation);
 ALTER TABLE installation DROP COLUMN restored_at;
 ALTER TABLE installation ADD COLUMN alive_at INTEGER;  -- when paidonce was last known to be running
+ALTER TABLE installation ADD COLUMN last_event_before_gap INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE frozen_pools ADD COLUMN until TEXT NOT NULL DEFAULT 'until_confirmed';
 
 -- ## What was sold

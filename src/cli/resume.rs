@@ -10,12 +10,16 @@ use crate::{
 };
 
 pub const AFTER_A_RESTORE: &str =
-    "A restored database does not know what was delivered after its backup, so it starts paused.
+    "After a move, or if paidonce was only switched off:
+  paidonce resume --deliver-again   nothing was lost, so deliver all that waits
+
+After a restore, the database does not know what was delivered since its backup.
 Run `paidonce sync` to learn of the payments since, and `paidonce status` to see them. Then one of:
   paidonce resume --delivered       all that is in doubt went out already
   paidonce resume --deliver-again   none of it did, or twice does no harm
   paidonce resume                   you will settle each one yourself
-Key pools stay frozen until `paidonce keys confirm PRODUCT`.";
+
+A key pool that stays frozen needs `paidonce keys confirm PRODUCT`.";
 
 /// Run effects again, after a pause or a restore
 #[derive(clap::Args)]

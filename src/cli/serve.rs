@@ -129,7 +129,7 @@ fn greeting(server: &Server, context: &Context) -> Result<String> {
     }
     if stats.paused {
         let cause = if stats.restored {
-            "This database is an older copy, so effects"
+            "This database was moved or is an older copy, so effects"
         } else {
             "Effects"
         };

@@ -74,3 +74,11 @@ pub fn broken_invariants(db: &Db) -> Result<Vec<String>> {
     }
     Ok(broken)
 }
+
+pub fn record_gap(db: &Db) -> Result<()> {
+    db.run("UPDATE installation SET last_event_before_gap = (SELECT coalesce(max(seq), 0) FROM events)", [])
+}
+
+pub fn last_event_before_gap(db: &Db) -> Result<i64> {
+    db.count("SELECT last_event_before_gap FROM installation", [])
+}

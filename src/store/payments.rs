@@ -136,6 +136,12 @@ pub fn doubt_all_unspent(db: &Db) -> Result<()> {
     )
 }
 
+/// What cleared a payment after one gap says nothing of the next.
+pub fn forget_clearances(db: &Db) -> Result<()> {
+    db.run("UPDATE payments INDEXED BY payments_in_review SET assessment = json_remove(assessment, '$.doubt')
+         WHERE review IS NOT NULL AND assessment ->> 'doubt' = 'cleared'", [])
+}
+
 pub fn end_all_doubt(db: &Db) -> Result<()> {
     db.run(
         "UPDATE payments SET assessment = json_remove(assessment, '$.doubt')

@@ -63,8 +63,9 @@ pub fn observe(
     if payment.facts.checkout_id.is_some() {
         store::sources::note_checkout(tx.db, payment.source)?;
     }
-    let is_in_doubt = matches!(cause, Cause::News(_))
-        && restore::doubt::on_news(tx, source, &mut payment, changed_at)?;
+    // What the owner has only just asked for is news to every copy.
+    let may_be_old = changed_at.is_some() || matches!(cause, Cause::News(_));
+    let is_in_doubt = may_be_old && restore::doubt::on_news(tx, source, &mut payment, changed_at)?;
     decide_and_store(tx, payment, stored, is_in_doubt, cause)
 }
 
@@ -132,6 +133,7 @@ fn decide_order(
         catalogue: &config.catalogue,
         sources: &policies,
         review_delay: config.review_delay,
+        now: tx.now,
     };
     let before = order
         .as_ref()
@@ -140,7 +142,7 @@ fn decide_order(
         order,
         occurrence,
         payments: decisions,
-    } = decide(order, payments, is_news_in_doubt, &rules, tx.now);
+    } = decide(order, payments, is_news_in_doubt, &rules);
 
     let mut payments = Vec::new();
     for (position, decision) in decisions.into_iter().enumerate() {

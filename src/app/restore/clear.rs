@@ -5,7 +5,7 @@ use crate::{
     context::{App, LiveSource, Result, Tx},
     domain::{
         intent::{Doubt, State, transition::Change},
-        payment::{Payment, Review},
+        payment::Payment,
         restore::CopyDoubt,
         trigger::Trigger,
     },
@@ -22,8 +22,10 @@ pub fn by_webhook(
     if stored.assessment.doubt != CopyDoubt::Gap {
         return Ok(stored);
     }
+    // One that this copy had acknowledged before the gap shows nothing.
+    let is_new = event_seq > store::installation::last_event_before_gap(tx.db)?;
     let was_delivered =
-        store::events::get(tx.db, event_seq)?.is_some_and(|event| event.deliveries > 0);
+        is_new && store::events::get(tx.db, event_seq)?.is_some_and(|event| event.deliveries > 0);
     let body = store::events::body(tx.db, event_seq)?.unwrap_or_default();
     if !was_delivered
         || !source
@@ -42,11 +44,7 @@ pub fn by_webhook(
     }
     let mut payment = stored.clone();
     payment.assessment.doubt = CopyDoubt::Cleared;
-    // The hold goes first, as one payment that has it holds back its whole order.
-    payment.review = payment
-        .review
-        .filter(|review| *review != Review::AfterRestore);
-    payment.alert_at = payment.review.and(payment.alert_at);
+
     apply::redecide(
         tx,
         payment,

@@ -10,7 +10,7 @@ use crate::{
         },
         notice::NoticeKind,
         payment::Payment,
-        restore::{CopyDoubt, Sign, gap_puts_in_doubt},
+        restore::{Sign, gap_puts_in_doubt},
         time::{Millis, rough_duration},
     },
     store::{self, Db, installation::Pause, keys::Freeze},
@@ -38,6 +38,8 @@ pub fn quarantine(db: &Db, marker_progress: i64, now: Millis) -> store::Result<(
 
 /// We were away for long enough to have been replaced by a snapshot. New sales go on.
 pub fn after_gap(tx: &Tx, away_for: Millis) -> Result<()> {
+    store::installation::record_gap(tx.db)?;
+    store::payments::forget_clearances(tx.db)?;
     store::doubts::open_for_all(tx.db, Sign::Gap, tx.now)?;
     store::keys::freeze_pools(tx.db, Freeze::UntilCaughtUp)?;
     doubt_intents(tx.db, IntentStatus::Pending, tx.now, |intent| {
@@ -85,5 +87,5 @@ pub fn on_news(
         window.cast_doubt(payment);
         is_in_doubt |= window.covers_change(&payment.facts, changed_at, is_catching_up);
     }
-    Ok(is_in_doubt && payment.assessment.doubt != CopyDoubt::Cleared)
+    Ok(is_in_doubt)
 }

@@ -35,8 +35,8 @@ pub fn decide(
     mut payments: Vec<Payment>,
     is_news_in_doubt: bool,
     rules: &Rules,
-    now: Millis,
 ) -> Decision {
+    let now = rules.now;
     for payment in &mut payments {
         update_state(payment, now);
     }
@@ -114,29 +114,35 @@ fn check_payments(
     payments: &mut [Payment],
     rules: &Rules,
 ) -> Vec<Option<Hold>> {
-    let awaits_restore =
-        |payment: &Payment| payment.review == Some(Review::AfterRestore) && !payment.is_approved();
-    let hold_on_order = if order.is_some_and(|order| is_revoked(order, payments)) {
-        Some(Hold::new(
+    let awaits_restore = |payment: &Payment| {
+        payment.review == Some(Review::AfterRestore)
+            && payment.assessment.doubt.is_open()
+            && !payment.is_approved()
+    };
+    let is_order_revoked = order.is_some_and(|order| is_revoked(order, payments));
+    let after_revoke = is_order_revoked.then(|| {
+        Hold::new(
             Review::PaidAfterRevoke,
             "Its order had been revoked before it was paid.",
-        ))
-    } else if payments.iter().any(awaits_restore) {
-        Some(Hold::new(
+        )
+    });
+    let is_order_in_doubt = payments.iter().any(awaits_restore);
+    let order_in_doubt = is_order_in_doubt.then(|| {
+        Hold::new(
             Review::AfterRestore,
             "Another copy of the database may have delivered its order.",
-        ))
-    } else {
-        None
-    };
+        )
+    });
     let mut holds = Vec::new();
     for payment in payments {
         let mut hold = None;
         if payment.has_money_to_judge() && !payment.is_approved() {
             hold = review::check(payment, order, rules)
                 .err()
-                .or(hold_on_order.clone())
-                .or(hold_if_dismissed(payment));
+                .or(after_revoke.clone())
+                .or(hold_if_dismissed(payment))
+                .or(review::hold_if_in_doubt(payment))
+                .or(order_in_doubt.clone());
             payment.assessment.passed = hold.is_none();
         }
         holds.push(hold);
@@ -148,6 +154,8 @@ fn hold_if_dismissed(payment: &Payment) -> Option<Hold> {
     match payment.assessment.dismissed? {
         // Such an invoice settles only when the owner marks it so at the provider, which overrides the dismissal.
         Review::PaidLate | Review::PaidPartial => None,
+        // The hold that was dismissed still applies.
+        Review::AfterRestore if payment.assessment.doubt.is_open() => None,
         _ => Some(Hold::new(
             Review::WasDismissed,
             "You dismissed it, but it would now pay its order.",
@@ -250,8 +258,9 @@ mod tests {
             catalogue: &catalogue,
             sources: &sources,
             review_delay: 0,
+            now: 1,
         };
-        let decision = decide(Some(order), payments, false, &rules, 1);
+        let decision = decide(Some(order), payments, false, &rules);
         let payments = decision
             .payments
             .into_iter()

@@ -25,6 +25,7 @@ pub struct Rules<'a> {
     pub catalogue: &'a Catalogue,
     pub sources: &'a BTreeMap<SourceId, SourcePolicy>,
     pub review_delay: Millis,
+    pub now: Millis,
 }
 
 impl Rules<'_> {
@@ -95,17 +96,21 @@ pub fn check(payment: &Payment, order: Option<&Order>, rules: &Rules) -> Result<
         let notes: Vec<&str> = holds.iter().map(|hold| hold.note.as_str()).collect();
         return Err(Hold::new(first.reason, notes.join(" ")));
     }
-    match payment.assessment.doubt {
-        CopyDoubt::Files => Err(Hold::new(
-            Review::AfterRestore,
-            "It was made before the database was moved or restored, so it may have been delivered already.",
-        )),
-        CopyDoubt::Gap => Err(Hold::new(
-            Review::AfterRestore,
-            "It was made while paidonce was away. If this machine was restored from a snapshot, it may have been delivered already.",
-        )),
-        CopyDoubt::None | CopyDoubt::Cleared => Ok(()),
-    }
+    Ok(())
+}
+
+/// It comes after every other hold, as the owner's one answer lets all such payments pass.
+pub fn hold_if_in_doubt(payment: &Payment) -> Option<Hold> {
+    let note = match payment.assessment.doubt {
+        CopyDoubt::Files => {
+            "It was made before the database was moved or restored, so it may have been delivered already."
+        }
+        CopyDoubt::Gap => {
+            "It was made while paidonce was away. If this machine was restored from a snapshot, it may have been delivered already."
+        }
+        CopyDoubt::None | CopyDoubt::Cleared => return None,
+    };
+    Some(Hold::new(Review::AfterRestore, note))
 }
 
 fn check_against_order(
@@ -140,10 +145,12 @@ fn check_against_order(
         );
         return Err(Hold::new(Review::Unconfirmed, note));
     }
+    // An order can be dated ahead, by a clock that was wrong.
+    let appeared_at = order.created_at.min(rules.now);
     if payment
         .assessment
         .settled_at
-        .is_some_and(|settled| order.created_at - settled > MATCH_WINDOW)
+        .is_some_and(|settled| appeared_at - settled > MATCH_WINDOW)
     {
         return Err(Hold::new(
             Review::RegisteredLate,

@@ -150,6 +150,7 @@ impl Invoice {
         if let Some(known) = known
             && known.paid_at.is_some()
             && known.received() == paid
+            && self.status().is_ok_and(|status| status == known.status())
         {
             return Some(Receipts::as_known(known));
         }

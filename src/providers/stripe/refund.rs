@@ -85,6 +85,6 @@ fn observe(
         payment_id: request.payment_id.to_owned(),
         facts,
         is_complete: false,
-        occurred: None,
+        occurred: Some(at),
     })
 }

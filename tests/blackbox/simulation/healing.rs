@@ -42,7 +42,7 @@ impl World {
         }
         // A refund made in one round is claimed and seen in the next, so the last round must start with none waiting.
         let mut was_waiting = true;
-        for round in 0..100 {
+        for round in 0..30 {
             if round >= 3 && !was_waiting {
                 break;
             }

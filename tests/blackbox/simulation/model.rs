@@ -47,6 +47,7 @@ pub struct Model {
     /// The order and product of each licence key that a call has carried.
     pub keys_sold: BTreeMap<String, (String, String)>,
     pub has_put_a_copy_back: bool,
+    pub has_skipped_a_year: bool,
     pub has_renamed_product: bool,
 }
 
@@ -103,14 +104,14 @@ impl Model {
     }
 
     /// What the backend believes, going by the last that it heard.
-    fn has_access(&self, order: &str) -> bool {
+    pub fn has_access(&self, order: &str) -> bool {
         let calls = self.happened.get(&("access".to_owned(), order.to_owned()));
         calls
             .and_then(|calls| calls.last())
             .is_some_and(|(_, body)| body["type"] != "order.revoked")
     }
 
-    fn has_happened(&self, effect: &str, order: &str) -> bool {
+    pub fn has_happened(&self, effect: &str, order: &str) -> bool {
         self.happened
             .contains_key(&(effect.to_owned(), order.to_owned()))
     }
@@ -208,9 +209,12 @@ impl Model {
                         || seen.brief.review == Some(Review::WasDismissed)
                         || (self.has_renamed_product
                             && seen.brief.review == Some(Review::ProductRemoved))
+                        || (self.has_skipped_a_year
+                            && seen.brief.review == Some(Review::RegisteredLate))
                         || seen.dismissed,
-                    "{} was not fulfilled",
-                    payment.id
+                    "{} was not fulfilled: {:?}",
+                    payment.id,
+                    seen.note
                 );
             }
         }

@@ -57,6 +57,49 @@ impl Owner<'_> {
                 .write(|tx| restore::resume(tx, Some(AfterRestore::DeliverAgain)))
                 .unwrap();
         }
+        for product in self
+            .world
+            .app()
+            .config()
+            .catalogue
+            .all()
+            .map(|product| product.id.clone())
+        {
+            self.world
+                .app()
+                .write(move |tx| keys::confirm_pool(tx, &product, &[]).map(drop))
+                .unwrap();
+        }
+    }
+
+    /// Before answering that all was delivered, the owner settles what was not.
+    pub fn resolve_exceptions(&self) {
+        let in_doubt = Query {
+            review: Some("after_restore".into()),
+            ..Query::default()
+        };
+        for payment in self
+            .world
+            .app()
+            .read(|tx| views::payments::list(tx, &in_doubt))
+            .unwrap()
+            .items
+        {
+            let order = payment.order.unwrap();
+            let (was_shipped, has_access) = (
+                self.model.borrow().has_happened("ship", &order),
+                self.model.borrow().has_access(&order),
+            );
+            self.world.note(format!(
+                "{order} was shipped: {was_shipped}, and has access: {has_access}"
+            ));
+            match (was_shipped, has_access) {
+                (false, _) => self.accept(payment.brief.id),
+                (true, false) => self.dismiss(payment.brief.id),
+                (true, true) => {}
+            }
+        }
+        self.settle_intents();
     }
 
     fn accept(&self, id: String) {

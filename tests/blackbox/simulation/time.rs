@@ -44,6 +44,7 @@ impl World {
 
     pub fn set_our_clock(&self, skew: Millis) {
         self.note(format!("our clock is {skew} ms ahead"));
+        self.model.borrow_mut().has_skipped_a_year |= skew > DAY;
         presence::beat(self.app()).unwrap();
         self.our_clock
             .advance(self.clock.now() + skew - self.our_clock.now());
@@ -129,6 +130,7 @@ impl World {
         self.settle_now(&new_sale);
         self.work();
 
+        self.owner().resolve_exceptions();
         // The owner sees from the sent mail which keys have gone.
         let sold = self.model.borrow().keys_sold.clone();
         self.app()
