@@ -195,6 +195,30 @@ CREATE TABLE alert_paces (
 
 CREATE INDEX notices_by_subject ON notices (kind, subject);
 
+-- ## Orders, keys and search
+
+ALTER TABLE orders ADD COLUMN corrected_email TEXT;  -- the address of the last resend
+ALTER TABLE orders ADD COLUMN is_collected INTEGER NOT NULL DEFAULT 0;  -- a buyer with no address has seen its page
+
+-- A key as `typed_key` folds it. Null for a generated key, which can be put back into its own form.
+ALTER TABLE licence_keys ADD COLUMN folded TEXT;
+UPDATE licence_keys SET folded = typed_key(key);
+CREATE INDEX keys_as_typed ON licence_keys (folded) WHERE folded IS NOT NULL AND (order_seq IS NOT NULL OR retired);
+
+-- Names, and whatever else the tables' own indexes cannot find. One of the two row numbers is 0.
+CREATE TABLE search_terms (
+    term         TEXT NOT NULL,
+    order_seq    INTEGER NOT NULL,
+    payment_seq  INTEGER NOT NULL,
+    PRIMARY KEY (term, order_seq, payment_seq)
+) STRICT, WITHOUT ROWID;
+INSERT OR IGNORE INTO search_terms
+SELECT search_term(id), seq, 0 FROM orders WHERE registered AND search_term(id) <> id
+UNION ALL SELECT search_term(email), seq, 0 FROM orders WHERE email GLOB '*[^ -~]*'
+UNION ALL SELECT search_term(email), 0, seq FROM payments WHERE email GLOB '*[^ -~]*'
+UNION ALL SELECT search_term(facts ->> '$.buyer[1].name'), 0, seq FROM payments WHERE facts ->> '$.buyer[1].name' IS NOT NULL
+UNION ALL SELECT search_term(last_word(facts ->> '$.buyer[1].name')), 0, seq FROM payments WHERE facts ->> '$.buyer[1].name' IS NOT NULL;
+
 -- ## Older copies
 
 CREATE TABLE doubts (

@@ -115,6 +115,29 @@ pub fn dismiss_payments(app: &App, filter: PaymentFilter) -> Result<BulkResult> 
     )
 }
 
+/// Has the provider asked again about each listed event that is waiting for it.
+pub fn retry_events(app: &App, state: String, q: Option<String>) -> Result<BulkResult> {
+    each_listed(
+        app,
+        Listing::Events,
+        Query {
+            state: Some(state),
+            q,
+            ..Query::default()
+        },
+        |tx, seq| {
+            let event = store::events::get(tx.db, seq)?;
+            let can_retry = event.is_some_and(|event| {
+                event.status.needs_lookup() && tx.shop.source_by_id(event.source).is_some()
+            });
+            if can_retry {
+                super::inbox::events::reread(tx, seq)?;
+            }
+            Ok(can_retry)
+        },
+    )
+}
+
 /// Oldest first, in small transactions. `act` says whether it changed the record.
 fn each_listed(
     app: &App,

@@ -2,7 +2,11 @@
 
 use crate::{
     context::{Result, Tx},
-    domain::{order::Order, payment::Payment, text::quoted},
+    domain::{
+        order::Order,
+        payment::{Payment, PaymentState},
+        text::quoted,
+    },
     store::{self, payments::DecisionLine},
 };
 
@@ -45,10 +49,21 @@ pub fn record_decision(
 
 fn describe(payment: &Payment, order: Option<&Order>) -> String {
     let facts = &payment.facts;
-    let mut line = payment.state.to_string();
-    if !facts.received().is_zero() {
-        line += &format!(", {} received", facts.money(facts.received()));
-    }
+    let received = facts.money(facts.received());
+    let mut line = match (payment.state, received.amount.is_zero()) {
+        (PaymentState::Pending, true) => "nothing has been paid yet".to_owned(),
+        (PaymentState::Pending, false) => format!("{received} has been paid so far"),
+        (PaymentState::Processing, _) => "the payment is being confirmed".to_owned(),
+        (PaymentState::Settled, true) => {
+            "it is settled, with no money through the provider".to_owned()
+        }
+        (PaymentState::Settled, false) => format!("{received} arrived"),
+        (PaymentState::Failed, true) => "it ended unpaid".to_owned(),
+        (PaymentState::Failed, false) => {
+            format!("{received} was paid, but the invoice ended without settling")
+        }
+        (PaymentState::Reversed, _) => format!("the payment of {received} was taken back"),
+    };
     if !facts.refunded().is_zero() {
         line += &format!(", {} refunded", facts.money(facts.refunded()));
     }
@@ -59,7 +74,7 @@ fn describe(payment: &Payment, order: Option<&Order>) -> String {
         line += &format!("; order {} is {}", quoted(&order.id), order.state);
     }
     if let (Some(review), Some(note)) = (payment.review, &payment.note) {
-        line += &format!("; {review}: {note}");
+        line += &format!(". Held as {review}: {note}");
     }
     line
 }

@@ -3,8 +3,9 @@
 use super::history::{self, Cause};
 use crate::{
     context::{App, Error, Result, Tx, find},
-    domain::{payment::Payment, text::quoted},
+    domain::{intent::Intent, payment::Payment},
     store,
+    views::words,
 };
 
 /// Removes what is older than `keep_bodies`, a small transaction at a time, until it is done or `should_stop`.
@@ -28,6 +29,25 @@ pub fn prune(app: &App, should_stop: &dyn Fn() -> bool) -> Result<()> {
 pub fn forget_order(app: &App, id: &str) -> Result<()> {
     let id = id.to_owned();
     app.write(move |tx| erase_order(tx, &id))?;
+    empty_log(app)
+}
+
+/// The same for one payment, such as one that has no order.
+pub fn forget_payer(app: &App, id: &str) -> Result<()> {
+    let id = id.to_owned();
+    app.write(move |tx| {
+        let payment = find::payment(tx, &id)?;
+        erase_intents(tx, store::intents::of_payment(tx.db, payment.seq)?)?;
+        match find::order_at(tx, payment.order_seq)? {
+            // What the order's effects sent holds its payer's details too.
+            Some(order) if payment.is_payer_of(&order) => erase_order(tx, &order.id),
+            _ => erase_payment(tx, &payment),
+        }
+    })?;
+    empty_log(app)
+}
+
+fn empty_log(app: &App) -> Result<()> {
     // The write-ahead log still holds the old pages.
     if !app.store.empty_log()? {
         let cause =
@@ -39,31 +59,36 @@ pub fn forget_order(app: &App, id: &str) -> Result<()> {
     Ok(())
 }
 
-fn still_needed(order_id: &str, by: &str, seq: i64) -> Error {
-    Error::Conflict(format!(
-        "order {} still needs its data: settle {by} {seq} first",
-        quoted(order_id)
-    ))
+fn erase_intents(tx: &Tx, intents: Vec<Intent>) -> Result<()> {
+    for intent in intents {
+        if !intent.state.is_finished() {
+            let what = words::whose_intent(tx, &intent)?;
+            return Err(Error::Conflict(format!(
+                "{what} still needs the buyer's data: settle intent {} first",
+                intent.seq
+            )));
+        }
+        store::retention::erase_intent_details(tx.db, intent.seq)?;
+    }
+    Ok(())
 }
 
 fn erase_order(tx: &Tx, id: &str) -> Result<()> {
     let order = find::order(tx, id)?;
-    for intent in store::intents::of_order(tx.db, order.seq)? {
-        if !intent.state.is_finished() {
-            return Err(still_needed(id, "intent", intent.seq));
-        }
-        store::retention::erase_intent_details(tx.db, intent.seq)?;
-    }
+    erase_intents(tx, store::intents::of_order(tx.db, order.seq)?)?;
     for payment in store::payments::of_order(tx.db, order.seq)? {
-        erase_payment(tx, &payment, id)?;
+        erase_payment(tx, &payment)?;
     }
     Ok(store::retention::erase_order_details(tx.db, order.seq)?)
 }
 
-fn erase_payment(tx: &Tx, stored: &Payment, order_id: &str) -> Result<()> {
+fn erase_payment(tx: &Tx, stored: &Payment) -> Result<()> {
     for event in store::events::of_payment(tx.db, stored)? {
         if !event.status.is_finished() {
-            return Err(still_needed(order_id, "event", event.seq));
+            return Err(Error::Conflict(format!(
+                "a webhook still needs the buyer's data: settle event {} first",
+                event.seq
+            )));
         }
         store::retention::erase_event_body(tx.db, event.seq)?;
     }

@@ -18,7 +18,7 @@ pub fn describe(finding: &Finding) -> String {
     let fix = finding
         .fix
         .as_ref()
-        .map(|fix| format!("\n           mend: {fix}"))
+        .map(|fix| format!("\n           fix: {fix}"))
         .unwrap_or_default();
     format!("  {mark}  {}{fix}", finding.finding)
 }

@@ -61,11 +61,14 @@ pub struct Target {
 impl Target {
     fn act(self, app: &App, action: IntentAction, out: &Output) -> Result<()> {
         if let Some(id) = self.id {
-            let intent =
-                app.write(move |tx| views::intents::view(tx, &owner::act(tx, &id, action, None)?))?;
-            return out.either(&intent, |intent| {
-                format!("Intent {} is now {}.", intent.id, intent.state)
-            });
+            let (intent, news) = app.write(move |tx| {
+                let intent = owner::act(tx, &id, action, None)?;
+                Ok((
+                    views::intents::view(tx, &intent)?,
+                    views::words::intent_outcome(tx, &intent)?,
+                ))
+            })?;
+            return out.either(&intent, |_| news);
         }
         let state = self.state.unwrap_or_else(|| "failed".to_owned());
         let filter = IntentFilter {

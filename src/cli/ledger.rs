@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context as _, Result};
 
 use super::{Context, output::progress};
-use crate::views::ledger::{Export, Period};
+use crate::views::{ledger::Export, lists::Query};
 
 /// Export the record of money in and out
 #[derive(clap::Subcommand)]
@@ -35,7 +35,15 @@ pub enum Ledger {
 impl Ledger {
     pub fn run(self, context: &Context) -> Result<()> {
         let Self::Export { from, to, output } = self;
-        let (app, period) = (context.open()?, Period::parse(&from, &to)?);
+        let (app, query) = (
+            context.open()?,
+            Query {
+                from,
+                to,
+                ..Query::default()
+            },
+        );
+        let mut export = app.read(|tx| Export::start(tx, &query))?;
         let _bar = output.as_ref().map(|_| progress("Exporting the ledger"));
         let mut out: BufWriter<Box<dyn Write>> = BufWriter::new(match &output {
             None => Box::new(std::io::stdout().lock()),
@@ -48,7 +56,7 @@ impl Ledger {
                 Box::new(file.with_context(|| format!("cannot create {}", path.display()))?)
             }
         });
-        let mut export = app.read(|tx| Export::start(tx, period))?;
+
         if !context.out.is_json {
             while let csv = app.read(|tx| export.next_csv(tx))?
                 && !csv.is_empty()

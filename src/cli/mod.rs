@@ -145,7 +145,7 @@ struct ListArgs {
     /// Only those in this state
     #[arg(long)]
     state: Option<String>,
-    /// The start of an order id, provider id, event id or email, or a whole licence key
+    /// The start of an id, name or email; a whole licence key; or the link to a buyer's page
     #[arg(long, short = 'q', alias = "q", value_name = "TEXT")]
     search: Option<String>,
     /// Of intents, only this effect's
@@ -171,6 +171,7 @@ impl ListArgs {
             limit: Some(self.limit),
             effect: self.effect,
             review: self.review,
+            ..Query::default()
         }
     }
 }

@@ -203,12 +203,19 @@ impl Orders {
             } => {
                 let key = key.unwrap_or_else(|| Secret::random().expose().to_owned());
                 let (order_id, request) = (id.clone(), Resend { effect, to });
-                let intents = Page::whole(app.write(move |tx| {
-                    views::intents::views(tx, &resend(tx, &order_id, &key, &request)?)
-                })?);
+                let (intents, warning) = app.write(move |tx| {
+                    let resent = resend(tx, &order_id, &key, &request)?;
+                    Ok((
+                        Page::whole(views::intents::views(tx, &resent.intents)?),
+                        resent.warning,
+                    ))
+                })?;
+                let warning = warning
+                    .map(|warning| format!(" {warning}"))
+                    .unwrap_or_default();
                 out.either(&intents, |intents| {
                     format!(
-                        "The server sends order {id} again.{}",
+                        "The server sends order {id} again.{warning}{}",
                         section("Intents", &intents.items, &["id", "effect", "state"])
                     )
                 })

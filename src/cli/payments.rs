@@ -6,6 +6,7 @@ use super::{
     Context, ListArgs,
     output::{fields, section, timeline_section},
 };
+use crate::{app::retention, views::words};
 use crate::{
     app::{
         bulk::{self, PaymentFilter},
@@ -34,7 +35,12 @@ pub enum Payments {
         /// By default, the order that the payment matches
         #[arg(long)]
         order: Option<String>,
+        /// Make an order of this product for it
+        #[arg(long, conflicts_with = "order")]
+        product: Option<String>,
     },
+    /// Erase the payer's personal data for good
+    Forget { id: String },
     /// Take a held payment off your list, delivering nothing
     Dismiss {
         #[arg(required_unless_present = "review")]
@@ -102,15 +108,21 @@ impl Payments {
                     ) + &timeline_section(&timeline)
                 })
             }
-            Self::Accept { id, order } => {
-                let payment = app.write(move |tx| {
-                    views::payments::view(tx, &review::accept(tx, &id, order.as_deref())?)
+            Self::Accept { id, order, product } => {
+                let (payment, news) = app.write(move |tx| {
+                    let payment = review::accept_as_told(tx, &id, order.as_deref(), product)?;
+                    Ok((
+                        views::payments::view(tx, &payment)?,
+                        words::acceptance(tx, &payment)?,
+                    ))
                 })?;
-                out.either(&payment, |payment| {
-                    format!(
-                        "Accepted: order {} is paid.",
-                        payment.order.as_deref().unwrap_or_default()
-                    )
+                out.either(&payment, |_| news)
+            }
+            Self::Forget { id } => {
+                retention::forget_payer(&app, &id)?;
+                out.either(&app.read(|tx| views::payments::get(tx, &id))?, |_| {
+                    "The payer's details are erased. Backups and the provider still hold them."
+                        .to_owned()
                 })
             }
             Self::Dismiss { id: None, review } => {
@@ -123,37 +135,24 @@ impl Payments {
                 })
             }
             Self::Dismiss { id: Some(id), .. } => {
-                let payment =
-                    app.write(move |tx| views::payments::view(tx, &review::dismiss(tx, &id)?))?;
-                out.either(&payment, |payment| {
-                    format!("Payment {} is dismissed.", payment.brief.id)
-                })
+                let (payment, news) = app.write(move |tx| {
+                    let payment = review::dismiss(tx, &id)?;
+                    Ok((
+                        views::payments::view(tx, &payment)?,
+                        words::dismissal(tx, &payment)?,
+                    ))
+                })?;
+                out.either(&payment, |_| news)
             }
             Self::Refund { id, amount, key } => {
                 let key = key.unwrap_or_else(|| default_key(amount.as_deref()));
                 let requested =
                     app.write(move |tx| refunds::request(tx, &id, &key, amount.as_deref()))?;
-                out.either(
-                    &app.read(|tx| views::intents::view(tx, &requested.intent))?,
-                    |intent| {
-                        let (number, state, payment) = (
-                            &intent.id,
-                            intent.state,
-                            intent.payment.as_deref().unwrap_or_default(),
-                        );
-                        if requested.is_new {
-                            format!(
-                                "The server asks the provider for the refund, as intent {number}. \
-                             Follow it with `paidonce payments show {payment}`."
-                            )
-                        } else {
-                            format!(
-                                "You asked for this refund before: intent {number} is {state}. \
-                             For a further one, add --key and any new word."
-                            )
-                        }
-                    },
-                )
+                let news = app.read(|tx| words::intent_outcome(tx, &requested.intent))?;
+                out.either(&app.read(|tx| views::intents::view(tx, &requested.intent))?, |intent| {
+if requested.is_new { format!("{news} Follow it with `paidonce payments show {}`.", intent.payment.as_deref().unwrap_or_default()) }
+else { format!("You asked for this refund before. {news} For a further one, add --key and any new word.") }
+})
             }
         }
     }

@@ -9,8 +9,7 @@ use crate::{
     views,
 };
 
-pub const AFTER_A_RESTORE: &str =
-    "After a move, or if paidonce was only switched off:
+pub const AFTER_A_RESTORE: &str = "After a move, or if paidonce was only switched off:
   paidonce resume --deliver-again   nothing was lost, so deliver all that waits
 
 After a restore, the database does not know what was delivered since its backup.

@@ -25,7 +25,7 @@ pub fn run(context: &Context) -> Result<()> {
     let attention = app.read(views::attention::get)?;
     context.out.either(&app.read(views::stats::get)?, |stats| {
         let totals = format!(
-            "Orders      {}\nPayments    {}\nIntents     {}\nEvents      {}\nDeliveries  {}",
+            "Orders      {}\nPayments    {}\nIntents     {}\nEvents      {}\nWebhooks    {}",
             by_state(&stats.orders),
             by_state(&stats.payments),
             by_state(&stats.intents),

@@ -168,6 +168,13 @@ impl Config {
                 .transpose()?,
             file: file.clone(),
         };
+        if let Some(Smtp { from, .. }) = &config.smtp {
+            // Buyers must be able to tell whom to write to.
+            config.shop_name = config.shop_name.or(from.name.clone());
+            config
+                .support_email
+                .get_or_insert_with(|| from.email.to_string());
+        }
         source::refuse_mixed_modes(&file, &config.sources)?;
         config.effects = file.each("effects", raw.effects, |section, name, raw| {
             effect::read(section, name, raw, &config)

@@ -4,7 +4,7 @@ use super::{
     ids::check_email,
     money::Money,
     order::{Order, OrderState},
-    payment::{Payment, PaymentState, Review, price},
+    payment::{Payment, PaymentState, Review, payer_of, price},
     time::{DAY, Millis},
 };
 
@@ -18,8 +18,15 @@ pub enum Stage {
     Expired,
     #[default]
     Waiting,
-    /// By this much.
-    Short(Money),
+    /// The shop has looked at it, and delivers nothing for it.
+    Declined,
+    /// Its order had been paid already.
+    Duplicate,
+    /// Less arrived than the checkout asked for.
+    Short {
+        by: Money,
+        can_send_rest: bool,
+    },
     Review,
     Confirming,
     Refunded,
@@ -35,40 +42,70 @@ pub fn stage_of_order(order: &Order, payments: &[Payment]) -> Stage {
         OrderState::Revoked => Stage::Refunded,
         // The order is still to be paid, whatever became of earlier tries.
         _ => (payments.iter())
-            .map(|payment| stage_of_payment(payment, Some(order)))
+            .map(stage_of_payment)
             .filter(|stage| !matches!(stage, Stage::Refunded | Stage::Expired))
             .max()
             .unwrap_or_default(),
     }
 }
 
-pub fn stage_of_payment(payment: &Payment, order: Option<&Order>) -> Stage {
-    let facts = &payment.facts;
+pub fn stage_of_payment(payment: &Payment) -> Stage {
+    let (facts, assessment) = (&payment.facts, &payment.assessment);
     let received = facts.money(facts.received());
-    let is_part_paid =
-        payment.review == Some(Review::PaidPartial) || payment.state == PaymentState::Pending;
+    let is_set_aside =
+        payment.is_dismissed() || (assessment.ignored && payment.has_money_to_judge());
+
     if payment.state == PaymentState::Reversed {
-        Stage::Refunded
-    } else if payment.review == Some(Review::AmountShort) {
-        order
-            .and_then(|order| price::shortfall(&received, &order.price))
-            .map_or(Stage::Review, Stage::Short)
-    } else if is_part_paid && !received.amount.is_zero() {
-        price::shortfall(&received, &facts.money(facts.asked()))
-            .map_or(Stage::Confirming, Stage::Short)
-    } else if payment.review == Some(Review::Unconfirmed)
-        || payment.state == PaymentState::Processing
-    {
-        Stage::Confirming
-    } else if payment.state == PaymentState::Pending {
-        Stage::Waiting
-    } else if payment.is_good() && payment.review.is_none() {
-        Stage::Received
-    } else if payment.has_money_to_judge() {
-        Stage::Review
-    } else {
-        Stage::Expired
+        return Stage::Refunded;
     }
+    if is_set_aside {
+        return if assessment.dismissed == Some(Review::DuplicatePayment) {
+            Stage::Duplicate
+        } else {
+            Stage::Declined
+        };
+    }
+    if assessment.is_part || (payment.is_good() && payment.review.is_none()) {
+        return Stage::Received;
+    }
+
+    // Our own price may differ from what the checkout asked, which is no fault of the buyer's.
+    let can_send_rest = payment.state == PaymentState::Pending;
+    let may_be_short = matches!(
+        payment.review,
+        Some(Review::PaidPartial | Review::AmountShort)
+    ) && !facts.is_part_captured;
+    if (can_send_rest || may_be_short)
+        && !received.amount.is_zero()
+        && let Some(by) = price::shortfall(&received, &facts.money(facts.asked()))
+    {
+        return Stage::Short { by, can_send_rest };
+    }
+
+    match payment.state {
+        _ if payment.review == Some(Review::Unconfirmed) => Stage::Confirming,
+        PaymentState::Pending if received.amount.is_zero() => Stage::Waiting,
+        PaymentState::Pending | PaymentState::Processing => Stage::Confirming,
+        _ if payment.has_money_to_judge() => Stage::Review,
+        _ => Stage::Expired,
+    }
+}
+
+/// What the buyer paid for the order, and what has gone back. None if no money came through a provider.
+pub fn paid_and_refunded(order: &Order, payments: &[Payment]) -> Option<(Money, Money)> {
+    let payer = &payer_of(order, payments)?.facts;
+    let (mut paid, mut refunded) = (payer.money(payer.received()), payer.money(payer.refunded()));
+    for part in payments.iter().filter(|payment| payment.assessment.is_part) {
+        paid.amount += part
+            .facts
+            .money(part.facts.received())
+            .amount_in(&paid.currency)?;
+        refunded.amount += part
+            .facts
+            .money(part.facts.refunded())
+            .amount_in(&paid.currency)?;
+    }
+    Some((paid, refunded)).filter(|(paid, _)| !paid.amount.is_zero())
 }
 
 /// Only the payment that paid an order opens it, and only for a day.
@@ -84,10 +121,10 @@ pub fn visible_order(order: Option<Order>, payment: Option<&Payment>) -> Option<
     order.filter(|order| payment.is_none_or(|payment| payment.is_payer_of(order)))
 }
 
-/// The order's own address wins over that of whoever paid.
+/// The owner's correction wins, and then the order's own address, over that of whoever paid.
 pub fn email_address<'a>(order: Option<&'a Order>, payer: Option<&'a Payment>) -> Option<&'a str> {
     order
-        .and_then(|order| order.email.as_deref())
+        .and_then(|order| order.corrected_email.as_deref().or(order.email.as_deref()))
         .or_else(|| payer?.email())
 }
 

@@ -54,6 +54,33 @@ pub fn check_email(email: &str) -> Result<(), String> {
     }
 }
 
+/// A licence key without what people get wrong: spaces, dashes, letter case, and letters that pass for digits.
+pub fn fold_key(typed: &str) -> String {
+    let is_filler = |c: &char| {
+        c.is_whitespace()
+            || matches!(
+                c,
+                '-' | '\u{ad}' | '\u{200b}'..='\u{2015}' | '\u{2212}' | '\u{feff}'
+            )
+    };
+    let plain = |c: char| match c.to_ascii_uppercase() {
+        'I' | 'L' => '1',
+        'O' => '0',
+        c => c,
+    };
+    typed.chars().filter(|c| !is_filler(c)).map(plain).collect()
+}
+
+/// The typed key in the form of one that we generate.
+pub fn as_generated_key(typed: &str) -> String {
+    let characters: Vec<char> = fold_key(typed).chars().collect();
+    characters
+        .chunks(5)
+        .map(String::from_iter)
+        .collect::<Vec<_>>()
+        .join("-")
+}
+
 /// The random secret made with the database. All that is derived from it survives a restore.
 #[derive(Clone)]
 pub struct InstallationSecret(pub [u8; 32]);

@@ -3,12 +3,12 @@
 use super::{
     catalogue::{Catalogue, Product},
     money::Money,
-    order::{Item, Order, combine},
+    order::{Item, Order, OrderState, combine},
     payment::{
         Match, Payment,
         facts::{Line, Status},
     },
-    text::quoted,
+    text::{fold, quoted},
     time::Millis,
 };
 
@@ -63,6 +63,13 @@ pub fn order_from_catalogue(
     now: Millis,
 ) -> Result<Order, String> {
     let items = items_bought(payment, catalogue)?;
+    let price =
+        price_of(payment, &items, catalogue).ok_or("its products have no currency in common")?;
+    Ok(Order::new(&payment.id, false, price, items, now))
+}
+
+/// Our price for the items, in the payment's currency if we have one.
+pub fn price_of(payment: &Payment, items: &[Item], catalogue: &Catalogue) -> Option<Money> {
     let mut currencies = Vec::new();
     match &payment.facts.subtotal {
         Some(subtotal) => currencies.push(&subtotal.currency),
@@ -75,11 +82,9 @@ pub fn order_from_catalogue(
     {
         currencies.extend(product.prices.iter().map(|price| &price.currency));
     }
-    let price = currencies
+    currencies
         .into_iter()
-        .find_map(|currency| price_asked(payment, &items, currency, catalogue));
-    let price = price.ok_or("its products have no currency in common")?;
-    Ok(Order::new(&payment.id, false, price, items, now))
+        .find_map(|currency| price_asked(payment, items, currency, catalogue))
 }
 
 /// A price may change while a checkout is open. Of the two, the higher one that the checkout covers counts.
@@ -169,6 +174,32 @@ pub fn names_a_product(payment: &Payment, catalogue: &Catalogue) -> bool {
             .lines
             .iter()
             .any(|line| catalogue.by_item(provider, &line.code).is_some())
+}
+
+/// Why the owner should think again before putting the payment onto this order.
+pub fn misfits(payment: &Payment, order: &Order) -> Vec<String> {
+    let mut misfits = Vec::new();
+    let (paid, price) = (payment.facts.money(payment.facts.received()), &order.price);
+    match paid.amount_in(&price.currency) {
+        None => misfits.push(format!(
+            "The payment is {paid}, but the order costs {price}: another currency."
+        )),
+        Some(amount) if amount != price.amount => misfits.push(format!(
+            "The payment is {paid}, but the order costs {price}."
+        )),
+        Some(_) => {}
+    }
+    if let (Some(payer), Some(buyer)) = (payment.email(), &order.email)
+        && fold(payer) != fold(buyer)
+    {
+        misfits.push(format!(
+            "The payment is from {payer}, but the order is for {buyer}."
+        ));
+    }
+    if order.state == OrderState::Revoked {
+        misfits.push("The order was refunded, and would have its access back.".to_owned());
+    }
+    misfits
 }
 
 /// The first thing that the payment buys and the order does not hold.

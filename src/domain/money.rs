@@ -102,6 +102,12 @@ impl Money {
         }
     }
 
+    /// Totals keep SATS and BTC together, as BTC.
+    pub fn for_totals(&self) -> Self {
+        self.amount_in("BTC")
+            .map_or_else(|| self.clone(), |amount| Self::new(amount, "BTC"))
+    }
+
     pub fn amount_text(&self) -> String {
         format_amount(self.amount, &self.currency)
     }

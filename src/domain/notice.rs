@@ -35,6 +35,7 @@ pub enum NoticeKind {
     WebhooksRefused,
     OpenDispute,
     RefundFailed,
+    RefundToClaim,
 }
 
 impl NoticeKind {

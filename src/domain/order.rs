@@ -48,6 +48,8 @@ pub struct Order {
     pub state: OrderState,
     pub price: Money,
     pub email: Option<String>,
+    /// Where the owner last had it sent instead.
+    pub corrected_email: Option<String>,
     pub items: Vec<Item>,
     /// The shop's JSON object, as it was sent.
     pub metadata: Option<String>,
@@ -57,6 +59,8 @@ pub struct Order {
     pub paid_at: Option<Millis>,
     pub revocations: i64,
     pub forgotten: bool,
+    /// Its buyer gave no address, and has had everything from its page.
+    pub is_collected: bool,
     pub created_at: Millis,
 }
 
@@ -69,12 +73,14 @@ impl Order {
             state: OrderState::Open,
             price,
             email: None,
+            corrected_email: None,
             items,
             metadata: None,
             paid_by: None,
             paid_at: None,
             revocations: 0,
             forgotten: false,
+            is_collected: false,
             created_at: now,
         }
     }

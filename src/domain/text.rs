@@ -1,5 +1,7 @@
 //! Small helpers for text, above all for keeping other people's text inert wherever it is shown.
 
+use unicode_normalization::{UnicodeNormalization, char::is_combining_mark};
+
 /// At most `limit` characters.
 pub fn clip(text: &str, limit: usize) -> String {
     text.chars().take(limit).collect()
@@ -65,4 +67,24 @@ pub fn columns_not_read(headings: &[String]) -> String {
     } else {
         format!(" Columns that were not read: {}.", headings.join(", "))
     }
+}
+
+/// In small letters, with no accents and single spaces, for finding a text however it is typed.
+pub fn fold(text: &str) -> String {
+    let words: Vec<&str> = text.split_whitespace().collect();
+    words
+        .join(" ")
+        .nfd()
+        .filter(|c| !is_combining_mark(*c))
+        .flat_map(char::to_lowercase)
+        .collect()
+}
+
+/// With a capital first letter.
+pub fn sentence(text: &str) -> String {
+    text.chars()
+        .take(1)
+        .flat_map(char::to_uppercase)
+        .chain(text.chars().skip(1))
+        .collect()
 }

@@ -92,6 +92,12 @@ impl Email {
         } else {
             ""
         };
+        let text = self.text.render(&context)?;
+        if text.trim().is_empty() {
+            return Err(unsendable(
+                "its text comes out empty for this order; see the effect's `text`",
+            ));
+        }
         Ok(Letter {
             to: match &self.action.to {
                 Some(owners) => owners.iter().cloned().collect(),
@@ -104,7 +110,7 @@ impl Email {
                 "{mark}{}",
                 one_line(&clip(&self.subject.render(&context)?, 150))
             ),
-            text: self.text.render(&context)?,
+            text,
             html: self
                 .html
                 .as_ref()

@@ -85,6 +85,11 @@ pub trait Refunds {
         0
     }
 
+    /// Whether a refund is only an offer, until the buyer follows its link.
+    fn must_be_claimed(&self) -> bool {
+        false
+    }
+
     /// Where the buyer claims a refund, if they must.
     fn claim_url(&self, _refund_id: &str) -> Option<String> {
         None

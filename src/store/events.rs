@@ -254,3 +254,10 @@ pub fn foreign_about(db: &Db, id: &str) -> Result<Vec<Event>> {
     );
     db.all(sql, [id], read)
 }
+
+pub fn has_invalid(db: &Db, source: SourceId) -> Result<bool> {
+    db.exists(
+        "SELECT 1 FROM events WHERE state <> 'done' AND state = 'invalid' AND source_seq = ?",
+        [source],
+    )
+}

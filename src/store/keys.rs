@@ -3,7 +3,10 @@
 use rusqlite::{Row, params};
 
 use super::{Db, Result};
-use crate::domain::entitlement::Entitlement;
+use crate::domain::{
+    entitlement::Entitlement,
+    ids::{as_generated_key, fold_key},
+};
 
 pub struct LicenceKey {
     pub key: String,
@@ -36,6 +39,19 @@ pub fn get(db: &Db, key: &str) -> Result<Option<LicenceKey>> {
     )
 }
 
+/// The key that a person means. If several sold ones look alike, only the exact text finds one.
+pub fn as_typed(db: &Db, typed: &str) -> Result<Option<LicenceKey>> {
+    for text in [typed.trim(), &as_generated_key(typed)] {
+        if let Some(key) = get(db, text)? {
+            return Ok(Some(key));
+        }
+    }
+    let sql = "SELECT key, product, order_seq, retired FROM licence_keys INDEXED BY keys_as_typed
+               WHERE folded = ? AND (order_seq IS NOT NULL OR retired) LIMIT 2";
+    let mut alike = db.all(sql, [fold_key(typed)], read)?;
+    Ok(if alike.len() == 1 { alike.pop() } else { None })
+}
+
 pub fn of_order(db: &Db, order_seq: i64) -> Result<Vec<LicenceKey>> {
     let sql = "SELECT key, product, order_seq, retired FROM licence_keys WHERE order_seq = ? ORDER BY product, unit";
     db.all(sql, [order_seq], read)
@@ -49,8 +65,8 @@ pub fn of_entitlement(db: &Db, entitlement: &Entitlement) -> Result<Vec<String>>
 /// False if the key is known already, in any pool or order.
 pub fn add_to_pool(db: &Db, product: &str, key: &str) -> Result<bool> {
     Ok(db.execute(
-        "INSERT INTO licence_keys (key, product) VALUES (?, ?) ON CONFLICT DO NOTHING",
-        [key, product],
+        "INSERT INTO licence_keys (key, product, folded) VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
+        [key, product, &fold_key(key)],
     )? == 1)
 }
 
@@ -113,6 +129,8 @@ pub fn retire_from_order(db: &Db, order_seq: i64, product: &str) -> Result<()> {
 pub enum Freeze {
     /// Until polling shows that nothing was sold during a gap.
     UntilCaughtUp,
+    /// Until the owner says whether the gap was only a stop.
+    UntilAnswered,
     UntilConfirmed,
 }
 
@@ -131,6 +149,13 @@ pub fn keep_pools_frozen(db: &Db) -> Result<()> {
     db.run(
         "UPDATE frozen_pools SET until = ?",
         [Freeze::UntilConfirmed],
+    )
+}
+
+pub fn ask_about_frozen_pools(db: &Db) -> Result<()> {
+    db.run(
+        "UPDATE frozen_pools SET until = ? WHERE until = ?",
+        [Freeze::UntilAnswered, Freeze::UntilCaughtUp],
     )
 }
 

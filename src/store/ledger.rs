@@ -1,8 +1,14 @@
 //! The append-only ledger.
 
+use std::collections::BTreeSet;
+
 use rusqlite::{Row, params};
 
-use super::{Db, Result, columns::Columns, db::Deferred};
+use super::{
+    Db, Result,
+    columns::{Columns, Json},
+    db::Deferred,
+};
 use crate::domain::{
     money::Money,
     payment::{
@@ -72,9 +78,7 @@ pub fn append(
          VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         params![seq, number, kind, money.amount_text(), money.currency, at, id, provider, source, order_id],
     )?;
-    let total = money
-        .amount_in("BTC")
-        .map_or_else(|| money.clone(), |amount| Money::new(amount, "BTC"));
+    let total = money.for_totals();
     let sales = i64::from(*kind == LedgerKind::Sale);
     db.defer(Deferred::Takings {
         day: at / DAY,
@@ -83,10 +87,6 @@ pub fn append(
         sales,
     });
     Ok(())
-}
-
-pub fn get(db: &Db, seq: i64) -> Result<Option<LedgerRow>> {
-    db.one(select!("WHERE l.seq = ?"), [seq], read)
 }
 
 pub fn of_payment(db: &Db, payment_seq: i64) -> Result<Vec<Entry>> {
@@ -106,22 +106,87 @@ pub fn last_seq(db: &Db) -> Result<i64> {
     db.count("SELECT max(seq) FROM ledger", [])
 }
 
-/// A stretch of the ledger, by time and then by row number.
-#[derive(Clone, Copy)]
-pub struct Stretch {
-    pub after: (Millis, i64),
+/// Some of the ledger's entries. Both ends of the period are included.
+#[derive(Clone)]
+pub struct Selection {
+    pub from: Millis,
     pub to: Millis,
+    pub kinds: Kinds,
+    /// Only those of these payments.
+    pub payments: Option<BTreeSet<i64>>,
     /// Entries are only ever added, so leaving out later ones gives the ledger as it once stood.
     pub last_seq: i64,
 }
 
-pub fn start_of(db: &Db, stretch: Stretch, limit: usize) -> Result<Vec<LedgerRow>> {
-    let Stretch {
-        after: (at, seq),
-        to,
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kinds {
+    All,
+    Only(LedgerKind),
+    AllButSales,
+}
+
+#[derive(Clone, Copy)]
+pub enum Direction {
+    OldestFirst,
+    NewestFirst,
+}
+
+/// In the order of their times, and then of their row numbers, from beyond the entry `past`.
+pub fn select(
+    db: &Db,
+    selection: &Selection,
+    direction: Direction,
+    past: Option<i64>,
+    limit: usize,
+) -> Result<Vec<LedgerRow>> {
+    let Selection {
+        mut from,
+        mut to,
+        kinds,
         last_seq,
-    } = stretch;
-    let sql = select!("INDEXED BY ledger_by_time WHERE at BETWEEN ?1 AND ?3 AND (at > ?1 OR l.seq > ?2) AND l.seq <= ?4
-         ORDER BY at, l.seq LIMIT ?5");
-    db.all(sql, [at, seq, to, last_seq, limit as i64], read)
+        ..
+    } = *selection;
+    let past_at: Option<Millis> = db.value("SELECT at FROM ledger WHERE seq = ?", [past])?;
+    let (beyond, order) = match direction {
+        Direction::OldestFirst => {
+            from = past_at.map_or(from, |at| at.max(from));
+            (">", "ASC")
+        }
+        Direction::NewestFirst => {
+            to = past_at.map_or(to, |at| at.min(to));
+            ("<", "DESC")
+        }
+    };
+    let (index, of_kind, kind) = match kinds {
+        Kinds::All => ("ledger_by_time", "?6 IS NULL", None),
+        Kinds::Only(LedgerKind::Sale) => ("ledger_by_time", "kind = ?6", Some(LedgerKind::Sale)),
+        Kinds::Only(kind) => ("ledger_by_kind", "kind <> 'sale' AND kind = ?6", Some(kind)),
+        Kinds::AllButSales => ("ledger_by_kind", "kind <> 'sale' AND ?6 IS NULL", None),
+    };
+    let (index, of_payments) = match selection.payments {
+        Some(_) => (
+            "sqlite_autoindex_ledger_1",
+            "payment_seq IN (SELECT value FROM json_each(?7))",
+        ),
+        None => (index, "?7 = 'null'"),
+    };
+    let sql = format!(
+        "{} INDEXED BY {index} WHERE at BETWEEN ?1 AND ?2 AND l.seq <= ?3 AND (at IS NOT ?4 OR l.seq {beyond} ?5)
+            AND {of_kind} AND {of_payments} ORDER BY at {order}, l.seq {order} LIMIT ?8",
+        select!("")
+    );
+    db.all(
+        &sql,
+        params![
+            from,
+            to,
+            last_seq,
+            past_at,
+            past,
+            kind,
+            Json(&selection.payments),
+            limit as i64
+        ],
+        read,
+    )
 }

@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
-use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior};
+use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior, functions::FunctionFlags};
 
-use super::{Error, Result};
+use super::{Error, Result, search};
+use crate::domain::ids::fold_key;
 
 const MIGRATIONS: &[&str] = &[
     include_str!("../../sql/001_initial.sql"),
@@ -51,6 +52,7 @@ pub fn migrate(connection: &mut Connection, path: &Path) -> Result<bool> {
     // SQLite changes a CHECK only by rebuilding its table, which foreign keys would forbid.
     // The pragma has no effect inside a transaction.
     connection.pragma_update(None, "foreign_keys", false)?;
+    add_text_functions(connection)?;
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     // Another process may have migrated while we waited for the lock.
     let format = format_of(&transaction, path)?;
@@ -86,4 +88,17 @@ fn set_up_installation(transaction: &Transaction, path: &Path) -> Result<()> {
         [secret],
     )?;
     Ok(transaction.pragma_update(None, "application_id", APPLICATION_ID)?)
+}
+
+/// What the migrations need of Unicode, which SQLite does not know.
+fn add_text_functions(connection: &Connection) -> rusqlite::Result<()> {
+    let add = |name: &str, function: fn(&str) -> String| {
+        let flags = FunctionFlags::SQLITE_UTF8 | FunctionFlags::SQLITE_DETERMINISTIC;
+        connection.create_scalar_function(name, 1, flags, move |call| {
+            Ok(function(&call.get::<String>(0)?))
+        })
+    };
+    add("typed_key", fold_key)?;
+    add("search_term", search::search_term)?;
+    add("last_word", |name| search::last_word(name).to_owned())
 }

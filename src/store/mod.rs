@@ -14,6 +14,7 @@ pub mod intents;
 pub mod keys;
 pub mod lanes;
 pub mod ledger;
+pub mod lists;
 mod marker;
 mod migrations;
 pub mod notices;

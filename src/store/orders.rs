@@ -5,13 +5,17 @@ use rusqlite::{Row, params};
 use super::{
     Db, Result,
     columns::{Columns, Json},
+    search,
 };
-use crate::domain::order::{Order, OrderState};
+use crate::domain::{
+    money::Money,
+    order::{Order, OrderState},
+};
 
 macro_rules! select {
     ($rest:literal) => {
         concat!(
-            "SELECT seq, id, registered, state, amount, currency, email, items, metadata, paid_by, paid_at, revocations, forgotten, created_at FROM orders ",
+            "SELECT seq, id, registered, state, amount, currency, email, items, metadata, paid_by, paid_at, revocations, forgotten, created_at, corrected_email, is_collected FROM orders ",
             $rest
         )
     };
@@ -33,6 +37,8 @@ fn read(row: &Row) -> rusqlite::Result<Order> {
         revocations: columns.take()?,
         forgotten: columns.take()?,
         created_at: columns.take()?,
+        corrected_email: columns.take()?,
+        is_collected: columns.take()?,
     })
 }
 
@@ -91,6 +97,7 @@ pub fn insert(db: &Db, order: &mut Order) -> Result<bool> {
     if let Some(seq) = inserted {
         db.count_move("orders", None, state.into_str());
         order.seq = seq;
+        search::index_order(db, order)?;
     }
     Ok(inserted.is_some())
 }
@@ -123,5 +130,32 @@ pub fn reprice(db: &Db, order: &Order) -> Result<()> {
             Json(&order.items),
             order.seq
         ],
+    )
+}
+
+pub fn set_corrected_email(db: &Db, order: &Order) -> Result<()> {
+    db.run(
+        "UPDATE orders SET corrected_email = ? WHERE seq = ?",
+        params![order.corrected_email, order.seq],
+    )?;
+    search::index_order(db, order)
+}
+
+pub fn mark_collected(db: &Db, seq: i64) -> Result<()> {
+    db.run("UPDATE orders SET is_collected = 1 WHERE seq = ?", [seq])
+}
+
+/// Registered orders that are still to be paid, with this address or, among the newest, this price.
+pub fn unpaid_like(db: &Db, email: Option<&str>, price: &Money) -> Result<Vec<Order>> {
+    let sql = select!(
+        "WHERE registered AND paid_at IS NULL AND seq IN (
+             SELECT seq FROM orders WHERE email = ?1
+             UNION SELECT seq FROM orders WHERE seq > (SELECT max(seq) FROM orders) - 10000 AND amount = ?2 AND currency = ?3)
+         ORDER BY email = ?1 DESC, seq DESC LIMIT 50"
+    );
+    db.all(
+        sql,
+        params![email, price.amount_text(), price.currency],
+        read,
     )
 }

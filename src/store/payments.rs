@@ -2,6 +2,7 @@
 
 use rusqlite::{Row, params};
 
+use super::search;
 use super::{
     Db, Result,
     columns::{Columns, Json},
@@ -246,6 +247,14 @@ pub fn save(db: &Db, payment: &mut Payment, stored: Option<&Payment>) -> Result<
         state.into_str(),
     );
     payment.seq = seq;
+    if stored
+        .is_none_or(|stored| (stored.email(), stored.buyer()) != (payment.email(), payment.buyer()))
+    {
+        if payment.assessment.forgotten {
+            search::erase_terms(db, 0, seq)?;
+        }
+        search::index_payment(db, payment)?;
+    }
     Ok(())
 }
 

@@ -1,7 +1,5 @@
 //! Removing what is no longer needed or wanted. Identities, the ledger and unfinished work always stay.
 
-use rusqlite::params;
-
 use super::{Db, Result, intents};
 use crate::domain::time::Millis;
 
@@ -50,10 +48,13 @@ pub fn erase_event_body(db: &Db, event_seq: i64) -> Result<()> {
 }
 
 pub fn erase_order_details(db: &Db, order_seq: i64) -> Result<()> {
-    db.run(
-        "UPDATE orders SET email = NULL, metadata = NULL, forgotten = 1 WHERE seq = ?",
-        params![order_seq],
-    )
+    let sql = "UPDATE orders SET email = NULL, corrected_email = NULL, metadata = NULL, forgotten = 1 WHERE seq = ?";
+    db.run(sql, [order_seq])?;
+    super::search::erase_terms(db, order_seq, 0)?;
+    match super::orders::get(db, order_seq)? {
+        Some(order) => super::search::index_order(db, &order),
+        None => Ok(()),
+    }
 }
 
 fn prune(

@@ -1,148 +1,207 @@
-//! Lists and search. Every query walks an index, so a large shop is as quick as a new one.
+//! Finding records by whatever the owner has: an id, an address, a name or a licence key.
 
 use std::collections::BTreeSet;
 
 use rusqlite::params;
 
-use super::{Db, Result, columns::Json};
+use super::{Db, Result, columns::Json, keys, lists::Listing};
+use crate::domain::{order::Order, payment::Payment, text::fold};
 
-#[derive(Clone, Copy, Debug, PartialEq, strum::IntoStaticStr, serde::Deserialize)]
-#[strum(serialize_all = "snake_case", const_into_str)]
-#[serde(rename_all = "snake_case")]
-pub enum Listing {
-    Orders,
-    Payments,
-    Events,
-    Intents,
-    Ledger,
-}
+/// Of each kind of id, so that a search for one letter does not load the whole shop.
+pub const MOST_MATCHES: usize = 1000;
 
 #[derive(Default)]
-pub struct Filter<'a> {
-    /// A state; for payments also `review`; for the ledger a kind.
-    pub state: Option<&'a str>,
-    /// An intent's lane, or a payment's review reason.
-    pub narrowed_to: Option<&'a str>,
-    pub search: Option<&'a str>,
-    pub before: Option<i64>,
-    pub limit: usize,
+pub struct Matches {
+    pub all: BTreeSet<i64>,
+    /// Those whose own id is the very text.
+    pub exact: BTreeSet<i64>,
+    /// There were more than `MOST_MATCHES`, and the oldest are left out.
+    pub is_cut: bool,
 }
 
-/// Rows whose `$column` starts with the text. A prefix as short as one letter must not cost a scan, hence the limit.
+/// The newest rows whose `$column` starts with the text.
 macro_rules! starting {
-    ($table:literal, $column:literal) => {
+    ($wanted:literal, $table:literal, $column:literal) => {
         concat!(
-            "SELECT seq FROM ",
+            "SELECT ",
+            $wanted,
+            " FROM ",
             $table,
             " WHERE ",
             $column,
             " >= ?1 AND ",
             $column,
-            " < ?1 || char(1114111) LIMIT 1000"
+            " < ?1 || char(1114111) AND ",
+            $wanted,
+            " + 0 > 0 ORDER BY +",
+            $wanted,
+            " DESC LIMIT 1001"
         )
     };
 }
 
-/// Row numbers, newest first.
-pub fn list(db: &Db, listing: Listing, filter: &Filter) -> Result<Vec<i64>> {
-    let table = listing.into_str();
-    // The repeated terms let SQLite use the partial indexes, which leave out the common state.
-    let (index, condition) = match (listing, filter.state) {
-        (_, None) => ("", "?1 IS NULL"),
-        (Listing::Payments, Some("review")) => (
-            "INDEXED BY payments_in_review",
-            "?1 IS NOT NULL AND review IS NOT NULL",
-        ),
-        (Listing::Ledger, Some("sale")) => ("", "kind = ?1"),
-        (Listing::Ledger, _) => ("INDEXED BY ledger_by_kind", "kind <> 'sale' AND kind = ?1"),
-        (_, Some("paid" | "settled" | "done")) => ("", "state = ?1"),
-        (Listing::Orders, _) => (
-            "INDEXED BY orders_by_state",
-            "state <> 'paid' AND state = ?1",
-        ),
-        (Listing::Payments, _) => (
-            "INDEXED BY payments_by_state",
-            "state <> 'settled' AND state = ?1",
-        ),
-        (Listing::Events, _) => (
-            "INDEXED BY events_by_state",
-            "state <> 'done' AND state = ?1",
-        ),
-        (Listing::Intents, _) => (
-            "INDEXED BY intents_unfinished",
-            "state <> 'done' AND state = ?1",
-        ),
-    };
-    let (before, limit) = (filter.before.unwrap_or(i64::MAX), filter.limit as i64);
-    let narrowed = match listing {
-        Listing::Intents => "lane",
-        Listing::Payments => "review",
-        _ => "NULL",
-    };
-    let page = format!(
-        "{condition} AND (?4 IS NULL OR {narrowed} = ?4) AND seq < ?2 ORDER BY seq DESC LIMIT ?3"
-    );
-    match filter.search {
-        None => {
-            db.values(&format!("SELECT seq FROM {table} {index} WHERE {page}"), params![filter.state, before, limit, filter.narrowed_to])
-        }
-        Some(text) => db.values(
-            &format!("SELECT seq FROM {table} NOT INDEXED WHERE seq IN (SELECT value FROM json_each(?5)) AND {page}"), params![filter.state, before, limit, filter.narrowed_to, Json(matches(db, listing, text)?)],
-        ),
-    }
+struct Finder<'a> {
+    db: &'a Db<'a>,
+    is_cut: bool,
 }
 
-/// Finds an order id, provider id, event id or email by its start, or a whole licence key, then follows the links.
-fn matches(db: &Db, listing: Listing, text: &str) -> Result<BTreeSet<i64>> {
-    let find = |queries: &[&str]| -> Result<BTreeSet<i64>> {
+impl Finder<'_> {
+    fn find(&mut self, text: &str, queries: &[&str]) -> Result<BTreeSet<i64>> {
         let mut found = BTreeSet::new();
         for sql in queries {
-            found.extend(db.values::<i64>(sql, [text])?);
+            let seqs = self.db.values::<i64>(sql, [text])?;
+            self.is_cut |= seqs.len() > MOST_MATCHES;
+            found.extend(seqs.into_iter().take(MOST_MATCHES));
         }
         Ok(found)
-    };
-    let follow = |table: &str, wanted: &str, known: &str, seqs: &BTreeSet<i64>| {
+    }
+
+    /// The `wanted` column of the rows whose `known` column is one of `seqs`.
+    fn follow(
+        &self,
+        table: &str,
+        wanted: &str,
+        known: &str,
+        seqs: &BTreeSet<i64>,
+    ) -> Result<BTreeSet<i64>> {
         let sql = format!(
             "SELECT t.{wanted} FROM json_each(?) j CROSS JOIN {table} t ON t.{known} = j.value WHERE t.{wanted} IS NOT NULL"
         );
-        db.values::<i64>(&sql, [Json(seqs)])
-    };
-    let mut orders = find(&[
-        starting!("orders", "id"),
-        starting!("orders", "email"),
-        "SELECT order_seq FROM licence_keys WHERE (key = ?1 OR key = upper(?1)) AND order_seq IS NOT NULL",
-        "SELECT order_seq FROM listed_payments WHERE payment_id = ?1",
-    ])?;
-    let mut payments = find(&[
-        starting!("payments", "id"),
-        starting!("payments", "checkout_id"),
-        starting!("payments", "email"),
-        starting!("payments", "open_claim"),
-    ])?;
-    let mut events = find(&[
-        starting!("events", "event_id"),
-        "SELECT seq FROM events WHERE subject = ?1 AND state <> 'done' LIMIT 1000",
-    ])?;
-    payments.extend(follow("events", "payment_seq", "seq", &events)?);
-    let their_orders = follow("payments", "order_seq", "seq", &payments)?;
-    payments.extend(follow("payments", "seq", "order_seq", &orders)?);
+        Ok(self
+            .db
+            .values::<i64>(&sql, [Json(seqs)])?
+            .into_iter()
+            .collect())
+    }
+}
+
+/// For the ledger, it gives the payments whose entries are meant.
+pub fn matches(db: &Db, listing: Listing, text: &str) -> Result<Matches> {
+    let mut finder = Finder { db, is_cut: false };
+    let (bare, term) = (text.trim_start_matches('#'), search_term(text));
+
+    let mut exact_orders = finder.find(
+        text,
+        &["SELECT seq FROM orders WHERE id = ?1 OR id = ltrim(?1, '#')"],
+    )?;
+    exact_orders.extend(finder.find(
+        &term,
+        &["SELECT order_seq FROM search_terms WHERE term = ?1 AND order_seq > 0 LIMIT 1"],
+    )?);
+    let exact_payments = finder.find(text, &["SELECT seq FROM payments WHERE id = ?1"])?;
+
+    let mut orders = finder.find(
+        bare,
+        &[
+            starting!("seq", "orders", "id"),
+            starting!("seq", "orders", "email"),
+            "SELECT order_seq FROM listed_payments WHERE payment_id = ?1",
+        ],
+    )?;
+    // An id that is all in small letters has no search term, as it is its own.
+    orders.extend(finder.find(
+        &term,
+        &[
+            starting!("order_seq", "search_terms", "term"),
+            starting!("seq", "orders", "id"),
+        ],
+    )?);
+    orders.extend(keys::as_typed(db, text)?.and_then(|key| key.order_seq));
+    orders.extend(&exact_orders);
+
+    let mut payments = finder.find(
+        bare,
+        &[
+            starting!("seq", "payments", "id"),
+            starting!("seq", "payments", "checkout_id"),
+            starting!("seq", "payments", "email"),
+            starting!("seq", "payments", "open_claim"),
+        ],
+    )?;
+    payments.extend(finder.find(&term, &[starting!("payment_seq", "search_terms", "term")])?);
+    payments.extend(&exact_payments);
+
+    let mut events = finder.find(
+        text,
+        &[
+            starting!("seq", "events", "event_id"),
+            "SELECT seq FROM events WHERE subject = ?1 AND state <> 'done' LIMIT 1001",
+        ],
+    )?;
+
+    payments.extend(finder.follow("events", "payment_seq", "seq", &events)?);
+    let their_orders = finder.follow("payments", "order_seq", "seq", &payments)?;
+    payments.extend(finder.follow("payments", "seq", "order_seq", &orders)?);
     orders.extend(their_orders);
-    Ok(match listing {
-        Listing::Orders => orders,
-        Listing::Payments => payments,
+
+    let (all, exact) = match listing {
+        Listing::Orders => (orders, exact_orders),
+        Listing::Payments | Listing::Ledger => (payments, exact_payments),
         Listing::Events => {
-            events.extend(follow("events", "seq", "payment_seq", &payments)?);
-            events
+            events.extend(finder.follow("events", "seq", "payment_seq", &payments)?);
+            (events, BTreeSet::new())
         }
         Listing::Intents => {
-            let of_orders = follow("intents", "seq", "order_seq", &orders)?;
-            of_orders
-                .into_iter()
-                .chain(follow("intents", "seq", "payment_seq", &payments)?)
-                .collect()
+            let mut intents = finder.follow("intents", "seq", "order_seq", &orders)?;
+            intents.extend(finder.follow("intents", "seq", "payment_seq", &payments)?);
+            (intents, BTreeSet::new())
         }
-        Listing::Ledger => follow("ledger", "seq", "payment_seq", &payments)?
-            .into_iter()
-            .collect(),
+    };
+    Ok(Matches {
+        all,
+        exact,
+        is_cut: finder.is_cut,
     })
+}
+
+pub(super) fn search_term(text: &str) -> String {
+    match fold(text).trim_start_matches('#') {
+        // Every text starts with nothing.
+        "" => text.to_owned(),
+        term => term.to_owned(),
+    }
+}
+
+pub(super) fn last_word(name: &str) -> &str {
+    name.rsplit(' ').next().unwrap_or(name)
+}
+
+/// Adds what the order's own indexes cannot find: they ignore neither accents nor the letter case of an id.
+pub(super) fn index_order(db: &Db, order: &Order) -> Result<()> {
+    let id = Some(&order.id).filter(|id| order.registered && search_term(id) != **id);
+    let email = order.email.as_ref().filter(|email| !email.is_ascii());
+    for text in [id, email, order.corrected_email.as_ref()]
+        .into_iter()
+        .flatten()
+    {
+        db.run(
+            "INSERT OR IGNORE INTO search_terms VALUES (?, ?, 0)",
+            params![search_term(text), order.seq],
+        )?;
+    }
+    Ok(())
+}
+
+pub(super) fn index_payment(db: &Db, payment: &Payment) -> Result<()> {
+    let mut texts = Vec::from_iter(payment.email().filter(|email| !email.is_ascii()));
+    if let Some(buyer) = payment.buyer() {
+        for name in buyer.name.iter().chain(&buyer.payer_name) {
+            texts.extend([name, last_word(name)]);
+        }
+    }
+    for text in texts {
+        db.run(
+            "INSERT OR IGNORE INTO search_terms VALUES (?, 0, ?)",
+            params![search_term(text), payment.seq],
+        )?;
+    }
+    Ok(())
+}
+
+/// Of the order or payment with this row number; the other is 0.
+pub(super) fn erase_terms(db: &Db, order_seq: i64, payment_seq: i64) -> Result<()> {
+    db.run(
+        "DELETE FROM search_terms WHERE order_seq = ? AND payment_seq = ?",
+        [order_seq, payment_seq],
+    )
 }

@@ -167,6 +167,7 @@ fn older_copy(tx: &Tx) -> Result<Option<Notice>> {
 pub fn gap_needs_answer(tx: &Tx) -> Result<bool> {
     if store::intents::has_any_in_doubt_of_copy(tx.db)?
         || store::payments::is_any_held_in_doubt(tx.db)?
+        || store::keys::has_pools_frozen(tx.db, Freeze::UntilAnswered)?
     {
         return Ok(true);
     }

@@ -3,25 +3,33 @@
 use serde::Serialize;
 
 use crate::{
-    context::{Result, Tx, find},
+    config::Effect,
+    context::{Error, Result, Tx, find},
     domain::{
         buyer::{self, Stage},
         entitlement::{Access, DownloadAccess, Entitlement},
+        intent::{Intent, IntentStatus},
         order::{Item, Order},
-        payment::PaymentState,
-        text::clip,
+        payment::{Payment, PaymentState},
         time::iso_date,
     },
     store,
 };
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct BuyerPage {
     stage: &'static str,
     short_by: Option<String>,
+    can_send_rest: bool,
+    /// An email with the order's link has gone to the buyer.
+    has_receipt: bool,
+    closed_because: Option<&'static str>,
+    /// How often a return link has been refreshed with no word of its payment, this time included.
+    waited: Option<u32>,
     reference: String,
     token: Option<String>,
-    total: Option<String>,
+    /// Each with its label.
+    sums: Vec<(&'static str, String)>,
     lines: Vec<Line>,
 }
 
@@ -44,19 +52,17 @@ struct File {
 }
 
 impl BuyerPage {
-    /// A page that tells nothing of any order.
     fn status_only(stage: Stage, reference: &str) -> Self {
-        let short_by = match &stage {
-            Stage::Short(gap) => Some(gap.to_string()),
-            _ => None,
+        let mut page = Self {
+            reference: reference.to_owned(),
+            ..Self::default()
         };
+        if let Stage::Short { by, can_send_rest } = &stage {
+            (page.short_by, page.can_send_rest) = (Some(by.to_string()), *can_send_rest);
+        }
         Self {
             stage: stage.into(),
-            short_by,
-            reference: reference.to_owned(),
-            token: None,
-            total: None,
-            lines: Vec::new(),
+            ..page
         }
     }
 }
@@ -64,19 +70,52 @@ impl BuyerPage {
 pub fn order_page(tx: &Tx, token: &str) -> Result<BuyerPage> {
     let order = find::order_by_token(tx, token)?;
     let payments = if order.paid_by.is_some() {
-        Vec::new()
+        store::payments::that_count(tx.db, order.seq)?
     } else {
         store::payments::of_order(tx.db, order.seq)?
     };
     Ok(BuyerPage {
         token: Some(token.to_owned()),
-        total: Some(order.price.to_string()),
+        sums: sums(&order, &payments),
         lines: order
             .items
             .iter()
             .map(|item| line(tx, &order, item))
             .collect::<Result<_>>()?,
         ..BuyerPage::status_only(buyer::stage_of_order(&order, &payments), &order.id)
+    })
+}
+
+fn sums(order: &Order, payments: &[Payment]) -> Vec<(&'static str, String)> {
+    match buyer::paid_and_refunded(order, payments) {
+        Some((paid, refunded)) if refunded.amount.is_zero() => vec![("Paid", paid.to_string())],
+        Some((paid, refunded)) => vec![
+            ("Paid", paid.to_string()),
+            ("Refunded", refunded.to_string()),
+        ],
+        None if order.paid_at.is_none() && order.registered => {
+            vec![("Price", order.price.to_string())]
+        }
+        None => Vec::new(),
+    }
+}
+
+/// For a download that was refused.
+pub fn closed_download(tx: &Tx, token: &str, product: &str) -> Result<BuyerPage> {
+    let order = find::order_by_token(tx, token)?;
+    let entitlement = store::entitlements::get(tx.db, order.seq, product)?;
+    let because = match entitlement {
+        None => "unpaid",
+        Some(owned) if owned.access(tx.now) == Access::Revoked => "refunded",
+        Some(owned) if file(tx, &owned)?.is_some_and(|file| file.left == 0) => "used_up",
+        Some(_) => "expired",
+    };
+    Ok(BuyerPage {
+        stage: "closed",
+        closed_because: Some(because),
+        token: Some(token.to_owned()),
+        reference: order.id,
+        ..BuyerPage::default()
     })
 }
 
@@ -136,31 +175,63 @@ pub enum Return {
     Status(BuyerPage),
 }
 
-pub fn return_link(tx: &Tx, source: &str, checkout_id: &str) -> Result<Return> {
+/// Ten minutes of refreshing.
+const LONGEST_WAIT: u32 = 200;
+
+/// `waited` counts the times that the page has refreshed.
+pub fn return_link(tx: &Tx, source: &str, checkout_id: &str, waited: u32) -> Result<Return> {
     let source = tx.shop.source(source)?;
     let payment = store::payments::by_checkout(tx.db, source.provider_name(), checkout_id)?;
-    let is_awaited = payment
-        .as_ref()
-        .is_none_or(|payment| payment.state == PaymentState::Pending);
-    if is_awaited && source.has_api_key() && source.provider.could_be_checkout(checkout_id) {
+    if payment.is_none() && !source.provider.could_be_checkout(checkout_id) {
+        return Err(Error::NotFound("there is no such checkout".to_owned()));
+    }
+    if source.has_api_key()
+        && payment
+            .as_ref()
+            .is_none_or(|payment| payment.state == PaymentState::Pending)
+    {
         source.awaited.ask(checkout_id);
     }
     let Some(payment) = payment else {
         // The buyer may have beaten the webhook.
-        return Ok(Return::Status(BuyerPage::status_only(
-            Stage::Waiting,
-            &clip(checkout_id, 100),
-        )));
+        let stage = if waited < LONGEST_WAIT {
+            "waiting"
+        } else {
+            "not_heard"
+        };
+        let waited = Some(waited.min(LONGEST_WAIT) + 1);
+        return Ok(Return::Status(BuyerPage {
+            stage,
+            waited,
+            reference: checkout_id.to_owned(),
+            ..BuyerPage::default()
+        }));
     };
-    match find::order_at(tx, payment.order_seq)? {
-        Some(order) if buyer::return_link_opens(&order, &payment, tx.now) => {
-            Ok(Return::Order(tx.shop.installation.page_token(&order.id)))
+
+    let mut page = BuyerPage::status_only(buyer::stage_of_payment(&payment), &payment.id);
+    if let Some(order) = find::order_at(tx, payment.order_seq)? {
+        if buyer::return_link_opens(&order, &payment, tx.now) {
+            return Ok(Return::Order(tx.shop.installation.page_token(&order.id)));
         }
-        order => Ok(Return::Status(BuyerPage::status_only(
-            buyer::stage_of_payment(&payment, order.as_ref()),
-            &payment.id,
-        ))),
+        page.has_receipt = has_receipt(tx, &order)?;
     }
+    Ok(Return::Status(page))
+}
+
+fn has_receipt(tx: &Tx, order: &Order) -> Result<bool> {
+    let is_receipt = |intent: &Intent| {
+        let is_email = tx
+            .shop
+            .config
+            .effects
+            .get(&intent.lane)
+            .is_some_and(Effect::writes_to_buyer);
+        is_email && intent.state.status() == IntentStatus::Done
+    };
+    Ok(tx.shop.config.public_url.is_some()
+        && store::intents::of_order(tx.db, order.seq)?
+            .iter()
+            .any(is_receipt))
 }
 
 #[derive(Default, Serialize)]
@@ -172,11 +243,7 @@ pub struct KeyCheck {
 
 /// A key that is still in its pool counts as unknown.
 pub fn check_key(tx: &Tx, typed: &str) -> Result<KeyCheck> {
-    let mut found = store::keys::get(tx.db, typed.trim())?;
-    if found.is_none() {
-        found = store::keys::get(tx.db, &typed.trim().to_ascii_uppercase())?;
-    }
-    let Some(key) = found else {
+    let Some(key) = store::keys::as_typed(tx.db, typed)? else {
         return Ok(KeyCheck::default());
     };
     let access = match key.order_seq {

@@ -3,20 +3,28 @@
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::lists::{self, Listing, Page, Query};
+use super::{
+    lists::{self, Listing, Page, Query},
+    words,
+};
 use crate::{
     context::{Result, Tx, find},
     domain::{
-        intent::{CancelReason, Doubt, Intent, IntentStatus, State, Wait, history, ordering},
+        intent::{
+            CancelReason, Doubt, Intent, IntentStatus, State, Wait, history, ordering,
+            transition::{IntentAction, useful_actions},
+        },
         time::iso,
     },
-    store,
+    store::{self, installation::Pause},
 };
 
 #[derive(Clone, Serialize, ToSchema)]
 pub struct IntentView {
     pub id: String,
     pub effect: String,
+    /// What it is, in words.
+    pub title: String,
     /// A trigger's name, or `refund.requested`.
     pub trigger: &'static str,
     pub state: IntentStatus,
@@ -26,6 +34,8 @@ pub struct IntentView {
     pub error: Option<String>,
     pub next_attempt_at: Option<String>,
     pub next_action: Option<&'static str>,
+    /// What the owner can usefully do with it.
+    pub actions: Vec<IntentAction>,
     pub idempotency_key: String,
     pub order: Option<String>,
     pub payment: Option<String>,
@@ -38,6 +48,8 @@ impl IntentView {
         Self {
             id: intent.seq.to_string(),
             effect: intent.lane.clone(),
+            title: intent.lane.clone(),
+            actions: Vec::new(),
             trigger: intent.trigger_name(),
             state: intent.state.status(),
             attempts: intent.attempts,
@@ -68,7 +80,7 @@ fn explanation(state: &State) -> Option<&str> {
 
 fn next_action(state: &State) -> Option<&'static str> {
     Some(match state {
-        State::Waiting(Wait::Keys) => "Import keys; it then goes out by itself.",
+        State::Waiting(Wait::Keys) => "Add keys to the pool; it then goes out by itself.",
         State::Waiting(Wait::Address) => "Resend the order to an address, or cancel this.",
         State::Waiting(Wait::EarlierIntent) => {
             "It goes out by itself once that one is done, failed or cancelled."
@@ -84,14 +96,19 @@ fn next_action(state: &State) -> Option<&'static str> {
 
 pub fn view(tx: &Tx, intent: &Intent) -> Result<IntentView> {
     let mut view = IntentView::bare(intent, tx.shop.idempotency_key(intent));
-    view.order = store::orders::id_of(tx.db, intent.order_seq)?;
+    let order = find::order_at(tx, intent.order_seq)?;
+    view.title = words::intent(tx.shop, intent);
+    view.actions = useful_actions(intent, order.as_ref().map(|order| order.state));
+    view.order = order.map(|order| order.id);
     view.payment = find::payment_at(tx, intent.payment_seq)?.map(|payment| payment.id);
     if intent.state == State::Waiting(Wait::EarlierIntent)
         && let Some(blocker) = ordering::blocker(intent, &store::intents::siblings(tx.db, intent)?)
     {
-        let (seq, trigger, status) = (blocker.seq, blocker.trigger_name(), blocker.state.status());
         view.error = Some(format!(
-            "it waits for intent {seq}, the {trigger} of the same order, which is {status}"
+            "it waits for the earlier {} of the same order (number {}), which is {}",
+            words::intent(tx.shop, blocker),
+            blocker.seq,
+            blocker.state.status()
         ));
     }
     if matches!(intent.state, State::Due { .. })
@@ -104,6 +121,12 @@ pub fn view(tx: &Tx, intent: &Intent) -> Result<IntentView> {
             .next_attempt_at()
             .map(|at| iso(at.max(probe_at)));
         view.next_action = Some("Fix the cause, then retry it. That sends the others too.");
+    }
+    if matches!(intent.state, State::Due { .. }) && store::installation::pause(tx.db)? != Pause::No
+    {
+        view.next_attempt_at = None;
+        view.next_action = Some("Deliveries are paused. It goes out when you resume.");
+        view.actions.retain(|action| *action != IntentAction::Retry);
     }
     Ok(view)
 }

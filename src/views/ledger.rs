@@ -1,7 +1,8 @@
 //! The ledger, as a list and as an export.
 
-use std::io;
+use std::{collections::BTreeMap, io};
 
+use rust_decimal::Decimal;
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -9,17 +10,19 @@ use super::lists::{self, Listing, Page, Query, given};
 use crate::{
     context::{Error, Result, Tx},
     domain::{
+        money::Money,
         payment::ledger::LedgerKind,
         text::spreadsheet_cell,
-        time::{Millis, iso, parse_period},
+        time::{DAY, Millis, iso, iso_date, parse_period},
     },
     store::{
         self,
-        ledger::{LedgerRow, Stretch},
+        ledger::{Direction, Kinds, LedgerRow, Selection},
     },
 };
 
 const EXPORT_BATCH: usize = 1000;
+const TOTALS_BATCH: usize = 50_000;
 
 #[derive(Serialize, ToSchema)]
 pub struct LedgerView {
@@ -47,22 +50,98 @@ fn view(row: &LedgerRow) -> LedgerView {
     }
 }
 
+/// Newest first, by when the money moved.
 pub fn list(tx: &Tx, query: &Query) -> Result<Page<LedgerView>> {
-    lists::page(tx, Listing::Ledger, query, store::ledger::get, |_, row| {
-        Ok(view(row))
+    let limit = query.limit()?;
+    let rows = store::ledger::select(
+        tx.db,
+        &selection(tx, query)?,
+        Direction::NewestFirst,
+        query.cursor()?,
+        limit + 1,
+    )?;
+    let mut page = Page::whole(rows.iter().take(limit).map(view).collect());
+    if rows.len() > limit {
+        page.next = Some(rows[limit - 1].seq.to_string());
+    }
+    Ok(page)
+}
+
+fn selection(tx: &Tx, query: &Query) -> Result<Selection> {
+    let Period { from, to } = Period::parse(&query.from, &query.to)?;
+    let filter = lists::filter_of(tx, Listing::Ledger, query)?;
+    Ok(Selection {
+        from,
+        to,
+        kinds: filter
+            .state
+            .and_then(|kind| kind.parse().ok())
+            .map_or(Kinds::All, Kinds::Only),
+        payments: filter.matches.map(|matches| matches.all),
+        last_seq: store::ledger::last_seq(tx.db)?,
     })
+}
+
+/// The sum of all that the query lists, in each currency.
+pub fn totals(tx: &Tx, query: &Query) -> Result<Vec<String>> {
+    let selection = selection(tx, query)?;
+    let mut totals = BTreeMap::<String, Decimal>::new();
+    let mut add = |money: Money, sign: Decimal| {
+        let total = totals.entry(money.currency).or_default();
+        *total = total.saturating_add(money.amount * sign);
+    };
+
+    // Sales are too many to read one by one, so whole days come from the daily totals.
+    let is_whole_days =
+        selection.from % DAY == 0 && (selection.to == Millis::MAX || (selection.to + 1) % DAY == 0);
+    let has_sales = matches!(selection.kinds, Kinds::All | Kinds::Only(LedgerKind::Sale));
+    if !is_whole_days || !has_sales || selection.payments.is_some() {
+        each_amount(tx, &selection, |money| add(money, Decimal::ONE))?;
+    } else {
+        for day in store::totals::daily(tx.db, selection.from / DAY)? {
+            if day.day <= selection.to / DAY {
+                add(day.net, Decimal::ONE);
+            }
+        }
+        if selection.kinds != Kinds::All {
+            each_amount(
+                tx,
+                &Selection {
+                    kinds: Kinds::AllButSales,
+                    ..selection
+                },
+                |money| add(money, Decimal::NEGATIVE_ONE),
+            )?;
+        }
+    }
+    Ok(totals
+        .into_iter()
+        .map(|(currency, amount)| Money { amount, currency }.to_string())
+        .collect())
+}
+
+fn each_amount(tx: &Tx, selection: &Selection, mut visit: impl FnMut(Money)) -> Result<()> {
+    let mut past = None;
+    while let rows =
+        store::ledger::select(tx.db, selection, Direction::OldestFirst, past, TOTALS_BATCH)?
+        && !rows.is_empty()
+    {
+        past = rows.last().map(|row| row.seq);
+        rows.iter().for_each(|row| visit(row.money.for_totals()));
+    }
+    Ok(())
 }
 
 /// Both ends are included.
 #[derive(Clone, Copy)]
-pub struct Period {
+struct Period {
     from: Millis,
     to: Millis,
 }
 
 impl Period {
     /// Each end is a date, a time or left out.
-    pub fn parse(from: &Option<String>, to: &Option<String>) -> Result<Self> {
+    fn parse(from: &Option<String>, to: &Option<String>) -> Result<Self> {
         let mut period = Self {
             from: 0,
             to: Millis::MAX,
@@ -78,37 +157,58 @@ impl Period {
                 .1;
         }
         if period.from > period.to {
-            return Err(Error::invalid("to", "is before `from`"));
+            return Err(Error::invalid("to", "is before `from`; swap the two dates"));
         }
         Ok(period)
     }
 }
 
-/// Reads a period in date order, as it stood at the start. It holds no connection between batches.
+/// Reads what a query lists in date order, as it stood at the start. It holds no connection between batches.
 pub struct Export {
-    stretch: Stretch,
+    selection: Selection,
+    past: Option<i64>,
     has_begun: bool,
 }
 
 impl Export {
-    pub fn start(tx: &Tx, period: Period) -> Result<Self> {
-        let stretch = Stretch {
-            after: (period.from, 0),
-            to: period.to,
-            last_seq: store::ledger::last_seq(tx.db)?,
-        };
+    pub fn start(tx: &Tx, query: &Query) -> Result<Self> {
         Ok(Self {
-            stretch,
+            selection: selection(tx, query)?,
+            past: None,
             has_begun: false,
         })
     }
 
+    /// Such as `ledger-2027-01-01-to-2027-03-31.csv`.
+    pub fn file_name(&self, now: Millis) -> String {
+        let Selection {
+            from, to, kinds, ..
+        } = self.selection;
+        let kind = match kinds {
+            Kinds::Only(kind) => format!("-{}", kind.into_str()),
+            _ => String::new(),
+        };
+        let from = if from > 0 {
+            format!("-{}", iso_date(from))
+        } else {
+            String::new()
+        };
+        format!(
+            "ledger{kind}{from}-to-{}.csv",
+            iso_date(if to == Millis::MAX { now } else { to })
+        )
+    }
+
     /// Empty at the end.
     pub fn next_entries(&mut self, tx: &Tx) -> Result<Vec<LedgerView>> {
-        let rows = store::ledger::start_of(tx.db, self.stretch, EXPORT_BATCH)?;
-        if let Some(last) = rows.last() {
-            self.stretch.after = (last.at, last.seq);
-        }
+        let rows = store::ledger::select(
+            tx.db,
+            &self.selection,
+            Direction::OldestFirst,
+            self.past,
+            EXPORT_BATCH,
+        )?;
+        self.past = rows.last().map(|row| row.seq).or(self.past);
         Ok(rows.iter().map(view).collect())
     }
 

@@ -15,10 +15,10 @@ use crate::{
         payment::{PaymentState, Review, ledger::LedgerKind},
         text::parse_name,
     },
-    store::search::{self, Filter},
+    store::{self, lists::Filter},
 };
 
-pub use crate::store::search::Listing;
+pub use crate::store::lists::Listing;
 
 const USUAL_PAGE: usize = 50;
 const LONGEST_PAGE: usize = 500;
@@ -34,8 +34,12 @@ pub struct Query {
     pub effect: Option<String>,
     /// For payments: only those held for this reason.
     pub review: Option<String>,
-    /// The start of an order id, provider id, event id or email, or a whole licence key.
+    /// The start of an id, name or email; a whole licence key; or the link to a buyer's page.
     pub q: Option<String>,
+    /// For the ledger: the first UTC day, as 2027-01-01, or a time.
+    pub from: Option<String>,
+    /// The last, included.
+    pub to: Option<String>,
     /// The `next` of the page before.
     #[serde(alias = "next")]
     pub cursor: Option<String>,
@@ -66,11 +70,18 @@ impl Query {
 pub struct Page<T> {
     pub items: Vec<T>,
     pub next: Option<String>,
+    /// A search had over 1,000 matches, and the oldest are left out.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_cut: bool,
 }
 
 impl<T> Page<T> {
     pub fn whole(items: Vec<T>) -> Self {
-        Self { items, next: None }
+        Self {
+            items,
+            next: None,
+            is_cut: false,
+        }
     }
 }
 
@@ -92,9 +103,30 @@ pub fn states_of(listing: Listing) -> Vec<&'static str> {
     }
 }
 
-fn filter_of(listing: Listing, query: &Query) -> Result<Filter<'_>> {
+/// What is meant by a text that was pasted from an email: `Name <address>`, or a link to one of our pages.
+fn meaning_of(tx: &Tx, pasted: &str) -> String {
+    let text = match pasted.rsplit_once('<') {
+        Some((_, rest)) if rest.ends_with('>') && rest.contains(['@', '/']) => {
+            rest.trim_end_matches('>')
+        }
+        _ => pasted,
+    };
+    let text = text.trim_start_matches("mailto:");
+    let segment_after = |start: &str| text.split_once(start)?.1.split(['?', '#']).next();
+    if let Some(token) = segment_after("/orders/").and_then(|path| path.split('/').next())
+        && let Some(id) = tx.shop.installation.order_of_token(token)
+    {
+        return id;
+    }
+    segment_after("/return/")
+        .and_then(|path| path.split('/').nth(1))
+        .filter(|id| !id.is_empty())
+        .unwrap_or(text)
+        .to_owned()
+}
+
+pub(super) fn filter_of<'q>(tx: &Tx, listing: Listing, query: &'q Query) -> Result<Filter<'q>> {
     let mut filter = Filter {
-        search: given(&query.q),
         limit: query.limit()?,
         before: query.cursor()?,
         ..Filter::default()
@@ -111,6 +143,13 @@ fn filter_of(listing: Listing, query: &Query) -> Result<Filter<'_>> {
                 format!("must be one of {}", states.join(", ")),
             ));
         }
+    }
+    if let Some(text) = given(&query.q) {
+        filter.matches = Some(store::search::matches(
+            tx.db,
+            listing,
+            &meaning_of(tx, text),
+        )?);
     }
     match (listing, given(&query.effect), given(&query.review)) {
         (_, None, None) => {}
@@ -135,9 +174,9 @@ pub fn all_seqs(tx: &Tx, listing: Listing, query: &Query) -> Result<Vec<i64>> {
     let filter = Filter {
         limit: i32::MAX as usize,
         before: None,
-        ..filter_of(listing, query)?
+        ..filter_of(tx, listing, query)?
     };
-    Ok(search::list(tx.db, listing, &filter)?)
+    Ok(store::lists::list(tx.db, listing, &filter)?)
 }
 
 /// `load` fetches a record by its row number, and `view` shows it.
@@ -148,22 +187,30 @@ pub(super) fn page<Record, View: Serialize>(
     load: fn(&crate::store::Db, i64) -> crate::store::Result<Option<Record>>,
     view: fn(&Tx, &Record) -> Result<View>,
 ) -> Result<Page<View>> {
-    let filter = filter_of(listing, query)?;
+    let mut filter = filter_of(tx, listing, query)?;
     let limit = filter.limit;
     // One more than fits tells whether there is a next page.
-    let seqs = search::list(
-        tx.db,
-        listing,
-        &Filter {
-            limit: limit + 1,
-            ..filter
-        },
-    )?;
-    let mut page = Page::whole(Vec::new());
+    filter.limit += 1;
+    let seqs = store::lists::list(tx.db, listing, &filter)?;
+    let matches = filter.matches.unwrap_or_default();
+
+    let mut page = Page {
+        is_cut: matches.is_cut,
+        ..Page::whole(Vec::new())
+    };
     let mut size = ByteCount(0);
     for (position, seq) in seqs.iter().enumerate() {
         if position == limit || size.0 > LARGEST_PAGE {
-            page.next = Some(seqs[position - 1].to_string());
+            // An exact match stands out of its order.
+            let last = seqs[position - 1];
+            page.next = Some(
+                if matches.exact.contains(&last) {
+                    i64::MAX
+                } else {
+                    last
+                }
+                .to_string(),
+            );
             break;
         }
         if let Some(record) = load(tx.db, *seq)? {

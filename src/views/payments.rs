@@ -1,5 +1,6 @@
 //! Payments.
 
+use rust_decimal::Decimal;
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -7,13 +8,13 @@ use super::{
     intents::{self, IntentView},
     lists::{self, Listing, Page, Query},
 };
-use crate::domain::payment::price;
 use crate::{
     context::{Result, Tx, find},
     domain::{
         payment::{
             Payment, PaymentState, Review,
             facts::{Buyer, DisputeState, Refund},
+            price,
         },
         refund,
         time::iso,
@@ -64,6 +65,8 @@ pub struct PaymentDetail {
     #[serde(flatten)]
     pub payment: PaymentView,
     pub refundable: String,
+    /// Why paidonce cannot refund it.
+    pub refund_obstacle: Option<String>,
     pub refunds: Vec<RefundView>,
     pub intents: Vec<IntentView>,
 }
@@ -168,6 +171,7 @@ pub fn detail(tx: &Tx, payment: &Payment) -> Result<PaymentDetail> {
     Ok(PaymentDetail {
         payment: view(tx, payment)?,
         refundable: payment.facts.money(refundable).amount_text(),
+        refund_obstacle: refund_obstacle(tx, payment, refundable),
         refunds: payment
             .facts
             .refunds
@@ -208,4 +212,25 @@ pub fn get(tx: &Tx, id: &str) -> Result<PaymentDetail> {
 
 pub fn list(tx: &Tx, query: &Query) -> Result<Page<PaymentView>> {
     lists::page(tx, Listing::Payments, query, store::payments::get, view)
+}
+
+/// Why paidonce cannot refund it.
+pub fn refund_obstacle(tx: &Tx, payment: &Payment, remaining: Decimal) -> Option<String> {
+    let Some(source) = tx.shop.source_by_id(payment.source) else {
+        return Some("its source has left the configuration".to_owned());
+    };
+    let provider = source.config.provider.wording().provider;
+    if source.provider.refunds().is_none() {
+        Some(format!("paidonce cannot make refunds at {provider}"))
+    } else if !source.has_api_key() {
+        Some("its source has no api_key".to_owned())
+    } else if payment.facts.unjoined {
+        Some(format!(
+            "the payment behind its checkout is not known; refund it in {provider}'s dashboard"
+        ))
+    } else if remaining.is_zero() {
+        Some("nothing remains".to_owned())
+    } else {
+        None
+    }
 }

@@ -86,7 +86,7 @@ pub fn pool(tx: &Tx, product: &str, query: &Query) -> Result<Page<PoolKey>> {
     let next = (keys.len() > limit).then(|| keys[limit - 1].0.to_string());
     keys.truncate(limit);
     Ok(Page {
-        items: keys.into_iter().map(|(_, key)| PoolKey { key }).collect(),
         next,
+        ..Page::whole(keys.into_iter().map(|(_, key)| PoolKey { key }).collect())
     })
 }

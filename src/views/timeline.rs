@@ -10,7 +10,7 @@ use crate::{
         intent::{Intent, history::Outcome},
         order::Order,
         payment::Payment,
-        text::count,
+        text::{count, sentence},
         time::{Millis, iso},
     },
     store,
@@ -158,7 +158,10 @@ fn attempts(tx: &Tx, intent: &Intent) -> Result<Vec<TimelineEntry>> {
             entry(
                 line.at,
                 kind,
-                format!("Effect {}: {what}", intent.lane),
+                sentence(&format!(
+                    "{}: {what}",
+                    super::words::intent(tx.shop, intent)
+                )),
                 line.detail,
             )
         });

@@ -6,6 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use actix_web::http::{Method, Uri};
 use actix_web::{
     HttpMessage, HttpRequest, HttpResponse,
     body::BoxBody,
@@ -18,6 +19,7 @@ use actix_web::{
 use parking_lot::Mutex;
 use serde_json::json;
 use sha2::{Digest, Sha256};
+use std::sync::Arc;
 
 use super::{
     State,
@@ -43,8 +45,18 @@ pub struct Session {
     id: Hash,
     pub csrf: String,
     ends: Instant,
-    /// Whether the last action went well, and what to say of it.
-    flash: Option<(bool, String)>,
+    flash: Option<Flash>,
+    /// The last form's hash, time and outcome. It is locked while an action runs.
+    pub last_action: Arc<tokio::sync::Mutex<Option<(Hash, Instant, Flash)>>>,
+}
+
+/// What the next page says of the last action.
+#[derive(Clone, serde::Serialize)]
+pub struct Flash {
+    pub is_good: bool,
+    pub message: String,
+    /// The product and keys of a paste that was refused, to be shown again.
+    pub draft: Option<(String, String)>,
 }
 
 impl Session {
@@ -134,6 +146,7 @@ impl AdminAuth {
                 csrf: Secret::random().expose().to_owned(),
                 ends: now + SESSION_LIFE,
                 flash: None,
+                last_action: Arc::default(),
             },
         );
         let cookie = Cookie::build((&self.cookie_name, secret.expose()))
@@ -150,11 +163,7 @@ impl AdminAuth {
     }
 
     /// Sets what the session's next page says, and returns what it would have said.
-    pub fn swap_flash(
-        &self,
-        session: &Session,
-        flash: Option<(bool, String)>,
-    ) -> Option<(bool, String)> {
+    pub fn swap_flash(&self, session: &Session, flash: Option<Flash>) -> Option<Flash> {
         std::mem::replace(&mut self.sessions.lock().get_mut(&session.id)?.flash, flash)
     }
 
@@ -205,9 +214,24 @@ pub async fn guard(
             StatusCode::UNAUTHORIZED,
             "send Authorization: Bearer <admin_token>",
         ),
-        Err(Denied::Wrong) => state
-            .pages
-            .render(StatusCode::UNAUTHORIZED, "sign-in", &json!({})),
+        Err(Denied::Wrong) => state.pages.render(
+            StatusCode::UNAUTHORIZED,
+            "sign-in",
+            &sign_in_context(request.request()),
+        ),
     };
     Ok(request.into_response(refusal))
+}
+
+/// Signing in leads on to the page that was asked for, or that a refused form was on.
+fn sign_in_context(request: &HttpRequest) -> serde_json::Value {
+    let path_of = |uri: &Uri| uri.path_and_query().map(ToString::to_string);
+    if request.method() == Method::GET {
+        return json!({ "next": path_of(request.uri()) });
+    }
+    let referer = request
+        .headers()
+        .get(header::REFERER)
+        .and_then(|referer| Uri::try_from(referer.as_bytes()).ok());
+    json!({ "next": referer.as_ref().and_then(path_of), "error": "You were signed out, so nothing was done. Sign in, and do it again." })
 }

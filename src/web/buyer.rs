@@ -15,11 +15,13 @@ use super::{
     read,
     throttle::client,
 };
+use crate::app::orders::collected;
 use crate::{
     app::goods::downloads::DownloadRequest,
     context::{Error, Result},
     views::buyer::{self, BuyerPage, Return},
 };
+use actix_web::http::Method;
 
 pub fn routes(config: &mut web::ServiceConfig) {
     let readable = |path: &str| {
@@ -30,14 +32,15 @@ pub fn routes(config: &mut web::ServiceConfig) {
         .service(readable("/orders/{token}").to(order))
         .service(readable("/orders/{token}/files/{product}").to(download))
         .service(readable("/return/{source}/{id}").to(return_link))
-        .service(web::resource("/keys/check").post(check_key));
+        .service(web::resource(["/keys/check", "/keys/check/"]).post(check_key))
+        .default_service(web::to(elsewhere));
 }
 
 fn show(state: &State, page: Result<BuyerPage>) -> HttpResponse {
     let (status, page) = match page {
         Ok(page) => (StatusCode::OK, json!(page)),
         Err(Error::NotFound(_)) => (StatusCode::NOT_FOUND, json!({ "stage": "missing" })),
-        Err(Error::Conflict(_)) => (StatusCode::GONE, json!({ "stage": "closed" })),
+
         Err(_) => (
             StatusCode::SERVICE_UNAVAILABLE,
             json!({ "stage": "unavailable" }),
@@ -60,25 +63,62 @@ async fn order(state: Data<State>, token: Path<String>) -> HttpResponse {
     )
 }
 
-async fn return_link(state: Data<State>, path: Path<(String, String)>) -> HttpResponse {
-    match read(&state, move |tx| buyer::return_link(tx, &path.0, &path.1)).await {
+/// A proxy may serve us under a path.
+fn redirect(state: &State, path: &str) -> HttpResponse {
+    let public_url = state
+        .app
+        .config()
+        .public_url
+        .as_deref()
+        .and_then(|url| url::Url::parse(url).ok());
+    let prefix = public_url
+        .as_ref()
+        .map_or("", |url| url.path().trim_end_matches('/'));
+    see_other(&format!("{prefix}/{}", path.trim_matches(['/', '\\'])))
+}
+
+async fn elsewhere(state: Data<State>, request: HttpRequest) -> HttpResponse {
+    match request.path() {
+        "/" => render(&state, StatusCode::OK, json!({ "stage": "home" })),
+        // Another method's request would be lost in a redirect.
+        path if path.ends_with('/') && request.method() == Method::GET => redirect(&state, path),
+        _ => render(&state, StatusCode::NOT_FOUND, json!({ "stage": "missing" })),
+    }
+}
+
+async fn return_link(
+    state: Data<State>,
+    request: HttpRequest,
+    path: Path<(String, String)>,
+) -> HttpResponse {
+    let waited = request
+        .query_string()
+        .strip_prefix("waited=")
+        .and_then(|times| times.parse().ok())
+        .unwrap_or(0);
+    match read(&state, move |tx| {
+        buyer::return_link(tx, &path.0, &path.1, waited)
+    })
+    .await
+    {
         Ok(Return::Order(token)) => {
-            // A proxy may serve us under a path.
-            let public_url = state
-                .app
-                .config()
-                .public_url
-                .as_deref()
-                .and_then(|url| url::Url::parse(url).ok());
-            see_other(&format!(
-                "{}/orders/{token}",
-                public_url
-                    .as_ref()
-                    .map_or("", |url| url.path().trim_end_matches('/'))
-            ))
+            note_visit(&state, token.clone()).await;
+            redirect(&state, &format!("orders/{token}"))
         }
         Ok(Return::Status(page)) => show(&state, Ok(page)),
         Err(error) => show(&state, Err(error)),
+    }
+}
+
+/// If this fails, the owner is asked for an address that the buyer did not need.
+async fn note_visit(state: &Data<State>, token: String) {
+    let asked = token.clone();
+    if let Ok(true) = read(state, move |tx| collected::is_news(tx, &asked)).await {
+        let _ = state
+            .app
+            .submit(move |tx| collected::note(tx, &token))
+            .done()
+            .await;
     }
 }
 
@@ -99,9 +139,19 @@ async fn download(
             .set_connection_type(ConnectionType::Close);
         return response;
     };
-    let sent =
-        super::downloads::send(&state, &request, DownloadRequest { token, product }, slot).await;
-    sent.unwrap_or_else(|error| show(&state, Err(error)))
+    let download = DownloadRequest { token, product };
+    match super::downloads::send(&state, &request, download.clone(), slot).await {
+        Ok(response) => response,
+        Err(Error::Conflict(_)) => match read(&state, move |tx| {
+            buyer::closed_download(tx, &download.token, &download.product)
+        })
+        .await
+        {
+            Ok(page) => render(&state, StatusCode::GONE, json!(page)),
+            Err(error) => show(&state, Err(error)),
+        },
+        Err(error) => show(&state, Err(error)),
+    }
 }
 
 #[derive(Deserialize)]

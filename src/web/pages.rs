@@ -6,7 +6,7 @@ use minijinja::{Environment, Value, value::Serde};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use sha2::{Digest, Sha256};
 
-use crate::domain::text::one_line;
+use crate::domain::text::{one_line, sentence};
 
 const BASE_STYLE: &str = include_str!("templates/base.css");
 const BUYER_STYLE: &str = include_str!("templates/buyer.css");
@@ -18,6 +18,10 @@ macro_rules! templates {
 
 const TEMPLATES: &[(&str, &str)] = templates![
     "buyer",
+    "buyer-layout",
+    "badges",
+    "match",
+    "onward",
     "layout",
     "parts",
     "tables",
@@ -65,20 +69,16 @@ impl Pages {
             ),
             _ => minijinja::escape_formatter(out, state, value),
         });
-        environment.add_filter("segment", |text: &str| {
-            utf8_percent_encode(text, SEGMENT).to_string()
+        environment.add_filter("segment", segment);
+        environment.add_filter("short", short);
+        environment.add_test("nonzero", |amount: &str| {
+            !amount.trim_matches(['0', '.']).is_empty()
         });
         environment.add_filter("when", |time: Option<&str>| {
             time.unwrap_or_default().replace('T', " ").replace('Z', "")
         });
         environment.add_filter("words", |name: &str| name.replace('_', " "));
-        environment.add_filter("sentence", |text: &str| {
-            text.chars()
-                .take(1)
-                .flat_map(char::to_uppercase)
-                .chain(text.chars().skip(1))
-                .collect::<String>()
-        });
+        environment.add_filter("sentence", sentence);
         let mut hashes = String::new();
         for (name, own) in [("buyer_style", BUYER_STYLE), ("desk_style", DESK_STYLE)] {
             let style = [BASE_STYLE, own].concat();
@@ -120,6 +120,23 @@ impl Pages {
 }
 
 const SEGMENT: &percent_encoding::AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
+
+pub fn segment(text: &str) -> String {
+    utf8_percent_encode(text, SEGMENT).to_string()
+}
+
+/// Ids of one provider start alike, so a long one keeps both of its ends.
+fn short(id: &str) -> String {
+    let characters: Vec<char> = id.chars().collect();
+    if characters.len() <= 24 {
+        return id.to_owned();
+    }
+    characters[..12]
+        .iter()
+        .chain(&['…'])
+        .chain(&characters[characters.len() - 10..])
+        .collect()
+}
 
 pub fn see_other(location: &str) -> HttpResponse {
     HttpResponse::SeeOther()

@@ -160,9 +160,9 @@ fn connect_makes_the_webhook_once_and_a_running_server_uses_its_secret(kind: Pro
         .for_each(|endpoint| endpoint["status"] = json!("disabled"));
     assert_has(
         shop.cli("doctor").failed(),
-        &format!("mend: run `paidonce connect {kind}`"),
+        &format!("fix: run `paidonce connect {kind}`"),
     );
-    assert_has(shop.cli(&format!("connect {kind}")).ok(), "Mended");
+    assert_has(shop.cli(&format!("connect {kind}")).ok(), "Repaired");
     assert_has(shop.cli(&format!("connect {kind}")).ok(), "is in order");
     assert_eq!(webhooks(), made);
     shop.cli("doctor").ok();

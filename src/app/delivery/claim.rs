@@ -13,7 +13,7 @@ use crate::{
     domain::{
         buyer,
         failure::Failure,
-        intent::{Details, Intent, IntentKind, Wait, ordering, transition::Change},
+        intent::{CancelReason, Details, Intent, IntentKind, Wait, ordering, transition::Change},
         time::Millis,
         trigger::Trigger,
     },
@@ -25,6 +25,7 @@ use crate::{
 pub(super) enum Readiness {
     Ready(Work),
     NotBefore(Millis),
+    Needless(CancelReason),
     MustWait(Wait),
     Impossible(Failure),
 }
@@ -51,6 +52,7 @@ pub fn claim(tx: &Tx, intent: &Intent) -> Result<Option<Job>> {
             }));
         }
         Readiness::NotBefore(at) => change::apply(tx, intent, Change::Postpone(at))?,
+        Readiness::Needless(reason) => change::apply(tx, intent, Change::Cancel(reason))?,
         Readiness::MustWait(wait) => change::apply(tx, intent, Change::Wait(wait))?,
         Readiness::Impossible(failure) => change::apply(
             tx,
@@ -88,7 +90,16 @@ fn prepare_effect(
             subjects.payment.as_ref(),
         );
         if to.is_none() {
-            return Ok(Readiness::MustWait(Wait::Address));
+            let is_collected = trigger == Trigger::OrderPaid
+                && subjects
+                    .order
+                    .as_ref()
+                    .is_some_and(|order| order.is_collected);
+            return Ok(if is_collected {
+                Readiness::Needless(CancelReason::Collected)
+            } else {
+                Readiness::MustWait(Wait::Address)
+            });
         }
     }
     if intent.attempts > 0

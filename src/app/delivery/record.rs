@@ -6,6 +6,7 @@ use std::{
 };
 
 use super::job::{Finished, Work, retry_policy};
+use crate::views::words;
 use crate::{
     app::{
         history::Cause,
@@ -73,10 +74,11 @@ pub fn report_retrying(tx: &Tx, lane: &str, streak: Streak) -> Result<()> {
     if !store::intents::has_any_under_way(tx.db, lane)? {
         return Ok(());
     }
+    let effect = words::effect(tx.shop, lane);
     let message = match streak.probe_at {
-        None => format!("Effect {lane} is not getting through, and is being retried."),
+        None => format!("The {effect} is not getting through, and is being retried."),
         Some(_) => format!(
-            "Effect {lane} keeps failing, so it makes one call at a time and the rest wait. \
+            "The {effect} keeps failing, so paidonce makes one call at a time and the rest wait. \
              Once the cause is fixed, `paidonce intents retry --state pending --effect {lane}` sends them all."
         ),
     };

@@ -92,7 +92,14 @@ fn find_or_make(
         amount: &work.amount,
         token,
     };
-    let made = Ok(format!("refund of {} made", work.amount));
+    let made = Ok(if refunds.must_be_claimed() {
+        format!(
+            "{} offered; the buyer must claim it by a link that you send",
+            work.amount
+        )
+    } else {
+        format!("refund of {} made", work.amount)
+    });
 
     if let Some(found) = refunds.find(&request)? {
         return Ok((made, found));

@@ -162,7 +162,13 @@ pub(super) fn update(tx: &Tx, event: &Event, triage: Triage) -> Result<Option<Ob
         ..triage.status
     };
     store::events::set_status(tx.db, event, &status)?;
-    report(tx, &tx.source_name(event.source)?, &event.event_id, &status)?;
+    let source = tx.source_name(event.source)?;
+    report(tx, &source, &event.event_id, &status)?;
+    if event.status.state == EventState::Invalid
+        && !store::events::has_invalid(tx.db, event.source)?
+    {
+        notices::close(tx, NoticeKind::InvalidEvent, &source)?;
+    }
     Ok(triage
         .observation
         .map(|observation| (event.seq, observation)))
@@ -173,7 +179,10 @@ fn report(tx: &Tx, source: &str, event_id: &str, status: &EventStatus) -> Result
     let Some(error) = &status.error else {
         return Ok(());
     };
-    let message = format!("Event {event_id} at {source} is {}. {error}", status.state);
+    let message = format!(
+        "Webhook {event_id} from {source} is {}. {error}",
+        status.state
+    );
     let kind = match (status.state, status.reason) {
         (EventState::Invalid, _) => NoticeKind::InvalidEvent,
         // Those with a subject are another shop's on a shared account, which is routine.

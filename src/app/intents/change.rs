@@ -10,16 +10,23 @@ use crate::{
             transition::{Change, transition},
         },
         notice::{Notice, NoticeKind},
-        text::quoted,
+        text::sentence,
     },
     store,
+    views::words,
 };
 
 /// Returns the intent as it then stands.
 pub fn apply(tx: &Tx, intent: &Intent, change: Change) -> Result<Intent> {
-    let next = transition(intent, change, tx.now);
-    let next =
-        next.map_err(|refusal| Error::Conflict(format!("intent {} {refusal}", intent.seq)))?;
+    let next = match transition(intent, change, tx.now) {
+        Ok(next) => next,
+        Err(refusal) => {
+            return Err(Error::Conflict(format!(
+                "{} {refusal}",
+                words::whose_intent(tx, intent)?
+            )));
+        }
+    };
     if next == *intent || !store::intents::update(tx.db, &next, intent.state.status(), tx.now)? {
         return Ok(intent.clone());
     }
@@ -94,12 +101,10 @@ fn tell_owner(tx: &Tx, before: &Intent, intent: &Intent) -> Result<()> {
     }
     match &intent.state {
         State::Waiting(Wait::Address) => {
-            let order = store::orders::id_of(tx.db, intent.order_seq)?;
-            let about = order
-                .map(|id| format!(" for order {}", quoted(&id)))
-                .unwrap_or_default();
-            let message =
-                format!("Effect {lane} is waiting{about}: the buyer gave no usable email address.");
+            let message = sentence(&format!(
+                "{} is waiting: the buyer gave no usable email address.",
+                words::whose_intent(tx, intent)?
+            ));
             let notice = Notice::new(NoticeKind::WaitingIntent, &seq.to_string(), message);
             notices::open(
                 tx,

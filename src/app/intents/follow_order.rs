@@ -42,10 +42,10 @@ pub fn on_reinstated(tx: &Tx, order: &Order, about: About) -> Result<()> {
         .collect();
     if let Some(uninformed) = reinstatement::uninformed(&intents, &listeners, &rearmed) {
         let message = format!(
-            "Order {} is paid again, but effect {} was told of its revocation. Undo that by hand, \
+            "Order {} is paid again, but your {} was told of its revocation. Undo that by hand, \
              and add order.restored to the effect's `on` for next time.",
             quoted(&order.id),
-            uninformed.lane
+            crate::views::words::effect(tx.shop, &uninformed.lane)
         );
         notices::open(
             tx,

@@ -6,15 +6,18 @@ use crate::{
     domain::intent::{
         Intent, State,
         lane::Streak,
-        transition::{Change, IntentAction, is_in_doubt_from_fresh_retry, transition},
+        transition::{
+            Change, IntentAction, holds_after_an_attempt, is_in_doubt_from_fresh_retry, transition,
+        },
     },
     store,
+    views::words,
 };
 
 /// With `seen_attempts`, nothing happens if the intent has been tried since, so a second click cannot repeat it.
 pub fn act(tx: &Tx, id: &str, action: IntentAction, seen_attempts: Option<i64>) -> Result<Intent> {
     let intent = find::intent(tx, id)?;
-    if seen_attempts.is_some_and(|seen| seen != intent.attempts) {
+    if is_stale(&intent, action, seen_attempts) {
         return Ok(intent);
     }
     if action == IntentAction::Retry
@@ -24,10 +27,34 @@ pub fn act(tx: &Tx, id: &str, action: IntentAction, seen_attempts: Option<i64>) 
         let advice =
             "it may have happened, so check first; a further retry is taken after 10 seconds";
         return Err(Error::Conflict(format!(
-            "intent {id} has just been retried and is in doubt again: {advice}"
+            "{} has just been retried and is in doubt again: {advice}",
+            words::whose_intent(tx, &intent)?
         )));
     }
     act_on(tx, &intent, action)
+}
+
+fn is_stale(intent: &Intent, action: IntentAction, seen_attempts: Option<i64>) -> bool {
+    seen_attempts.is_some_and(|seen| seen != intent.attempts)
+        && !holds_after_an_attempt(intent, action)
+}
+
+/// As `act`, for a person: what does not happen is an error.
+pub fn act_as_seen(
+    tx: &Tx,
+    id: &str,
+    action: IntentAction,
+    seen_attempts: Option<i64>,
+) -> Result<Intent> {
+    let intent = find::intent(tx, id)?;
+    let is_too_late = action == IntentAction::Retry && intent.state == State::Done;
+    if is_stale(&intent, action, seen_attempts) || is_too_late {
+        let now = words::intent_outcome(tx, &intent)?;
+        return Err(Error::Conflict(format!(
+            "Nothing was done, as it has changed since you looked. {now}"
+        )));
+    }
+    act(tx, id, action, seen_attempts)
 }
 
 fn is_outdated_retry(tx: &Tx, intent: &Intent, action: IntentAction) -> Result<bool> {
@@ -46,8 +73,8 @@ pub fn act_on(tx: &Tx, intent: &Intent, action: IntentAction) -> Result<Intent> 
     if is_outdated_retry(tx, intent, action)? {
         let cause = "its order has since been revoked or reinstated";
         return Err(Error::Conflict(format!(
-            "intent {} cannot be retried: {cause}",
-            intent.seq
+            "{} cannot be retried: {cause}",
+            words::whose_intent(tx, intent)?
         )));
     }
     if action == IntentAction::Retry && intent.state != State::Done {

@@ -3,6 +3,7 @@
 use serde::Deserialize;
 use utoipa::ToSchema;
 
+use crate::domain::buyer;
 use crate::{
     app::intents::{
         change,
@@ -31,8 +32,14 @@ pub struct Resend {
     pub to: Option<String>,
 }
 
-/// Returns its intents. The same `key` again changes nothing.
-pub fn resend(tx: &Tx, id: &str, key: &str, request: &Resend) -> Result<Vec<Intent>> {
+pub struct Resent {
+    pub intents: Vec<Intent>,
+    /// That the goods may also have gone to the address which this corrects.
+    pub warning: Option<String>,
+}
+
+/// The same `key` again changes nothing.
+pub fn resend(tx: &Tx, id: &str, key: &str, request: &Resend) -> Result<Resent> {
     check_request_key(key)?;
     if let Some(to) = &request.to {
         check_email(to).map_err(|message| Error::invalid("to", message))?;
@@ -40,8 +47,21 @@ pub fn resend(tx: &Tx, id: &str, key: &str, request: &Resend) -> Result<Vec<Inte
     let order = find::order(tx, id)?;
     // Neither part can hold a line break, so no two resends share a subject.
     let subject = format!("resend\n{id}\n{key}");
+    let mut warning = None;
     match intents_with_subject(tx, &order, &subject)?.first() {
-        None => enqueue(tx, &order, &subject, request)?,
+        None => {
+            warning = warn_of_old_address(tx, &order, request)?;
+            enqueue(tx, &order, &subject, request)?;
+            if request.to.is_some() {
+                store::orders::set_corrected_email(
+                    tx.db,
+                    &Order {
+                        corrected_email: request.to.clone(),
+                        ..order.clone()
+                    },
+                )?;
+            }
+        }
         Some(earlier) if earlier.chosen_address() == request.to.as_deref() => {}
         Some(_) => {
             return Err(Error::Conflict(
@@ -49,7 +69,29 @@ pub fn resend(tx: &Tx, id: &str, key: &str, request: &Resend) -> Result<Vec<Inte
             ));
         }
     }
-    intents_with_subject(tx, &order, &subject)
+    Ok(Resent {
+        intents: intents_with_subject(tx, &order, &subject)?,
+        warning,
+    })
+}
+
+fn warn_of_old_address(tx: &Tx, order: &Order, request: &Resend) -> Result<Option<String>> {
+    let old = buyer::recipient(None, Some(order), find::payer(tx, order)?.as_ref());
+    let Some(old) = old.filter(|old| request.to.as_ref().is_some_and(|new| new != old)) else {
+        return Ok(None);
+    };
+    let is_email = |intent: &Intent| {
+        tx.shop
+            .config
+            .effects
+            .get(&intent.lane)
+            .is_some_and(Effect::writes_to_buyer)
+    };
+    let has_left = store::intents::of_order(tx.db, order.seq)?
+        .iter()
+        .any(|intent| is_email(intent) && resend::may_have_gone_out(intent));
+    Ok(has_left
+        .then(|| format!("An earlier email may have reached {old}, with the same keys and link.")))
 }
 
 fn intents_with_subject(tx: &Tx, order: &Order, subject: &str) -> Result<Vec<Intent>> {

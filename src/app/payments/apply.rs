@@ -194,6 +194,7 @@ fn store_payment(
     }
     watch::disputes(tx, &payment, stored)?;
     watch::failed_refunds(tx, &payment, stored)?;
+    watch::refunds_to_claim(tx, &payment, stored)?;
     watch::own_refunds(tx, &payment)?;
     if let Some(stored) = stored {
         wake_for_buyer_details(tx, &payment, stored)?;

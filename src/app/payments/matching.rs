@@ -54,7 +54,7 @@ pub fn order_that_lists(
 }
 
 /// None if a registered order has taken its id.
-fn store_catalogue_order(tx: &Tx, mut order: Order) -> Result<Option<Order>> {
+pub(super) fn store_catalogue_order(tx: &Tx, mut order: Order) -> Result<Option<Order>> {
     if store::orders::insert(tx.db, &mut order)? {
         return Ok(Some(order));
     }

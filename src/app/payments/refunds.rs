@@ -1,14 +1,11 @@
 //! The owner asks for a refund. It is an intent, so it survives a crash and is made once.
 
-use rust_decimal::Decimal;
-
 use crate::{
     app::intents::queue::check_request_key,
     context::{Error, Result, Tx, find},
     domain::{
         intent::{Intent, IntentKind, REFUND_REQUESTED, history::Outcome},
         money::parse_amount,
-        payment::Payment,
         refund,
     },
     store,
@@ -43,7 +40,7 @@ pub fn request(tx: &Tx, id: &str, key: &str, amount: Option<&str>) -> Result<Req
     }
 
     let remaining = refund::refundable(&payment, &intents, &tx.shop.installation);
-    if let Some(obstacle) = obstacle(tx, &payment, remaining) {
+    if let Some(obstacle) = crate::views::payments::refund_obstacle(tx, &payment, remaining) {
         return Err(Error::Conflict(format!(
             "payment {} cannot be refunded: {obstacle}",
             payment.id
@@ -78,24 +75,4 @@ pub fn request(tx: &Tx, id: &str, key: &str, amount: Option<&str>) -> Result<Req
         intent,
         is_new: true,
     })
-}
-
-fn obstacle(tx: &Tx, payment: &Payment, remaining: Decimal) -> Option<String> {
-    let Some(source) = tx.shop.source_by_id(payment.source) else {
-        return Some("its source has left the configuration".to_owned());
-    };
-    let provider = source.config.provider.wording().provider;
-    if source.provider.refunds().is_none() {
-        Some(format!("paidonce cannot make refunds at {provider}"))
-    } else if !source.has_api_key() {
-        Some("its source has no api_key".to_owned())
-    } else if payment.facts.unjoined {
-        Some(format!(
-            "the payment behind its checkout is not known; refund it in {provider}'s dashboard"
-        ))
-    } else if remaining.is_zero() {
-        Some("nothing remains".to_owned())
-    } else {
-        None
-    }
 }

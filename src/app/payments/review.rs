@@ -1,12 +1,12 @@
 //! The owner accepts or dismisses a held payment. The rules are in `domain::payment::owner`.
 
 use super::{apply, matching};
-use crate::domain::payment::price;
 use crate::{
     app::history::Cause,
     context::{Error, Result, Tx, find},
     domain::{
-        payment::{Match, Payment, owner},
+        order::{Item, Order, combine},
+        payment::{Match, Payment, owner, price},
         text::quoted,
     },
     store,
@@ -46,6 +46,49 @@ pub fn accept(tx: &Tx, id: &str, order_id: Option<&str>) -> Result<Payment> {
         }
     }
     Ok(accepted)
+}
+
+/// With the `order` or the `product` that the owner has named, if either.
+pub fn accept_as_told(
+    tx: &Tx,
+    id: &str,
+    order: Option<&str>,
+    product: Option<String>,
+) -> Result<Payment> {
+    match (order, product) {
+        (Some(_), Some(_)) => Err(Error::invalid(
+            "product",
+            "give an order or a product, not both",
+        )),
+        (_, Some(product)) => accept_as_product(
+            tx,
+            id,
+            Item {
+                product,
+                quantity: 1,
+            },
+        ),
+        (order, None) => accept(tx, id, order),
+    }
+}
+
+/// Makes an order of the `item` for a payment that has paid none, and lets the payment pay it.
+pub fn accept_as_product(tx: &Tx, id: &str, item: Item) -> Result<Payment> {
+    let payment = find::payment(tx, id)?;
+    let items = combine(vec![item]).map_err(|message| Error::invalid("quantity", message))?;
+    let price = crate::domain::matching::price_of(&payment, &items, &tx.shop.config.catalogue)
+        .ok_or_else(|| Error::invalid("product", "is not one of your products"))?;
+    let order = matching::store_catalogue_order(
+        tx,
+        Order::new(&payment.id, false, price, items.clone(), tx.now),
+    )?;
+    match order {
+        Some(order) if order.items == items => accept(tx, id, Some(&order.id)),
+        _ => Err(Error::Conflict(format!(
+            "payment {} has an order of its own already",
+            payment.id
+        ))),
+    }
 }
 
 /// Takes it off the owner's list. It delivers nothing, and stays in the ledger.

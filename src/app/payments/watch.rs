@@ -72,6 +72,29 @@ pub fn failed_refunds(tx: &Tx, payment: &Payment, stored: Option<&Payment>) -> R
     Ok(())
 }
 
+/// A refund of ours that must be claimed goes nowhere until the owner sends the buyer its link.
+pub fn refunds_to_claim(tx: &Tx, payment: &Payment, stored: Option<&Payment>) -> Result<()> {
+    for (id, refund) in &payment.facts.refunds {
+        // The refund's own id is the link, so the notice goes by our token.
+        let Some(token) = &refund.token else { continue };
+        if !refund.is_open() {
+            notices::close(tx, NoticeKind::RefundToClaim, token)?;
+        } else if stored.is_none_or(|stored| !stored.facts.refunds.contains_key(id)) {
+            let message = format!(
+                "The refund of {} for payment {} is only an offer so far. Send the buyer its claim link, which is on the payment's page and in `paidonce payments show`.",
+                payment.facts.money(refund.offered),
+                payment.id
+            );
+            open(
+                tx,
+                payment,
+                Notice::new(NoticeKind::RefundToClaim, token, message),
+            )?;
+        }
+    }
+    Ok(())
+}
+
 /// The provider's word on a refund that we asked for overrides what its attempt made of it.
 pub fn own_refunds(tx: &Tx, payment: &Payment) -> Result<()> {
     if payment.facts.refunds.is_empty() {

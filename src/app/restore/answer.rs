@@ -10,7 +10,7 @@ use crate::{
         restore::AfterRestore,
         trigger::Trigger,
     },
-    store,
+    store::{self, keys::Freeze},
 };
 
 /// Ends a pause. Returns how many payments and intents the `answer` settled.
@@ -19,6 +19,7 @@ pub fn resume(tx: &Tx, answer: Option<AfterRestore>) -> Result<usize> {
         for doubt in store::doubts::all(tx.db)? {
             store::doubts::close(tx.db, &doubt)?;
         }
+        store::keys::thaw_pools(tx.db, Freeze::UntilAnswered)?;
         clear::thaw_pools(tx)?;
     } else if crate::views::attention::gap_needs_answer(tx)? {
         store::keys::keep_pools_frozen(tx.db)?;

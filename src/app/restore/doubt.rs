@@ -10,7 +10,7 @@ use crate::{
         },
         notice::NoticeKind,
         payment::Payment,
-        restore::{Sign, gap_puts_in_doubt},
+        restore::{CopyDoubt, Sign, gap_puts_in_doubt},
         time::{Millis, rough_duration},
     },
     store::{self, Db, installation::Pause, keys::Freeze},
@@ -86,6 +86,13 @@ pub fn on_news(
             source.config.poll.is_some() || store::installation::pause(tx.db)? == Pause::Restored;
         window.cast_doubt(payment);
         is_in_doubt |= window.covers_change(&payment.facts, changed_at, is_catching_up);
+    }
+    if payment.assessment.doubt == CopyDoubt::Gap
+        && !payment.is_approved()
+        && payment.facts.is_taken_back()
+    {
+        // It will never be held, but it may have been given a key before its refund.
+        store::keys::ask_about_frozen_pools(tx.db)?;
     }
     Ok(is_in_doubt)
 }

@@ -42,7 +42,7 @@ pub fn connect(app: &App, name: &str) -> Result<String> {
         }
         Some([]) => format!("The webhook to {url} is in order."),
         Some(defects) => format!(
-            "Mended the webhook to {url}: it no longer {}.",
+            "Repaired the webhook to {url}: it no longer {}.",
             defects.join(" or ")
         ),
     };

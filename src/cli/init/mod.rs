@@ -56,6 +56,12 @@ pub struct Init {
     /// Where providers and buyers reach paidonce
     #[arg(long, requires = "provider", value_name = "URL")]
     public_url: Option<String>,
+    /// Your shop's name, for buyers' pages and receipts
+    #[arg(long, requires = "provider", value_name = "NAME")]
+    shop_name: Option<String>,
+    /// Where buyers write with questions; by default --from
+    #[arg(long, requires = "provider", value_name = "EMAIL")]
+    support_email: Option<String>,
     /// A first product: its item id at BTCPay's Point of Sale, or any short name for Stripe
     #[arg(long, requires_all = ["provider", "price"], value_name = "ID")]
     product: Option<String>,
@@ -164,7 +170,11 @@ impl Init {
             provider: self
                 .provider
                 .and_then(|name| Registry::default().find(name).ok()),
-            top: table([("public_url", self.public_url.clone())]),
+            top: table([
+                ("public_url", self.public_url.clone()),
+                ("shop_name", self.shop_name.clone()),
+                ("support_email", self.support_email.clone()),
+            ]),
             source: table([
                 ("url", self.url.clone()),
                 ("store_id", self.store_id.clone()),

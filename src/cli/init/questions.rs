@@ -120,7 +120,14 @@ fn ask_source(answers: &mut Answers) -> Result<()> {
 fn ask_address(answers: &mut Answers) -> Result<()> {
     let question =
         "This server's public address, such as https://pay.example.com, or nothing if it has none";
-    Terminal(&mut answers.top).ask("public_url", question, "")?;
+    let mut top = Terminal(&mut answers.top);
+    top.ask("public_url", question, "")?;
+    top.ask("shop_name", "Your shop's name, for buyers", "")?;
+    top.ask(
+        "support_email",
+        "The email address that buyers write to with questions",
+        "",
+    )?;
     Ok(())
 }
 

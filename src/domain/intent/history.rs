@@ -71,6 +71,9 @@ pub fn why_cancelled(reason: CancelReason) -> &'static str {
         CancelReason::Owner => "you cancelled it",
         CancelReason::OrderRevoked => "its order was revoked",
         CancelReason::OrderRestored => "its order is paid again",
+        CancelReason::Collected => {
+            "the buyer gave no address, and has had everything from their page"
+        }
         CancelReason::Resent => "a resend has taken its place",
         CancelReason::Summarised => "it went out as part of a summary",
     }

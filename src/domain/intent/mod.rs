@@ -111,6 +111,8 @@ pub enum CancelReason {
     Resent,
     /// An alert that went out as part of a summary.
     Summarised,
+    /// The buyer gave no address, and has had everything from the order's page.
+    Collected,
 }
 
 /// A state as users see it and filter by it.

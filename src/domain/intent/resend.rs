@@ -20,3 +20,11 @@ pub fn replaces(effect: &str, earlier: &Intent) -> bool {
     let is_same_delivery = earlier.lane == effect && earlier.trigger() == Some(Trigger::OrderPaid);
     is_same_delivery && !earlier.state.is_finished() && earlier.state != State::Running
 }
+
+pub fn may_have_gone_out(delivery: &Intent) -> bool {
+    let is_out = matches!(
+        delivery.state,
+        State::Running | State::Done | State::Unknown(_)
+    ) || delivery.doubt_at.is_some();
+    is_out && delivery.trigger() == Some(Trigger::OrderPaid)
+}

@@ -1,18 +1,21 @@
 //! Every way in which an intent's state can change.
 
+use IntentAction::{Cancel, Done, Retry};
+
 use super::{
-    CancelReason, Doubt, Intent, State, Wait,
+    CancelReason, Doubt, Intent, State, Wait, ordering,
     retry::{RetryPolicy, next_attempt_at},
 };
 use crate::domain::{
     failure::{Failure, FailureKind},
+    order::OrderState,
     time::{Millis, SECOND},
 };
 
 /// A request to retry that comes this soon after the last is more likely a repeat of it than a new decision.
 const REPEAT_WINDOW: Millis = 10 * SECOND;
 
-#[derive(Clone, Copy, Debug, PartialEq, serde::Deserialize, utoipa::ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, serde::Deserialize, serde::Serialize, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum IntentAction {
     Retry,
@@ -51,14 +54,14 @@ pub enum Change<'a> {
     Owner(IntentAction),
 }
 
-/// Each completes the sentence "Intent N …".
+/// Each completes a sentence about the intent.
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
 pub enum Refusal {
-    #[error("is running; wait for the attempt to end")]
+    #[error("is going out just now; wait for that attempt to end")]
     Running,
     #[error("is done already")]
     Done,
-    #[error("is a cancelled refund; ask for a new one")]
+    #[error("was cancelled; ask for a new refund")]
     CancelledRefund,
     #[error("is not in a state that allows this")]
     WrongState,
@@ -187,6 +190,27 @@ fn by_owner(intent: &Intent, action: IntentAction, now: Millis) -> Result<Intent
         next.doubt_at = None;
     }
     Ok(next)
+}
+
+/// The actions that would change something, and not be refused.
+pub fn useful_actions(intent: &Intent, order_state: Option<OrderState>) -> Vec<IntentAction> {
+    let is_outdated = order_state.is_some_and(|state| ordering::outdated(intent, state).is_some());
+    match &intent.state {
+        State::Running | State::Done => Vec::new(),
+        State::Cancelled(CancelReason::Owner) if !intent.is_refund() && !is_outdated => vec![Retry],
+        State::Cancelled(_) => Vec::new(),
+        State::Waiting(_) => vec![Done, Cancel],
+        State::Due { .. } | State::Failed(_) | State::Unknown(_) => vec![Retry, Done, Cancel],
+    }
+}
+
+/// Whether what the owner decided still holds, although the intent has been tried since they looked.
+pub fn holds_after_an_attempt(intent: &Intent, action: IntentAction) -> bool {
+    action != IntentAction::Retry
+        && matches!(
+            intent.state,
+            State::Due { .. } | State::Waiting(_) | State::Failed(_)
+        )
 }
 
 /// The owner's retry has only just ended in doubt again.

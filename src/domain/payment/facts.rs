@@ -49,7 +49,11 @@ pub struct Line {
     Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, utoipa::ToSchema,
 )]
 pub struct Buyer {
+    /// Who the goods are for.
     pub name: Option<String>,
+    /// Who paid, if that is someone else.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub payer_name: Option<String>,
     pub phone: Option<String>,
     /// Any of `line1`, `line2`, `city`, `state`, `postal_code` and `country`.
     pub address: BTreeMap<String, String>,
@@ -171,6 +175,8 @@ facts! {
     subtotal: Option<Money> => greatest,
     /// The part of an authorisation that was let go, where the provider reports it as a refund.
     uncaptured: Decimal => greatest,
+    /// The merchant took less than the buyer had agreed to pay.
+    is_part_captured: bool => greatest,
     claim: Option<Claim> => greatest,
     /// The id in the buyer's return link. Only the buyer knows it, so it opens their order.
     checkout_id: Option<String> => greatest,

@@ -122,6 +122,7 @@ pub fn buyer(metadata: &Value) -> Buyer {
         .filter(|(key, _)| is_answer(key));
     Buyer {
         name: text(&metadata["buyerName"]),
+        payer_name: None,
         phone: text(&metadata["buyerPhone"]),
         address: ADDRESS
             .iter()

@@ -278,6 +278,10 @@ impl Refunds for Btcpay {
         5 * MINUTE
     }
 
+    fn must_be_claimed(&self) -> bool {
+        true
+    }
+
     fn claim_url(&self, refund_id: &str) -> Option<String> {
         Some(format!("{}/pull-payments/{refund_id}", self.browser_url))
     }

@@ -18,8 +18,10 @@ pub fn buyer(contact: &Value, shipping: &Value, custom_fields: &Value) -> Option
             text(&field[field["type"].as_str()?]["value"])?,
         ))
     };
+    let name = text(&shipping["name"]).or_else(|| text(&contact["name"]));
     let buyer = Buyer {
-        name: text(&shipping["name"]).or_else(|| text(&contact["name"])),
+        payer_name: text(&contact["name"]).filter(|payer| Some(payer) != name.as_ref()),
+        name,
         phone: text(&contact["phone"]).or_else(|| text(&shipping["phone"])),
         address: address
             .into_iter()

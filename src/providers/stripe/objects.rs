@@ -272,6 +272,7 @@ impl Object {
                 .and_then(|amount| Some(Ranked(rank, unit.major(amount)?))),
             received: taken.and_then(|amount| Some(Ranked(rank, unit.major(amount)?))),
             uncaptured: unit.major(let_go).unwrap_or_default(),
+            is_part_captured: taken.is_some() && taken < self.amount,
             ..Facts::default()
         }
     }

@@ -209,7 +209,12 @@ fn summary(trigger: Trigger, data: &Data) -> String {
         ),
         None => Default::default(),
     };
+    let is_unpaid_for = data
+        .payment
+        .as_ref()
+        .is_none_or(|payment| payment.brief.amount.trim_matches(['0', '.']).is_empty());
     match trigger {
+        Trigger::OrderPaid if is_unpaid_for => format!("Order {order} is paid."),
         Trigger::OrderPaid => format!("Order {order} is paid: {amount}."),
         Trigger::OrderRevoked => format!("Order {order} is revoked: its payment was taken back."),
         Trigger::OrderRestored => format!("Order {order} is paid again, and has its access back."),
@@ -242,7 +247,7 @@ fn summary(trigger: Trigger, data: &Data) -> String {
 /// The other side's words may quote the buyer or the goods, so they stay in `intent.error`.
 fn failure_summary(intent: &IntentView, order: &str) -> String {
     let verb = if intent.state == IntentStatus::Unknown {
-        "may or may not have run"
+        "may or may not have gone out"
     } else {
         "failed"
     };
@@ -252,7 +257,7 @@ fn failure_summary(intent: &IntentView, order: &str) -> String {
         format!(" for order {order}")
     };
     format!(
-        "Effect {} {verb}{about}: see intent {}.",
-        intent.effect, intent.id
+        "The {} {verb}{about}: see `paidonce intents show {}`.",
+        intent.title, intent.id
     )
 }

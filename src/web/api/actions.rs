@@ -41,6 +41,8 @@ struct Accept {
     /// By default, the order that the payment matches.
     #[serde(alias = "order_id")]
     order: Option<String>,
+    /// Or a product, of which an order is then made.
+    product: Option<String>,
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -140,7 +142,8 @@ pub async fn resend(
     );
     let id = id.into_inner();
     write(&state, move |tx| {
-        views::intents::views(tx, &orders::resend::resend(tx, &id, &key, &asked)?).map(Page::whole)
+        views::intents::views(tx, &orders::resend::resend(tx, &id, &key, &asked)?.intents)
+            .map(Page::whole)
     })
     .await
 }
@@ -171,10 +174,13 @@ pub async fn accept(
     id: Path<String>,
     payload: Payload,
 ) -> Answer<PaymentView> {
-    let Accept { order } = read_json(&state, &request, payload).await?;
+    let Accept { order, product } = read_json(&state, &request, payload).await?;
     let id = id.into_inner();
     write(&state, move |tx| {
-        views::payments::view(tx, &review::accept(tx, &id, order.as_deref())?)
+        views::payments::view(
+            tx,
+            &review::accept_as_told(tx, &id, order.as_deref(), product)?,
+        )
     })
     .await
 }
@@ -187,6 +193,14 @@ pub async fn dismiss(state: Data<State>, id: Path<String>) -> Answer<PaymentView
         views::payments::view(tx, &review::dismiss(tx, &id)?)
     })
     .await
+}
+
+/// Erase the payer's personal data
+#[utoipa::path(post, path = "/api/payments/{id}/forget", params(("id" = String, Path)), responses((status = 200, description = "", body = PaymentView)))]
+pub async fn forget_payer(state: Data<State>, id: Path<String>) -> Answer<PaymentView> {
+    let forgotten = id.clone();
+    call(&state, move |app| retention::forget_payer(app, &forgotten)).await?;
+    read(&state, move |tx| Ok(views::payments::get(tx, &id)?.payment)).await
 }
 
 /// Ask the provider for a refund

@@ -10,7 +10,7 @@ use actix_web::{
     web::{self, Data, Json, Payload},
 };
 pub use error::{ApiError, error_response};
-pub use reads::ledger_csv;
+pub use reads::stream_ledger;
 use serde::de::DeserializeOwned;
 use utoipa::{
     OpenApi,
@@ -81,6 +81,7 @@ api! {
     "/api/payments/{id}" => get reads::payment;
     "/api/payments/{id}/accept" => post actions::accept;
     "/api/payments/{id}/dismiss" => post actions::dismiss;
+    "/api/payments/{id}/forget" => post actions::forget_payer;
     "/api/payments/{id}/refund" => post actions::refund;
     "/api/events" => get reads::events;
     "/api/events/{id}" => get reads::event;

@@ -4,8 +4,6 @@ use actix_web::{
     HttpResponse,
     web::{self, Bytes, Data, Json, Path},
 };
-use serde::Deserialize;
-use utoipa::IntoParams;
 
 use super::{Answer, ApiError, read};
 use crate::{
@@ -137,23 +135,24 @@ pub async fn metrics(state: Data<State>) -> Result<HttpResponse, ApiError> {
         .body(read(&state, metrics::scrape).await?.0))
 }
 
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-pub struct Period {
-    /// The first UTC day, as 2027-01-01, or a time.
-    from: Option<String>,
-    /// The last, included.
-    to: Option<String>,
-}
-
-/// The ledger as CSV
-#[utoipa::path(get, path = "/api/ledger.csv", params(Period), responses((status = 200, description = "", body = String, content_type = "text/csv")))]
+/// The ledger as CSV, oldest first
+#[utoipa::path(get, path = "/api/ledger.csv", params(Query), responses((status = 200, description = "", body = String, content_type = "text/csv")))]
 pub async fn ledger_csv(
     state: Data<State>,
-    period: web::Query<Period>,
+    query: web::Query<Query>,
 ) -> Result<HttpResponse, ApiError> {
-    let period = views::ledger::Period::parse(&period.from, &period.to)?;
-    let Json(export) = read(&state, move |tx| Export::start(tx, period)).await?;
+    Ok(stream_ledger(state, query.into_inner()).await?)
+}
+
+pub async fn stream_ledger(
+    state: Data<State>,
+    query: Query,
+) -> crate::context::Result<HttpResponse> {
+    let export = crate::web::read(&state, move |tx| Export::start(tx, &query)).await?;
+    let disposition = format!(
+        "attachment; filename=\"{}\"",
+        export.file_name(state.app.now())
+    );
     // An error cuts the connection, so that half an export cannot pass for a whole one.
     let chunks =
         futures_util::stream::try_unfold((state, export), |(state, mut export)| async move {
@@ -163,6 +162,6 @@ pub async fn ledger_csv(
         });
     Ok(HttpResponse::Ok()
         .content_type("text/csv; charset=utf-8")
-        .insert_header(("content-disposition", "attachment; filename=\"ledger.csv\""))
+        .insert_header(("content-disposition", disposition))
         .streaming(chunks))
 }

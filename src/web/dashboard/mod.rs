@@ -1,29 +1,32 @@
 //! The owner's pages.
 
 mod actions;
+mod form;
+mod lists;
+mod records;
 mod sign_in;
+mod submit;
+
+use std::collections::BTreeMap;
 
 use actix_web::{
     HttpRequest, HttpResponse,
     http::StatusCode,
-    web::{self, Data, Path},
+    web::{self, Data},
 };
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::{
     State,
-    api::{ApiError, ledger_csv},
+    api::ApiError,
     auth::{SIGN_IN, Session},
     read,
 };
 use crate::{
-    app::goods::downloads,
-    context::{Error, Result, Tx, find},
+    context::{Error, Result, Tx},
     settings::Secret,
-    views::{
-        self,
-        lists::{Listing, Query, states_of},
-    },
+    views::{self, lists::Query},
 };
 
 pub fn routes(config: &mut web::ServiceConfig) {
@@ -34,20 +37,31 @@ pub fn routes(config: &mut web::ServiceConfig) {
                 .post(sign_in::by_token),
         )
         .route("/", web::get().to(home))
-        .route("/act", web::post().to(actions::act))
-        .route("/search", web::get().to(search))
-        .route("/ledger.csv", web::get().to(ledger_csv))
+        .route("/act", web::post().to(submit::act))
+        .route("/search", web::get().to(lists::search))
+        .route("/ledger.csv", web::get().to(lists::ledger_csv))
         .route("/products", web::get().to(products))
         .route("/sources", web::get().to(sources))
         .route(
             "/{list:orders|payments|events|intents|ledger}",
-            web::get().to(list),
+            web::get().to(lists::list),
         )
         .route(
             "/{list:orders|payments|events|intents|sources}/{id}",
-            web::get().to(record),
+            web::get().to(records::record),
+        )
+        .route(
+            "/payments/{id}/match",
+            web::get().to(records::match_payment),
         )
         .default_service(web::to(missing));
+}
+
+fn parse_query<T: DeserializeOwned>(request: &HttpRequest) -> Result<T> {
+    let query = web::Query::<T>::from_query(request.query_string());
+    Ok(query
+        .map_err(|_| Error::invalid("address", "has a filter that cannot be read"))?
+        .into_inner())
 }
 
 /// Shows a template with what `gather` finds and what every page needs.
@@ -95,21 +109,20 @@ async fn home(state: Data<State>, request: HttpRequest) -> HttpResponse {
     .await
 }
 
-async fn search(
-    state: Data<State>,
-    request: HttpRequest,
-    query: web::Query<Query>,
-) -> HttpResponse {
-    show(state, request, "search", move |tx| {
-        let query = Query { q: query.q.clone(), limit: Some(20), ..Query::default() };
-        Ok(json!({ "orders": views::orders::rows(tx, &query)?, "payments": views::payments::list(tx, &query)?, "events": views::events::list(tx, &query)?, "query": query }))
-    })
-    .await
-}
-
 async fn products(state: Data<State>, request: HttpRequest) -> HttpResponse {
     show(state, request, "products", |tx| {
-        Ok(json!({ "products": views::products::list(tx)? }))
+        let products = views::products::list(tx)?;
+        let mut next_keys = BTreeMap::new();
+        for product in products
+            .iter()
+            .filter(|product| product.keys_left > Some(0))
+        {
+            next_keys.insert(
+                &product.id,
+                views::products::pool(tx, &product.id, &Query::default())?,
+            );
+        }
+        Ok(json!({ "products": products, "next_keys": next_keys }))
     })
     .await
 }
@@ -121,73 +134,14 @@ async fn sources(state: Data<State>, request: HttpRequest) -> HttpResponse {
     .await
 }
 
-async fn list(
-    state: Data<State>,
-    request: HttpRequest,
-    listing: Path<Listing>,
-    query: web::Query<Query>,
-) -> HttpResponse {
-    show(state, request, "list", move |tx| {
-        let page = match *listing {
-            Listing::Orders => json!(views::orders::rows(tx, &query)?),
-            Listing::Payments => json!(views::payments::list(tx, &query)?),
-            Listing::Events => json!(views::events::list(tx, &query)?),
-            Listing::Intents => json!(views::intents::list(tx, &query)?),
-            Listing::Ledger => json!(views::ledger::list(tx, &query)?),
-        };
-        Ok(json!({ "page": page, "query": *query, "states": states_of(*listing) }))
-    })
-    .await
-}
-
-async fn record(
-    state: Data<State>,
-    request: HttpRequest,
-    path: Path<(String, String)>,
-) -> HttpResponse {
-    let (list, id) = path.into_inner();
-    let template = list.trim_end_matches('s').to_owned();
-    show(state, request, &template, move |tx| {
-        Ok(match list.as_str() {
-            "orders" => order_context(tx, &id)?,
-            "payments" => {
-                json!({ "payment": views::payments::get(tx, &id)?, "timeline": views::timeline::of_payment(tx, &id)? })
-            }
-            "events" => json!({ "event": views::events::get(tx, &id)?, "body": views::events::body(tx, &id)? }),
-            "intents" => {
-                json!({ "intent": views::intents::get(tx, &id)?, "timeline": views::timeline::of_intent(tx, &id)? })
-            }
-            _ => json!({ "source": views::sources::get(tx, &id)? }),
-        })
-    })
-    .await
-}
-
-/// Anyone can aim cheap payments at an order, and one order can hold 10,000 keys. The page shows so many.
-const PAYMENTS_SHOWN: usize = 10;
-const KEYS_SHOWN: usize = 100;
-
-fn order_context(tx: &Tx, id: &str) -> Result<Value> {
-    let order = find::order(tx, id)?;
-    let mut view = views::orders::view(tx, &order)?;
-    let (key_count, payment_count) = (view.keys.len(), view.payments.len());
-    view.keys.truncate(KEYS_SHOWN);
-    view.payments.clear();
-
-    let (payments, intents) = views::orders::main_parts(tx, &order, PAYMENTS_SHOWN)?;
-    view.intents = Some(views::intents::views(tx, &intents)?);
-    Ok(json!({
-        "order": view,
-        "key_count": key_count,
-        "payment_count": payment_count,
-        "metadata": order.metadata,
-        "payments": payments.iter().map(|payment| views::payments::detail(tx, payment)).collect::<Result<Vec<_>>>()?,
-        "has_file": !downloads::renewable(tx, &order)?.is_empty(),
-        "timeline": views::timeline::of_parts(tx, &order, &payments, &intents)?,
-    }))
-}
-
 async fn missing(state: Data<State>, request: HttpRequest) -> HttpResponse {
+    if let Some(path) = request
+        .path()
+        .strip_suffix('/')
+        .filter(|path| !path.is_empty())
+    {
+        return super::pages::see_other(form::local_path(Some(path)));
+    }
     show(state, request, "problem", |_| {
         Err(Error::NotFound("there is no such page".to_owned()))
     })

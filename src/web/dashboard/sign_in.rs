@@ -2,13 +2,14 @@
 
 use actix_web::{
     HttpRequest, HttpResponse,
-    http::StatusCode,
+    http::{StatusCode, header::SET_COOKIE},
     web::{Data, Form, Query},
 };
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::web::{State, auth::Denied};
+use super::form::local_path;
+use crate::web::{State, auth::Denied, pages::see_other};
 
 #[derive(Deserialize)]
 pub struct Link {
@@ -18,13 +19,14 @@ pub struct Link {
 #[derive(Deserialize)]
 pub struct Token {
     token: String,
+    next: Option<String>,
 }
 
-fn admit(state: &State, request: &HttpRequest) -> HttpResponse {
-    HttpResponse::SeeOther()
-        .insert_header(("location", "/"))
-        .insert_header(("set-cookie", state.auth.open_session(request)))
-        .finish()
+fn admit(state: &State, request: &HttpRequest, mut response: HttpResponse) -> HttpResponse {
+    if let Ok(cookie) = state.auth.open_session(request).parse() {
+        response.headers_mut().insert(SET_COOKIE, cookie);
+    }
+    response
 }
 
 fn refuse(state: &State, status: StatusCode, error: &str) -> HttpResponse {
@@ -35,7 +37,19 @@ fn refuse(state: &State, status: StatusCode, error: &str) -> HttpResponse {
 
 pub async fn by_link(state: Data<State>, request: HttpRequest, link: Query<Link>) -> HttpResponse {
     match &link.code {
-        Some(code) if state.auth.spend_link_code(code) => admit(&state, &request),
+        Some(code) if state.auth.spend_link_code(code) => {
+            // After a click on another site, a browser would follow a redirect without our cookie.
+            let is_cross_site = request
+                .headers()
+                .get("sec-fetch-site")
+                .is_some_and(|site| site == "cross-site");
+            let onward = if is_cross_site {
+                state.pages.render(StatusCode::OK, "onward", &json!({}))
+            } else {
+                see_other("/")
+            };
+            admit(&state, &request, onward)
+        }
         Some(_) => refuse(
             &state,
             StatusCode::UNAUTHORIZED,
@@ -47,7 +61,7 @@ pub async fn by_link(state: Data<State>, request: HttpRequest, link: Query<Link>
 
 pub async fn by_token(state: Data<State>, request: HttpRequest, form: Form<Token>) -> HttpResponse {
     // Another site must not use the owner's browser to use up the guesses.
-    if super::actions::is_from_elsewhere(&request) {
+    if super::submit::is_from_elsewhere(&request) {
         return refuse(
             &state,
             StatusCode::FORBIDDEN,
@@ -55,16 +69,24 @@ pub async fn by_token(state: Data<State>, request: HttpRequest, form: Form<Token
         );
     }
     match state.auth.check_sign_in(&request, &form.token) {
-        Ok(()) => admit(&state, &request),
-        Err(Denied::Wrong) => refuse(
+        Ok(()) => admit(
             &state,
-            StatusCode::UNAUTHORIZED,
-            "That is not the admin token.",
+            &request,
+            see_other(local_path(form.next.as_deref())),
         ),
-        Err(Denied::Throttled) => refuse(
-            &state,
-            StatusCode::TOO_MANY_REQUESTS,
-            "Too many wrong tries. Wait a minute.",
-        ),
+        Err(denied) => {
+            let (status, error) = match denied {
+                Denied::Wrong => (StatusCode::UNAUTHORIZED, "That is not the admin token."),
+                Denied::Throttled => (
+                    StatusCode::TOO_MANY_REQUESTS,
+                    "Too many wrong tries. Wait a minute.",
+                ),
+            };
+            state.pages.render(
+                status,
+                "sign-in",
+                &json!({ "error": error, "next": form.next }),
+            )
+        }
     }
 }

@@ -1,0 +1,109 @@
+//! Our records in a shop owner's words.
+
+use crate::{
+    config::Action,
+    context::{Result, Shop, Tx, find},
+    domain::{
+        intent::{CancelReason, Intent, IntentKind, State},
+        payment::Payment,
+        text::{quoted, sentence},
+        trigger::Trigger,
+    },
+    store::{self, installation::Pause},
+};
+
+/// Such as `email "receipt"`.
+pub fn effect(shop: &Shop, lane: &str) -> String {
+    let kind = match shop.config.effects.get(lane).map(|effect| &effect.action) {
+        Some(Action::Email(_)) => "email",
+        Some(Action::Command(_)) => "command",
+        Some(Action::Http(_)) => "call",
+        None if lane.contains(':') => return "refund".to_owned(),
+        None => "effect",
+    };
+    format!("{kind} \"{lane}\"")
+}
+
+/// Such as `refund of 5.00 USD`, or `call "ship" about the revocation`.
+pub fn intent(shop: &Shop, intent: &Intent) -> String {
+    let trigger = match &intent.kind {
+        IntentKind::Refund { amount, .. } => return format!("refund of {amount}"),
+        IntentKind::Effect(trigger, _) => trigger,
+    };
+    let about = match trigger {
+        Trigger::OrderPaid => "",
+        Trigger::OrderRevoked => " about the revocation",
+        Trigger::OrderRestored => " about access being back",
+        Trigger::PaymentSettled => " about a payment",
+        Trigger::PaymentRefunded => " about a refund",
+        Trigger::PaymentDisputed => " about a dispute",
+        Trigger::PaymentNeedsReview | Trigger::IntentFailed | Trigger::Attention => {
+            " with an alert"
+        }
+    };
+    format!("{}{about}", effect(shop, &intent.lane))
+}
+
+/// Such as `the email "receipt" for order "1001"`.
+pub fn whose_intent(tx: &Tx, subject: &Intent) -> Result<String> {
+    let whose = match (
+        store::orders::id_of(tx.db, subject.order_seq)?,
+        find::payment_at(tx, subject.payment_seq)?,
+    ) {
+        (Some(order), _) => format!(" for order {}", quoted(&order)),
+        (None, Some(payment)) => format!(" for payment {}", payment.id),
+        (None, None) => String::new(),
+    };
+    Ok(format!("the {}{whose}", intent(tx.shop, subject)))
+}
+
+/// How an intent stands after the owner has acted on it.
+pub fn intent_outcome(tx: &Tx, subject: &Intent) -> Result<String> {
+    let is_paused = store::installation::pause(tx.db)? != Pause::No;
+    let outcome = match &subject.state {
+        State::Due { .. } | State::Waiting(_) if is_paused => {
+            "waits until you resume, as deliveries are paused"
+        }
+        State::Due { .. } | State::Running => "is on its way",
+        State::Waiting(_) => "is waiting",
+        State::Done => "is done",
+        State::Failed(_) => "has failed",
+        State::Unknown(_) => "may or may not have gone out",
+        State::Cancelled(CancelReason::OrderRevoked) => {
+            "will not go out while the order is revoked"
+        }
+        State::Cancelled(_) => "is cancelled",
+    };
+    Ok(sentence(&format!(
+        "{} {outcome}.",
+        whose_intent(tx, subject)?
+    )))
+}
+
+/// What has come of dismissing a payment.
+pub fn dismissal(tx: &Tx, payment: &Payment) -> Result<String> {
+    let amount = payment.facts.money(payment.facts.received());
+    if !payment.assessment.refunded_in_full {
+        return Ok(format!(
+            "The payment of {amount} ({}) is dismissed, and delivers nothing.",
+            payment.id
+        ));
+    }
+    let order = find::order_at(tx, payment.order_seq)?;
+    let order = order.map(|order| format!(" Order {} is {}.", quoted(&order.id), order.state));
+    Ok(format!(
+        "The payment of {amount} counts as refunded in full.{}",
+        order.unwrap_or_default()
+    ))
+}
+
+/// What has come of accepting a payment.
+pub fn acceptance(tx: &Tx, payment: &Payment) -> Result<String> {
+    let order = store::orders::id_of(tx.db, payment.order_seq)?.unwrap_or_default();
+    let paused = if store::installation::pause(tx.db)? == Pause::No {
+        ""
+    } else {
+        " It is delivered when you resume."
+    };
+    Ok(format!("Accepted: order {order} is paid.{paused}"))
+}

@@ -1,0 +1,101 @@
+//! The pages of single records.
+
+use actix_web::{
+    HttpRequest, HttpResponse,
+    web::{Data, Path},
+};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{parse_query, show};
+use crate::{
+    app::goods::downloads,
+    context::{Result, Tx, find},
+    domain::trigger::Trigger,
+    views,
+    web::State,
+};
+
+/// Anyone can aim cheap payments at an order, and one order can hold 10,000 keys. The page shows so many.
+const PAYMENTS_SHOWN: usize = 10;
+const KEYS_SHOWN: usize = 100;
+
+pub async fn record(
+    state: Data<State>,
+    request: HttpRequest,
+    path: Path<(String, String)>,
+) -> HttpResponse {
+    let (list, id) = path.into_inner();
+    let template = list.trim_end_matches('s').to_owned();
+    show(state, request, &template, move |tx| {
+        Ok(match list.as_str() {
+            "orders" => order_context(tx, &id)?,
+            "payments" => json!({ "payment": views::payments::get(tx, &id)?, "timeline": views::timeline::of_payment(tx, &id)? }),
+            "events" => json!({ "event": views::events::get(tx, &id)?, "body": views::events::body(tx, &id)? }),
+            "intents" => json!({ "intent": views::intents::get(tx, &id)?, "timeline": views::timeline::of_intent(tx, &id)? }),
+            _ => json!({ "source": views::sources::get(tx, &id)? }),
+        })
+    })
+    .await
+}
+
+fn order_context(tx: &Tx, id: &str) -> Result<Value> {
+    let order = find::order(tx, id)?;
+    let mut view = views::orders::view(tx, &order)?;
+    let (key_count, payment_count) = (view.keys.len(), view.payments.len());
+    view.keys.truncate(KEYS_SHOWN);
+    view.payments.clear();
+
+    let (payments, intents) = views::orders::main_parts(tx, &order, PAYMENTS_SHOWN)?;
+    view.intents = Some(views::intents::views(tx, &intents)?);
+    let details: Result<Vec<_>> = payments
+        .iter()
+        .map(|payment| views::payments::detail(tx, payment))
+        .collect();
+    let about = crate::app::intents::queue::About::order(&order, payments.first());
+    let deliveries = crate::app::intents::queue::listeners(tx, Trigger::OrderPaid, about)?;
+    Ok(json!({
+        "order": view,
+        "items": views::orders::named_items(tx, &order),
+        "key_count": key_count,
+        "payment_count": payment_count,
+        "metadata": order.metadata,
+        "payments": details?,
+        "has_file": !downloads::renewable(tx, &order)?.is_empty(),
+        "has_deliveries": !deliveries.is_empty(),
+        "has_receipt": deliveries.iter().any(|effect| effect.writes_to_buyer()),
+        "is_forgotten": order.forgotten,
+        "timeline": views::timeline::of_parts(tx, &order, &payments, &intents)?,
+    }))
+}
+
+#[derive(Deserialize)]
+struct Typed {
+    order: Option<String>,
+}
+
+/// Where the owner says what a payment is for, and sees an order before putting the payment onto it.
+pub async fn match_payment(
+    state: Data<State>,
+    request: HttpRequest,
+    id: Path<String>,
+) -> HttpResponse {
+    let typed = parse_query::<Typed>(&request);
+    show(state, request, "match", move |tx| {
+        let payment = find::payment(tx, &id)?;
+        let typed = typed?.order.unwrap_or_default();
+        let mut proposal = None;
+        if let Some(order) = views::matching::typed_order(tx, typed.trim())? {
+            proposal = Some(views::matching::proposal(tx, &payment, &order)?);
+        }
+        Ok(json!({
+            "payment": views::payments::view(tx, &payment)?,
+            "is_open": !payment.spent && payment.has_money_to_judge(),
+            "typed": typed.trim(),
+            "proposal": proposal,
+            "likely": views::matching::likely_orders(tx, &payment)?,
+            "products": views::products::list(tx)?,
+        }))
+    })
+    .await
+}
