@@ -237,6 +237,10 @@ ALTER TABLE installation DROP COLUMN restored_at;
 ALTER TABLE installation ADD COLUMN alive_at INTEGER;  -- when paidonce was last known to be running
 ALTER TABLE installation ADD COLUMN last_event_before_gap INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE frozen_pools ADD COLUMN until TEXT NOT NULL DEFAULT 'until_confirmed';
+ALTER TABLE installation ADD COLUMN copy_made_at INTEGER;  -- how far the last restored copy reached
+
+-- Keys that a lost database sold from a pool that we have not been given yet.
+CREATE TABLE keys_to_write_off (product TEXT PRIMARY KEY, quantity INTEGER NOT NULL) STRICT, WITHOUT ROWID;
 
 -- ## What was sold
 

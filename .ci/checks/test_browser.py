@@ -1,5 +1,6 @@
 """Buyers and the owner, in headless Chromium."""
 
+import pytest
 import requests
 from playwright.sync_api import expect
 from shop import TOKEN, checkout, free_port, is_listening, until
@@ -64,7 +65,7 @@ def test_the_owner_settles_what_needs_attention(demo, page):
     page.get_by_role("link", name="Home").click()
     page.locator("[data-intent=failed]").get_by_role("button", name="Retry now").click()
     page.locator("[data-intent=unknown]").get_by_role("button", name="It happened").click()
-    expect(page.get_by_role("status")).to_contain_text("is now done")
+    expect(page.get_by_role("status")).to_contain_text("done")
     expect(page.locator("[data-intent], [data-review=paid_late]")).to_have_count(0)
     stats = page.url + "api/stats"
     headers = {"authorization": f"Bearer {demo['Admin token']}"}
@@ -84,12 +85,58 @@ def test_markup_in_every_buyer_supplied_field_shows_as_text(shop, page):
     }
     shop.send(checkout("sold", payment_link="plink_guide", **buyer))
     shop.send(checkout("stray", **buyer))
-    page.goto(shop.admin)
-    page.get_by_label("Admin token").fill(TOKEN)
-    page.keyboard.press("Enter")
-    expect(page.get_by_role("heading", level=1)).to_have_text("What needs attention")
+    sign_in(shop, page)
 
     times_shown = {"": 2, "orders": 1, "orders/pi_sold": 11, "payments/pi_stray": 14, f"search?q={MARKUP}": 4}
     for path, times in times_shown.items():
         page.goto(f"{shop.admin}/{path}")
         assert (page.locator("main").inner_text().count(MARKUP), page.locator("img, #injected").count()) == (times, 0)
+
+def sign_in(shop, page):
+    page.goto(shop.admin)
+    page.get_by_label("Admin token").fill(TOKEN)
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("heading", level=1)).to_have_text("What needs attention")
+
+
+@pytest.mark.parametrize("milliseconds", [0, 80, 160, 250])
+def test_a_double_click_settles_one_record_although_the_next_row_slides_under_it(shop, page, milliseconds):
+    (shop.folder / "guide.pdf").write_text("the book")
+    shop.start(tables=GUIDE)
+    for number in "1234":
+        shop.send(checkout(number, payment_link="plink_guide", amount_total=100, amount_subtotal=100))
+    sign_in(shop, page)
+    page.get_by_role("button", name="Accept and deliver").first.click()
+    expect(page.get_by_role("status")).to_be_visible()
+
+    button = page.get_by_role("button", name="Accept and deliver").first
+    button.click(trial=True)
+    box = button.bounding_box()
+    page.mouse.click(box["x"] + 9, box["y"] + 9)
+    page.wait_for_timeout(milliseconds)
+    page.mouse.click(box["x"] + 9, box["y"] + 9)
+    expect(page.locator("[data-review]")).to_have_count(2)
+    page.reload()
+    expect(page.locator("[data-review]")).to_have_count(2)
+
+
+def test_the_sign_in_link_works_when_it_is_clicked_on_another_site(demo, page):
+    page.goto(f'data:text/html,<a href="{demo["Dashboard"]}">open</a>')
+    page.get_by_role("link").click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("What needs attention")
+
+
+def test_enter_in_the_order_field_shows_the_order_before_anything_is_delivered(shop, page):
+    shop.start()
+    headers = {"authorization": f"Bearer {TOKEN}"}
+    requests.put(f"{shop.admin}/api/orders/big", headers=headers, json={"amount": "500", "currency": "USD"})
+    shop.send(checkout("stray"))
+    sign_in(shop, page)
+    page.get_by_label("The order it pays").fill("big")
+    page.keyboard.press("Enter")
+    expect(page.locator("main")).to_contain_text("the order costs 500.00 USD")
+    assert requests.get(f"{shop.admin}/api/orders/big", headers=headers).json()["state"] == "open"
+
+    page.get_by_role("button", name="Deliver this order anyway").click()
+    expect(page.get_by_role("status")).to_contain_text("big")
+    assert requests.get(f"{shop.admin}/api/orders/big", headers=headers).json()["state"] == "paid"

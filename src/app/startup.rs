@@ -15,7 +15,7 @@ use crate::{
     context::{App, LiveSource, Options, Result, ServerLock, Shop},
     domain::restore::Sign,
     effects::{self, Call, Perform},
-    store::{self, Store, sources::SourceRecord},
+    store::{self, Store, keys::Freeze, sources::SourceRecord},
     views::payload,
 };
 
@@ -34,10 +34,13 @@ pub fn open(mut config: Config, options: Options, lock: Option<&ServerLock>) -> 
     products::record(&store, &mut config, options.clock.now())?;
     let records = enrol(&store, &config, options.clock.now())?;
     if store.found_restored.is_some() {
-        // The other copy may also have known sources that this one did not.
+        // The other copy may also have known sources and pools that this one did not.
         let now = options.clock.now();
         store
-            .submit(move |db| store::doubts::open_for_all(db, Sign::Files, now))
+            .submit(move |db| {
+                store::keys::freeze_pools(db, Freeze::UntilConfirmed)?;
+                store::doubts::open_for_all(db, Sign::Files, now)
+            })
             .wait()?;
     }
     let sources = live_sources(&config, &records);

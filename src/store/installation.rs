@@ -53,10 +53,19 @@ pub fn set_alive_at(db: &Db, now: Millis) -> Result<()> {
 pub fn record_restore(db: &Db, marker_progress: i64) -> Result<()> {
     // The doubt that this starts covers any gap too.
     db.run(
-        "UPDATE installation SET paused = 1, restore_open = 1, alive_at = NULL",
+        "UPDATE installation SET paused = 1, restore_open = 1, alive_at = NULL,
+                copy_made_at = coalesce(alive_at, (SELECT max(updated_at) FROM payments))",
         [],
     )?;
     totals::add_progress(db, (marker_progress - totals::progress(db)?).max(0) + 1)
+}
+
+/// While a restore awaits its answer: the time after which the copy knows nothing.
+pub fn copy_made_at(db: &Db) -> Result<Option<Millis>> {
+    db.value(
+        "SELECT copy_made_at FROM installation WHERE restore_open",
+        [],
+    )
 }
 
 /// Each rule of `sql/invariants.sql` that is broken, with the number of rows that break it.

@@ -134,10 +134,12 @@ pub enum Freeze {
     UntilConfirmed,
 }
 
+/// An empty pool is frozen too, as the other copy may have filled it and sold from it.
 pub fn freeze_pools(db: &Db, until: Freeze) -> Result<()> {
-    let sql = "INSERT OR IGNORE INTO frozen_pools
-               SELECT DISTINCT product, ? FROM licence_keys WHERE order_seq IS NULL AND retired = 0";
-    db.run(sql, [until])?;
+    db.run(
+        "INSERT OR IGNORE INTO frozen_pools SELECT id, ? FROM products WHERE keys = 'pool'",
+        [until],
+    )?;
     if until == Freeze::UntilConfirmed {
         keep_pools_frozen(db)?;
     }
@@ -173,4 +175,24 @@ pub fn thaw_pool(db: &Db, product: &str) -> Result<()> {
 
 pub fn is_pool_frozen(db: &Db, product: &str) -> Result<bool> {
     db.exists("SELECT 1 FROM frozen_pools WHERE product = ?", [product])
+}
+
+/// Keys that a lost database sold, and that were not in our pool when the owner said so.
+pub fn add_write_off(db: &Db, product: &str, keys: i64) -> Result<()> {
+    let sql = "INSERT INTO keys_to_write_off VALUES (?1, max(?2, 0))
+               ON CONFLICT DO UPDATE SET quantity = max(quantity + ?2, 0)";
+    db.run(sql, params![product, keys])
+}
+
+/// Retires the pool's oldest keys, for as many as are still to be written off. Returns how many.
+pub fn settle_write_off(db: &Db, product: &str) -> Result<usize> {
+    let sql = "UPDATE licence_keys SET retired = 1 WHERE seq IN (
+                 SELECT seq FROM licence_keys INDEXED BY keys_free
+                 WHERE product = ?1 AND order_seq IS NULL AND retired = 0 ORDER BY seq
+                 LIMIT coalesce((SELECT quantity FROM keys_to_write_off WHERE product = ?1), 0))";
+    let retired = db.execute(sql, [product])?;
+    if retired > 0 {
+        add_write_off(db, product, -(retired as i64))?;
+    }
+    Ok(retired)
 }

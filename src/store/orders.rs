@@ -159,3 +159,7 @@ pub fn unpaid_like(db: &Db, email: Option<&str>, price: &Money) -> Result<Vec<Or
         read,
     )
 }
+
+pub fn is_any_registered(db: &Db) -> Result<bool> {
+    db.exists("SELECT 1 FROM orders WHERE registered", [])
+}

@@ -137,6 +137,18 @@ pub fn doubt_all_unspent(db: &Db) -> Result<()> {
     )
 }
 
+/// The other copy may have accepted one of these, and given it a key that is still in our pool.
+pub fn doubt_held_for_pool_keys(db: &Db) -> Result<()> {
+    db.run(
+        "UPDATE payments INDEXED BY payments_in_review SET assessment = json_set(assessment, '$.doubt', 'gap')
+         WHERE review IS NOT NULL AND NOT spent AND assessment ->> 'doubt' IS NULL AND EXISTS (
+           SELECT 1 FROM orders, json_each(orders.items) AS item, products
+           WHERE orders.seq = payments.order_seq AND orders.paid_at IS NULL
+             AND products.id = item.value ->> 'product' AND products.keys = 'pool')",
+        [],
+    )
+}
+
 /// What cleared a payment after one gap says nothing of the next.
 pub fn forget_clearances(db: &Db) -> Result<()> {
     db.run("UPDATE payments INDEXED BY payments_in_review SET assessment = json_remove(assessment, '$.doubt')

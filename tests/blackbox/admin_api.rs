@@ -66,7 +66,12 @@ fn every_admin_route_refuses_a_stranger_and_none_answers_on_the_public_port() {
             &[("authorization", &format!("Bearer {TOKEN}"))],
             None,
         );
-        assert_eq!(on_public.status, 404, "{method} {path}");
+        // The public port has a front page of its own, for buyers.
+        if path == "/" {
+            assert_has(on_public.text, "Looking for your order?");
+        } else {
+            assert_eq!(on_public.status, 404, "{method} {path}");
+        }
     }
 }
 
@@ -271,7 +276,7 @@ fn metrics_show_the_states_and_the_age_of_pending_work_and_the_log_has_the_decis
         assert_has(&metrics, line);
     }
     let decision = format!(
-        "stripe: payment {payment} after checkout.session.completed: settled, 25.00 USD received; order \"O42\" is paid"
+        "stripe: payment {payment} after checkout.session.completed: 25.00 USD arrived; order \"O42\" is paid"
     );
     until("the decision is logged", || {
         shop.server().log().contains(&decision)

@@ -102,7 +102,7 @@ fn a_later_call_waits_behind_a_doubtful_one_and_says_why_while_other_orders_go_o
     assert_eq!(heard(&shop), ["order.paid", "order.paid"]);
     assert_has(
         &shop.intent("O42", "ship")["error"],
-        &format!("intent {}", doubtful["id"].as_str().unwrap()),
+        &format!("(number {})", doubtful["id"].as_str().unwrap()),
     );
 
     shop.act_on(&doubtful, "done");

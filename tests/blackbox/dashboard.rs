@@ -2,79 +2,6 @@
 
 use crate::harness::*;
 
-struct Browser<'a> {
-    shop: &'a Shop,
-    cookie: String,
-}
-
-fn form(fields: &[(&str, &str)]) -> String {
-    form_urlencoded::Serializer::new(String::new())
-        .extend_pairs(fields)
-        .finish()
-}
-
-fn try_token(shop: &Shop, token: &str) -> Answer {
-    let headers = [("content-type", "application/x-www-form-urlencoded")];
-    request(
-        "POST",
-        &format!("{}/sign-in", shop.server().admin),
-        &headers,
-        Some(form(&[("token", token)]).as_bytes()),
-    )
-}
-
-impl<'a> Browser<'a> {
-    fn sign_in(shop: &'a Shop) -> Self {
-        let cookie = try_token(shop, TOKEN).header("set-cookie").to_owned();
-        ["HttpOnly", "SameSite=Strict"]
-            .iter()
-            .for_each(|flag| assert_has(&cookie, flag));
-        Self {
-            shop,
-            cookie: cookie.split(';').next().unwrap().to_owned(),
-        }
-    }
-
-    fn get(&self, path: &str) -> Answer {
-        request(
-            "GET",
-            &format!("{}{path}", self.shop.server().admin),
-            &[("cookie", &self.cookie)],
-            None,
-        )
-    }
-
-    fn csrf(&self) -> String {
-        self.get("/")
-            .text
-            .split("name=\"csrf\" value=\"")
-            .nth(1)
-            .unwrap()
-            .split('"')
-            .next()
-            .unwrap()
-            .to_owned()
-    }
-
-    fn post(&self, origin: &str, fields: &[(&str, &str)]) -> Answer {
-        request(
-            "POST",
-            &format!("{}/act", self.shop.server().admin),
-            &[("cookie", &self.cookie), ("origin", origin)],
-            Some(form(fields).as_bytes()),
-        )
-    }
-
-    /// Returns the page that follows.
-    fn click(&self, fields: &[(&str, &str)]) -> String {
-        let answer = self.post(
-            &self.shop.server().admin,
-            &[fields, &[("csrf", &self.csrf())]].concat(),
-        );
-        self.get(answer.header("location")).text
-    }
-}
-
 #[test]
 fn a_form_needs_its_token_and_its_own_origin_and_a_session_opens_no_api() {
     let shop = Shop::started();
@@ -165,7 +92,7 @@ fn a_repeated_click_does_nothing_twice() {
                 ("amount", "5"),
                 ("key", "page-1"),
             ]),
-            "on its way",
+            "refund of 5.00 USD",
         );
         shop.settle();
     }
@@ -206,10 +133,10 @@ fn every_page_shows_with_every_kind_of_trouble_and_markup_stays_text() {
 
     let home = browser.get("/").text;
     [
-        "unmatched",
-        "empty pool",
-        "oversale",
-        "ignored events",
+        "matches no order",
+        "waiting for keys",
+        "oversold",
+        "ignored webhooks",
         "silent source",
         "50.00 USD",
     ]

@@ -31,13 +31,14 @@ fn the_receipt_has_items_keys_and_link_and_a_hostile_name_stays_text() {
         "text/plain",
         "text/html",
         "1 x The app",
-        "&lt;b&gt;",
+        "This is for you",
         &message_id,
         order["keys"][0]["key"].as_str().unwrap(),
         order["page_url"].as_str().unwrap(),
     ] {
         assert_has(&message, part);
     }
+    assert_lacks(&message, "Thank you");
     assert_lacks(message.split("text/plain").next().unwrap(), "\nBcc");
 }
 
@@ -210,4 +211,19 @@ fn a_domain_with_an_umlaut_needs_no_smtputf8() {
         shop.smtp.mailbox().mail[0].to,
         ["zoe@xn--mller-kva.example"]
     );
+}
+
+#[test]
+fn a_receipt_greets_its_payer_in_text_that_stays_text() {
+    let shop = Shop::started();
+    shop.pay(
+        STRIPE,
+        &Sale {
+            name: Some(HOSTILE.into()),
+            ..app("25.00 USD", 1)
+        },
+    );
+    let message = shop.smtp.mailbox().mail[0].message.replace("=\n", "");
+    assert_has(&message, "&lt;b&gt;");
+    assert_has(&message, "Reply-To: shop@example.com");
 }

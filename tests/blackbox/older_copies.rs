@@ -23,7 +23,7 @@ fn run(shop: &Shop, script: &str) {
     );
 }
 
-fn pool_shop() -> Shop {
+pub fn pool_shop() -> Shop {
     let shop = Shop::new().with(
         "products.app.keys = 'pool'\nsources.btcpay.poll = '100ms'\nsources.stripe.poll = '100ms'",
     );
@@ -32,7 +32,7 @@ fn pool_shop() -> Shop {
     shop
 }
 
-fn sell(shop: &Shop, kind: ProviderKind) -> String {
+pub fn sell(shop: &Shop, kind: ProviderKind) -> String {
     let payment = shop.provider(kind).open(&app("25.00 USD", 1));
     shop.send(kind, &shop.provider(kind).step(&payment, Step::Settle));
     until("it is paid", || {
@@ -43,13 +43,13 @@ fn sell(shop: &Shop, kind: ProviderKind) -> String {
     payment
 }
 
-fn sell_unseen(shop: &Shop, kind: ProviderKind) -> (String, Value) {
+pub fn sell_unseen(shop: &Shop, kind: ProviderKind) -> (String, Value) {
     let payment = shop.provider(kind).open(&app("25.00 USD", 1));
     let event = shop.provider(kind).step(&payment, Step::Settle);
     (payment, event)
 }
 
-fn restart_after_a_gap(shop: &mut Shop) {
+pub fn restart_after_a_gap(shop: &mut Shop) {
     shop.kill();
     shop.database()
         .execute(
@@ -60,12 +60,12 @@ fn restart_after_a_gap(shop: &mut Shop) {
     shop.restart();
 }
 
-fn wait_for_a_later_second() {
+pub fn wait_for_a_later_second() {
     let second = now();
     until("a later second", || now() > second);
 }
 
-fn keys_sent(shop: &Shop) -> Vec<Value> {
+pub fn keys_sent(shop: &Shop) -> Vec<Value> {
     shop.receiver
         .calls()
         .iter()

@@ -35,7 +35,7 @@ fn a_refund_asked_for_twice_is_made_once_and_never_above_what_remains(kind: Prov
     assert_has(ask("b", "15.01").text, "15.00 USD that remains");
     assert_has(
         shop.cli(&format!("payments refund {payment}")).ok(),
-        "asks the provider",
+        "waits until you resume",
     );
     assert_has(
         shop.cli(&format!("payments refund {payment}")).ok(),

@@ -217,3 +217,47 @@ fn a_prevented_dispute_revokes_only_if_the_buyer_was_repaid() {
         );
     }
 }
+
+#[test]
+fn a_cancelled_authorisation_moves_no_money_although_an_old_api_version_calls_it_a_refund() {
+    let shop = Shop::started();
+    let payment = shop.checkout(STRIPE, "O42");
+    let released = json!({ "captured": false, "amount_captured": 0, "amount_refunded": 2500, "refunded": true });
+    let refund = json!({ "id": "re_1", "object": "refund", "payment_intent": payment, "amount": 2500, "currency": "usd", "status": "succeeded", "created": now() });
+    for (kind, object) in [
+        (
+            "charge.refunded",
+            with(&shop.purchase(&payment).charge, released),
+        ),
+        ("refund.created", refund),
+    ] {
+        let event = shop.stripe_event(kind, object);
+        shop.announce(
+            STRIPE,
+            &with(&event, json!({ "api_version": "2024-06-20" })),
+        );
+    }
+    assert_eq!(shop.ledger(), [""; 0]);
+}
+
+#[test]
+fn an_order_paid_in_parts_is_put_to_the_owner_when_a_part_is_taken_back() {
+    for (answer, state) in [("accept", "paid"), ("dismiss", "revoked")] {
+        let shop = Shop::started();
+        shop.register("O42", "25.00 USD");
+        let [small, large] = ["1.00 USD", "24.00 USD"]
+            .map(|amount| shop.pay(STRIPE, &sale(amount).for_order("O42")));
+        shop.cli(&format!("payments accept {small}")).ok();
+        shop.tell(STRIPE, &large, refund("24.00"));
+        assert_held(
+            &shop,
+            &small,
+            "refund_unclear",
+            "the part of 24.00 USD has been taken back",
+        );
+
+        shop.cli(&format!("payments {answer} {small}")).ok();
+        assert_eq!(shop.order("O42")["state"], state);
+        assert_eq!(shop.stats()["payments_in_review"], 0);
+    }
+}

@@ -91,6 +91,7 @@ pub fn add_to_pool(tx: &Tx, product: &str, keys: &[String]) -> Result<Added> {
             added += 1;
         }
     }
+    store::keys::settle_write_off(tx.db, &product.id)?;
     Ok(Added {
         keys: added,
         orders_completed: serve_waiting(tx, product)?,
@@ -261,6 +262,7 @@ pub fn write_off(tx: &Tx, order: &Order) -> Result<()> {
         };
         take_from_pool(tx, &mut entitlement)?;
         store::keys::retire_from_order(tx.db, order.seq, &product.id)?;
+        store::keys::add_write_off(tx.db, &product.id, entitlement.keys_owed)?;
         entitlement.keys_owed = 0;
         store::entitlements::set_keys_owed(tx.db, &entitlement)?;
         serve_waiting(tx, product)?;

@@ -18,7 +18,7 @@ use crate::{
     domain::{
         intent::{Occurrence, State, Wait, transition::Change},
         notice::{Notice, NoticeKind},
-        order::Order,
+        order::{Order, OrderState},
         payment::{
             Payment,
             decide::{Decision, PaymentDecision, decide},
@@ -26,6 +26,7 @@ use crate::{
             payer_of,
             review::Rules,
         },
+        restore::CopyDoubt,
         text::quoted,
         trigger::Trigger,
     },
@@ -129,10 +130,14 @@ fn decide_order(
             place.insert(tx.policy(payment.source)?);
         }
     }
+    let is_after_restore = payments
+        .iter()
+        .any(|payment| payment.assessment.doubt == CopyDoubt::Files);
     let rules = Rules {
         catalogue: &config.catalogue,
         sources: &policies,
         review_delay: config.review_delay,
+        may_have_lost_orders: is_after_restore && store::orders::is_any_registered(tx.db)?,
         now: tx.now,
     };
     let before = order
@@ -238,6 +243,17 @@ fn change_access(tx: &Tx, order: &Order, occurrence: &Occurrence, about: About) 
     }
     queue::enqueue(tx, occurrence, about)?;
     Ok(())
+}
+
+/// For an order that a lost database delivered, and whose money has gone back since.
+pub fn record_as_paid(tx: &Tx, mut order: Order, payment: &Payment) -> Result<()> {
+    let before = order.state;
+    order.state = OrderState::Paid;
+    order.paid_at = Some(tx.now);
+    order.paid_by = Some(payment.id.clone());
+    store::orders::update(tx.db, &order, before)?;
+    let paid = Occurrence::new(Trigger::OrderPaid, &order.id);
+    fulfil(tx, &order, &paid, About::order(&order, Some(payment)))
 }
 
 fn fulfil(tx: &Tx, order: &Order, paid: &Occurrence, about: About) -> Result<()> {

@@ -45,7 +45,17 @@ pub fn accept(tx: &Tx, id: &str, order_id: Option<&str>) -> Result<Payment> {
             )?;
         }
     }
-    Ok(accepted)
+    for stored in siblings.into_iter().filter(Payment::is_lost_part) {
+        let mut part = stored.clone();
+        part.assessment.is_part = false;
+        apply::redecide(
+            tx,
+            part,
+            stored,
+            Cause::Owner("you let the buyer keep its order"),
+        )?;
+    }
+    Ok(store::payments::get(tx.db, accepted.seq)?.unwrap_or(accepted))
 }
 
 /// With the `order` or the `product` that the owner has named, if either.

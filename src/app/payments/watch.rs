@@ -7,7 +7,7 @@ use crate::{
         failure::{Failure, FailureKind},
         intent::{State, transition::Change},
         notice::{Notice, NoticeKind},
-        payment::Payment,
+        payment::{Payment, facts::Refund},
         refund,
     },
     store,
@@ -56,7 +56,7 @@ pub fn failed_refunds(tx: &Tx, payment: &Payment, stored: Option<&Payment>) -> R
         let known = stored.and_then(|stored| stored.facts.refunds.get(id));
         let is_news =
             refund.failed_at.is_some() && known.is_none_or(|known| known.failed_at.is_none());
-        if is_news && refund.token.is_none() && !payment.assessment.ignored {
+        if is_news && !payment.assessment.ignored && !has_intent(tx, payment, refund)? {
             let message = format!(
                 "A refund of {} for payment {} has failed, so the buyer did not get it.",
                 payment.facts.money(refund.paid),
@@ -70,6 +70,14 @@ pub fn failed_refunds(tx: &Tx, payment: &Payment, stored: Option<&Payment>) -> R
         }
     }
     Ok(())
+}
+
+/// A restore can lose the intent of a refund that we made.
+fn has_intent(tx: &Tx, payment: &Payment, made: &Refund) -> Result<bool> {
+    let intents = store::intents::of_payment(tx.db, payment.seq)?;
+    Ok(intents
+        .iter()
+        .any(|intent| refund::made_for(payment, intent, &tx.shop.installation) == Some(made)))
 }
 
 /// A refund of ours that must be claimed goes nowhere until the owner sends the buyer its link.

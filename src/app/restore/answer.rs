@@ -5,8 +5,9 @@ use crate::{
     app::{goods::keys, history::Cause, intents::owner, payments::apply},
     context::{Result, Tx, find},
     domain::{
-        intent::{Doubt, IntentStatus, State, transition::IntentAction},
-        payment::{Payment, Review},
+        intent::{Doubt, Intent, IntentStatus, State, transition::IntentAction},
+        order::Order,
+        payment::{Payment, PaymentState, Review},
         restore::AfterRestore,
         trigger::Trigger,
     },
@@ -54,30 +55,49 @@ fn resolve_payments(tx: &Tx, answer: AfterRestore) -> Result<usize> {
 
 /// It passed every other check, so it now counts as having passed.
 fn resolve_payment(tx: &Tx, stored: Payment, answer: AfterRestore) -> Result<()> {
-    let order = find::order_at(tx, stored.order_seq)?;
+    let delivered = find::order_at(tx, stored.order_seq)?
+        .filter(|order| order.paid_at.is_none() && answer == AfterRestore::Delivered);
     let mut payment = stored.clone();
     payment.assessment.passed = true;
-    apply::redecide(
-        tx,
-        payment,
-        stored,
-        Cause::Owner("you said what had been delivered"),
-    )?;
+    let cause = Cause::Owner("you said what had been delivered");
 
-    if let Some(order) = order
-        && order.paid_at.is_none()
-        && answer == AfterRestore::Delivered
-    {
-        keys::write_off(tx, &order)?;
-        for intent in store::intents::of_order(tx.db, order.seq)? {
-            if intent.trigger() == Some(Trigger::OrderPaid)
-                && intent.state.status() == IntentStatus::Pending
-            {
-                owner::act_on(tx, &intent, IntentAction::Done)?;
-            }
+    match delivered {
+        None => _ = apply::redecide(tx, payment, stored, cause)?,
+        // The delivery is recorded first, so that the decision revokes it.
+        Some(order) if payment.state == PaymentState::Reversed => {
+            apply::record_as_paid(tx, order.clone(), &payment)?;
+            count_as_delivered(tx, &order)?;
+            apply::redecide(tx, payment, stored, cause)?;
+        }
+        Some(order) => {
+            apply::redecide(tx, payment, stored, cause)?;
+            count_as_delivered(tx, &order)?;
         }
     }
     Ok(())
+}
+
+fn count_as_delivered(tx: &Tx, order: &Order) -> Result<()> {
+    keys::write_off(tx, order)?;
+    for intent in store::intents::of_order(tx.db, order.seq)? {
+        if intent.trigger() == Some(Trigger::OrderPaid)
+            && intent.state.status() == IntentStatus::Pending
+        {
+            owner::act_on(tx, &intent, IntentAction::Done)?;
+        }
+    }
+    Ok(())
+}
+
+/// The owner accepted its payment after the restore, so "the rest was delivered" does not speak of it.
+fn was_accepted_since(tx: &Tx, intent: &Intent) -> Result<bool> {
+    let (Some(Trigger::OrderPaid), Some(order_seq)) = (intent.trigger(), intent.order_seq) else {
+        return Ok(false);
+    };
+    let payments = store::payments::that_count(tx.db, order_seq)?;
+    Ok(payments
+        .iter()
+        .any(|payment| payment.assessment.accepted && payment.assessment.doubt.is_open()))
 }
 
 fn resolve_intents(tx: &Tx, answer: AfterRestore) -> Result<usize> {
@@ -86,6 +106,9 @@ fn resolve_intents(tx: &Tx, answer: AfterRestore) -> Result<usize> {
         if let Some(intent) = store::intents::get(tx.db, seq)?
             && intent.state == State::Unknown(Doubt::OlderCopy)
         {
+            if answer == AfterRestore::Delivered && was_accepted_since(tx, &intent)? {
+                continue;
+            }
             let action = if answer.counts_as_done(&intent) {
                 IntentAction::Done
             } else {

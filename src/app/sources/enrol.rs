@@ -84,7 +84,8 @@ fn updated_records(
             Some(position) => update(&mut records[position], profile, since),
             None => {
                 let id = SourceId(records.iter().map(|record| record.id.0).max().unwrap_or(0) + 1);
-                records.push(new_record(id, profile, since, &just_left));
+                let copy_made_at = store::installation::copy_made_at(db)?;
+                records.push(new_record(id, profile, since, &just_left, copy_made_at));
             }
         }
     }
@@ -104,12 +105,13 @@ fn update(record: &mut SourceRecord, profile: &SourceProfile, account_since: Mil
 }
 
 /// A source whose name and keys have all changed cannot be recognised. So a new one reads from where a source
-/// that has just left had got to. What it finds from before its own start is held for the owner.
+/// that has just left had got to, or a restored copy. What it finds from before its own start is held for the owner.
 fn new_record(
     id: SourceId,
     profile: &SourceProfile,
     since: Millis,
     just_left: &[SourceRecord],
+    copy_made_at: Option<Millis>,
 ) -> SourceRecord {
     let may_be_the_same = |left: &&SourceRecord| {
         left.profile.provider == profile.provider && left.profile.account == profile.account
@@ -118,6 +120,7 @@ fn new_record(
         .iter()
         .filter(may_be_the_same)
         .map(|left| left.cursor.polled_to.unwrap_or(left.since))
+        .chain(copy_made_at)
         .min();
     SourceRecord {
         id,

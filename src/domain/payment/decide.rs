@@ -46,7 +46,11 @@ pub fn decide(
         choose_payer(order, &mut payments);
     }
     let is_paid = payments.iter().any(Payment::is_good);
-    for (payment, hold) in payments.iter_mut().zip(holds) {
+    let lost_part = price::hold_if_part_is_lost(&payments);
+    for (payment, mut hold) in payments.iter_mut().zip(holds) {
+        if payment.is_good() {
+            hold.clone_from(&lost_part);
+        }
         payment.assessment.is_part &= is_paid;
         payment.assessment.ignored = rules.ignores(payment, order.as_ref(), hold.as_ref());
         set_review(payment, hold, order.as_ref(), now + rules.review_delay);
@@ -183,13 +187,19 @@ fn set_review(
 ) {
     let order_paid = order.filter(|_| payment.is_good());
     let hold = match order_paid {
-        Some(order) if payment.is_payer_of(order) => refund::hold_if_unclear(payment),
+        Some(order) if payment.is_payer_of(order) => {
+            refund::hold_if_unclear(payment).or(failed_check)
+        }
         Some(_) => {
             let received = payment.facts.money(payment.facts.received());
             let note = format!("Its order was already paid, so this {received} delivered nothing.");
             Some(Hold::new(Review::DuplicatePayment, note))
         }
-        None if payment.state == PaymentState::Reversed || payment.assessment.is_part => None,
+        // Another copy may have delivered it before its refund, and its buyer would then keep the goods.
+        None if payment.state == PaymentState::Reversed => {
+            failed_check.filter(|hold| hold.reason == Review::AfterRestore)
+        }
+        None if payment.assessment.is_part => None,
         None => failed_check,
     };
     let mut review = hold.as_ref().map(|hold| hold.reason);
@@ -258,6 +268,7 @@ mod tests {
             catalogue: &catalogue,
             sources: &sources,
             review_delay: 0,
+            may_have_lost_orders: false,
             now: 1,
         };
         let decision = decide(Some(order), payments, false, &rules);

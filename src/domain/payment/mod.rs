@@ -93,6 +93,7 @@ pub enum Review {
     RefundOffered,
     ProductRemoved,
     WasDismissed,
+    OrderMissing,
     AfterRestore,
 }
 
@@ -280,6 +281,10 @@ impl Payment {
     /// The owner dismissed its hold, and that hold still applies.
     pub fn is_dismissed(&self) -> bool {
         self.assessment.dismissed.is_some() && self.review.is_none() && self.note.is_some()
+    }
+
+    pub fn is_lost_part(&self) -> bool {
+        self.assessment.is_part && self.state == PaymentState::Reversed
     }
 
     pub fn is_payer_of(&self, order: &Order) -> bool {

@@ -90,6 +90,16 @@ pub fn overpayment_note(payment: &Payment, order: &Order) -> Option<String> {
     }
 }
 
+/// The owner accepted the parts for their sum, and must say whether what is left still buys the order.
+pub fn hold_if_part_is_lost(payments: &[Payment]) -> Option<Hold> {
+    let lost = payments.iter().find(|payment| payment.is_lost_part())?;
+    let amount = lost.facts.money(lost.facts.received());
+    let note = format!(
+        "Its order was paid in parts, and the part of {amount} has been taken back. Accept it to let the buyer keep the order, or dismiss it to revoke the order."
+    );
+    Some(Hold::new(Review::RefundUnclear, note))
+}
+
 /// An order's payments that are each held as short.
 pub struct Parts<'p> {
     pub payments: Vec<&'p Payment>,

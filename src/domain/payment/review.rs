@@ -25,6 +25,8 @@ pub struct Rules<'a> {
     pub catalogue: &'a Catalogue,
     pub sources: &'a BTreeMap<SourceId, SourcePolicy>,
     pub review_delay: Millis,
+    /// The shop registers its orders, and the database may be an older copy that lacks some.
+    pub may_have_lost_orders: bool,
     pub now: Millis,
 }
 
@@ -137,6 +139,7 @@ fn check_against_order(
         ));
     };
     check_claim(payment, order, rules.catalogue)?;
+    check_order_is_not_lost(payment, order, rules)?;
     price::check(payment, order, policy)?;
     if rules.is_unconfirmed(payment) {
         let provider = policy.wording.provider;
@@ -201,6 +204,21 @@ fn check_claim(payment: &Payment, order: &Order, catalogue: &Catalogue) -> Resul
         return Err(Hold::new(Review::ClaimConflict, note));
     }
     Ok(())
+}
+
+/// Falling back on the catalogue would deliver the lost order again, under another id and with other keys.
+fn check_order_is_not_lost(payment: &Payment, order: &Order, rules: &Rules) -> Result<(), Hold> {
+    let may_be_lost = rules.may_have_lost_orders || payment.review == Some(Review::OrderMissing);
+    match &payment.facts.claim {
+        Some(claim) if may_be_lost && !order.registered => {
+            let note = format!(
+                "It names order {}, which may have been lost with the restore. Have your backend register that order again, or accept it as an order of its own.",
+                quoted(&claim.order_id)
+            );
+            Err(Hold::new(Review::OrderMissing, note))
+        }
+        _ => Ok(()),
+    }
 }
 
 fn ended_with_money(payment: &Payment, wording: Wording) -> Hold {

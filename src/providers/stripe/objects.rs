@@ -261,9 +261,16 @@ impl Object {
         })
     }
 
+    /// An authorisation that was cancelled, so that none of it will ever be taken.
+    fn is_released(&self) -> bool {
+        self.status.as_deref() == Some("canceled")
+            || (self.captured == Some(false) && self.refunded == Some(true))
+    }
+
     fn sums(&self, taken: Option<u64>, rank: i64, event: &EventInfo, unit: &Unit) -> Facts {
         let let_go = match (self.amount, taken) {
             (Some(asked), Some(taken)) if event.refunds_uncaptured => asked.saturating_sub(taken),
+            (Some(asked), None) if event.refunds_uncaptured && self.is_released() => asked,
             _ => 0,
         };
         Facts {

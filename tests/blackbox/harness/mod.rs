@@ -1,5 +1,6 @@
 //! A shop under test: the real binary in a folder of its own, with stand-ins all around it.
 
+mod browser;
 mod checks;
 mod faults;
 mod helpers;
@@ -14,6 +15,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+pub use browser::{Browser, form, try_token};
 pub use faults::*;
 pub use helpers::*;
 pub use http::{Answer, request};

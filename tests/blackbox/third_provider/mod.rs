@@ -122,7 +122,7 @@ fn its_ids_open_orders_only_as_its_own_checkouts() {
                 status("stripe/checkout-p1"),
                 status("btcpay/p1")
             ],
-            [200; 3]
+            [200, 404, 200]
         );
     });
 }

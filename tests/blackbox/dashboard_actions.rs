@@ -1,0 +1,212 @@
+//! Every button does what it says, or says in red that it did not.
+
+use crate::harness::*;
+
+fn id_of(record: &Value) -> &str {
+    record["id"].as_str().unwrap()
+}
+
+#[test]
+fn cancelling_a_call_works_from_a_page_that_is_one_retry_behind() {
+    let shop = Shop::new()
+        .with("effects.ship.retry = ['20ms', '1h']")
+        .start();
+    shop.receiver
+        .answer_with([Response::status(503), Response::status(503)]);
+    shop.buy(STRIPE, "O42");
+    until("it has been retried", || {
+        shop.intent("O42", "ship")["attempts"] == 2
+    });
+    shop.settle();
+    let (browser, intent) = (Browser::sign_in(&shop), shop.intent("O42", "ship"));
+
+    let page = browser.click(&[
+        ("action", "cancel"),
+        ("id", id_of(&intent)),
+        ("attempts", "1"),
+    ]);
+    assert_eq!(shop.intent("O42", "ship")["state"], "cancelled");
+    assert_has(&page, "O42");
+    assert_lacks(&page, "Intent ");
+    assert_has(
+        browser.get("/orders/O42").text,
+        &format!("/intents/{}", id_of(&intent)),
+    );
+}
+
+#[test]
+fn a_payment_goes_onto_a_typed_order_only_after_the_owner_has_seen_that_they_do_not_fit() {
+    let shop = Shop::started();
+    shop.register("big", "500.00 USD");
+    let stray = shop.pay(STRIPE, &sale("1.00 EUR"));
+    let browser = Browser::sign_in(&shop);
+
+    let page = browser.click(&[("action", "accept"), ("id", &stray), ("order", "big")]);
+    for part in [
+        "500.00 USD",
+        "another currency",
+        "Deliver this order anyway",
+        "Deliver this product",
+    ] {
+        assert_has(&page, part);
+    }
+    shop.assert_nothing_delivered();
+
+    browser.click(&[
+        ("action", "accept-as-product"),
+        ("id", &stray),
+        ("product", "app"),
+    ]);
+    shop.assert_once(&stray);
+    assert_eq!(shop.order("big")["state"], "open");
+}
+
+#[test]
+fn a_bulk_action_covers_what_is_listed_and_nothing_else() {
+    let shop = Shop::started();
+    shop.cli("pause").ok();
+    shop.buy(STRIPE, "O42");
+    shop.buy(STRIPE, "P7");
+    let browser = Browser::sign_in(&shop);
+    assert_has(
+        browser.get("/intents?state=pending&effect=ship").text,
+        "cancel-listed",
+    );
+
+    let listed = [
+        ("action", "cancel-listed"),
+        ("state", "pending"),
+        ("effect", "ship"),
+        ("q", "O42"),
+    ];
+    assert_has(browser.click(&listed), "Cancelled: 1.");
+    let states = [("O42", "ship"), ("O42", "receipt"), ("P7", "ship")]
+        .map(|(order, effect)| shop.intent(order, effect)["state"].clone());
+    assert_eq!(states, ["cancelled", "pending", "pending"]);
+
+    let seen_before_it_existed = [
+        ("action", "cancel-listed"),
+        ("state", "pending"),
+        ("seen_at", "1"),
+    ];
+    assert_has(browser.click(&seen_before_it_existed), "othing was done");
+}
+
+#[test]
+fn a_resend_to_a_corrected_address_replaces_the_waiting_receipt_and_is_remembered() {
+    let shop = Shop::started();
+    shop.cli("pause").ok();
+    shop.buy(STRIPE, "O42");
+    let browser = Browser::sign_in(&shop);
+    let resend = |to, key| {
+        browser.click(&[
+            ("action", "resend"),
+            ("id", "O42"),
+            ("to", to),
+            ("key", key),
+        ])
+    };
+    assert_lacks(resend("right@example.com", "1"), "may have reached");
+    shop.cli("resume").ok();
+    shop.settle();
+    let recipients: Vec<_> = shop
+        .smtp
+        .mailbox()
+        .mail
+        .iter()
+        .flat_map(|mail| mail.to.clone())
+        .collect();
+    assert_eq!(recipients, ["right@example.com"]);
+    assert_has(browser.get("/orders/O42").text, "right@example.com");
+    assert_eq!(shop.list("orders?q=right@example.com")[0]["id"], "O42");
+    assert_has(
+        resend("other@example.com", "2"),
+        "may have reached right@example.com",
+    );
+}
+
+#[test]
+fn a_refund_that_must_be_claimed_prompts_the_owner_until_it_is() {
+    let shop = Shop::started();
+    let payment = shop.buy(BTCPAY, "O42");
+    let browser = Browser::sign_in(&shop);
+    browser.click(&[
+        ("action", "refund"),
+        ("id", &payment),
+        ("amount", "5"),
+        ("key", "1"),
+    ]);
+    shop.settle();
+    assert_has(browser.get("/").text, "Send the buyer its claim link");
+    assert_has(browser.get("/intents").text, "5.00 USD");
+}
+
+#[test]
+fn no_button_is_offered_that_can_only_fail() {
+    let shop = Shop::new().with("sources.stripe.api_key = '-'").start();
+    shop.cli("pause").ok();
+    let payment = shop.buy(STRIPE, "O42");
+    let browser = Browser::sign_in(&shop);
+    assert_lacks(
+        browser.get(&format!("/payments/{payment}")).text,
+        "value=\"refund\"",
+    );
+
+    shop.tell(STRIPE, &payment, refund("25.00"));
+    let cancelled = shop.intent("O42", "ship");
+    assert_eq!(cancelled["state"], "cancelled");
+    assert_lacks(
+        browser.get(&format!("/intents/{}", id_of(&cancelled))).text,
+        "value=\"retry\"",
+    );
+}
+
+#[test]
+fn a_dismissed_webhook_leaves_the_home_page_and_a_payer_with_no_order_can_be_forgotten() {
+    let shop = Shop::started();
+    shop.send(STRIPE, &shop.stripe_event("refund.created", json!({})));
+    let stray = shop.pay(STRIPE, &sale("1.00 USD"));
+    let browser = Browser::sign_in(&shop);
+    assert_has(browser.get("/").text, "unreadable webhook");
+
+    browser.click(&[
+        ("action", "dismiss-event"),
+        ("id", id_of(&shop.list("events?state=invalid")[0])),
+    ]);
+    assert_lacks(browser.get("/").text, "unreadable webhook");
+    browser.click(&[("action", "forget-payer"), ("id", &stray)]);
+    assert_lacks(shop.payment(&stray), "buyer@example.com");
+}
+
+#[test]
+fn a_refused_paste_of_keys_is_shown_again() {
+    let shop = Shop::new().with("products.app.keys = 'pool'").start();
+    let paste = "Purchase Email,License Key\nzoe@example.com,SOLD-0001";
+    let page = Browser::sign_in(&shop).click(&[
+        ("action", "keys"),
+        ("id", "app"),
+        ("keys", paste),
+        ("back", "/products"),
+    ]);
+    assert_has(page, "zoe@example.com,SOLD-0001</textarea>");
+    assert_eq!(shop.list("products")[0]["keys_left"], 0);
+}
+
+#[test]
+fn signing_in_leads_to_the_page_that_was_asked_for_and_tells_of_an_action_that_was_dropped() {
+    let shop = Shop::started();
+    let url = |path: &str| format!("{}{path}", shop.server().admin);
+    let as_form = [("content-type", "application/x-www-form-urlencoded")];
+    assert_has(request("GET", &url("/ledger"), &[], None).text, "ledger\"");
+    for (next, location) in [("/ledger", "/ledger"), ("//elsewhere.example", "/")] {
+        let body = form(&[("token", TOKEN), ("next", next)]);
+        assert_eq!(
+            request("POST", &url("/sign-in"), &as_form, Some(body.as_bytes())).header("location"),
+            location
+        );
+    }
+    assert_has(
+        request("POST", &url("/act"), &as_form, Some(b"action=pause")).text,
+        "othing was done",
+    );
+}

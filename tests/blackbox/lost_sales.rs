@@ -1,0 +1,156 @@
+//! What happened after a backup, and so is missing from the database that is restored.
+
+use crate::{
+    harness::*,
+    older_copies::{keys_sent, pool_shop, restart_after_a_gap, sell, wait_for_a_later_second},
+};
+
+const SHIP_AND_REVOKE: &str = "effects.ship.on = ['order.paid', 'order.revoked']";
+
+fn polling_shop(config: &str) -> Shop {
+    Shop::new()
+        .with("sources.stripe.poll = '1h'")
+        .with(config)
+        .start()
+}
+
+fn back_up(shop: &Shop) {
+    shop.cli("backup copy.db").ok();
+}
+
+fn restore(shop: &mut Shop) {
+    stop(shop);
+    wait_for_a_later_second();
+    shop.cli("restore copy.db").ok();
+    shop.cli("sync").ok();
+    shop.restart();
+    wait_for_a_later_second();
+}
+
+#[test]
+fn a_sale_that_was_delivered_and_then_refunded_is_revoked_and_its_key_is_not_sold_again() {
+    let mut shop = polling_shop(&format!("products.app.keys = 'pool'\n{SHIP_AND_REVOKE}"));
+    import_keys(&shop, 0..9);
+    back_up(&shop);
+    let refunded = sell(&shop, STRIPE);
+    sell(&shop, STRIPE);
+    shop.stripe.step(&refunded, refund("25.00"));
+    restore(&mut shop);
+    assert_held(&shop, &refunded, "after_restore", "delivered already");
+
+    shop.cli("resume --delivered").ok();
+    shop.cli("keys confirm app").ok();
+    shop.settle();
+    assert_eq!(shop.order(&refunded)["state"], "revoked");
+    let calls = shop.receiver.calls();
+    assert_eq!(
+        (calls.len(), &calls[2].json()["type"]),
+        (3, &json!("order.revoked"))
+    );
+    sell(&shop, STRIPE);
+    assert_eq!(keys_sent(&shop)[3], "KEY-0002");
+}
+
+#[test]
+fn keys_that_were_imported_and_sold_after_the_backup_are_not_sold_again() {
+    let mut shop = polling_shop("products.app.keys = 'pool'");
+    back_up(&shop);
+    import_keys(&shop, 0..3);
+    sell(&shop, STRIPE);
+    restore(&mut shop);
+    shop.cli("resume --delivered").ok();
+    assert_eq!(shop.list("products")[0]["pool_frozen"], true);
+
+    import_keys(&shop, 0..3);
+    shop.cli("keys confirm app").ok();
+    sell(&shop, STRIPE);
+    assert_eq!(keys_sent(&shop), ["KEY-0000", "KEY-0001"]);
+}
+
+#[test]
+fn a_payment_for_a_lost_order_waits_for_it_and_makes_no_order_of_its_own() {
+    let mut shop = polling_shop("");
+    shop.register("earlier", "25.00 USD");
+    back_up(&shop);
+    shop.register("O42", "25.00 USD");
+    let payment = shop.pay(STRIPE, &app("25.00 USD", 1).for_order("O42"));
+    restore(&mut shop);
+    shop.cli("resume --deliver-again").ok();
+    assert_held(
+        &shop,
+        &payment,
+        "order_missing",
+        "register that order again",
+    );
+
+    shop.register("O42", "25.00 USD");
+    shop.settle();
+    let calls = shop.receiver.calls();
+    assert_eq!(
+        (calls.len(), calls[0].header("webhook-id")),
+        (2, calls[1].header("webhook-id"))
+    );
+}
+
+#[test]
+fn the_sales_of_a_source_that_was_added_after_the_backup_are_found() {
+    let mut shop = Shop::new().with("sources.stripe.poll = '1h'");
+    let with_stripe = shop.config.clone();
+    shop.set("sources.stripe = '-'");
+    shop.restart();
+    back_up(&shop);
+    shop.config = with_stripe;
+    shop.restart();
+    let payment = sell(&shop, STRIPE);
+    restore(&mut shop);
+    assert_held(
+        &shop,
+        &payment,
+        "before_start",
+        "before this source's start",
+    );
+}
+
+#[test]
+fn saying_that_the_rest_was_delivered_leaves_out_a_payment_that_was_just_accepted() {
+    let mut shop = polling_shop("");
+    back_up(&shop);
+    let short = shop.pay(STRIPE, &app("24.00 USD", 1));
+    restore(&mut shop);
+    shop.cli(&format!("payments accept {short}")).ok();
+    assert_has(shop.cli("resume --delivered").ok(), "Still waiting for you");
+    assert_eq!(shop.intent(&short, "ship")["state"], "unknown");
+}
+
+#[test]
+fn a_gap_freezes_the_pool_that_a_held_payment_may_have_been_given_a_key_from() {
+    let mut shop = pool_shop();
+    let short = shop.pay(STRIPE, &app("24.00 USD", 1));
+    restart_after_a_gap(&mut shop);
+    until("the owner is asked", || shop.alerted_of("older_copy") == 1);
+    assert_eq!(shop.list("products")[0]["pool_frozen"], true);
+
+    shop.cli("resume --deliver-again").ok();
+    shop.cli(&format!("payments accept {short}")).ok();
+    shop.settle();
+    assert_eq!(keys_sent(&shop), ["KEY-0000"]);
+}
+
+#[test]
+fn a_refund_of_ours_that_fails_is_reported_although_its_intent_was_lost() {
+    let mut shop = polling_shop("");
+    let payment = sell(&shop, STRIPE);
+    back_up(&shop);
+    shop.cli(&format!("payments refund {payment} --amount 10"))
+        .ok();
+    shop.settle();
+    restore(&mut shop);
+    shop.cli("resume --delivered").ok();
+
+    let made = shop.stripe.records().refunds.last().cloned().unwrap();
+    shop.announce(
+        STRIPE,
+        &shop.stripe_event("refund.failed", with(&made, json!({ "status": "failed" }))),
+    );
+    assert_has(shop.get("/api/attention"), "the buyer did not get it");
+}
