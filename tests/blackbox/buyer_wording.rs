@@ -64,7 +64,7 @@ fn the_page_shows_what_was_paid_and_refunded_and_not_the_list_price() {
 
 #[test]
 fn a_download_is_spent_by_what_was_fetched_however_it_is_split() {
-    let shop = Shop::new().with("products.app = { file = 'app.bin', download_limit = 1 }");
+    let shop = Shop::new().with("public_url = 'https://pay.example.com'\nproducts.app = { file = 'app.bin', download_limit = 1 }");
     shop.write("app.bin", "x".repeat(1000));
     let shop = shop.start();
     let payment = shop.buy(STRIPE, "O42");

@@ -164,7 +164,13 @@ fn no_button_is_offered_that_can_only_fail() {
 #[test]
 fn a_dismissed_webhook_leaves_the_home_page_and_a_payer_with_no_order_can_be_forgotten() {
     let shop = Shop::started();
-    shop.send(STRIPE, &shop.stripe_event("refund.created", json!({})));
+    shop.send(
+        STRIPE,
+        &shop.stripe_event(
+            "payment_intent.succeeded",
+            json!({ "id": "pi_1", "object": "payment_intent" }),
+        ),
+    );
     let stray = shop.pay(STRIPE, &sale("1.00 USD"));
     let browser = Browser::sign_in(&shop);
     assert_has(browser.get("/").text, "unreadable webhook");

@@ -49,7 +49,7 @@ fn the_ledger_page_has_totals_exports_what_it_shows_and_explains_a_bad_filter() 
     let page = browser.get(&format!("/ledger?{period}")).text;
     assert_lacks(&page, "19.00");
     assert_has(&page, "formaction=\"/ledger.csv\"");
-let export = browser.get(&format!("/ledger.csv?{period}"));
+    let export = browser.get(&format!("/ledger.csv?{period}"));
     assert_has(export.header("content-disposition"), "2020-01-01");
     assert_eq!(export.text.lines().count(), 1);
 

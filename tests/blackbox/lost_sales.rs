@@ -42,6 +42,11 @@ fn a_sale_that_was_delivered_and_then_refunded_is_revoked_and_its_key_is_not_sol
     shop.cli("keys confirm app").ok();
     shop.settle();
     assert_eq!(shop.order(&refunded)["state"], "revoked");
+    // Only the owner can know whether the old server told of the refund.
+    let doubtful = shop.list("intents?state=unknown");
+    assert_eq!(doubtful.len(), 1);
+    shop.act_on(&doubtful[0], "retry");
+    shop.settle();
     let calls = shop.receiver.calls();
     assert_eq!(
         (calls.len(), &calls[2].json()["type"]),

@@ -68,6 +68,10 @@ fn two_commands_take_a_btcpay_store_to_an_emailed_key() {
             "--connect",
         ];
         let rest = [
+            "--shop-name",
+            "Zoë's apps",
+            "--support-email",
+            "help@example.com",
             "--product",
             "app",
             "--price",
@@ -94,6 +98,9 @@ fn two_commands_take_a_btcpay_store_to_an_emailed_key() {
     )
     .unwrap();
     let server = Server::start(dir.path(), &[]);
+    let front_page = request("GET", &format!("{}/", server.public), &[], None).text;
+    assert_has(&front_page, "s apps");
+    assert_has(&front_page, "help@example.com");
     let secret = around.btcpay.records().webhooks[0]["secret"]
         .as_str()
         .unwrap()

@@ -28,8 +28,9 @@ pub fn resume(tx: &Tx, answer: Option<AfterRestore>) -> Result<usize> {
 
     let mut settled = 0;
     if let Some(answer) = answer {
-        settled += resolve_payments(tx, answer)?;
+        // Intents first, as the answer does not speak of the revocations that settling the payments brings.
         settled += resolve_intents(tx, answer)?;
+        settled += resolve_payments(tx, answer)?;
     }
     store::lanes::open_all(tx.db)?;
     store::installation::set_paused(tx.db, false)?;

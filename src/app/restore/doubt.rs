@@ -88,6 +88,7 @@ pub fn on_news(
         window.cast_doubt(payment);
         is_in_doubt |= window.covers_change(&payment.facts, changed_at, is_catching_up);
     }
+    payment.assessment.is_reversal_in_doubt |= is_in_doubt && payment.facts.is_taken_back();
     if payment.assessment.doubt == CopyDoubt::Gap
         && !payment.is_approved()
         && payment.facts.is_taken_back()

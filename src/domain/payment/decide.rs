@@ -66,7 +66,12 @@ pub fn decide(
             let payer = payments.iter().find(|payment| payment.is_good());
             occurrence.not_before = payer.and_then(|payer| rules.awaits_checkout_until(payer));
         } else {
-            occurrence.is_in_doubt = is_news_in_doubt;
+            let may_be_told_already = |payment: &Payment| {
+                payment.state == PaymentState::Reversed && payment.assessment.is_reversal_in_doubt
+            };
+            occurrence.is_in_doubt = is_news_in_doubt
+                || (occurrence.trigger == Trigger::OrderRevoked
+                    && payments.iter().any(may_be_told_already));
         }
     }
 

@@ -139,6 +139,8 @@ pub struct Assessment {
     /// It makes up the price together with a payment that the owner accepted.
     pub is_part: bool,
     pub doubt: CopyDoubt,
+    /// Another copy of the database may have revoked its order when it was taken back.
+    pub is_reversal_in_doubt: bool,
     /// What had been refunded when the owner accepted it.
     pub accepted_refund: Decimal,
     /// The same, for refunds that have no rate.
