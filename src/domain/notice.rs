@@ -29,6 +29,7 @@ pub enum NoticeKind {
     IgnoredEvents,
     SourceFailing,
     Reinstated,
+    RevocationUntold,
     BackupFailing,
     OlderCopy,
     WritesFailing,

@@ -6,6 +6,7 @@ use super::{Db, Result};
 use crate::domain::{
     entitlement::Entitlement,
     ids::{as_generated_key, fold_key},
+    time::Millis,
 };
 
 pub struct LicenceKey {
@@ -184,15 +185,18 @@ pub fn add_write_off(db: &Db, product: &str, keys: i64) -> Result<()> {
     db.run(sql, params![product, keys])
 }
 
-/// Retires the pool's oldest keys, for as many as are still to be written off. Returns how many.
-pub fn settle_write_off(db: &Db, product: &str) -> Result<usize> {
+/// If keys are still to be written off: the time after which they were sold.
+pub fn write_off_since(db: &Db, product: &str) -> Result<Option<Millis>> {
+    let sql = "SELECT coalesce(copy_made_at, 0) FROM keys_to_write_off, installation WHERE product = ? AND quantity > 0";
+    db.value(sql, [product])
+}
+
+/// Retires the pool's oldest keys, for as many as are still to be written off.
+pub fn settle_write_off(db: &Db, product: &str) -> Result<()> {
     let sql = "UPDATE licence_keys SET retired = 1 WHERE seq IN (
                  SELECT seq FROM licence_keys INDEXED BY keys_free
                  WHERE product = ?1 AND order_seq IS NULL AND retired = 0 ORDER BY seq
                  LIMIT coalesce((SELECT quantity FROM keys_to_write_off WHERE product = ?1), 0))";
     let retired = db.execute(sql, [product])?;
-    if retired > 0 {
-        add_write_off(db, product, -(retired as i64))?;
-    }
-    Ok(retired)
+    add_write_off(db, product, -(retired as i64))
 }

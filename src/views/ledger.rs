@@ -157,7 +157,10 @@ impl Period {
                 .1;
         }
         if period.from > period.to {
-            return Err(Error::invalid("to", "is before `from`; swap the two dates"));
+            return Err(Error::invalid(
+                "to",
+                "is before the first day; swap the two dates",
+            ));
         }
         Ok(period)
     }

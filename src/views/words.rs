@@ -57,12 +57,35 @@ pub fn whose_intent(tx: &Tx, subject: &Intent) -> Result<String> {
     Ok(format!("the {}{whose}", intent(tx.shop, subject)))
 }
 
+fn lacks_address(tx: &Tx, subject: &Intent) -> Result<bool> {
+    let is_for_buyer = tx
+        .shop
+        .config
+        .effects
+        .get(&subject.lane)
+        .is_some_and(|effect| effect.writes_to_buyer());
+    let Some(order) = find::order_at(tx, subject.order_seq)?.filter(|_| is_for_buyer) else {
+        return Ok(false);
+    };
+    let payer = find::payer(tx, &order)?;
+    Ok(
+        crate::domain::buyer::recipient(subject.chosen_address(), Some(&order), payer.as_ref())
+            .is_none(),
+    )
+}
+
 /// How an intent stands after the owner has acted on it.
 pub fn intent_outcome(tx: &Tx, subject: &Intent) -> Result<String> {
     let is_paused = store::installation::pause(tx.db)? != Pause::No;
     let outcome = match &subject.state {
         State::Due { .. } | State::Waiting(_) if is_paused => {
             "waits until you resume, as deliveries are paused"
+        }
+        State::Due { .. } | State::Running if subject.is_refund() => {
+            "is being asked of the provider"
+        }
+        State::Due { .. } if lacks_address(tx, subject)? => {
+            "waits for an email address; send it again with one"
         }
         State::Due { .. } | State::Running => "is on its way",
         State::Waiting(_) => "is waiting",
@@ -105,5 +128,15 @@ pub fn acceptance(tx: &Tx, payment: &Payment) -> Result<String> {
     } else {
         " It is delivered when you resume."
     };
-    Ok(format!("Accepted: order {order} is paid.{paused}"))
+    let offer = if payment
+        .facts
+        .refunds
+        .values()
+        .any(|refund| refund.is_open())
+    {
+        " Its buyer can still claim a refund; withdraw that at the provider."
+    } else {
+        ""
+    };
+    Ok(format!("Accepted: order {order} is paid.{paused}{offer}"))
 }

@@ -137,3 +137,21 @@ fn the_owners_own_email_of_a_sale_names_the_items_and_the_buyer() {
     assert_has(&message, "The app");
     assert_has(&message, "buyer@example.com");
 }
+
+#[test]
+fn a_buyer_who_gave_no_address_and_has_seen_their_page_needs_no_receipt() {
+    let shop = Shop::started();
+    let invoice = shop.pay(
+        BTCPAY,
+        &Sale {
+            email: None,
+            ..app("25.00 USD", 1)
+        },
+    );
+    assert_eq!(shop.intent(&invoice, "receipt")["state"], "pending");
+    assert_lacks(page(&shop, &invoice), "your receipt");
+    until("the receipt has stopped waiting", || {
+        shop.intent(&invoice, "receipt")["state"] != "pending"
+    });
+    assert_has(shop.cli("status").ok(), "Nothing needs you");
+}

@@ -216,3 +216,35 @@ fn signing_in_leads_to_the_page_that_was_asked_for_and_tells_of_an_action_that_w
         "othing was done",
     );
 }
+
+#[test]
+fn an_old_tab_neither_refunds_again_nor_undoes_a_dismissal() {
+    let shop = Shop::started();
+    let paid = shop.buy(STRIPE, "O42");
+    let short = shop.pay(STRIPE, &app("2.00 USD", 1));
+    let browser = Browser::sign_in(&shop);
+    let refund_from = |tab| {
+        browser.click(&[
+            ("action", "refund"),
+            ("id", &paid),
+            ("amount", "5"),
+            ("refundable", "25.00"),
+            ("key", tab),
+        ])
+    };
+    assert_has(refund_from("first-tab"), "refund of 5.00 USD");
+    assert_has(refund_from("second-tab"), "othing was done");
+    shop.settle();
+    assert_eq!(shop.stripe.refunds(&paid).len(), 1);
+
+    shop.cli(&format!("payments dismiss {short}")).ok();
+    assert_has(
+        browser.click(&[
+            ("action", "accept"),
+            ("id", &short),
+            ("review", "amount_short"),
+        ]),
+        "has been settled since",
+    );
+    assert_eq!(shop.receiver.count(), 1);
+}

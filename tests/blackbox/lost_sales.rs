@@ -159,3 +159,38 @@ fn a_refund_of_ours_that_fails_is_reported_although_its_intent_was_lost() {
     );
     assert_has(shop.get("/api/attention"), "the buyer did not get it");
 }
+
+#[test]
+fn an_order_that_was_waiting_at_the_backup_gets_the_key_that_it_was_sent_and_no_other() {
+    let mut shop = polling_shop("products.app.keys = 'pool'");
+    let waiting = sell(&shop, STRIPE);
+    back_up(&shop);
+    import_keys(&shop, 0..4);
+    sell(&shop, STRIPE);
+    restore(&mut shop);
+    assert_has(
+        shop.cli("keys confirm app").failed(),
+        "first say whether they were delivered",
+    );
+    shop.cli("resume --delivered").ok();
+    import_keys(&shop, 0..4);
+    shop.cli("keys confirm app").ok();
+    sell(&shop, STRIPE);
+    assert_eq!(shop.order(&waiting)["keys"][0]["key"], "KEY-0000");
+    assert_eq!(keys_sent(&shop), ["KEY-0000", "KEY-0001", "KEY-0002"]);
+}
+
+#[test]
+fn a_restore_does_not_send_a_refund_that_had_been_called_off() {
+    let mut shop = polling_shop("");
+    let payment = sell(&shop, STRIPE);
+    shop.cli("pause").ok();
+    shop.cli(&format!("payments refund {payment} --amount 10"))
+        .ok();
+    shop.act_on(&shop.list("intents?state=pending")[0], "cancel");
+    back_up(&shop);
+    restore(&mut shop);
+    shop.cli("resume --deliver-again").ok();
+    shop.settle();
+    assert_eq!(shop.stripe.refunds(&payment).len(), 0);
+}

@@ -243,3 +243,22 @@ fn the_unsold_keys_of_a_renamed_product_can_be_imported_again() {
     );
     assert!(is_key_valid(&shop, "O42"));
 }
+
+#[test]
+fn the_revocation_of_a_renamed_products_order_reaches_its_effect_or_the_owner() {
+    let mut shop = Shop::new()
+        .with("effects.ship = { on = ['order.paid', 'order.revoked'], products = ['app'] }");
+    let remove = format!(
+        "{{ on = 'order.revoked', type = 'http', url = '{}', products = ['app'] }}",
+        shop.alerts.url()
+    );
+    shop.set(&format!("effects.remove = {remove}"));
+    shop.restart();
+    let payment = shop.pay(STRIPE, &app("25.00 USD", 1));
+    shop.set("effects.ship.products = ['app2']\neffects.remove.products = ['app2']");
+    rename(&mut shop, "products", "app", "app2");
+
+    shop.tell(STRIPE, &payment, refund("25.00"));
+    assert_eq!(shop.receiver.calls()[1].json()["type"], "order.revoked");
+    assert_has(shop.get("/api/attention"), "Take its access away by hand");
+}

@@ -13,6 +13,7 @@ use crate::{
         intent::Wait,
         notice::{Notice, NoticeKind},
         order::Order,
+        payment::Review,
         text::{columns_not_read, count},
     },
     store,
@@ -91,7 +92,7 @@ pub fn add_to_pool(tx: &Tx, product: &str, keys: &[String]) -> Result<Added> {
             added += 1;
         }
     }
-    store::keys::settle_write_off(tx.db, &product.id)?;
+    settle_write_off(tx, product)?;
     Ok(Added {
         keys: added,
         orders_completed: serve_waiting(tx, product)?,
@@ -141,6 +142,13 @@ fn take_over(tx: &Tx, product: &Product, key: &str) -> Result<bool> {
 /// Thaws a pool after a restore. `used` are the keys that went out after the backup, which leave the pool.
 pub fn confirm_pool<'t>(tx: &Tx<'t>, product: &str, used: &[String]) -> Result<&'t Product> {
     let product = find_pool(tx, product)?;
+    let is_frozen = store::keys::is_pool_frozen(tx.db, &product.id)?;
+    if is_frozen
+        && used.is_empty()
+        && !store::payments::seqs_held_for(tx.db, Review::AfterRestore)?.is_empty()
+    {
+        return Err(Error::Conflict("some sales may have taken keys from it; first say whether they were delivered (`paidonce resume --help`), or list the keys that went out".to_owned()));
+    }
     for (number, key) in (1..).zip(used) {
         // A key that was copied wrongly would leave the real one in the pool, to be sold again.
         if store::keys::get(tx.db, key)?.is_none_or(|known| known.product != product.id) {
@@ -260,12 +268,34 @@ pub fn write_off(tx: &Tx, order: &Order) -> Result<()> {
         let Ok(product) = find_pool(tx, &entitlement.product) else {
             continue;
         };
-        take_from_pool(tx, &mut entitlement)?;
         store::keys::retire_from_order(tx.db, order.seq, &product.id)?;
         store::keys::add_write_off(tx.db, &product.id, entitlement.keys_owed)?;
         entitlement.keys_owed = 0;
         store::entitlements::set_keys_owed(tx.db, &entitlement)?;
+        settle_write_off(tx, product)?;
         serve_waiting(tx, product)?;
     }
     Ok(())
+}
+
+/// The lost database served the orders that were already waiting first, so they get the very same keys.
+fn settle_write_off(tx: &Tx, product: &Product) -> Result<()> {
+    let Some(copy_made_at) = store::keys::write_off_since(tx.db, &product.id)? else {
+        return Ok(());
+    };
+    while let Some(mut entitlement) = store::entitlements::first_owed_keys(tx.db, &product.id)?
+        && entitlement.granted_at <= copy_made_at
+    {
+        take_from_pool(tx, &mut entitlement)?;
+        store::entitlements::set_keys_owed(tx.db, &entitlement)?;
+        if entitlement.keys_owed > 0 {
+            return Ok(());
+        }
+        change::wake_waiting(
+            tx,
+            &store::intents::of_order(tx.db, entitlement.order_seq)?,
+            Wait::Keys,
+        )?;
+    }
+    Ok(store::keys::settle_write_off(tx.db, &product.id)?)
 }

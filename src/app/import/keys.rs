@@ -134,7 +134,10 @@ fn read_for_pool(file: &[u8]) -> Result<(Keys, Vec<String>)> {
         );
     } else {
         for position in pool_checks::odd_ones(keys.iter()) {
-            errors.add(keys.lines[position].into(), "it is unlike the other keys; remove it or, if it is a key, import it in a file of its own");
+            errors.add(
+                keys.lines[position].into(),
+                "it is unlike the other keys; remove it or, if it is a key, import it by itself",
+            );
         }
     }
     errors.finish()?;

@@ -49,10 +49,29 @@ pub fn listeners<'t>(tx: &Tx<'t>, trigger: Trigger, about: About) -> Result<Vec<
         Some(id) => Some(tx.source_name(id)?),
         None => None,
     };
-    let effects = tx.shop.config.effects.values();
-    Ok(effects
-        .filter(|effect| effect.fires_for(trigger, about.order, source.as_deref()))
-        .collect())
+    let mut listening = Vec::new();
+    for effect in tx.shop.config.effects.values() {
+        if effect.fires_for(trigger, about.order, source.as_deref())
+            || has_granted(tx, effect, trigger, about)?
+        {
+            listening.push(effect);
+        }
+    }
+    Ok(listening)
+}
+
+/// An effect that was told of a sale hears what becomes of it, even if its filters have changed since.
+fn has_granted(tx: &Tx, effect: &Effect, trigger: Trigger, about: About) -> Result<bool> {
+    let is_about_access = matches!(trigger, Trigger::OrderRevoked | Trigger::OrderRestored);
+    let Some(order) = about
+        .order
+        .filter(|_| is_about_access && effect.on.contains(&trigger))
+    else {
+        return Ok(false);
+    };
+    Ok(store::intents::of_order(tx.db, order.seq)?
+        .iter()
+        .any(|intent| intent.lane == effect.name))
 }
 
 /// Returns how many effects listen.

@@ -26,7 +26,6 @@ use crate::{
             payer_of,
             review::Rules,
         },
-        restore::CopyDoubt,
         text::quoted,
         trigger::Trigger,
     },
@@ -132,7 +131,7 @@ fn decide_order(
     }
     let is_after_restore = payments
         .iter()
-        .any(|payment| payment.assessment.doubt == CopyDoubt::Files);
+        .any(|payment| payment.assessment.doubt.is_open());
     let rules = Rules {
         catalogue: &config.catalogue,
         sources: &policies,
@@ -234,6 +233,7 @@ fn change_access(tx: &Tx, order: &Order, occurrence: &Occurrence, about: About) 
         Trigger::OrderRevoked => {
             entitlements::revoke(tx, order)?;
             follow_order::on_revoked(tx, order)?;
+            follow_order::report_untold_revocation(tx, order, about)?;
         }
         Trigger::OrderRestored => {
             entitlements::reinstate(tx, order)?;

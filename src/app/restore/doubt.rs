@@ -28,7 +28,9 @@ pub fn quarantine(db: &Db, marker_progress: i64, now: Millis) -> store::Result<(
         IntentStatus::Failed,
         IntentStatus::Cancelled,
     ] {
-        doubt_intents(db, status, now, |_| true)?;
+        // Money goes out only if the owner's request still stood. Polling finds any refund that was made since.
+        let is_standing = matches!(status, IntentStatus::Pending | IntentStatus::Running);
+        doubt_intents(db, status, now, |intent| is_standing || !intent.is_refund())?;
     }
     db.log(log::Level::Warn, || {
         "the database was moved or is an older copy, so effects are paused; see `paidonce resume --help`".to_owned()

@@ -208,11 +208,12 @@ fn check_claim(payment: &Payment, order: &Order, catalogue: &Catalogue) -> Resul
 
 /// Falling back on the catalogue would deliver the lost order again, under another id and with other keys.
 fn check_order_is_not_lost(payment: &Payment, order: &Order, rules: &Rules) -> Result<(), Hold> {
-    let may_be_lost = rules.may_have_lost_orders || payment.review == Some(Review::OrderMissing);
+    let may_be_lost = payment.assessment.doubt != CopyDoubt::Cleared
+        && (rules.may_have_lost_orders || payment.review == Some(Review::OrderMissing));
     match &payment.facts.claim {
         Some(claim) if may_be_lost && !order.registered => {
             let note = format!(
-                "It names order {}, which may have been lost with the restore. Have your backend register that order again, or accept it as an order of its own.",
+                "It names order {}, which is missing if the database is an older copy. Have your backend register that order again, or accept it as an order of its own.",
                 quoted(&claim.order_id)
             );
             Err(Hold::new(Review::OrderMissing, note))

@@ -11,7 +11,7 @@ use crate::{
         payments::{refunds, review},
         restore, retention,
     },
-    context::{App, Error, Result, find},
+    context::{App, Error, Result, Tx, find},
     domain::{intent::transition::IntentAction, order::Item, restore::AfterRestore},
     views::{self, words},
 };
@@ -20,8 +20,11 @@ pub fn perform(app: &App, form: &Form) -> Result<String> {
     let id = form.text("id");
     match form.text("action").as_str() {
         "accept" => {
-            let order = form.get("order");
-            app.write(move |tx| words::acceptance(tx, &review::accept(tx, &id, order.as_deref())?))
+            let (order, seen) = (form.get("order"), form.get("review"));
+            app.write(move |tx| {
+                check_is_held_as_seen(tx, &id, seen.as_deref())?;
+                words::acceptance(tx, &review::accept(tx, &id, order.as_deref())?)
+            })
         }
         "accept-as-product" => {
             let item = Item {
@@ -44,7 +47,11 @@ pub fn perform(app: &App, form: &Form) -> Result<String> {
         "done" => act_on_intent(app, form, IntentAction::Done),
         "cancel" => act_on_intent(app, form, IntentAction::Cancel),
         "retry-listed" => bulk_outcome(
-            "Trying again",
+            if app.read(views::stats::get)?.paused {
+                "To be tried when you resume"
+            } else {
+                "Trying again"
+            },
             bulk::act_on_intents(app, IntentAction::Retry, listed(form))?,
         ),
         "done-listed" => bulk_outcome(
@@ -133,17 +140,21 @@ fn say<T>(message: &str, result: Result<T>) -> Result<String> {
 fn dismiss(app: &App, form: &Form) -> Result<String> {
     let (id, seen) = (form.text("id"), form.get("review"));
     app.write(move |tx| {
-        // Dismissing means different things for different holds.
-        let review = find::payment(tx, &id)?
-            .review
-            .map(|review| review.to_string());
-        if seen.is_some() && review.is_some() && seen != review {
-            return Err(Error::Conflict(
-                "nothing was done: the payment is now held for another reason".to_owned(),
-            ));
-        }
+        check_is_held_as_seen(tx, &id, seen.as_deref())?;
         words::dismissal(tx, &review::dismiss(tx, &id)?)
     })
+}
+
+/// An answer is to the hold that the page showed, and an old tab must not undo a newer answer.
+fn check_is_held_as_seen(tx: &Tx, id: &str, seen: Option<&str>) -> Result<()> {
+    let change = match (seen, find::payment(tx, id)?.review) {
+        (Some(_), None) => "has been settled since this page was shown",
+        (Some(seen), Some(review)) if seen != review.into_str() => "is now held for another reason",
+        _ => return Ok(()),
+    };
+    Err(Error::Conflict(format!(
+        "nothing was done: the payment {change}"
+    )))
 }
 
 fn refund(app: &App, form: &Form) -> Result<String> {
@@ -151,9 +162,18 @@ fn refund(app: &App, form: &Form) -> Result<String> {
         .get("amount")
         .ok_or_else(|| Error::invalid("amount", "is empty"))?;
     // Each page that is shown has a key of its own, so a second click on it is the same request.
-    let (id, key) = (form.text("id"), form.text("key"));
+    let (id, key, seen) = (form.text("id"), form.text("key"), form.get("refundable"));
     app.write(move |tx| {
-        words::intent_outcome(tx, &refunds::request(tx, &id, &key, Some(&amount))?.intent)
+        let refundable = views::payments::get(tx, &id)?.refundable;
+        let requested = refunds::request(tx, &id, &key, Some(&amount))?;
+        // The error undoes the request.
+        if requested.is_new && seen.is_some_and(|seen| seen != refundable) {
+            return Err(Error::Conflict(
+                "nothing was done: the payment's refunds have changed since this page was shown"
+                    .to_owned(),
+            ));
+        }
+        words::intent_outcome(tx, &requested.intent)
     })
 }
 

@@ -9,7 +9,7 @@ use paidonce::{
         payments::{refunds, review},
         restore,
     },
-    domain::{intent::transition::IntentAction, restore::AfterRestore},
+    domain::{intent::transition::IntentAction, payment::PaymentState, restore::AfterRestore},
     views::{self, lists::Query},
 };
 
@@ -94,6 +94,9 @@ impl Owner<'_> {
                 "{order} was shipped: {was_shipped}, and has access: {has_access}"
             ));
             match (was_shipped, has_access) {
+                (false, _) if payment.brief.state == PaymentState::Reversed => {
+                    self.dismiss(payment.brief.id)
+                }
                 (false, _) => self.accept(payment.brief.id),
                 (true, false) => self.dismiss(payment.brief.id),
                 (true, true) => {}
