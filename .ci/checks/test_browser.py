@@ -52,7 +52,7 @@ def test_the_owner_settles_what_needs_attention(demo, page):
     page.goto(demo["Dashboard"])
     assert requests.get(demo["Dashboard"]).status_code == 401, "the link works once"
     late = page.locator("[data-review=paid_late]")
-    email = late.inner_text().split("from ")[1].split()[0]
+    email = late.inner_text().split("from ")[1].split()[0].rstrip(".")
 
     page.get_by_label("Search").fill(email.upper())
     page.keyboard.press("Enter")
@@ -91,6 +91,7 @@ def test_markup_in_every_buyer_supplied_field_shows_as_text(shop, page):
     for path, times in times_shown.items():
         page.goto(f"{shop.admin}/{path}")
         assert (page.locator("main").inner_text().count(MARKUP), page.locator("img, #injected").count()) == (times, 0)
+
 
 def sign_in(shop, page):
     page.goto(shop.admin)

@@ -48,7 +48,7 @@ def test_the_guided_init_asks_again_until_the_provider_agrees_and_offers_connect
         ("An API key", "rk_paidonce_sandbox"),
         ("public address", "https://pay.example.com"),
         ("shop's name", "Field Notes"),
-        ("buyers", "help@example.com"),
+        ("buyers write to", "help@example.com"),
         ("item id", "field-guide"),
         ("name for buyers", "Field guide"),
         ("Its price", "25.00 USD"),

@@ -87,6 +87,8 @@ def start_with_samples(shop):
     invoices = {path.stem.removeprefix("greenfield-invoice-"): path for path in SAMPLES.glob("greenfield-*.json")}
     invoices = {name: json.loads(path.read_text()) for name, path in invoices.items()}
     shop.stand_in.records = {invoice["id"]: invoice for invoice in invoices.values()}
+    # There are no samples of these lists, which date a late payment and find a refund.
+    shop.stand_in.records |= {"payment-methods": [], "pull-payments?includeArchived=true": []}
     shop.start(
         tables=f"""
         [sources.shop]

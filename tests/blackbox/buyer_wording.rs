@@ -149,6 +149,10 @@ fn a_buyer_who_gave_no_address_and_has_seen_their_page_needs_no_receipt() {
         },
     );
     assert_eq!(shop.intent(&invoice, "receipt")["state"], "pending");
+    assert_eq!(
+        shop.public(&format!("/return/btcpay/{invoice}")).status,
+        303
+    );
     assert_lacks(page(&shop, &invoice), "your receipt");
     until("the receipt has stopped waiting", || {
         shop.intent(&invoice, "receipt")["state"] != "pending"

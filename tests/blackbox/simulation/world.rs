@@ -58,13 +58,6 @@ pub struct Names {
 impl Drop for World {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            if std::env::var("KEEP").is_ok() {
-                self.app = None;
-                std::process::Command::new("cp")
-                    .args(["-rT", self.dir.path().to_str().unwrap(), "/tmp/keep"])
-                    .status()
-                    .unwrap();
-            }
             eprintln!(
                 "{}\nseed {1} failed; replay it with PAIDONCE_SEEDS={1}..{2}",
                 self.trace.borrow().join("\n"),
