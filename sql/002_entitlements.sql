@@ -242,6 +242,9 @@ ALTER TABLE installation ADD COLUMN copy_made_at INTEGER;  -- how far the last r
 -- Keys that a lost database sold from a pool that we have not been given yet.
 CREATE TABLE keys_to_write_off (product TEXT PRIMARY KEY, quantity INTEGER NOT NULL) STRICT, WITHOUT ROWID;
 
+-- Orders that were waiting for keys when their pool was frozen. A lost database served these first.
+CREATE TABLE waiting_in_copy (product TEXT, order_seq INTEGER, PRIMARY KEY (product, order_seq)) STRICT, WITHOUT ROWID;
+
 -- ## What was sold
 
 -- Each product as it last stood in the configuration, so that its buyers keep it when it leaves.

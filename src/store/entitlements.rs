@@ -101,6 +101,15 @@ pub fn first_owed_keys(db: &Db, product: &str) -> Result<Option<Entitlement>> {
     db.one(sql, [product], read)
 }
 
+/// Of those that were already waiting in a copy that was put back.
+pub fn first_owed_keys_in_copy(db: &Db, product: &str) -> Result<Option<Entitlement>> {
+    let sql = select!(
+        "WHERE product = ?1 AND keys_owed > 0 AND revoked_at IS NULL
+           AND order_seq IN (SELECT order_seq FROM waiting_in_copy WHERE product = ?1) ORDER BY granted_at, order_seq"
+    );
+    db.one(sql, [product], read)
+}
+
 pub fn count_owed_keys(db: &Db, product: &str) -> Result<i64> {
     db.count("SELECT count(*) FROM entitlements INDEXED BY entitlements_owed_keys WHERE product = ? AND keys_owed > 0 AND revoked_at IS NULL", [product])
 }

@@ -85,7 +85,7 @@ pub fn broken_invariants(db: &Db) -> Result<Vec<String>> {
 }
 
 pub fn record_gap(db: &Db) -> Result<()> {
-    db.run("UPDATE installation SET copy_made_at = alive_at, last_event_before_gap = (SELECT coalesce(max(seq), 0) FROM events)", [])
+    db.run("UPDATE installation SET last_event_before_gap = (SELECT coalesce(max(seq), 0) FROM events)", [])
 }
 
 pub fn last_event_before_gap(db: &Db) -> Result<i64> {

@@ -6,7 +6,6 @@ use super::{Db, Result};
 use crate::domain::{
     entitlement::Entitlement,
     ids::{as_generated_key, fold_key},
-    time::Millis,
 };
 
 pub struct LicenceKey {
@@ -137,6 +136,10 @@ pub enum Freeze {
 
 /// An empty pool is frozen too, as the other copy may have filled it and sold from it.
 pub fn freeze_pools(db: &Db, until: Freeze) -> Result<()> {
+    // An order that waits behind an earlier doubt came after the sales in that doubt.
+    db.run("INSERT OR IGNORE INTO waiting_in_copy SELECT product, order_seq FROM entitlements
+         WHERE keys_owed > 0 AND revoked_at IS NULL AND product NOT IN (
+           SELECT product FROM frozen_pools UNION SELECT product FROM keys_to_write_off WHERE quantity > 0)", [])?;
     db.run(
         "INSERT OR IGNORE INTO frozen_pools SELECT id, ? FROM products WHERE keys = 'pool'",
         [until],
@@ -185,10 +188,11 @@ pub fn add_write_off(db: &Db, product: &str, keys: i64) -> Result<()> {
     db.run(sql, params![product, keys])
 }
 
-/// If keys are still to be written off: the time after which they were sold.
-pub fn write_off_since(db: &Db, product: &str) -> Result<Option<Millis>> {
-    let sql = "SELECT coalesce(copy_made_at, 0) FROM keys_to_write_off, installation WHERE product = ? AND quantity > 0";
-    db.value(sql, [product])
+pub fn has_write_off(db: &Db, product: &str) -> Result<bool> {
+    db.exists(
+        "SELECT 1 FROM keys_to_write_off WHERE product = ? AND quantity > 0",
+        [product],
+    )
 }
 
 /// Retires the pool's oldest keys, for as many as are still to be written off.

@@ -280,11 +280,11 @@ pub fn write_off(tx: &Tx, order: &Order) -> Result<()> {
 
 /// The lost database served the orders that were already waiting first, so they get the very same keys.
 fn settle_write_off(tx: &Tx, product: &Product) -> Result<()> {
-    let Some(copy_made_at) = store::keys::write_off_since(tx.db, &product.id)? else {
+    if !store::keys::has_write_off(tx.db, &product.id)? {
         return Ok(());
-    };
-    while let Some(mut entitlement) = store::entitlements::first_owed_keys(tx.db, &product.id)?
-        && entitlement.granted_at <= copy_made_at
+    }
+    while let Some(mut entitlement) =
+        store::entitlements::first_owed_keys_in_copy(tx.db, &product.id)?
     {
         take_from_pool(tx, &mut entitlement)?;
         store::entitlements::set_keys_owed(tx.db, &entitlement)?;

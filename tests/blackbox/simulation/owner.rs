@@ -50,7 +50,11 @@ impl Owner<'_> {
     }
 
     /// Each copy that is put back is answered for at once, so any other doubt is of a mere gap.
+    /// Only a later revocation can still be one that the lost database had sent.
     pub fn say_nothing_was_lost(&self) {
+        if self.model.borrow().has_put_a_copy_back {
+            self.settle_intents();
+        }
         if self.world.app().read(views::stats::get).unwrap().in_doubt {
             self.world
                 .app()
