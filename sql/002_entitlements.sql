@@ -182,6 +182,7 @@ CREATE TABLE failing_lanes (
     lane      TEXT PRIMARY KEY,
     failures  INTEGER NOT NULL,
     probes    INTEGER NOT NULL,
+    spent_probes  INTEGER NOT NULL,
     probe_at  INTEGER
 ) STRICT, WITHOUT ROWID;
 

@@ -3,7 +3,7 @@
 use crate::{
     context::{Result, Tx},
     domain::{
-        order::Order,
+        order::{Order, OrderState},
         payment::{Payment, PaymentState},
         text::quoted,
     },
@@ -71,10 +71,14 @@ fn describe(payment: &Payment, order: Option<&Order>) -> String {
         line += &format!(", dispute {}", dispute.state);
     }
     if let Some(order) = order {
-        line += &format!("; order {} is {}", quoted(&order.id), order.state);
+        let state = match order.state {
+            OrderState::Open => "not paid",
+            state => state.into_str(),
+        };
+        line += &format!("; order {} is {state}", quoted(&order.id));
     }
-    if let (Some(review), Some(note)) = (payment.review, &payment.note) {
-        line += &format!(". Held as {review}: {note}");
+    if let (Some(_), Some(note)) = (payment.review, &payment.note) {
+        line += &format!(". It is held. {note}");
     }
     line
 }

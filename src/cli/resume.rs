@@ -13,7 +13,7 @@ pub const AFTER_A_RESTORE: &str = "After a move, or if paidonce was only switche
   paidonce resume --deliver-again   nothing was lost, so deliver all that waits
 
 After a restore, the database does not know what was delivered since its backup.
-Run `paidonce sync` to learn of the payments since, and `paidonce status` to see them. Then one of:
+Run `paidonce sync` to learn of the payments since, and `paidonce status` to see them. Have your backend register again the orders that it made since. Then one of:
   paidonce resume --delivered       all that is in doubt went out already
   paidonce resume --deliver-again   none of it did, or twice does no harm
   paidonce resume                   you will settle each one yourself

@@ -196,6 +196,14 @@ pub fn misfits(payment: &Payment, order: &Order) -> Vec<String> {
             "The payment is from {payer}, but the order is for {buyer}."
         ));
     }
+    if payment
+        .facts
+        .refunds
+        .values()
+        .any(|refund| refund.is_open())
+    {
+        misfits.push("The buyer can still claim a refund, and would have both. Withdraw it at the provider first.".to_owned());
+    }
     if order.state == OrderState::Revoked {
         misfits.push("The order was refunded, and would have its access back.".to_owned());
     }

@@ -28,6 +28,7 @@ pub enum NoticeKind {
     InvalidEvent,
     IgnoredEvents,
     SourceFailing,
+    OutOfReach,
     Reinstated,
     RevocationUntold,
     BackupFailing,

@@ -150,8 +150,13 @@ pub fn hold_if_on_offer(payment: &Payment, wording: Wording) -> Option<Hold> {
     if !may_be_full {
         return None;
     }
+    let size = if is_converted {
+        "that may be all of it"
+    } else {
+        "of all of it"
+    };
     let note = format!(
-        "The buyer has been offered a refund that may be all of it. Archive that in {} before you accept.",
+        "The buyer has been offered a refund {size}. Archive that in {} before you accept.",
         wording.provider
     );
     Some(Hold::new(Review::RefundOffered, note))

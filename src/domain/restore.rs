@@ -7,6 +7,7 @@ use super::{
     intent::{Intent, State},
     payment::{Payment, facts::Facts},
     time::Millis,
+    trigger::Trigger,
 };
 
 /// Why the database may be an older copy.
@@ -95,6 +96,19 @@ pub enum AfterRestore {
 }
 
 impl AfterRestore {
+    /// Why "all was delivered" cannot be taken to cover this intent. `had_failed` is as far as the copy knows.
+    pub fn exception(self, intent: &Intent, had_failed: bool) -> Option<&'static str> {
+        if !self.counts_as_done(intent) || intent.is_alert() {
+            None
+        } else if had_failed {
+            Some("it was failing when the copy was made, and may never have got through")
+        } else if intent.trigger() == Some(Trigger::OrderRevoked) {
+            Some("the money may have gone back while paidonce was down, and then nobody was told")
+        } else {
+            None
+        }
+    }
+
     /// A refund is never assumed: its attempt asks the provider whether it was made.
     pub fn counts_as_done(self, intent: &Intent) -> bool {
         self == Self::Delivered && !intent.is_refund()

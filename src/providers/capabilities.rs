@@ -43,6 +43,11 @@ pub trait Polling {
     /// Starts reading all that was created from `from` on.
     fn poll(&self, from: Millis) -> Box<dyn Poll + '_>;
 
+    /// How far back the provider's records go, if not for ever.
+    fn reach(&self) -> Option<Millis> {
+        None
+    }
+
     /// Whether a payment of any age can change unannounced, so that a poll must sometimes go over them all.
     fn needs_sweeps(&self) -> bool {
         false

@@ -204,3 +204,11 @@ pub fn settle_write_off(db: &Db, product: &str) -> Result<()> {
     let retired = db.execute(sql, [product])?;
     add_write_off(db, product, -(retired as i64))
 }
+
+/// Whether a lost database is known to have sold from this pool.
+pub fn has_written_off(db: &Db, product: &str) -> Result<bool> {
+    db.exists(
+        "SELECT 1 FROM keys_to_write_off WHERE product = ?",
+        [product],
+    )
+}

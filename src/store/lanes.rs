@@ -14,11 +14,12 @@ pub fn streak(db: &Db, lane: &str) -> Result<Streak> {
         Ok(Streak {
             failures: row.get(0)?,
             probes: row.get(1)?,
-            probe_at: row.get(2)?,
+            spent_probes: row.get(2)?,
+            probe_at: row.get(3)?,
         })
     };
     let streak = db.one(
-        "SELECT failures, probes, probe_at FROM failing_lanes WHERE lane = ?",
+        "SELECT failures, probes, spent_probes, probe_at FROM failing_lanes WHERE lane = ?",
         [lane],
         read,
     )?;
@@ -33,8 +34,14 @@ pub fn set_streak(db: &Db, lane: &str, streak: Streak) -> Result<()> {
         return Ok(());
     }
     db.run(
-        "INSERT OR REPLACE INTO failing_lanes VALUES (?, ?, ?, ?)",
-        params![lane, streak.failures, streak.probes, streak.probe_at],
+        "INSERT OR REPLACE INTO failing_lanes VALUES (?, ?, ?, ?, ?)",
+        params![
+            lane,
+            streak.failures,
+            streak.probes,
+            streak.spent_probes,
+            streak.probe_at
+        ],
     )
 }
 

@@ -10,7 +10,7 @@ use crate::{
         entitlement::{Access, DownloadAccess, Entitlement},
         intent::{Intent, IntentStatus},
         order::{Item, Order},
-        payment::{Payment, PaymentState},
+        payment::{Payment, PaymentState, payer_of},
         time::iso_date,
     },
     store,
@@ -87,17 +87,24 @@ pub fn order_page(tx: &Tx, token: &str) -> Result<BuyerPage> {
 }
 
 fn sums(order: &Order, payments: &[Payment]) -> Vec<(&'static str, String)> {
-    match buyer::paid_and_refunded(order, payments) {
-        Some((paid, refunded)) if refunded.amount.is_zero() => vec![("Paid", paid.to_string())],
-        Some((paid, refunded)) => vec![
-            ("Paid", paid.to_string()),
-            ("Refunded", refunded.to_string()),
-        ],
-        None if order.paid_at.is_none() && order.registered => {
-            vec![("Price", order.price.to_string())]
-        }
-        None => Vec::new(),
+    let Some((paid, refunded)) = buyer::paid_and_refunded(order, payments) else {
+        let is_due = order.paid_at.is_none() && order.registered;
+        return Vec::from_iter(is_due.then(|| ("Price", order.price.to_string())));
+    };
+    let mut sums = vec![("Paid", paid.to_string())];
+    if !refunded.amount.is_zero() {
+        sums.push(("Refunded", refunded.to_string()));
     }
+    if let Some(Payment { facts, .. }) = payer_of(order, payments)
+        && facts.refund_offered() > facts.refunded()
+    {
+        let unclaimed = facts.money(facts.refund_offered() - facts.refunded());
+        sums.push((
+            "Refund to claim, by a link from the shop",
+            unclaimed.to_string(),
+        ));
+    }
+    sums
 }
 
 /// For a download that was refused.

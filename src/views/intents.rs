@@ -101,6 +101,10 @@ pub fn view(tx: &Tx, intent: &Intent) -> Result<IntentView> {
     view.actions = useful_actions(intent, order.as_ref().map(|order| order.state));
     view.order = order.map(|order| order.id);
     view.payment = find::payment_at(tx, intent.payment_seq)?.map(|payment| payment.id);
+    if intent.state == State::Done && words::is_unclaimed(tx, intent)? {
+        view.category = Some("unclaimed");
+        view.next_action = Some("Send the buyer its claim link.");
+    }
     if intent.state == State::Waiting(Wait::EarlierIntent)
         && let Some(blocker) = ordering::blocker(intent, &store::intents::siblings(tx.db, intent)?)
     {

@@ -111,7 +111,12 @@ fn meaning_of(tx: &Tx, pasted: &str) -> String {
         }
         _ => pasted,
     };
-    let text = text.trim_start_matches("mailto:");
+    // Lists shorten a long id in its middle.
+    let text = text
+        .trim_start_matches("mailto:")
+        .split('…')
+        .find(|start| !start.is_empty())
+        .unwrap_or(text);
     let segment_after = |start: &str| text.split_once(start)?.1.split(['?', '#']).next();
     if let Some(token) = segment_after("/orders/").and_then(|path| path.split('/').next())
         && let Some(id) = tx.shop.installation.order_of_token(token)

@@ -16,10 +16,11 @@ use crate::{
     domain::{
         buyer::email_address,
         entitlement::Access,
-        intent::{Intent, IntentStatus},
+        intent::{CancelReason, Intent, State},
         order::{Item, Order, OrderState},
         payment::{Payment, facts::Buyer, payer_of},
         time::iso,
+        trigger::Trigger,
     },
     store,
 };
@@ -192,9 +193,13 @@ pub fn row(tx: &Tx, order: &Order) -> Result<OrderRow> {
     let buyer =
         payer_of(order, &payments).or(payments.iter().find(|payment| payment.email().is_some()));
     let entitlements = store::entitlements::of_order(tx.db, order.seq)?;
-    let statuses = store::intents::of_order(tx.db, order.seq)?
-        .into_iter()
-        .map(|intent| intent.state.status());
+    let mut intents = store::intents::of_order(tx.db, order.seq)?;
+    intents.retain(|intent| {
+        let is_called_off = intent.state == State::Cancelled(CancelReason::Owner)
+            && intent.trigger() == Some(Trigger::OrderPaid)
+            && order.state == OrderState::Paid;
+        is_called_off || matches!(intent.state, State::Failed(_) | State::Unknown(_))
+    });
     Ok(OrderRow {
         id: order.id.clone(),
         state: order.state,
@@ -204,9 +209,9 @@ pub fn row(tx: &Tx, order: &Order) -> Result<OrderRow> {
         waits_for_keys: entitlements
             .iter()
             .any(|owned| owned.keys_owed > 0 && owned.access(tx.now) == Access::Active),
-        trouble: statuses
-            .filter(|status| matches!(status, IntentStatus::Failed | IntentStatus::Unknown))
-            .map(|status| status.into_str())
+        trouble: intents
+            .iter()
+            .map(|intent| intent.state.status().into_str())
             .collect(),
         created_at: iso(order.created_at),
     })

@@ -46,6 +46,8 @@ pub struct PaymentView {
     pub dismissed: bool,
     /// It pays no order and is not held: it is for nothing, or its source has `unmatched = "ignore"`.
     pub ignored: bool,
+    /// Its buyer has been offered a refund, and can still claim it.
+    pub refund_on_offer: bool,
     pub email: Option<String>,
     pub buyer: Option<Buyer>,
     pub disputes: Vec<DisputeView>,
@@ -118,6 +120,7 @@ impl PaymentView {
             accepted: payment.assessment.accepted,
             dismissed: payment.is_dismissed(),
             ignored: payment.assessment.ignored,
+            refund_on_offer: facts.refunds.values().any(Refund::is_open),
             email: payment.email().map(str::to_owned),
             buyer: payment.buyer().cloned(),
             disputes: disputes.collect(),

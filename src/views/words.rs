@@ -74,6 +74,18 @@ fn lacks_address(tx: &Tx, subject: &Intent) -> Result<bool> {
     )
 }
 
+/// Whether it made a refund that its buyer has yet to claim.
+pub fn is_unclaimed(tx: &Tx, subject: &Intent) -> Result<bool> {
+    if !subject.is_refund() {
+        return Ok(false);
+    }
+    let payment = find::payment_at(tx, subject.payment_seq)?;
+    let made = payment.as_ref().and_then(|payment| {
+        crate::domain::refund::made_for(payment, subject, &tx.shop.installation)
+    });
+    Ok(made.is_some_and(|refund| refund.is_open()))
+}
+
 /// How an intent stands after the owner has acted on it.
 pub fn intent_outcome(tx: &Tx, subject: &Intent) -> Result<String> {
     let is_paused = store::installation::pause(tx.db)? != Pause::No;
@@ -89,6 +101,9 @@ pub fn intent_outcome(tx: &Tx, subject: &Intent) -> Result<String> {
         }
         State::Due { .. } | State::Running => "is on its way",
         State::Waiting(_) => "is waiting",
+        State::Done if is_unclaimed(tx, subject)? => {
+            "is offered, and the buyer has yet to claim it"
+        }
         State::Done => "is done",
         State::Failed(_) => "has failed",
         State::Unknown(_) => "may or may not have gone out",

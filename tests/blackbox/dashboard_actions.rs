@@ -139,6 +139,8 @@ fn a_refund_that_must_be_claimed_prompts_the_owner_until_it_is() {
     shop.settle();
     assert_has(browser.get("/").text, "Send the buyer its claim link");
     assert_has(browser.get("/intents").text, "5.00 USD");
+    assert_has(browser.get("/intents").text, "not claimed yet");
+    assert_has(shop.public(&shop.page_path("O42")).text, "Refund to claim");
 }
 
 #[test]
@@ -247,4 +249,46 @@ fn an_old_tab_neither_refunds_again_nor_undoes_a_dismissal() {
         "has been settled since",
     );
     assert_eq!(shop.receiver.count(), 1);
+}
+
+#[test]
+fn accepting_a_payment_whose_refund_is_on_offer_asks_first() {
+    let shop = Shop::started();
+    shop.register("O42", "25.00 USD");
+    let payment = shop.pay(BTCPAY, &sale("20.00 USD").for_order("O42"));
+    shop.cli(&format!("payments refund {payment}")).ok();
+    shop.settle();
+    let browser = Browser::sign_in(&shop);
+    assert_lacks(browser.get("/").text, "value=\"accept\"");
+    assert_has(
+        browser
+            .get(&format!("/payments/{payment}/match?order=O42"))
+            .text,
+        "would have both",
+    );
+    assert_has(browser.get("/orders/O42").text, "It is held.");
+}
+
+#[test]
+fn the_order_list_shows_a_cancelled_delivery_and_a_shortened_id_finds_its_payment() {
+    let shop = Shop::started();
+    shop.cli("pause").ok();
+    let payment = shop.buy(STRIPE, "O42");
+    shop.act_on(&shop.intent("O42", "ship"), "cancel");
+    let browser = Browser::sign_in(&shop);
+    assert_has(browser.get("/orders").text, "delivery cancelled");
+    assert_has(
+        browser
+            .get(&format!(
+                "/search?q={}%E2%80%A6{}",
+                &payment[..12],
+                &payment[15..]
+            ))
+            .text,
+        "O42",
+    );
+
+    let page = browser.get("/ledger?from=2027-02-01&to=2027-01-01").text;
+    assert_has(&page, "swap the two dates");
+    assert_has(&page, "value=\"2027-02-01\"");
 }

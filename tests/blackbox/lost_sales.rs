@@ -177,7 +177,10 @@ fn an_order_that_was_waiting_at_the_backup_gets_the_key_that_it_was_sent_and_no_
     shop.cli("keys confirm app").ok();
     sell(&shop, STRIPE);
     assert_eq!(shop.order(&waiting)["keys"][0]["key"], "KEY-0000");
-    assert_eq!(keys_sent(&shop), ["KEY-0000", "KEY-0001", "KEY-0002"]);
+    // Calls about different orders may overtake each other.
+    let mut sent = keys_sent(&shop);
+    sent.sort_by_key(ToString::to_string);
+    assert_eq!(sent, ["KEY-0000", "KEY-0001", "KEY-0002"]);
 }
 
 #[test]
@@ -193,4 +196,48 @@ fn a_restore_does_not_send_a_refund_that_had_been_called_off() {
     shop.cli("resume --deliver-again").ok();
     shop.settle();
     assert_eq!(shop.stripe.refunds(&payment).len(), 0);
+}
+
+#[test]
+fn saying_that_all_was_delivered_leaves_a_failed_call_and_a_revocation_to_the_owner() {
+    let mut shop = polling_shop(SHIP_AND_REVOKE);
+    let refunded = sell(&shop, STRIPE);
+    shop.receiver.answer_with([Response::status(400)]);
+    let refused = sell(&shop, STRIPE);
+    back_up(&shop);
+    shop.stripe.step(&refunded, refund("25.00"));
+    restore(&mut shop);
+    shop.cli("resume --delivered").ok();
+    for (order, why) in [(&refused, "was failing"), (&refunded, "nobody was told")] {
+        let intent = shop.intent(order, "ship");
+        assert_eq!(intent["state"], "unknown");
+        assert_has(&intent["error"], why);
+    }
+}
+
+#[test]
+fn refunding_a_sale_whose_key_was_lost_in_a_restore_says_that_the_key_still_works() {
+    let mut shop = polling_shop("products.app.keys = 'pool'");
+    import_keys(&shop, 0..3);
+    back_up(&shop);
+    let payment = sell(&shop, STRIPE);
+    restore(&mut shop);
+    shop.cli("resume --delivered").ok();
+    shop.tell(STRIPE, &payment, refund("25.00"));
+    assert_has(shop.get("/api/attention"), "is still valid");
+}
+
+#[test]
+fn a_stop_that_outlasts_the_providers_records_is_reported() {
+    let mut shop = polling_shop("");
+    shop.cli("sync").ok();
+    stop(&mut shop);
+    shop.database()
+        .execute(
+            "UPDATE sources SET polled_to = polled_to - 40 * 86400000",
+            [],
+        )
+        .unwrap();
+    shop.cli("sync").ok();
+    assert_has(shop.cli("status").ok(), "may have been missed");
 }

@@ -59,7 +59,29 @@ fn grant_unknown(tx: &Tx, order: &Order, item: &Item) -> Result<()> {
 
 pub fn revoke(tx: &Tx, order: &Order) -> Result<()> {
     store::entitlements::set_revoked(tx.db, order.seq, Some(tx.now))?;
+    report_lost_keys(tx, order)?;
     requeue_for_keys(tx, order)
+}
+
+/// After a restore, we may not know which key from the pool an order got.
+fn report_lost_keys(tx: &Tx, order: &Order) -> Result<()> {
+    for owned in store::entitlements::of_order(tx.db, order.seq)? {
+        let lacks_keys = (store::keys::of_entitlement(tx.db, &owned)?.len() as i64)
+            < owned.quantity - owned.keys_owed;
+        if lacks_keys && store::keys::has_written_off(tx.db, &owned.product)? {
+            let message = format!(
+                "Order {} is revoked, but its key for {} went out before a restore and is still valid. Find it in your sent mail, and run `paidonce keys disable KEY`.",
+                quoted(&order.id),
+                owned.name
+            );
+            notices::open(
+                tx,
+                &Notice::new(NoticeKind::RevocationUntold, &order.id, message)
+                    .about_order(order.seq),
+            )?;
+        }
+    }
+    Ok(())
 }
 
 pub fn reinstate(tx: &Tx, order: &Order) -> Result<()> {

@@ -13,7 +13,8 @@ use crate::{
         failure::{Failure, FailureKind},
         notice::{Notice, NoticeKind},
         skew,
-        time::{MINUTE, Millis},
+        text::count,
+        time::{DAY, MINUTE, Millis, iso_date},
     },
     providers::{Page, ParsedEvent, Polling},
     store::{
@@ -95,6 +96,7 @@ pub fn poll(
         if began_too_late {
             store::sources::set_cursor(tx.db, id, Cursor::default())?;
         } else if moves_cursor {
+            report_out_of_reach(tx, source, record.cursor)?;
             // The cursor moves only here, once the whole window is stored.
             store::sources::set_cursor(tx.db, id, cursor)?;
             for doubt in doubts {
@@ -115,6 +117,29 @@ pub fn poll(
         found += poll(app, source, PollScope::Sweep, on_page)?;
     }
     Ok(found)
+}
+
+/// The provider no longer lists all that happened since the poll before.
+fn report_out_of_reach(tx: &Tx, source: &LiveSource, before: Cursor) -> Result<()> {
+    let (Some(reach), Some(polled_to)) = (polling(source)?.reach(), before.polled_to) else {
+        return Ok(());
+    };
+    let oldest_listed = source.provider_time(tx.now) - reach;
+    if polled_to >= oldest_listed {
+        return Ok(());
+    }
+    let message = format!(
+        "{} lists only {} of events, so payments and refunds at {} from {} to {} may have been missed. Compare those days with its dashboard.",
+        source.config.provider.title(),
+        count(reach / DAY, "day"),
+        source.name(),
+        iso_date(polled_to),
+        iso_date(oldest_listed)
+    );
+    notices::open(
+        tx,
+        &Notice::new(NoticeKind::OutOfReach, source.name(), message),
+    )
 }
 
 /// The furthest back that polling goes.

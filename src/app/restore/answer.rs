@@ -2,10 +2,19 @@
 
 use super::clear;
 use crate::{
-    app::{goods::keys, history::Cause, intents::owner, payments::apply},
+    app::{
+        goods::keys,
+        history::Cause,
+        intents::{change, owner},
+        payments::apply,
+    },
     context::{Result, Tx, find},
     domain::{
-        intent::{Doubt, Intent, IntentStatus, State, transition::IntentAction},
+        failure::{Failure, FailureKind},
+        intent::{
+            Doubt, Intent, IntentStatus, State,
+            transition::{Change, IntentAction},
+        },
         order::Order,
         payment::{Payment, PaymentState, Review},
         restore::AfterRestore,
@@ -108,6 +117,16 @@ fn resolve_intents(tx: &Tx, answer: AfterRestore) -> Result<usize> {
             && intent.state == State::Unknown(Doubt::OlderCopy)
         {
             if answer == AfterRestore::Delivered && was_accepted_since(tx, &intent)? {
+                continue;
+            }
+            let history = store::intents::history(tx.db, seq)?;
+            let had_failed = history.last().is_some_and(|line| line.outcome.is_failure());
+            if let Some(why) = answer.exception(&intent, had_failed) {
+                change::apply(
+                    tx,
+                    &intent,
+                    Change::SingleOut(&Failure::new(FailureKind::Uncertain, why)),
+                )?;
                 continue;
             }
             let action = if answer.counts_as_done(&intent) {

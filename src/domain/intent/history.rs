@@ -35,6 +35,15 @@ impl From<FailureKind> for Outcome {
     }
 }
 
+impl Outcome {
+    pub fn is_failure(self) -> bool {
+        !matches!(
+            self,
+            Self::Done | Self::Cancelled | Self::Armed | Self::Owner
+        )
+    }
+}
+
 pub struct HistoryLine {
     pub at: Millis,
     pub outcome: Outcome,
@@ -46,9 +55,10 @@ pub fn line_for(change: Change<'_>) -> Option<(Outcome, &str)> {
     Some(match change {
         Change::Succeed(answer) => (Outcome::Done, answer),
         Change::Confirm => (Outcome::Done, "the provider shows that it was made"),
-        Change::Fail(failure, _) | Change::Interrupt(failure, _) | Change::Bounce(failure) => {
-            (failure.kind.into(), &failure.message)
-        }
+        Change::Fail(failure, _)
+        | Change::Interrupt(failure, _)
+        | Change::Bounce(failure)
+        | Change::SingleOut(failure) => (failure.kind.into(), &failure.message),
         Change::Cancel(reason) => (Outcome::Cancelled, why_cancelled(reason)),
         Change::Rearm => (Outcome::Armed, "its order is paid again"),
         Change::Owner(IntentAction::Retry) => (Outcome::Owner, "you asked for a retry"),

@@ -24,6 +24,8 @@ pub struct Streak {
     pub failures: i64,
     /// The calls made one at a time.
     pub probes: i64,
+    /// Those of them that were left to the owner.
+    pub spent_probes: i64,
     /// When the next call may be made. None while the lane is still open.
     pub probe_at: Option<Millis>,
 }
@@ -39,15 +41,18 @@ impl Streak {
             Some(probe_at) if now < probe_at => return Self { failures, ..self },
             Some(_) => self.probes + 1,
         };
-        let step = (probes as usize).min(GAPS.len() - 1);
+        // Counted apart, or one refusal at the end of an outage would close the lane for hours.
+        let spent_probes = self.spent_probes + i64::from(is_spent && probes > 0);
+        let step = |count: i64| (count as usize).min(GAPS.len() - 1);
         let gap = if is_spent {
-            GAPS[step]
+            GAPS[step(spent_probes)]
         } else {
-            (FIRST_FREE_GAP << step).min(LONGEST_FREE_GAP)
+            (FIRST_FREE_GAP << step(probes)).min(LONGEST_FREE_GAP)
         };
         Self {
             failures,
             probes,
+            spent_probes,
             probe_at: Some(now + gap),
         }
     }
@@ -66,5 +71,18 @@ mod tests {
             now = streak.probe_at.unwrap_or(now);
         }
         assert_eq!(streak.failures, 15);
+    }
+
+    #[test]
+    fn one_refusal_after_a_long_outage_closes_the_lane_only_briefly() {
+        let mut streak = Streak::default();
+        for _ in 0..50 {
+            streak = streak.after_failure(false, streak.probe_at.unwrap_or(0));
+        }
+        let now = streak.probe_at.unwrap();
+        assert_eq!(
+            streak.after_failure(true, now).probe_at,
+            Some(now + 10 * SECOND)
+        );
     }
 }

@@ -47,6 +47,8 @@ pub enum Change<'a> {
     Doubt,
     /// No other copy can have run it after all.
     Dispel,
+    /// The owner's one answer for all that an older copy put in doubt does not cover it.
+    SingleOut(&'a Failure),
     /// The provider shows the refund as made.
     Confirm,
     /// The provider shows the refund as failed.
@@ -124,6 +126,9 @@ pub fn transition(intent: &Intent, change: Change, now: Millis) -> Result<Intent
         (State::Unknown(Doubt::OlderCopy), Change::Dispel) => {
             next.doubt_at = None;
             State::due_at(now)
+        }
+        (State::Unknown(Doubt::OlderCopy), Change::SingleOut(why)) => {
+            State::Unknown(Doubt::Attempt(why.clone()))
         }
         (_, Change::Confirm) if intent.is_refund() => State::Done,
         (_, Change::Bounce(failure)) if intent.is_refund() => State::Failed(failure.clone()),

@@ -256,9 +256,11 @@ fn update_order(order: &mut Order, payments: &[Payment], now: Millis) -> Option<
         (OrderState::Revoked, OrderState::Paid) => Trigger::OrderRestored,
         _ => return None,
     };
+    // An older copy counts afresh, so the count alone could give another payment's revocation the same key.
+    let payer = order.paid_by.as_deref().unwrap_or_default();
     Some(Occurrence::new(
         trigger,
-        &format!("{}#{}", order.id, order.revocations),
+        &format!("{}#{}#{payer}", order.id, order.revocations),
     ))
 }
 

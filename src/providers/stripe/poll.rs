@@ -4,12 +4,16 @@ use super::{Stripe, event::USED_TYPES, form, lists::List, odd_answer};
 use crate::{
     domain::{
         failure::Failure,
-        time::{Millis, SECOND},
+        time::{DAY, Millis, SECOND},
     },
     providers::{KnownPayments, Page, Poll, Polling},
 };
 
 impl Polling for Stripe {
+    fn reach(&self) -> Option<Millis> {
+        Some(30 * DAY)
+    }
+
     /// The newest come first, so a refund is known before the sale that it undoes.
     fn poll(&self, from: Millis) -> Box<dyn Poll + '_> {
         let from = from / SECOND;

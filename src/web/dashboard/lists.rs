@@ -58,10 +58,18 @@ pub async fn list(
                 context["page"] = json!(views::intents::list(tx, &query)?);
                 context["effects"] = json!(Vec::from_iter(tx.shop.config.effects.keys()));
             }
-            Listing::Ledger => {
-                context["page"] = json!(views::ledger::list(tx, &query)?);
-                context["totals"] = json!(views::ledger::totals(tx, &query)?);
-            }
+            Listing::Ledger => match views::ledger::list(tx, &query) {
+                Ok(page) => {
+                    context["page"] = json!(page);
+                    context["totals"] = json!(views::ledger::totals(tx, &query)?);
+                }
+                // The form stays, to be corrected.
+                Err(error @ crate::context::Error::Invalid { .. }) => {
+                    context["page"] = json!({ "items": [] });
+                    context["mistake"] = json!(error.to_string());
+                }
+                Err(error) => return Err(error),
+            },
         }
         if has_bulk_actions(listing, &query) {
             context["listed"] = json!(lists::all_seqs(tx, listing, &query)?.len());

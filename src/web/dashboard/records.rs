@@ -45,8 +45,11 @@ fn order_context(tx: &Tx, id: &str) -> Result<Value> {
     let (key_count, payment_count) = (view.keys.len(), view.payments.len());
     view.keys.truncate(KEYS_SHOWN);
     view.payments.clear();
-
     let (payments, intents) = views::orders::main_parts(tx, &order, PAYMENTS_SHOWN)?;
+    let held_payer = payments
+        .first()
+        .and_then(|payment| payment.email())
+        .filter(|_| view.email.is_none());
     view.intents = Some(views::intents::views(tx, &intents)?);
     let details: Result<Vec<_>> = payments
         .iter()
@@ -56,6 +59,7 @@ fn order_context(tx: &Tx, id: &str) -> Result<Value> {
     let deliveries = crate::app::intents::queue::listeners(tx, Trigger::OrderPaid, about)?;
     Ok(json!({
         "order": view,
+        "held_payer": held_payer,
         "items": views::orders::named_items(tx, &order),
         "key_count": key_count,
         "payment_count": payment_count,

@@ -101,7 +101,13 @@ pub async fn act(state: Data<State>, request: HttpRequest, payload: Payload) -> 
                 },
                 Err(error) => Flash {
                     is_good: false,
-                    message: error.to_string(),
+                    message: match error {
+                        // It was pasted, and is no file.
+                        crate::context::Error::Invalid { field, message } if field == "file" => {
+                            message
+                        }
+                        error => error.to_string(),
+                    },
                     draft,
                 },
             }
