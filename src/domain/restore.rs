@@ -83,8 +83,11 @@ pub fn is_gap(last_seen: Millis, now: Millis, ask_after_gap: Option<Millis>) -> 
 
 /// After a gap we ask only about what would do harm twice. A refund is first looked for at the provider.
 pub fn gap_puts_in_doubt(intent: &Intent, is_idempotent: bool) -> bool {
-    let is_pending = matches!(intent.state, State::Due { .. } | State::Waiting(_));
-    is_pending && !is_idempotent && !intent.is_alert() && !intent.is_refund()
+    let can_run = matches!(
+        intent.state,
+        State::Due { .. } | State::Waiting(_) | State::Failed(_)
+    );
+    can_run && !is_idempotent && !intent.is_alert() && !intent.is_refund()
 }
 
 /// The owner's answer for everything that is in doubt.
@@ -96,12 +99,12 @@ pub enum AfterRestore {
 }
 
 impl AfterRestore {
-    /// Why "all was delivered" cannot be taken to cover this intent. `had_failed` is as far as the copy knows.
-    pub fn exception(self, intent: &Intent, had_failed: bool) -> Option<&'static str> {
+    /// Why "all was delivered" cannot be taken to cover this intent. `was_stuck` is as far as the copy knows.
+    pub fn exception(self, intent: &Intent, was_stuck: bool) -> Option<&'static str> {
         if !self.counts_as_done(intent) || intent.is_alert() {
             None
-        } else if had_failed {
-            Some("it was failing when the copy was made, and may never have got through")
+        } else if was_stuck {
+            Some("it was failing or held up when the copy was made, and may never have got through")
         } else if intent.trigger() == Some(Trigger::OrderRevoked) {
             Some("the money may have gone back while paidonce was down, and then nobody was told")
         } else {

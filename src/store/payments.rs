@@ -142,9 +142,9 @@ pub fn doubt_held_for_pool_keys(db: &Db) -> Result<()> {
     db.run(
         "UPDATE payments INDEXED BY payments_in_review SET assessment = json_set(assessment, '$.doubt', 'gap')
          WHERE review IS NOT NULL AND NOT spent AND assessment ->> 'doubt' IS NULL AND EXISTS (
-           SELECT 1 FROM orders, json_each(orders.items) AS item, products
-           WHERE orders.seq = payments.order_seq AND orders.paid_at IS NULL
-             AND products.id = item.value ->> 'product' AND products.keys = 'pool')",
+             SELECT 1 FROM products WHERE keys = 'pool' AND (payments.order_seq IS NULL OR id IN (
+                 SELECT item.value ->> 'product' FROM orders, json_each(orders.items) AS item
+                 WHERE orders.seq = payments.order_seq AND orders.paid_at IS NULL)))",
         [],
     )
 }

@@ -241,3 +241,60 @@ fn a_stop_that_outlasts_the_providers_records_is_reported() {
     shop.cli("sync").ok();
     assert_has(shop.cli("status").ok(), "may have been missed");
 }
+
+#[test]
+fn calls_that_waited_behind_an_outage_at_the_backup_are_not_counted_as_delivered() {
+    let mut shop = polling_shop("effects.ship = { retry = ['1h'], concurrency = 1 }");
+    shop.receiver.answer_with(vec![Response::status(503); 100]);
+    for _ in 0..30 {
+        let payment = shop.stripe.open(&app("25.00 USD", 1));
+        shop.send(STRIPE, &shop.stripe.step(&payment, Step::Settle));
+    }
+    until("the calls are held back", || {
+        shop.get("/api/attention")
+            .to_string()
+            .contains("one call at a time")
+    });
+    back_up(&shop);
+    restore(&mut shop);
+    shop.cli("resume --delivered").ok();
+    assert_eq!(shop.list("intents?effect=ship&state=unknown").len(), 30);
+}
+
+#[test]
+fn a_payment_that_may_have_been_accepted_stays_held_after_its_refund() {
+    let mut shop = polling_shop("");
+    let short = shop.pay(STRIPE, &app("24.00 USD", 1));
+    back_up(&shop);
+    shop.cli(&format!("payments accept {short}")).ok();
+    shop.stripe.step(&short, refund("24.00"));
+    restore(&mut shop);
+    shop.cli("resume --delivered").ok();
+    assert_held(
+        &shop,
+        &short,
+        "amount_short",
+        "take its access and keys back",
+    );
+}
+
+#[test]
+fn a_lost_order_that_was_paid_twice_and_refunded_once_stays_paid() {
+    let mut shop = polling_shop("");
+    shop.register("O42", "25.00 USD");
+    back_up(&shop);
+    let payments = [(); 2].map(|()| shop.pay(STRIPE, &sale("25.00 USD").for_order("O42")));
+    shop.tell(STRIPE, &payments[0], refund("25.00"));
+    restore(&mut shop);
+    shop.cli("resume --delivered").ok();
+    assert_eq!(shop.order("O42")["state"], "paid");
+}
+
+#[test]
+fn a_gap_freezes_the_pool_while_a_payment_with_no_order_is_held() {
+    let mut shop = pool_shop();
+    shop.pay(STRIPE, &sale("25.00 USD"));
+    restart_after_a_gap(&mut shop);
+    until("the owner is asked", || shop.alerted_of("older_copy") == 1);
+    assert_eq!(shop.list("products")[0]["pool_frozen"], true);
+}

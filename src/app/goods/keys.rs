@@ -143,10 +143,9 @@ fn take_over(tx: &Tx, product: &Product, key: &str) -> Result<bool> {
 pub fn confirm_pool<'t>(tx: &Tx<'t>, product: &str, used: &[String]) -> Result<&'t Product> {
     let product = find_pool(tx, product)?;
     let is_frozen = store::keys::is_pool_frozen(tx.db, &product.id)?;
-    if is_frozen
-        && used.is_empty()
-        && !store::payments::seqs_held_for(tx.db, Review::AfterRestore)?.is_empty()
-    {
+    let mut in_doubt = store::payments::seqs_held_for(tx.db, Review::AfterRestore)?;
+    in_doubt.extend(store::payments::seqs_held_for(tx.db, Review::OrderMissing)?);
+    if is_frozen && used.is_empty() && !in_doubt.is_empty() {
         return Err(Error::Conflict("some sales may have taken keys from it; first say whether they were delivered (`paidonce resume --help`), or list the keys that went out".to_owned()));
     }
     for (number, key) in (1..).zip(used) {

@@ -48,7 +48,16 @@ pub fn resume(tx: &Tx, answer: Option<AfterRestore>) -> Result<usize> {
 
 fn resolve_payments(tx: &Tx, answer: AfterRestore) -> Result<usize> {
     let mut settled = 0;
+    let mut held = Vec::new();
     for seq in store::payments::seqs_held_for(tx.db, Review::AfterRestore)? {
+        held.extend(
+            store::payments::get(tx.db, seq)?
+                .map(|payment| (payment.state == PaymentState::Reversed, seq)),
+        );
+    }
+    // Refunded ones come last, or one would revoke an order that another still pays.
+    held.sort();
+    for (_, seq) in held {
         // Resolving one payment can resolve another of the same order.
         if let Some(payment) = store::payments::get(tx.db, seq)?
             && payment.review == Some(Review::AfterRestore)
@@ -110,6 +119,19 @@ fn was_accepted_since(tx: &Tx, intent: &Intent) -> Result<bool> {
         .any(|payment| payment.assessment.accepted && payment.assessment.doubt.is_open()))
 }
 
+/// As far as the copy knows, it could not go out without the owner's help.
+fn was_stuck(tx: &Tx, intent: &Intent) -> Result<bool> {
+    let has_failed = store::intents::history(tx.db, intent.seq)?
+        .last()
+        .is_some_and(|line| line.outcome.is_failure());
+    let owned = store::entitlements::of_order(tx.db, intent.order_seq.unwrap_or_default())?;
+    Ok(has_failed
+        || store::lanes::streak(tx.db, &intent.lane)?
+            .probe_at
+            .is_some()
+        || owned.iter().any(|owned| owned.keys_owed > 0))
+}
+
 fn resolve_intents(tx: &Tx, answer: AfterRestore) -> Result<usize> {
     let mut settled = 0;
     for seq in store::intents::seqs_with_status(tx.db, IntentStatus::Unknown)? {
@@ -119,9 +141,7 @@ fn resolve_intents(tx: &Tx, answer: AfterRestore) -> Result<usize> {
             if answer == AfterRestore::Delivered && was_accepted_since(tx, &intent)? {
                 continue;
             }
-            let history = store::intents::history(tx.db, seq)?;
-            let had_failed = history.last().is_some_and(|line| line.outcome.is_failure());
-            if let Some(why) = answer.exception(&intent, had_failed) {
+            if let Some(why) = answer.exception(&intent, was_stuck(tx, &intent)?) {
                 change::apply(
                     tx,
                     &intent,

@@ -45,10 +45,12 @@ pub fn after_gap(tx: &Tx, away_for: Millis) -> Result<()> {
     store::payments::doubt_held_for_pool_keys(tx.db)?;
     store::doubts::open_for_all(tx.db, Sign::Gap, tx.now)?;
     store::keys::freeze_pools(tx.db, Freeze::UntilCaughtUp)?;
-    doubt_intents(tx.db, IntentStatus::Pending, tx.now, |intent| {
-        let effect = tx.shop.config.effects.get(&intent.lane);
-        gap_puts_in_doubt(intent, effect.is_some_and(|effect| effect.idempotent))
-    })?;
+    for status in [IntentStatus::Pending, IntentStatus::Failed] {
+        doubt_intents(tx.db, status, tx.now, |intent| {
+            let effect = tx.shop.config.effects.get(&intent.lane);
+            gap_puts_in_doubt(intent, effect.is_some_and(|effect| effect.idempotent))
+        })?;
+    }
     tx.db.log(log::Level::Info, || {
         format!(
             "paidonce was away for {}, and checks that nothing would go out twice",

@@ -202,7 +202,7 @@ fn set_review(
         }
         // Another copy may have delivered it before its refund, and its buyer would then keep the goods.
         None if payment.state == PaymentState::Reversed => {
-            failed_check.filter(|hold| hold.reason == Review::AfterRestore)
+            review::hold_if_refunded_in_doubt(payment, failed_check)
         }
         None if payment.assessment.is_part => None,
         None => failed_check,

@@ -115,6 +115,18 @@ pub fn hold_if_in_doubt(payment: &Payment) -> Option<Hold> {
     Some(Hold::new(Review::AfterRestore, note))
 }
 
+/// A refund ends a hold, unless another copy of the database may have delivered the payment first.
+pub fn hold_if_refunded_in_doubt(payment: &Payment, hold: Option<Hold>) -> Option<Hold> {
+    let hold = hold?;
+    if hold.reason == Review::AfterRestore {
+        return Some(hold);
+    }
+    let note = "It has been refunded. If you had accepted it in a database that was since replaced, take its access and keys back by hand. Then dismiss it.";
+    let may_have_been_accepted =
+        payment.assessment.doubt == CopyDoubt::Files && hold.reason != Review::BeforeStart;
+    may_have_been_accepted.then(|| Hold::new(hold.reason, note))
+}
+
 fn check_against_order(
     payment: &Payment,
     order: Option<&Order>,
