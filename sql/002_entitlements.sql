@@ -71,13 +71,14 @@ CREATE TABLE new_payments (
     open_claim     TEXT,
     checkout_id    TEXT,  -- unless it is the payment's own id
     email          TEXT COLLATE NOCASE,
+    subscription   TEXT,
     UNIQUE (id, provider)
 ) STRICT;
 INSERT INTO new_payments
 SELECT p.seq, id, p.provider, (SELECT seq FROM sources s WHERE s.provider = p.provider AND s.name = p.source),
        state, order_seq, spent, review, note, alert_at,
        iif(p.provider = 'btcpay', json_remove(json_set(facts, '$.checkout_id', id), '$.paid_at'), facts),
-       standing, first_seen_at, updated_at, open_claim, nullif(checkout_id, id), email
+       standing, first_seen_at, updated_at, open_claim, nullif(checkout_id, id), email, NULL
 FROM payments p;
 DROP TABLE payments;
 ALTER TABLE new_payments RENAME TO payments;
@@ -88,6 +89,7 @@ CREATE INDEX payments_held_in_doubt ON payments (seq) WHERE review IS NOT NULL A
 CREATE INDEX payments_to_alert ON payments (alert_at) WHERE alert_at IS NOT NULL;
 CREATE INDEX payments_by_claim ON payments (open_claim) WHERE open_claim IS NOT NULL;
 CREATE INDEX payments_by_checkout ON payments (checkout_id) WHERE checkout_id IS NOT NULL;
+CREATE INDEX payments_by_subscription ON payments (subscription) WHERE subscription IS NOT NULL;
 CREATE INDEX payments_by_email ON payments (email) WHERE email IS NOT NULL;
 
 UPDATE sources SET has_checkouts = 1 WHERE seq IN (SELECT source_seq FROM payments WHERE checkout_id IS NOT NULL);
@@ -198,8 +200,62 @@ CREATE INDEX notices_by_subject ON notices (kind, subject);
 
 -- ## Orders, keys and search
 
-ALTER TABLE orders ADD COLUMN corrected_email TEXT;  -- the address of the last resend
-ALTER TABLE orders ADD COLUMN is_collected INTEGER NOT NULL DEFAULT 0;  -- a buyer with no address has seen its page
+CREATE TABLE new_orders (
+    seq               INTEGER PRIMARY KEY,
+    id                TEXT NOT NULL UNIQUE,
+    registered        INTEGER NOT NULL,
+    state             TEXT NOT NULL CHECK (state = 'open' OR state = 'processing' OR state = 'held' OR state = 'paid' OR state = 'revoked'),
+    amount            TEXT NOT NULL,
+    currency          TEXT NOT NULL,
+    email             TEXT COLLATE NOCASE,
+    items             TEXT NOT NULL,
+    metadata          TEXT,
+    paid_by           TEXT,
+    paid_at           INTEGER,
+    revocations       INTEGER NOT NULL DEFAULT 0,
+    forgotten         INTEGER NOT NULL DEFAULT 0,
+    created_at        INTEGER NOT NULL,
+    corrected_email   TEXT,  -- the address of the last resend
+    is_collected      INTEGER NOT NULL DEFAULT 0,  -- a buyer with no address has seen its page
+    basis             TEXT,  -- why it needed no payment
+    valid_until       INTEGER,
+    ends_at           INTEGER,  -- after any grace
+    is_end_announced  INTEGER NOT NULL DEFAULT 0,
+    endings           INTEGER NOT NULL DEFAULT 0,
+    announce_end_at   INTEGER,  -- null while its provider is still to be asked
+    CHECK (state <> 'paid' OR ((paid_by IS NOT NULL OR basis IS NOT NULL) AND paid_at IS NOT NULL))
+) STRICT;
+INSERT INTO new_orders (seq, id, registered, state, amount, currency, email, items, metadata, paid_by, paid_at, revocations, forgotten, created_at)
+SELECT * FROM orders;
+DROP TABLE orders;
+ALTER TABLE new_orders RENAME TO orders;
+CREATE INDEX orders_by_state ON orders (state) WHERE state <> 'paid';
+CREATE INDEX orders_by_email ON orders (email) WHERE email IS NOT NULL;
+CREATE INDEX orders_by_corrected_email ON orders (corrected_email COLLATE NOCASE) WHERE corrected_email IS NOT NULL;
+CREATE INDEX orders_to_end ON orders (announce_end_at) WHERE announce_end_at IS NOT NULL;
+CREATE INDEX orders_by_end ON orders (ends_at) WHERE ends_at IS NOT NULL;
+
+CREATE TABLE subscriptions (
+    id               TEXT NOT NULL,
+    provider         TEXT NOT NULL,
+    source_seq       INTEGER NOT NULL REFERENCES sources,
+    order_seq        INTEGER UNIQUE REFERENCES orders,
+    snapshot         TEXT NOT NULL,
+    checked_at       INTEGER NOT NULL,
+    check_at         INTEGER,
+    announced_until  INTEGER,
+    PRIMARY KEY (id, provider)
+) STRICT;
+CREATE INDEX subscriptions_to_check ON subscriptions (source_seq, check_at) WHERE check_at IS NOT NULL;
+
+ALTER TABLE licence_keys ADD COLUMN disabled INTEGER NOT NULL DEFAULT 0;
+CREATE TABLE activations (
+    key_seq  INTEGER NOT NULL REFERENCES licence_keys,
+    machine  TEXT NOT NULL,
+    name     TEXT,
+    at       INTEGER NOT NULL,
+    PRIMARY KEY (key_seq, machine)
+) STRICT, WITHOUT ROWID;
 
 -- A key as `typed_key` folds it. Null for a generated key, which can be put back into its own form.
 ALTER TABLE licence_keys ADD COLUMN folded TEXT;
@@ -255,9 +311,10 @@ CREATE TABLE products (
     prices           TEXT NOT NULL,
     former_prices    TEXT NOT NULL,  -- for checkouts that were open when the price changed
     keys             TEXT,
-    file             TEXT,  -- relative to the configuration's folder, if it is inside it
-    download_limit   INTEGER CHECK ((download_limit IS NULL) = (file IS NULL)),
-    download_expiry  INTEGER CHECK ((download_expiry IS NULL) = (file IS NULL))
+    download         TEXT,  -- its files are relative to the configuration's folder, if they are inside it
+    term             INTEGER,
+    grace            INTEGER,
+    activations      INTEGER
 ) STRICT, WITHOUT ROWID;
 
 -- One for each product of each order that was ever paid.
@@ -265,10 +322,11 @@ CREATE TABLE entitlements (
     order_seq    INTEGER NOT NULL REFERENCES orders,
     product      TEXT NOT NULL,
     name         TEXT,  -- null while no configuration has shown us the product
-    quantity     INTEGER NOT NULL,
+    quantity     INTEGER NOT NULL,  -- 0 if its subscription has dropped it
     keys_owed    INTEGER NOT NULL CHECK (keys_owed BETWEEN 0 AND quantity),
     granted_at   INTEGER NOT NULL,
     valid_until  INTEGER,
+    ends_at      INTEGER,  -- after any grace
     revoked_at   INTEGER,
     PRIMARY KEY (order_seq, product)
 ) STRICT, WITHOUT ROWID;
@@ -284,5 +342,6 @@ CREATE INDEX entitlements_by_product ON entitlements (product, granted_at);
 CREATE INDEX entitlements_owed_keys ON entitlements (product, granted_at) WHERE keys_owed > 0;
 CREATE INDEX entitlements_unnamed ON entitlements (product) WHERE name IS NULL;
 
+ALTER TABLE downloads RENAME COLUMN product TO file;  -- the product for its first file, and product/name for the others
 ALTER TABLE downloads RENAME COLUMN used TO used_millionths;
 UPDATE downloads SET used_millionths = used_millionths * 1000000;

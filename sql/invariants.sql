@@ -1,7 +1,7 @@
 -- Each query counts the rows that break the rule named above it. `doctor` and every test run them all.
 
--- a paid order has a good payment
-SELECT count(*) FROM orders o WHERE state = 'paid' AND NOT EXISTS (
+-- a paid order has a good payment, or needed none
+SELECT count(*) FROM orders o WHERE state = 'paid' AND basis IS NULL AND NOT EXISTS (
     SELECT 1 FROM payments p WHERE p.order_seq = o.seq AND p.id = o.paid_by AND p.state = 'settled' AND p.spent
         AND (p.assessment ->> 'passed' OR p.assessment ->> 'accepted'));
 
@@ -31,7 +31,7 @@ SELECT count(*) FROM intents i JOIN payments p ON p.seq = i.payment_seq WHERE i.
 
 -- an order that was paid has an entitlement for each item, and no other order has any
 SELECT count(*) FROM orders o
-WHERE iif(paid_at IS NULL, 0, json_array_length(items)) <> (SELECT count(*) FROM entitlements WHERE order_seq = o.seq);
+WHERE iif(paid_at IS NULL, 0, json_array_length(items)) <> (SELECT count(*) FROM entitlements WHERE order_seq = o.seq AND quantity > 0);
 
 -- an entitlement is revoked exactly when its order is
 SELECT count(*) FROM entitlements e JOIN orders o ON o.seq = e.order_seq WHERE (e.revoked_at IS NULL) <> (o.state = 'paid');
@@ -42,7 +42,15 @@ WHERE coalesce(p.assessment ->> '$.booked.entries', 0) <> (SELECT count(*) FROM 
 
 -- a sold licence key belongs to one unit of an entitlement
 SELECT count(*) FROM licence_keys k WHERE order_seq IS NOT NULL AND NOT EXISTS (
-    SELECT 1 FROM entitlements e WHERE e.order_seq = k.order_seq AND e.product = k.product AND k.unit <= e.quantity - e.keys_owed);
+    SELECT 1 FROM entitlements e WHERE e.order_seq = k.order_seq AND e.product = k.product AND (k.unit <= e.quantity - e.keys_owed OR e.keys_owed = 0));
+
+-- access that ends has had its end announced, or will
+SELECT count(*) FROM orders o WHERE ends_at IS NOT NULL AND state = 'paid' AND NOT is_end_announced AND announce_end_at IS NULL
+    AND NOT EXISTS (SELECT 1 FROM subscriptions WHERE order_seq = o.seq AND check_at IS NOT NULL);
+
+-- a subscription's entitlements end when its order does
+SELECT count(*) FROM subscriptions s JOIN orders o ON o.seq = s.order_seq JOIN entitlements e ON e.order_seq = o.seq
+WHERE e.ends_at IS NOT o.ends_at;
 
 -- an unfinished event still has its body
 SELECT count(*) FROM events WHERE state <> 'done' AND state <> 'ignored' AND seq NOT IN (SELECT event_seq FROM bodies);

@@ -30,7 +30,10 @@ pub fn raise(app: &App) -> Result<()> {
         app.write(apply_notice_changes)?;
     }
     while app.read(is_any_due)? {
-        app.write(raise_batch)?;
+        let held = app.read(|tx| Ok(store::payments::due_an_alert(tx.db, tx.now, BATCH)?))?;
+        crate::app::subscriptions::ask::trace(app, &held)?;
+        let traced: Vec<i64> = held.iter().map(|payment| payment.seq).collect();
+        app.write(move |tx| raise_batch(tx, &traced))?;
     }
     Ok(())
 }
@@ -97,9 +100,13 @@ fn is_any_due(tx: &Tx) -> Result<bool> {
         || !store::notices::due_an_alert(tx.db, tx.now, 1)?.is_empty())
 }
 
-fn raise_batch(tx: &Tx) -> Result<()> {
-    for payment in store::payments::due_an_alert(tx.db, tx.now, BATCH)? {
-        alert_of_payment(tx, &payment)?;
+fn raise_batch(tx: &Tx, payments: &[i64]) -> Result<()> {
+    for seq in payments {
+        if let Some(payment) = store::payments::get(tx.db, *seq)?
+            && payment.alert_at.is_some_and(|at| at <= tx.now)
+        {
+            alert_of_payment(tx, &payment)?;
+        }
     }
     for notice in store::notices::due_an_alert(tx.db, tx.now, BATCH)? {
         alert_of_notice(tx, &notice)?;

@@ -105,13 +105,13 @@ fn examine_config(config: &Config) -> Vec<Finding> {
             "keep it off the internet, or use 127.0.0.1 and an SSH tunnel",
         );
     }
-    for terms in config
+    for file in config
         .catalogue
         .for_sale
         .values()
-        .filter_map(|product| product.download.as_ref())
+        .flat_map(|product| product.files())
     {
-        if let Err(cause) = check_readable(&terms.file) {
+        if let Err(cause) = check_readable(file) {
             findings.push(Finding::fault(cause, "put the file back"));
         }
     }

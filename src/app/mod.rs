@@ -21,3 +21,4 @@ pub mod restore;
 pub mod retention;
 pub mod sources;
 pub mod startup;
+pub mod subscriptions;

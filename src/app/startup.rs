@@ -79,7 +79,7 @@ fn build_effects(config: &Config) -> Result<BTreeMap<String, Box<dyn Perform>>> 
                 to: Some("buyer@example.com"),
                 now: 0,
             };
-            performer.preview(&call).map_err(broken)?;
+            performer.check(&call).map_err(broken)?;
         }
         built.insert(name.clone(), performer);
     }
@@ -105,6 +105,7 @@ pub fn recover(app: &App) -> Result<()> {
         delivery::recover_interrupted(tx)?;
         recover::review_removed(tx)?;
         products::report_unrecorded(tx)?;
+        store::subscriptions::check_those_with_no_order(tx.db, tx.now)?;
         for product in tx.shop.config.catalogue.all() {
             keys::serve_waiting(tx, product)?;
         }

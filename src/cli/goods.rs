@@ -7,7 +7,11 @@ use anyhow::Result;
 use super::{Context, output::while_showing, read_import};
 use crate::{
     app::{
-        goods::{keys, stock},
+        goods::{
+            keys,
+            licences::{self, KeyAction},
+            stock,
+        },
         import::{import_keys, read_keys, remove_keys},
     },
     views::{
@@ -16,7 +20,7 @@ use crate::{
     },
 };
 
-/// Fill the pools of licence keys
+/// Fill the pools of licence keys, and deal with a key that has leaked
 #[derive(clap::Subcommand)]
 #[command(
     after_help = "Examples:\n  paidonce keys import app keys.txt\n  paidonce keys list app\n  paidonce keys remove app mistakes.txt\n  paidonce keys confirm app --used sold.txt"
@@ -36,6 +40,12 @@ pub enum Keys {
     },
     /// Take the file's keys out of a pool. Sold ones stay with their buyers
     Remove { product: String, file: PathBuf },
+    /// Make a sold key fail its checks
+    Disable { key: String },
+    /// Undo that
+    Enable { key: String },
+    /// Disable a sold key, and give its order a new one
+    Replace { key: String },
     /// After a restore, put a frozen pool back in use
     Confirm {
         product: String,
@@ -58,7 +68,15 @@ pub enum Stock {
 impl Keys {
     pub fn run(self, context: &Context) -> Result<()> {
         let app = context.open()?;
+        let act_on = |key: String, action: KeyAction| {
+            let key =
+                app.write(move |tx| views::licences::view(tx, &licences::act(tx, &key, action)?))?;
+            context.out.either(&key, |key| action.outcome(&key.key))
+        };
         match self {
+            Self::Disable { key } => act_on(key, KeyAction::Disable),
+            Self::Enable { key } => act_on(key, KeyAction::Enable),
+            Self::Replace { key } => act_on(key, KeyAction::Replace),
             Self::Import { product, file } => {
                 let file = read_import(&file)?;
                 let imported =

@@ -2,6 +2,7 @@
 
 mod backup;
 mod connect;
+mod customers;
 mod demo;
 mod doctor;
 mod events;
@@ -91,6 +92,8 @@ enum Command {
     Doctor,
     #[command(subcommand)]
     Orders(orders::Orders),
+    #[command(subcommand)]
+    Customers(customers::Customers),
     #[command(subcommand)]
     Payments(payments::Payments),
     #[command(subcommand)]
@@ -232,6 +235,7 @@ fn run(command: Command, context: &Context) -> Result<()> {
         Command::Status => status::run(context),
         Command::Doctor => doctor::run(context),
         Command::Orders(orders) => orders.run(context),
+        Command::Customers(customers) => customers.run(context),
         Command::Payments(payments) => payments.run(context),
         Command::Events(events) => events.run(context),
         Command::Intents(intents) => intents.run(context),

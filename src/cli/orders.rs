@@ -16,10 +16,14 @@ use crate::{
         orders::{
             register::{NewItem, NewOrder, register, validate},
             resend::{Resend, resend},
+            unpaid_for::{self, Gift},
         },
         retention,
     },
-    domain::text::{columns_not_read, count},
+    domain::{
+        order::Basis,
+        text::{columns_not_read, count},
+    },
     settings::Secret,
     views::{self, lists::Page},
 };
@@ -68,6 +72,17 @@ pub enum Orders {
     ///
     /// Its columns are id, amount and currency, and optionally email, product and quantity. It is safe to repeat.
     Import { file: PathBuf },
+    /// Give a product away. The same command twice gives it once
+    Give {
+        product: String,
+        #[arg(long)]
+        email: String,
+        /// The order's id; a new one makes this a further gift
+        #[arg(long)]
+        id: Option<String>,
+    },
+    /// Deliver an order that was paid by cash or transfer
+    MarkPaid { id: String },
     /// List orders, newest first
     List(ListArgs),
     /// Show an order and its whole story
@@ -163,6 +178,28 @@ impl Orders {
                     )
                 })
             }
+            Self::Give { product, email, id } => {
+                let given = app.write(move |tx| {
+                    unpaid_for::give(tx, &Gift { product, email, id }, Basis::Gift)
+                })?;
+                out.either(
+                    &app.read(|tx| views::orders::view(tx, &given.0))?,
+                    |order| {
+                        format!(
+                            "{} Its page:\n{}",
+                            views::words::gift(&given),
+                            order.page_url
+                        )
+                    },
+                )
+            }
+            Self::MarkPaid { id } => {
+                let order =
+                    app.write(move |tx| views::orders::view(tx, &unpaid_for::mark_paid(tx, &id)?))?;
+                out.either(&order, |order| {
+                    format!("Order {} is paid. The server delivers it.", order.id)
+                })
+            }
             Self::List(list) => out.page(
                 &app.read(|tx| views::orders::list(tx, &list.query()))?,
                 &["id", "state", "amount", "currency", "email", "created_at"],
@@ -176,8 +213,18 @@ impl Orders {
                     fields(
                         order,
                         &[
-                            "id", "state", "amount", "currency", "email", "buyer", "items",
-                            "metadata", "page_url",
+                            "id",
+                            "state",
+                            "access",
+                            "valid_until",
+                            "subscription",
+                            "amount",
+                            "currency",
+                            "email",
+                            "buyer",
+                            "items",
+                            "metadata",
+                            "page_url",
                         ],
                     ) + &section("Keys", &order.keys, &["product", "key", "revoked"])
                         + &section(

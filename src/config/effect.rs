@@ -44,6 +44,8 @@ pub enum Action {
 
 #[derive(Clone)]
 pub struct HttpAction {
+    /// This and `url` may be templates.
+    pub method: String,
     /// Chat services put their token in the path.
     pub url: Secret,
     pub signing_keys: Vec<Vec<u8>>,
@@ -123,6 +125,7 @@ pub(super) struct RawEffect {
     timeout: Option<String>,
     retry: Option<Vec<String>>,
     concurrency: Option<usize>,
+    method: Option<String>,
     url: Option<Value>,
     secret: Option<Value>,
     headers: Option<BTreeMap<String, Value>>,
@@ -137,7 +140,9 @@ pub(super) struct RawEffect {
     env: Option<BTreeMap<String, Value>>,
 }
 
-const HTTP_KEYS: &[&str] = &["url", "secret", "headers", "body", "ca_file", "proxy"];
+const HTTP_KEYS: &[&str] = &[
+    "method", "url", "secret", "headers", "body", "ca_file", "proxy",
+];
 const EMAIL_KEYS: &[&str] = &["to", "subject", "text", "html"];
 const COMMAND_KEYS: &[&str] = &["argv", "env"];
 
@@ -209,6 +214,55 @@ fn template(
     }
 }
 
+pub fn is_template(text: &str) -> bool {
+    text.contains("{{") || text.contains("{%")
+}
+
+fn read_url(section: &Section, url: Secret) -> Result<Secret, ConfigError> {
+    let text = url.expose();
+    if !is_template(text) {
+        return Ok(Secret::new(section.http_url("url", text)?.as_str()));
+    }
+    let fixed_start = text.split('{').next().unwrap_or_default();
+    if fixed_start
+        .split_once("://")
+        .is_none_or(|(_, rest)| !rest.contains(['/', '?']) || rest.starts_with('/'))
+    {
+        return Err(section.error(
+            "url",
+            "can have {{ … }} only in its path or query, so that no buyer chooses the host",
+        ));
+    }
+    section.http_url("url", fixed_start)?;
+    Ok(url)
+}
+
+/// Mails buyers the links to their orders, unless an effect of the owner's does.
+pub(super) fn built_in_recovery(config: &Config) -> Option<Effect> {
+    let smtp = config
+        .smtp
+        .clone()
+        .filter(|_| config.public_url.is_some() && !config.can_mail_links())?;
+    Some(Effect {
+        // No effect of the owner's can have a space in its name.
+        name: "lost links".to_owned(),
+        on: vec![Trigger::LinksRequested],
+        products: Vec::new(),
+        sources: Vec::new(),
+        idempotent: false,
+        timeout: 30 * SECOND,
+        retry: DEFAULT_SCHEDULE.to_vec(),
+        concurrency: 1,
+        action: Action::Email(EmailAction {
+            smtp,
+            to: None,
+            subject: None,
+            text: None,
+            html: None,
+        }),
+    })
+}
+
 fn http(section: &Section, raw: RawEffect) -> Result<HttpAction, ConfigError> {
     section.forbid(&[EMAIL_KEYS, COMMAND_KEYS].concat(), "an http effect")?;
     let url = section.secret("url", &section.required("url", raw.url)?)?;
@@ -233,18 +287,14 @@ fn http(section: &Section, raw: RawEffect) -> Result<HttpAction, ConfigError> {
         {
             return Err(section.error(&key, "is set by paidonce; remove it"));
         }
-        headers.push(
-            match value
-                .as_str()
-                .filter(|text| text.contains("{{") || text.contains("{%"))
-            {
-                Some(text) => (name, HeaderValue::Template(text.to_owned())),
-                None => (name, HeaderValue::Fixed(section.secret(&key, &value)?)),
-            },
-        );
+        headers.push(match value.as_str().filter(|text| is_template(text)) {
+            Some(text) => (name, HeaderValue::Template(text.to_owned())),
+            None => (name, HeaderValue::Fixed(section.secret(&key, &value)?)),
+        });
     }
     Ok(HttpAction {
-        url: Secret::new(section.http_url("url", url.expose())?.as_str()),
+        method: raw.method.unwrap_or_else(|| "POST".to_owned()),
+        url: read_url(section, url)?,
         signing_keys: signing_keys.ok_or_else(|| section.error("secret", fix))?,
         headers,
         body: template(section, "body", raw.body)?,
@@ -279,10 +329,11 @@ fn email(
             "is missing; an alert is for you, so give your own address",
         ));
     }
-    if to.is_none() && raw.text.is_none() && on != [Trigger::OrderPaid] {
+    if to.is_none() && raw.text.is_none() && !on.iter().all(|trigger| trigger.has_built_in_email())
+    {
         return Err(section.error(
             "text",
-            "is missing; the only built-in text for buyers is the receipt on order.paid",
+            "is missing; there are built-in texts for buyers only on order.paid, .renewed, .changed, .ended and .restored",
         ));
     }
     if to.is_none()
@@ -291,11 +342,11 @@ fn email(
             .catalogue
             .for_sale
             .values()
-            .any(|product| product.download.is_some())
+            .any(|product| product.download.as_ref().is_some_and(|terms| !terms.attach))
     {
         return Err(config.file.error(
             "public_url",
-            "is missing; emailed download links need the address that buyers can reach",
+            "is missing; emailed download links need the address that buyers can reach. With no such address, set attach = true on the product",
         ));
     }
     Ok(EmailAction {

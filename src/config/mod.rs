@@ -19,12 +19,15 @@ use crate::{
         catalogue::Catalogue,
         ids::check_email,
         time::{DAY, HOUR, MINUTE, Millis},
+        trigger::Trigger,
     },
     providers::Registry,
     settings::{ConfigError, ConfigFile, Secret, Section},
 };
 
-pub use effect::{Action, CommandAction, Effect, EmailAction, HeaderValue, HttpAction};
+pub use effect::{
+    Action, CommandAction, Effect, EmailAction, HeaderValue, HttpAction, is_template,
+};
 pub use product::check_readable;
 pub use smtp::{Smtp, SmtpSecurity};
 pub use source::Source;
@@ -179,7 +182,16 @@ impl Config {
         config.effects = file.each("effects", raw.effects, |section, name, raw| {
             effect::read(section, name, raw, &config)
         })?;
+        if let Some(effect) = effect::built_in_recovery(&config) {
+            config.effects.insert(effect.name.clone(), effect);
+        }
         Ok(config)
+    }
+
+    pub fn can_mail_links(&self) -> bool {
+        self.effects
+            .values()
+            .any(|effect| effect.on.contains(&Trigger::LinksRequested))
     }
 
     /// Where buyers and providers reach the public port.

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, num::NonZeroU32, path::PathBuf};
 
 use crate::{
     domain::{
-        catalogue::{Catalogue, DownloadTerms, Product},
+        catalogue::{Catalogue, DownloadTerms, Product, file_name},
         money::Money,
         time::DAY,
     },
@@ -12,6 +12,8 @@ use crate::{
     settings::{ConfigError, ConfigFile, OneOrMany, Table},
 };
 
+/// In bytes. Encoding adds a third, and many servers stop at 20 MB.
+const LARGEST_ATTACHMENTS: u64 = 15_000_000;
 const KEYS: &[&str] = &[
     "name",
     "price",
@@ -20,6 +22,10 @@ const KEYS: &[&str] = &[
     "download_expiry",
     "keys",
     "track_stock",
+    "attach",
+    "term",
+    "grace",
+    "activations",
 ];
 
 pub(super) fn read_catalogue(
@@ -46,10 +52,14 @@ fn refuse_shared_references(
     let mut owners = BTreeMap::new();
     for provider in registry.all() {
         for (product, listing) in catalogue.listings_at(provider.name()) {
-            for reference in [
-                (provider.item_key(), &listing.item),
-                (provider.link_key(), &listing.link),
-            ] {
+            let items = listing
+                .items
+                .iter()
+                .map(|item| (provider.item_key(), Some(item)));
+            for reference in items.chain([
+                (provider.link_key(), listing.link.as_ref()),
+                (provider.plan_key(), listing.plan.as_ref()),
+            ]) {
                 if let (Some(key), Some(code)) = reference
                     && let Some(other) = owners.insert((key, code), &product.id)
                 {
@@ -67,29 +77,52 @@ fn read(table: &Table, id: &str, registry: &Registry) -> Result<Product, ConfigE
     keys.extend(
         registry
             .all()
-            .flat_map(|provider| [provider.item_key(), provider.link_key()])
+            .flat_map(|provider| {
+                [
+                    provider.item_key(),
+                    provider.link_key(),
+                    provider.plan_key(),
+                ]
+            })
             .flatten(),
     );
     table.refuse_keys_but(&keys)?;
     let mut listings = BTreeMap::new();
+    let mut is_priced_elsewhere = false;
     for provider in registry.all() {
-        listings.insert(provider.name(), provider.read_listing(table, id)?);
+        let listing = provider.read_listing(table, id)?;
+        is_priced_elsewhere |=
+            listing.plan.is_some() || (provider.keeps_prices() && !listing.items.is_empty());
+        listings.insert(provider.name(), listing);
+    }
+    let prices = read_prices(table)?;
+    if !is_priced_elsewhere {
+        table.required("price", prices.first())?;
+    }
+    let key_supply = table.get("keys")?;
+    if key_supply.is_none() {
+        table.forbid(&["activations"], "a product with no keys")?;
     }
     Ok(Product {
         id: id.to_owned(),
         name: table.require("name")?,
-        prices: read_prices(table)?,
+        prices,
         former_prices: Vec::new(),
         listings,
         download: read_download(table)?,
-        keys: table.get("keys")?,
+        keys: key_supply,
+        term: table.interval("term", table.get("term")?)?,
+        grace: table.duration("grace", table.get("grace")?)?,
+        activations: table
+            .get::<NonZeroU32>("activations")?
+            .map(|limit| limit.get().into()),
         track_stock: table.get("track_stock")?.unwrap_or(false),
     })
 }
 
 fn read_prices(table: &Table) -> Result<Vec<Money>, ConfigError> {
     let mut prices: Vec<Money> = Vec::new();
-    for text in table.require::<OneOrMany>("price")?.0 {
+    for text in table.get::<OneOrMany>("price")?.unwrap_or_default().0 {
         let price = table.check("price", parse_price(&text))?;
         if prices
             .iter()
@@ -99,7 +132,6 @@ fn read_prices(table: &Table) -> Result<Vec<Money>, ConfigError> {
         }
         prices.push(price);
     }
-    table.required("price", prices.first())?;
     Ok(prices)
 }
 
@@ -111,22 +143,58 @@ fn parse_price(text: &str) -> Result<Money, String> {
 }
 
 fn read_download(table: &Table) -> Result<Option<DownloadTerms>, ConfigError> {
-    let Some(file) = table.get::<PathBuf>("file")? else {
+    let written = table.get::<OneOrMany>("file")?.unwrap_or_default().0;
+    if written.is_empty() {
         table.forbid(
-            &["download_limit", "download_expiry"],
+            &["download_limit", "download_expiry", "attach"],
             "a product with no file",
         )?;
         return Ok(None);
+    }
+    let files: Vec<PathBuf> = written
+        .iter()
+        .map(|file| table.path(file.as_ref()))
+        .collect();
+    if files
+        .iter()
+        .map(|file| file_name(file))
+        .collect::<std::collections::BTreeSet<_>>()
+        .len()
+        < files.len()
+    {
+        return Err(table.error("file", "has two files of the same name; rename one"));
+    }
+    let attach = table.get("attach")?.unwrap_or(false);
+    if attach
+        && files
+            .iter()
+            .flat_map(|file| file.metadata())
+            .map(|file| file.len())
+            .sum::<u64>()
+            > LARGEST_ATTACHMENTS
+    {
+        return Err(table.error("attach", "mail servers refuse files of over 15 MB in all; set public_url and let buyers download them"));
+    }
+    let is_word = |key: &str, word: &str| matches!(table.get::<String>(key), Ok(Some(text)) if text.eq_ignore_ascii_case(word));
+    let mut terms = DownloadTerms {
+        files,
+        limit: None,
+        expiry: None,
+        attach,
     };
-    Ok(Some(DownloadTerms {
-        file: table.path(&file),
-        limit: table
-            .get::<NonZeroU32>("download_limit")?
-            .map_or(10, |limit| limit.get().into()),
-        expiry: table
+    if !is_word("download_limit", "none") {
+        terms.limit = Some(
+            table
+                .get::<NonZeroU32>("download_limit")?
+                .map_or(10, |limit| limit.get().into()),
+        );
+    }
+    if !is_word("download_expiry", "never") {
+        terms.expiry = table
             .interval("download_expiry", table.get("download_expiry")?)?
-            .unwrap_or(30 * DAY),
-    }))
+            .or(Some(30 * DAY));
+    }
+    Ok(Some(terms))
 }
 
 /// Says why a product's file cannot be downloaded.

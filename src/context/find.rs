@@ -5,14 +5,25 @@ use crate::{
     domain::{
         event::Event,
         intent::Intent,
+        licence::LicenceKey,
         order::Order,
         payment::{Payment, payer_of},
     },
     store,
 };
 
+/// By its own id or its subscription's.
 pub fn order(tx: &Tx, id: &str) -> Result<Order> {
-    store::orders::by_id(tx.db, id)?.ok_or_else(|| Error::no_such("order", id))
+    if let Some(order) = store::orders::by_id(tx.db, id)? {
+        return Ok(order);
+    }
+    order_at(tx, store::subscriptions::order_seq_of(tx.db, id)?)?
+        .ok_or_else(|| Error::no_such("order", id))
+}
+
+/// None for a key that is unknown, or still in its pool.
+pub fn sold_key(tx: &Tx, typed: &str) -> Result<Option<LicenceKey>> {
+    Ok(store::keys::as_typed(tx.db, typed)?.filter(LicenceKey::is_sold))
 }
 
 /// The order whose link holds this token.

@@ -4,8 +4,8 @@ use super::{
     ids::check_email,
     money::Money,
     order::{Order, OrderState},
-    payment::{Payment, PaymentState, Review, payer_of, price},
-    time::{DAY, Millis},
+    payment::{Payment, PaymentState, Review, price},
+    time::{DAY, MINUTE, Millis},
 };
 
 /// How long a checkout's return link leads to the order.
@@ -93,7 +93,12 @@ pub fn stage_of_payment(payment: &Payment) -> Stage {
 
 /// What the buyer paid for the order, and what has gone back. None if no money came through a provider.
 pub fn paid_and_refunded(order: &Order, payments: &[Payment]) -> Option<(Money, Money)> {
-    let payer = &payer_of(order, payments)?.facts;
+    // Of a subscription, the latest period is shown.
+    let latest = payments
+        .iter()
+        .filter(|payment| payment.is_own_of(order))
+        .max_by_key(|payment| payment.facts.paid_at);
+    let payer = &latest?.facts;
     let (mut paid, mut refunded) = (payer.money(payer.received()), payer.money(payer.refunded()));
     for part in payments.iter().filter(|payment| payment.assessment.is_part) {
         paid.amount += part
@@ -111,14 +116,23 @@ pub fn paid_and_refunded(order: &Order, payments: &[Payment]) -> Option<(Money, 
 /// Only the payment that paid an order opens it, and only for a day.
 pub fn return_link_opens(order: &Order, payment: &Payment, now: Millis) -> bool {
     let paid_at = order.paid_at.max(payment.assessment.settled_at);
-    payment.is_payer_of(order)
+    payment.is_own_of(order)
         && payment.is_good()
         && paid_at.is_some_and(|at| now - at <= RETURN_LINK_LIFE)
 }
 
+/// Anyone can ask for an address's links. So it gets them three times a day at most, and not twice in ten minutes.
+pub fn may_mail_links(sent_at: impl Iterator<Item = Millis>, now: Millis) -> bool {
+    let ages: Vec<Millis> = sent_at
+        .map(|at| now - at)
+        .filter(|age| (0..DAY).contains(age))
+        .collect();
+    ages.len() < 3 && ages.iter().all(|age| *age >= 10 * MINUTE)
+}
+
 /// Whoever made a payment that did not pay the order must learn nothing of that order.
 pub fn visible_order(order: Option<Order>, payment: Option<&Payment>) -> Option<Order> {
-    order.filter(|order| payment.is_none_or(|payment| payment.is_payer_of(order)))
+    order.filter(|order| payment.is_none_or(|payment| payment.is_own_of(order)))
 }
 
 /// The owner's correction wins, and then the order's own address, over that of whoever paid.

@@ -9,8 +9,10 @@ use strum::{EnumString, IntoStaticStr};
 use super::{
     money::Money,
     order::{Item, Order},
-    time::Millis,
+    time::{DAY, Millis},
 };
+
+const DEFAULT_GRACE: Millis = 3 * DAY;
 
 #[derive(
     Clone,
@@ -34,7 +36,7 @@ pub enum KeySupply {
 pub struct Product {
     pub id: String,
     pub name: String,
-    /// One for each currency. A discontinued product has none.
+    /// One for each currency. It has none if it is discontinued, or if only a provider's own prices count.
     pub prices: Vec<Money>,
     /// Oldest first.
     pub former_prices: Vec<FormerPrices>,
@@ -43,6 +45,12 @@ pub struct Product {
     pub download: Option<DownloadTerms>,
     pub keys: Option<KeySupply>,
     pub track_stock: bool,
+    /// How long access lasts after a one-off payment.
+    pub term: Option<Millis>,
+    /// How long a subscription's access outlasts what was paid for.
+    pub grace: Option<Millis>,
+    /// Machines for each key.
+    pub activations: Option<i64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
@@ -54,17 +62,46 @@ pub struct FormerPrices {
 /// How one provider refers to a product.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Listing {
-    /// The code on a payment's line.
-    pub item: Option<String>,
+    /// The codes that stand for it on a payment's line.
+    pub items: Vec<String>,
+    /// The plan that subscribes to it, where the provider keeps the account.
+    pub plan: Option<String>,
     /// A ready-made checkout that sells this product alone.
     pub link: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct DownloadTerms {
-    pub file: PathBuf,
-    pub limit: i64,
-    pub expiry: Millis,
+    /// Never empty, and each with a name of its own.
+    pub files: Vec<PathBuf>,
+    /// Downloads of each file.
+    pub limit: Option<i64>,
+    pub expiry: Option<Millis>,
+    /// The files go with the receipt.
+    pub attach: bool,
+}
+
+impl DownloadTerms {
+    /// Each file with the name under which its downloads are counted.
+    pub fn counted_files(&self, product: &str) -> Vec<(String, &PathBuf)> {
+        let counted = |(position, file): (usize, &'_ PathBuf)| match position {
+            0 => product.to_owned(),
+            _ => format!("{product}/{}", file_name(file)),
+        };
+        self.files
+            .iter()
+            .enumerate()
+            .map(counted)
+            .zip(&self.files)
+            .collect()
+    }
+}
+
+pub fn file_name(path: &std::path::Path) -> String {
+    path.file_name()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .into_owned()
 }
 
 impl Product {
@@ -78,6 +115,22 @@ impl Product {
         }
         prices.iter().find_map(|price| price.amount_in(currency))
     }
+    pub fn files(&self) -> &[PathBuf] {
+        self.download.as_ref().map_or(&[], |terms| &terms.files)
+    }
+
+    pub fn files_mut(&mut self) -> impl Iterator<Item = &mut PathBuf> {
+        self.download.iter_mut().flat_map(|terms| &mut terms.files)
+    }
+
+    /// The price of an order that costs nothing. XXX is the code for no currency.
+    pub fn no_charge(&self) -> Money {
+        Money::new(
+            Decimal::ZERO,
+            self.prices.first().map_or("XXX", |price| &price.currency),
+        )
+    }
+
     /// Whether the buyer's page has something to hand over.
     pub fn has_goods(&self) -> bool {
         self.keys.is_some() || self.download.is_some()
@@ -121,8 +174,24 @@ impl Catalogue {
 
     pub fn by_item(&self, provider: &str, code: &str) -> Option<&Product> {
         self.listings_at(provider)
-            .find(|(_, listing)| listing.item.as_deref() == Some(code))
+            .find(|(_, listing)| listing.items.iter().any(|item| item == code))
             .map(|(product, _)| product)
+    }
+
+    pub fn by_plan(&self, provider: &str, plan: &str) -> Option<&Product> {
+        self.listings_at(provider)
+            .find(|(_, listing)| listing.plan.as_deref() == Some(plan))
+            .map(|(product, _)| product)
+    }
+
+    /// The longest that any of the items has.
+    pub fn grace_for(&self, items: &[Item]) -> Millis {
+        let grace = |item: &Item| {
+            self.for_sale_or_discontinued(&item.product)
+                .and_then(|product| product.grace)
+                .unwrap_or(DEFAULT_GRACE)
+        };
+        items.iter().map(grace).max().unwrap_or(DEFAULT_GRACE)
     }
 
     pub fn by_link(&self, provider: &str, link: &str) -> Option<&Product> {

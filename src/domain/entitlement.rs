@@ -2,6 +2,7 @@
 
 use super::{
     catalogue::{DownloadTerms, Product},
+    term::Term,
     time::{DAY, Millis},
 };
 
@@ -20,7 +21,7 @@ pub struct Entitlement {
     pub keys_owed: i64,
     pub granted_at: Millis,
     /// None if it never ends.
-    pub valid_until: Option<Millis>,
+    pub term: Option<Term>,
     pub revoked_at: Option<Millis>,
 }
 
@@ -69,13 +70,16 @@ pub enum DownloadAccess {
 }
 
 impl DownloadUse {
-    pub fn left(&self, terms: &DownloadTerms) -> i64 {
-        (terms.limit - self.used.whole_downloads()).max(0)
+    /// None if there is no limit.
+    pub fn left(&self, terms: &DownloadTerms) -> Option<i64> {
+        Some((terms.limit? - self.used.whole_downloads()).max(0))
     }
 
     /// We count bytes as they leave, and some never arrive. So finishing may take up to half a file more.
     pub fn has_room_to_finish(&self, terms: &DownloadTerms, rest: Share) -> bool {
-        self.used.0 + rest.0 <= terms.limit * Share::WHOLE.0 + Share::WHOLE.0 / 2
+        terms
+            .limit
+            .is_none_or(|limit| self.used.0 + rest.0 <= limit * Share::WHOLE.0 + Share::WHOLE.0 / 2)
     }
 }
 
@@ -89,7 +93,7 @@ impl Entitlement {
             quantity,
             keys_owed: if product.keys.is_some() { quantity } else { 0 },
             granted_at: now,
-            valid_until: None,
+            term: product.term.map(|term| Term::until(now + term)),
             revoked_at: None,
         }
     }
@@ -97,7 +101,7 @@ impl Entitlement {
     pub fn access(&self, now: Millis) -> Access {
         if self.revoked_at.is_some() {
             Access::Revoked
-        } else if self.valid_until.is_some_and(|end| now > end) {
+        } else if self.term.is_some_and(|term| term.is_over(now)) {
             Access::Ended
         } else {
             Access::Active
@@ -109,8 +113,10 @@ impl Entitlement {
         self.quantity - self.keys_owed + 1..=self.quantity
     }
 
-    pub fn downloads_end_at(&self, terms: &DownloadTerms, usage: &DownloadUse) -> Millis {
-        usage.renewed_at.unwrap_or(self.granted_at) + terms.expiry
+    /// None if they last as long as access does, as is so wherever access ends.
+    pub fn downloads_end_at(&self, terms: &DownloadTerms, usage: &DownloadUse) -> Option<Millis> {
+        let expiry = terms.expiry.filter(|_| self.term.is_none())?;
+        Some(usage.renewed_at.unwrap_or(self.granted_at) + expiry)
     }
 
     pub fn download_access(
@@ -122,7 +128,11 @@ impl Entitlement {
         if self.access(now) != Access::Active {
             return DownloadAccess::Closed;
         }
-        if usage.left(terms) > 0 && now <= self.downloads_end_at(terms, usage) {
+        if usage.left(terms) != Some(0)
+            && self
+                .downloads_end_at(terms, usage)
+                .is_none_or(|end| now <= end)
+        {
             return DownloadAccess::Open;
         }
         if usage
@@ -148,7 +158,7 @@ mod tests {
     fn access_lasts_to_its_end_and_a_revocation_overrides_it() {
         assert_eq!(bought().access(Millis::MAX), Access::Active);
         let for_a_day = Entitlement {
-            valid_until: Some(DAY),
+            term: Some(Term::until(DAY + 1)),
             ..bought()
         };
         assert_eq!(
@@ -168,9 +178,10 @@ mod tests {
     #[test]
     fn a_download_closes_at_its_limit_or_expiry_but_the_last_can_be_resumed_for_a_day() {
         let terms = DownloadTerms {
-            file: "a".into(),
-            limit: 2,
-            expiry: 30 * DAY,
+            files: vec!["a".into()],
+            limit: Some(2),
+            expiry: Some(30 * DAY),
+            attach: false,
         };
         let spent = DownloadUse {
             used: Share(2 * Share::WHOLE.0),

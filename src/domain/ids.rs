@@ -111,6 +111,11 @@ impl InstallationSecret {
         )
     }
 
+    /// For an order that nobody has named, such as `gift-0123456789abcdef`.
+    pub fn order_id(&self, kind: &str, parts: &[&str]) -> String {
+        format!("{kind}-{}", hex::encode(&self.derive("order", parts)[..8]))
+    }
+
     /// A signature followed by the order id, so that a page needs no stored token.
     pub fn page_token(&self, order_id: &str) -> String {
         let tag = self.derive("page", &[order_id]);

@@ -8,6 +8,7 @@ use super::{
         Match, Payment,
         facts::{Line, Status},
     },
+    subscription::Subscription,
     text::{fold, quoted},
     time::Millis,
 };
@@ -65,11 +66,23 @@ pub fn order_from_catalogue(
     let items = items_bought(payment, catalogue)?;
     let price =
         price_of(payment, &items, catalogue).ok_or("its products have no currency in common")?;
-    Ok(Order::new(&payment.id, false, price, items, now))
+    // Any of a subscription's payments may be the first that we hear of.
+    let id = payment.facts.subscription.as_ref().unwrap_or(&payment.id);
+    Ok(Order::new(id, false, price, items, now))
 }
 
 /// Our price for the items, in the payment's currency if we have one.
 pub fn price_of(payment: &Payment, items: &[Item], catalogue: &Catalogue) -> Option<Money> {
+    let has_no_price_of_ours = |item: &Item| {
+        catalogue
+            .for_sale
+            .get(&item.product)
+            .is_some_and(|product| product.prices.is_empty())
+    };
+    if payment.facts.subscription.is_some() || items.iter().any(has_no_price_of_ours) {
+        // Only a provider whose prices the merchant sets gives a subtotal.
+        return payment.facts.subtotal.clone();
+    }
     let mut currencies = Vec::new();
     match &payment.facts.subtotal {
         Some(subtotal) => currencies.push(&subtotal.currency),
@@ -106,6 +119,34 @@ fn price_asked(
         .collect();
     let covered = prices.iter().filter(|price| price.amount <= asked).max();
     covered.or(prices.iter().min()).cloned()
+}
+
+/// What a subscription is for now, or why that is not one of our products.
+pub fn items_subscribed_to(
+    subscription: &Subscription,
+    catalogue: &Catalogue,
+) -> Result<Vec<Item>, String> {
+    let snapshot = &subscription.snapshot;
+    if let [line] = snapshot.lines.as_slice()
+        && snapshot.account.is_some()
+    {
+        let product = catalogue
+            .by_plan(&subscription.provider, &line.code)
+            .ok_or_else(|| format!("no product has the plan {}", quoted(&line.code)))?;
+        return Ok(vec![Item {
+            product: product.id.clone(),
+            quantity: 1,
+        }]);
+    }
+    let mut as_payment = Payment::new(
+        &subscription.id,
+        &subscription.provider,
+        subscription.source,
+        0,
+    );
+    (as_payment.facts.lines, as_payment.facts.link) =
+        (snapshot.lines.clone(), snapshot.link.clone());
+    items_bought(&as_payment, catalogue)
 }
 
 fn items_bought(payment: &Payment, catalogue: &Catalogue) -> Result<Vec<Item>, String> {
@@ -221,6 +262,12 @@ pub fn foreign_goods(payment: &Payment, order: &Order, catalogue: &Catalogue) ->
     {
         return Some(format!("Payment Link {}", quoted(link)));
     }
+    // No price vouches for a subscription, so it must buy the whole order.
+    if facts.subscription.is_some()
+        && items_bought(payment, catalogue).is_ok_and(|items| items != order.items)
+    {
+        return Some("a subscription to other goods".to_owned());
+    }
     let foreign = facts
         .lines
         .iter()
@@ -238,7 +285,8 @@ mod tests {
 
     fn catalogue() -> Catalogue {
         let order_listing_payment = Listing {
-            item: Some("sku".to_owned()),
+            items: vec!["sku".to_owned()],
+            plan: None,
             link: None,
         };
         let app = Product {

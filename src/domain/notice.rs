@@ -38,6 +38,10 @@ pub enum NoticeKind {
     OpenDispute,
     RefundFailed,
     RefundToClaim,
+    UnmatchedSubscriber,
+    SubscriptionsUnchecked,
+    /// A provider would not open a page for a buyer.
+    BuyerTurnedAway,
 }
 
 impl NoticeKind {
@@ -54,6 +58,7 @@ impl NoticeKind {
             Self::EffectRetrying,
             Self::StuckEvents,
             Self::SourceFailing,
+            Self::SubscriptionsUnchecked,
         ];
         !self.is_derived() && !lasts.contains(&self)
     }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr, VariantNames};
 
-use super::{money::Money, time::Millis};
+use super::{money::Money, term::Term, time::Millis};
 
 pub const MOST_LINES: usize = 100;
 /// Over all of an order's lines. Each unit may cost a licence key.
@@ -39,6 +39,26 @@ pub struct Item {
     pub quantity: i64,
 }
 
+/// Why an order is fulfilled although no payment has paid it.
+#[derive(Clone, Copy, Debug, PartialEq, EnumString, IntoStaticStr)]
+#[strum(serialize_all = "snake_case", const_into_str)]
+pub enum Basis {
+    Gift,
+    /// Cash or a bank transfer.
+    Offline,
+    Import,
+    /// Its provider says that its subscriber is active.
+    Subscriber,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, utoipa::ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum OrderAccess {
+    None,
+    Active,
+    Ended,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Order {
     pub seq: i64,
@@ -57,7 +77,13 @@ pub struct Order {
     pub paid_by: Option<String>,
     /// When it was first paid, which is when its entitlements were granted.
     pub paid_at: Option<Millis>,
+    pub basis: Option<Basis>,
     pub revocations: i64,
+    /// None unless access ends. With several products, it is the last that does.
+    pub term: Option<Term>,
+    pub is_end_announced: bool,
+    /// How many ends have been announced.
+    pub endings: i64,
     pub forgotten: bool,
     /// Its buyer gave no address, and has had everything from its page.
     pub is_collected: bool,
@@ -78,10 +104,28 @@ impl Order {
             metadata: None,
             paid_by: None,
             paid_at: None,
+            basis: None,
             revocations: 0,
+            term: None,
+            is_end_announced: false,
+            endings: 0,
             forgotten: false,
             is_collected: false,
             created_at: now,
+        }
+    }
+
+    pub fn pay_on(&mut self, basis: Basis, now: Millis) {
+        (self.state, self.basis, self.paid_at) = (OrderState::Paid, Some(basis), Some(now));
+    }
+
+    pub fn access(&self, now: Millis) -> OrderAccess {
+        match self.state {
+            OrderState::Paid if self.term.is_some_and(|term| term.is_over(now)) => {
+                OrderAccess::Ended
+            }
+            OrderState::Paid => OrderAccess::Active,
+            _ => OrderAccess::None,
         }
     }
 

@@ -107,6 +107,8 @@ impl AfterRestore {
             Some("it was failing or held up when the copy was made, and may never have got through")
         } else if intent.trigger() == Some(Trigger::OrderRevoked) {
             Some("the money may have gone back while paidonce was down, and then nobody was told")
+        } else if intent.trigger() == Some(Trigger::OrderEnded) {
+            Some("its access may have ended while paidonce was down, and then nobody was told")
         } else {
             None
         }

@@ -15,6 +15,15 @@ pub enum Trigger {
     OrderRevoked,
     #[strum(serialize = "order.restored")]
     OrderRestored,
+    #[strum(serialize = "order.renewed")]
+    OrderRenewed,
+    #[strum(serialize = "order.changed")]
+    OrderChanged,
+    #[strum(serialize = "order.ended")]
+    OrderEnded,
+    /// A buyer has asked for the links to their orders.
+    #[strum(serialize = "links.requested")]
+    LinksRequested,
     #[strum(serialize = "payment.settled")]
     PaymentSettled,
     #[strum(serialize = "payment.refunded")]
@@ -31,11 +40,23 @@ pub enum Trigger {
 
 impl Trigger {
     pub fn is_about_order(self) -> bool {
-        self.grants_access() || self == Self::OrderRevoked
+        self.grants_access()
+            || matches!(
+                self,
+                Self::OrderRevoked | Self::OrderEnded | Self::LinksRequested
+            )
+    }
+
+    /// There is a built-in email to the buyer for it.
+    pub fn has_built_in_email(self) -> bool {
+        self.is_about_order() && self != Self::OrderRevoked
     }
 
     pub fn grants_access(self) -> bool {
-        matches!(self, Self::OrderPaid | Self::OrderRestored)
+        matches!(
+            self,
+            Self::OrderPaid | Self::OrderRestored | Self::OrderRenewed | Self::OrderChanged
+        )
     }
 
     /// An alert is for the owner.

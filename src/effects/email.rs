@@ -1,5 +1,7 @@
 //! The `email` effect.
 
+use std::path::PathBuf;
+
 use lettre::{
     Address, Message,
     message::{Mailbox, MultiPart, SinglePart},
@@ -13,15 +15,27 @@ use super::{
 use crate::{
     config::{Config, Effect, EmailAction},
     domain::{
+        catalogue::file_name,
         failure::{Failure, FailureKind},
         text::{clip, one_line},
+        trigger::Trigger,
     },
 };
 
-const RECEIPT_SUBJECT: &str =
-    "Your order{% if shop.name %} from {{ shop.name }}{% endif %} is paid";
-const RECEIPT_TEXT: &str = include_str!("templates/receipt.txt");
-const RECEIPT_HTML: &str = include_str!("templates/receipt.html");
+const BUYER_SUBJECT: &str = include_str!("templates/subject.txt");
+const BUYER_TEXT: &str = concat!(
+    "{% if type == 'order.paid' %}",
+    include_str!("templates/receipt.txt"),
+    "{% else %}",
+    include_str!("templates/update.txt"),
+    "{% endif %}"
+);
+/// Only the receipt has HTML.
+const BUYER_HTML: &str = concat!(
+    "{% if type == 'order.paid' %}",
+    include_str!("templates/receipt.html"),
+    "{% endif %}"
+);
 const ALERT_SUBJECT: &str = "[{{ shop.name or \"paidonce\" }}] {{ summary }}";
 const ALERT_TEXT: &str = include_str!("templates/alert.txt");
 
@@ -32,6 +46,8 @@ pub struct Email {
     subject: Template,
     text: Template,
     html: Option<Template>,
+    /// By product.
+    attachments: std::collections::BTreeMap<String, Vec<PathBuf>>,
 }
 
 #[derive(PartialEq)]
@@ -49,7 +65,7 @@ fn unsendable(cause: impl ToString) -> Failure {
 impl Email {
     pub fn new(effect: &Effect, action: &EmailAction, config: &Config) -> Result<Self, Failure> {
         let (subject, text, html) = match (&action.to, &action.text) {
-            (None, None) => (RECEIPT_SUBJECT, RECEIPT_TEXT, Some(RECEIPT_HTML)),
+            (None, None) => (BUYER_SUBJECT, BUYER_TEXT, Some(BUYER_HTML)),
             // The built-in HTML would hide the owner's own text.
             (None, Some(_)) => (
                 "About your order{% if shop.name %} from {{ shop.name }}{% endif %}",
@@ -75,6 +91,15 @@ impl Email {
                 Some(html) => Some(Template::new("html", html, Escape::Html, config)?),
                 None => None,
             },
+            attachments: config
+                .catalogue
+                .all()
+                .filter(|product| {
+                    action.to.is_none()
+                        && product.download.as_ref().is_some_and(|terms| terms.attach)
+                })
+                .map(|product| (product.id.clone(), product.files().to_vec()))
+                .collect(),
             action: action.clone(),
             mailer: Mailer::new(&action.smtp, effect.timeout),
             reply_to: config
@@ -115,8 +140,46 @@ impl Email {
                 .html
                 .as_ref()
                 .map(|html| html.render(&context))
-                .transpose()?,
+                .transpose()?
+                .filter(|html| !html.is_empty()),
         })
+    }
+
+    /// The files that go with a receipt.
+    fn attach(&self, call: &Call) -> Result<Vec<SinglePart>, Failure> {
+        if self.attachments.is_empty() {
+            return Ok(Vec::new());
+        }
+        let payload: serde_json::Value = serde_json::from_str(call.payload).map_err(unsendable)?;
+        let items = payload["data"]["order"]["items"]
+            .as_array()
+            .filter(|_| payload["type"] == Trigger::OrderPaid.into_str());
+        let mut parts = Vec::new();
+        for item in items.into_iter().flatten() {
+            for file in self
+                .attachments
+                .get(item["product"].as_str().unwrap_or_default())
+                .into_iter()
+                .flatten()
+            {
+                let content = std::fs::read(file).map_err(|error| {
+                    unsendable(format!("cannot attach {}: {error}", file.display()))
+                })?;
+                let kind = mime_guess::from_path(file)
+                    .first_or_octet_stream()
+                    .as_ref()
+                    .parse()
+                    .map_err(unsendable)?;
+                // Any other encoding would change a text file's line ends.
+                let body = lettre::message::Body::new_with_encoding(
+                    content,
+                    lettre::message::header::ContentTransferEncoding::Base64,
+                )
+                .map_err(|_| unsendable("a file cannot be encoded"))?;
+                parts.push(lettre::message::Attachment::new(file_name(file)).body(body, kind));
+            }
+        }
+        Ok(parts)
     }
 }
 
@@ -150,7 +213,16 @@ impl Perform for Email {
         if let Some(reply_to) = &self.reply_to {
             message = message.reply_to(with_ascii_domain(reply_to));
         }
+        let files = self.attach(call)?;
         let message = match letter.html {
+            html if !files.is_empty() => {
+                let words = match html {
+                    Some(html) => MultiPart::mixed()
+                        .multipart(MultiPart::alternative_plain_html(letter.text, html)),
+                    None => MultiPart::mixed().singlepart(SinglePart::plain(letter.text)),
+                };
+                message.multipart(files.into_iter().fold(words, MultiPart::singlepart))
+            }
             Some(html) => message.multipart(MultiPart::alternative_plain_html(letter.text, html)),
             None => message.singlepart(SinglePart::plain(letter.text)),
         };

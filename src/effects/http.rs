@@ -1,10 +1,11 @@
-//! The `http` effect: one POST, signed as Standard Webhooks describes.
+//! The `http` effect: one call, signed as Standard Webhooks describes.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use ureq::http::HeaderName;
 
 use super::{
     Call, Outcome, Perform,
+    address::Address,
     template::{Escape, Template, context},
 };
 use crate::{
@@ -15,7 +16,7 @@ use crate::{
         text::{clip, one_line},
         time::SECOND,
     },
-    outbound::{Client, Request},
+    outbound::{Client, Method, Request},
     settings::Secret,
 };
 
@@ -26,11 +27,13 @@ type Headers<'a> = Vec<(&'a HeaderName, String)>;
 
 pub struct Http {
     client: Client,
-    url: Secret,
+    address: Address,
     signing_keys: Vec<Vec<u8>>,
     fixed_headers: Vec<(HeaderName, Secret)>,
     header_templates: Vec<(HeaderName, Template)>,
     body: Option<(Template, Escape)>,
+    /// It has `body = ""`.
+    has_no_body: bool,
     /// The parts of the address and headers that a reply might echo.
     confidential: Vec<String>,
 }
@@ -117,29 +120,45 @@ impl Http {
                 idle_connections,
                 LONGEST_REPLY,
             ),
-            url: action.url.clone(),
+            address: Address::new(action, config)?,
             signing_keys: action.signing_keys.clone(),
             body: body.map(|template| (template, escape)),
+            has_no_body: action.body.as_deref() == Some(""),
             fixed_headers,
             header_templates,
             confidential,
         })
     }
 
-    /// The headers that come from templates, and the body.
-    fn render(&self, call: &Call) -> Result<(Headers<'_>, String), Failure> {
-        if self.body.is_none() && self.header_templates.is_empty() {
-            return Ok((Vec::new(), call.payload.to_owned()));
+    /// The payload is parsed only if a template needs it.
+    fn context(&self, call: &Call) -> Result<minijinja::Value, Failure> {
+        let has_template =
+            self.body.is_some() || !self.header_templates.is_empty() || self.address.has_template();
+        if has_template {
+            context(call)
+        } else {
+            Ok(minijinja::Value::UNDEFINED)
         }
-        let context = context(call)?;
+    }
+
+    /// The method, the headers that come from templates, and the body.
+    fn render(
+        &self,
+        call: &Call,
+        context: &minijinja::Value,
+    ) -> Result<(Method, Headers<'_>, String), Failure> {
+        let method = self.address.method(context)?;
         let mut headers = Vec::new();
         for (name, template) in &self.header_templates {
-            headers.push((name, header_text(&template.render(&context)?)));
+            headers.push((name, header_text(&template.render(context)?)));
+        }
+        if method == Method::GET || method == Method::DELETE || self.has_no_body {
+            return Ok((method, headers, String::new()));
         }
         let Some((template, escape)) = &self.body else {
-            return Ok((headers, call.payload.to_owned()));
+            return Ok((method, headers, call.payload.to_owned()));
         };
-        let body = template.render(&context)?;
+        let body = template.render(context)?;
         let fix = match serde_json::from_str::<serde::de::IgnoredAny>(&body) {
             _ if body.is_empty() => "the body comes out empty".to_owned(),
             Err(error) if *escape == Escape::Json => {
@@ -147,7 +166,7 @@ impl Http {
                     "the body is not JSON ({error}); put values in quotes, or set a Content-Type header"
                 )
             }
-            _ => return Ok((headers, body)),
+            _ => return Ok((method, headers, body)),
         };
         Err(Failure::new(FailureKind::Configuration, fix))
     }
@@ -155,9 +174,12 @@ impl Http {
 
 impl Perform for Http {
     fn perform(&self, call: &Call) -> Outcome {
-        let (headers, body) = self.render(call)?;
+        let context = self.context(call)?;
+        let (method, headers, body) = self.render(call, &context)?;
         let timestamp = call.now / SECOND;
-        let mut request = Request::post(self.url.expose())
+        let mut request = Request::builder()
+            .method(method)
+            .uri(self.address.url(&context)?)
             .header("webhook-id", call.key)
             .header("webhook-timestamp", timestamp)
             .header("idempotency-key", call.key);
@@ -194,17 +216,26 @@ impl Perform for Http {
         ))
     }
 
+    fn check(&self, sample: &Call) -> Result<(), Failure> {
+        self.render(sample, &self.context(sample)?).map(drop)
+    }
+
+    /// The preview leaves out the path.
+    fn sends_the_same(&self, one: &Call, other: &Call) -> bool {
+        let url = |call| self.address.url(&self.context(call)?);
+        self.preview(one) == self.preview(other) && url(one) == url(other)
+    }
+
     fn preview(&self, call: &Call) -> Outcome {
-        let (headers, body) = self.render(call)?;
-        let host = url::Url::parse(self.url.expose())
-            .map(|url| url.origin().ascii_serialization())
-            .unwrap_or_default();
+        let context = self.context(call)?;
+        let (method, headers, body) = self.render(call, &context)?;
+        let host = &self.address.origin;
         let headers: String = headers
             .iter()
             .map(|(name, value)| format!("{name}: {value}\n"))
             .collect();
         Ok(format!(
-            "POST {host}/…\nidempotency-key: {}\n{headers}\n{body}",
+            "{method} {host}/…\nidempotency-key: {}\n{headers}\n{body}",
             call.key
         ))
     }

@@ -1,5 +1,6 @@
 //! Doing things outside the database: a call goes in, an outcome comes out.
 
+mod address;
 mod command;
 mod email;
 mod http;
@@ -34,6 +35,11 @@ pub trait Perform: Send + Sync {
 
     /// What `perform` would send, less secrets.
     fn preview(&self, call: &Call) -> Outcome;
+
+    /// Fails if its templates are broken. `sample` is made up, and lacks what real buyers type.
+    fn check(&self, sample: &Call) -> Result<(), Failure> {
+        self.preview(sample).map(drop)
+    }
 
     /// Whether two calls would send the same message.
     fn sends_the_same(&self, one: &Call, other: &Call) -> bool {

@@ -25,6 +25,8 @@ pub enum Escape {
     /// For the inside of a JSON string.
     Json,
     Form,
+    /// One path segment or query value, which must not be missing.
+    Url,
 }
 
 pub struct Template {
@@ -46,6 +48,7 @@ impl Template {
         });
         environment.set_formatter(move |out, state, value| {
             let text = match escape {
+                Escape::Url => url_part(value)?,
                 _ if value.is_none() || value.is_undefined() => return Ok(()),
                 _ if value.is_safe() => value.to_string(),
                 Escape::Html => return minijinja::escape_formatter(out, state, value),
@@ -65,7 +68,7 @@ impl Template {
             .map(|product| {
                 (
                     &product.id,
-                    json!({ "name": product.name, "has_file": product.download.is_some() }),
+                    json!({ "name": product.name, "has_file": product.download.is_some(), "is_attached": product.download.as_ref().is_some_and(|terms| terms.attach) }),
                 )
             })
             .collect();
@@ -88,6 +91,20 @@ impl Template {
             .and_then(|template| template.render(context.clone()))
             .map_err(|error| broken(&error))
     }
+}
+
+fn url_part(value: &Value) -> Result<String, minijinja::Error> {
+    const RESERVED: &percent_encoding::AsciiSet = &percent_encoding::NON_ALPHANUMERIC
+        .remove(b'-')
+        .remove(b'_')
+        .remove(b'.')
+        .remove(b'~');
+    let text = value.to_string();
+    // Dots alone would climb up the path.
+    if value.is_none() || value.is_undefined() || text.trim_matches(['.', ' ']).is_empty() {
+        return Err(minijinja::ErrorKind::UndefinedError.into());
+    }
+    Ok(percent_encoding::utf8_percent_encode(&text, RESERVED).to_string())
 }
 
 /// The payload, with the fields of its `data` at the top as well.

@@ -76,10 +76,18 @@ impl Client {
         }
     }
 
-    /// A request with a body that fails once the body has begun to leave is `Uncertain`.
+    /// `body` is None for a read. Any other request is `Uncertain` if it fails once it may have begun to leave.
     pub fn send(&self, request: Builder, body: Option<&[u8]>) -> Result<Reply, Failure> {
         let has_left = Arc::new(AtomicBool::new(false));
+        let is_bodiless_call = body.is_some_and(<[u8]>::is_empty);
         let request = match body {
+            Some([])
+                if request
+                    .method_ref()
+                    .is_some_and(|method| method == Method::GET || method == Method::DELETE) =>
+            {
+                request.body(SendBody::none())
+            }
             Some(body) => {
                 let watched = Watched {
                     body: Cursor::new(body.to_vec()),
@@ -108,15 +116,33 @@ impl Client {
                     body: bytes,
                 })
             }
-            Err(error) if has_left.load(Ordering::Relaxed) => Err(Failure::new(
-                FailureKind::Uncertain,
-                format!("sent, but no reply came: {}", describe(&error)),
-            )),
+            Err(error)
+                if has_left.load(Ordering::Relaxed)
+                    || (is_bodiless_call && !never_connected(&error)) =>
+            {
+                Err(Failure::new(
+                    FailureKind::Uncertain,
+                    format!("sent, but no reply came: {}", describe(&error)),
+                ))
+            }
             Err(error) => Err(Failure::new(
                 FailureKind::Unreachable,
                 format!("no connection: {}", describe(&error)),
             )),
         }
+    }
+}
+
+/// With no body to watch, only the kind of error can show that nothing left.
+fn never_connected(error: &ureq::Error) -> bool {
+    use std::io::ErrorKind::{ConnectionRefused, HostUnreachable, NetworkUnreachable};
+    match error {
+        ureq::Error::Io(error) => matches!(
+            error.kind(),
+            ConnectionRefused | HostUnreachable | NetworkUnreachable
+        ),
+        ureq::Error::HostNotFound | ureq::Error::ConnectionFailed | ureq::Error::BadUri(_) => true,
+        _ => false,
     }
 }
 

@@ -6,6 +6,7 @@ use crate::{
         failure::Failure,
         money::Money,
         payment::facts::{Facts, Observation},
+        subscription::{News, Subscription},
         time::Millis,
     },
     settings::Secret,
@@ -15,6 +16,7 @@ use crate::{
 pub trait KnownPayments {
     fn now(&self) -> Millis;
     fn facts(&self, payment_id: &str) -> Result<Option<Facts>, Failure>;
+    fn has_order_for(&self, subscription_id: &str) -> Result<bool, Failure>;
     fn payment_of_refund(&self, refund_id: &str) -> Result<Option<String>, Failure>;
 }
 
@@ -33,7 +35,7 @@ pub trait Lookups {
         &self,
         _id: &str,
         _known: &dyn KnownPayments,
-    ) -> Result<Option<Observation>, Failure> {
+    ) -> Result<Option<Content>, Failure> {
         Ok(None)
     }
 }
@@ -99,6 +101,31 @@ pub trait Refunds {
     fn claim_url(&self, _refund_id: &str) -> Option<String> {
         None
     }
+}
+
+pub trait Subscriptions {
+    fn fetch(
+        &self,
+        subscription: &Subscription,
+        known: &dyn KnownPayments,
+    ) -> Result<News, Failure>;
+
+    /// Whether the catalogue has anything that a payment with no checkout could subscribe to.
+    fn may_be_sold(&self) -> bool {
+        false
+    }
+
+    /// The subscription that a payment belongs to, if any.
+    fn trace(
+        &self,
+        _payment_id: &str,
+        _known: &dyn KnownPayments,
+    ) -> Result<Option<News>, Failure> {
+        Ok(None)
+    }
+
+    /// A page on which the subscriber can pay, change or cancel it. Whoever has the address can use it.
+    fn portal_url(&self, subscription: &Subscription, return_url: &str) -> Result<String, Failure>;
 }
 
 /// The provider's record of our webhook.

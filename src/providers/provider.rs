@@ -1,8 +1,14 @@
 //! What every provider must do: verify a webhook and say what it means.
 
-use super::capabilities::{Lookups, Polling, Refunds, Setup};
+use super::{
+    Subscriptions,
+    capabilities::{Lookups, Polling, Refunds, Setup},
+};
 use crate::{
-    domain::{event::EventReason, ids::is_plain_id, payment::facts::Observation, time::Millis},
+    domain::{
+        event::EventReason, ids::is_plain_id, payment::facts::Observation, subscription::News,
+        time::Millis,
+    },
     settings::Secret,
 };
 
@@ -64,6 +70,10 @@ pub trait Provider: Send + Sync {
         None
     }
 
+    fn subscriptions(&self) -> Option<&dyn Subscriptions> {
+        None
+    }
+
     fn setup(&self) -> Option<&dyn Setup> {
         None
     }
@@ -107,6 +117,8 @@ pub struct Foreign {
 #[derive(Clone, Debug)]
 pub enum Content {
     Observation(Box<Observation>),
+    /// Only a lookup gives this.
+    Subscription(Box<News>),
     /// The provider must be asked about this subject.
     NeedsLookup(String),
     Ignored(EventReason, String),
@@ -117,6 +129,7 @@ impl Content {
     pub fn subject(&self) -> Option<&str> {
         match self {
             Self::Observation(observation) => Some(&observation.payment_id),
+            Self::Subscription(news) => Some(&news.id),
             Self::NeedsLookup(subject) => Some(subject),
             Self::Ignored(..) | Self::Invalid(_) => None,
         }

@@ -67,11 +67,21 @@ pub trait ProviderType: Sync {
         None
     }
 
-    /// Reads those two keys. By default a line names the product by its own id.
+    /// The key that gives the plan which subscribes to the product.
+    fn plan_key(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// Whether the merchant, and never a buyer, sets the price on a payment's line.
+    fn keeps_prices(&self) -> bool {
+        false
+    }
+
+    /// Reads those keys. By default a line names the product by its own id.
     fn read_listing(&self, _table: &Table, product_id: &str) -> Result<Listing, ConfigError> {
         Ok(Listing {
-            item: Some(product_id.to_owned()),
-            link: None,
+            items: vec![product_id.to_owned()],
+            ..Listing::default()
         })
     }
 

@@ -79,6 +79,23 @@ pub enum Step {
     Refund(Decimal),
 }
 
+/// Something that happens to a subscription.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Cycle {
+    Renew,
+    RenewFromCredit,
+    FailToRenew,
+    CancelAtEnd,
+    Cancel,
+    Pause,
+    Resume,
+    /// To this price or plan, and this quantity.
+    Change(&'static str, i64),
+}
+
+/// Of a subscription, in seconds, unless a stand-in is told otherwise.
+const PERIOD: i64 = 30 * 24 * 60 * 60;
+
 /// One delivery, as it goes over the wire.
 #[derive(Clone)]
 pub struct Signed {
@@ -113,6 +130,14 @@ pub trait StandIn: Send + Sync {
 
     /// Changes the provider's records, and returns the event that tells of it. Nothing is sent.
     fn step(&self, payment: &str, step: Step) -> Value;
+
+    /// Subscribes to the sale's item. Returns the subscription's id, and the events that tell of it.
+    fn subscribe(&self, sale: &Sale, is_trial: bool) -> (String, Vec<Value>);
+
+    fn cycle(&self, subscription: &str, step: Cycle) -> Vec<Value>;
+
+    /// Oldest first.
+    fn payments_of(&self, subscription: &str) -> Vec<String>;
 
     /// Signs an event as the provider does for each delivery: the same event, and never the same request.
     fn sign(&self, event: &Value, secret: &str) -> Signed;

@@ -128,6 +128,9 @@ impl World {
             left -= gap;
             let counter = if rng.bool() { &self.cards } else { &self.coins };
             let product = [0, 0, 1, 2][rng.usize(..4)];
+            if trader.sold % 12 == 5 {
+                trader.subscribe(counter)?;
+            }
             let sale = trader.sale(counter, product);
             match rng.u8(..20) {
                 0 => trader.tell(
@@ -189,6 +192,26 @@ impl Trader<'_> {
             wait_until_idle(self.app)?;
         }
         Ok(())
+    }
+
+    /// The first ones cancel, and so are about to end.
+    fn subscribe(&mut self, counter: &Counter) -> Result<()> {
+        let sale = Sale {
+            price: Money::new(8.into(), counter.currency),
+            link: None,
+            ..self.sale(counter, 0).with_item("club", 1)
+        };
+        let (id, mut events) = counter.provider.subscribe(&sale, self.sold > 80);
+        if self.sold < 20 {
+            events.extend(counter.provider.cycle(&id, super::Cycle::CancelAtEnd));
+        }
+        for event in events {
+            deliver(
+                &self.app.config().webhook_url(counter.source),
+                &counter.provider.sign(&event, SECRET),
+            )?;
+        }
+        wait_until_idle(self.app)
     }
 
     /// The last hour holds one of each thing that needs an owner.

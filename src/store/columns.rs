@@ -14,10 +14,11 @@ use crate::domain::{
     intent::{IntentStatus, history::Outcome},
     money::Money,
     notice::NoticeKind,
-    order::OrderState,
+    order::{Basis, OrderState},
     payment::{PaymentState, Review, ledger::LedgerKind},
     restore::Sign,
     source::SourceId,
+    term::Term,
     trigger::Trigger,
 };
 
@@ -38,6 +39,7 @@ macro_rules! stored_by_name {
 }
 
 stored_by_name!(
+    Basis,
     EventReason,
     EventState,
     Freeze,
@@ -111,6 +113,15 @@ impl<'row, 'statement> Columns<'row, 'statement> {
 
     pub fn json<T: DeserializeOwned>(&mut self) -> rusqlite::Result<T> {
         self.take::<Json<T>>().map(|json| json.0)
+    }
+
+    /// What was paid for, then when access ends.
+    pub fn term(&mut self) -> rusqlite::Result<Option<Term>> {
+        let (valid_until, ends_at): (Option<i64>, Option<i64>) = (self.take()?, self.take()?);
+        Ok(valid_until.zip(ends_at).map(|(valid_until, ends_at)| Term {
+            valid_until,
+            ends_at,
+        }))
     }
 
     /// An amount, then its currency.

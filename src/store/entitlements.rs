@@ -5,14 +5,14 @@ use rusqlite::{Row, params};
 use super::{Db, Result, columns::Columns};
 use crate::domain::{
     entitlement::{DownloadUse, Entitlement, Share},
+    term::Term,
     time::Millis,
 };
 
 macro_rules! select {
     ($rest:literal) => {
         concat!(
-            "SELECT order_seq, product, coalesce(name, product), quantity, keys_owed, granted_at, valid_until, revoked_at
-             FROM entitlements ",
+            "SELECT order_seq, product, coalesce(name, product), quantity, keys_owed, granted_at, valid_until, ends_at, revoked_at FROM entitlements ",
             $rest
         )
     };
@@ -27,7 +27,7 @@ fn read(row: &Row) -> rusqlite::Result<Entitlement> {
         quantity: columns.take()?,
         keys_owed: columns.take()?,
         granted_at: columns.take()?,
-        valid_until: columns.take()?,
+        term: columns.term()?,
         revoked_at: columns.take()?,
     })
 }
@@ -48,7 +48,7 @@ pub fn of_order(db: &Db, order_seq: i64) -> Result<Vec<Entitlement>> {
     )
 }
 
-pub fn insert(db: &Db, entitlement: &Entitlement) -> Result<()> {
+pub fn save(db: &Db, entitlement: &Entitlement) -> Result<()> {
     let Entitlement {
         order_seq,
         product,
@@ -56,11 +56,12 @@ pub fn insert(db: &Db, entitlement: &Entitlement) -> Result<()> {
         quantity,
         keys_owed,
         granted_at,
-        valid_until,
+        term,
         revoked_at,
     } = entitlement;
+    let (valid_until, ends_at) = term.map(|term| (term.valid_until, term.ends_at)).unzip();
     db.run(
-        "INSERT INTO entitlements VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+        "INSERT OR REPLACE INTO entitlements VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
         params![
             order_seq,
             product,
@@ -69,8 +70,31 @@ pub fn insert(db: &Db, entitlement: &Entitlement) -> Result<()> {
             keys_owed,
             granted_at,
             valid_until,
+            ends_at,
             revoked_at
         ],
+    )
+}
+
+/// For all of an order's.
+pub fn set_term(db: &Db, order_seq: i64, term: Option<Term>) -> Result<()> {
+    let (valid_until, ends_at) = term.map(|term| (term.valid_until, term.ends_at)).unzip();
+    db.run(
+        "UPDATE entitlements SET valid_until = ?, ends_at = ? WHERE order_seq = ?",
+        params![valid_until, ends_at, order_seq],
+    )
+}
+
+/// Its keys go with it.
+pub fn change_product(db: &Db, entitlement: &Entitlement, product: &str) -> Result<()> {
+    let params = params![product, entitlement.order_seq, entitlement.product];
+    db.run(
+        "UPDATE entitlements SET product = ? WHERE order_seq = ? AND product = ?",
+        params,
+    )?;
+    db.run(
+        "UPDATE licence_keys SET product = ? WHERE order_seq = ? AND product = ?",
+        params,
     )
 }
 
@@ -126,8 +150,8 @@ pub fn fill_in_name(db: &Db, product: &str, name: &str) -> Result<()> {
     )
 }
 
-pub fn download_use(db: &Db, entitlement: &Entitlement) -> Result<DownloadUse> {
-    let sql = "SELECT used_millionths, last_at, renewed_at FROM downloads WHERE order_seq = ? AND product = ?";
+pub fn download_use(db: &Db, order_seq: i64, file: &str) -> Result<DownloadUse> {
+    let sql = "SELECT used_millionths, last_at, renewed_at FROM downloads WHERE order_seq = ? AND file = ?";
     let read = |row: &Row| {
         Ok(DownloadUse {
             used: Share(row.get(0)?),
@@ -136,20 +160,16 @@ pub fn download_use(db: &Db, entitlement: &Entitlement) -> Result<DownloadUse> {
         })
     };
     Ok(db
-        .one(
-            sql,
-            params![entitlement.order_seq, entitlement.product],
-            read,
-        )?
+        .one(sql, params![order_seq, file], read)?
         .unwrap_or_default())
 }
 
-pub fn set_download_use(db: &Db, entitlement: &Entitlement, usage: &DownloadUse) -> Result<()> {
+pub fn set_download_use(db: &Db, order_seq: i64, file: &str, usage: &DownloadUse) -> Result<()> {
     db.run(
         "INSERT OR REPLACE INTO downloads VALUES (?, ?, ?, ?, ?)",
         params![
-            entitlement.order_seq,
-            entitlement.product,
+            order_seq,
+            file,
             usage.used.0,
             usage.last_at,
             usage.renewed_at

@@ -2,41 +2,37 @@
 
 use rusqlite::{Row, params};
 
-use super::{Db, Result};
+use super::{Db, Result, columns::Columns};
 use crate::domain::{
     entitlement::Entitlement,
     ids::{as_generated_key, fold_key},
+    licence::LicenceKey,
 };
 
-pub struct LicenceKey {
-    pub key: String,
-    pub product: String,
-    pub order_seq: Option<i64>,
-    /// It was handed out by a database that has since been replaced, so its order is not known.
-    pub retired: bool,
-}
-
-impl LicenceKey {
-    pub fn is_sold(&self) -> bool {
-        self.order_seq.is_some() || self.retired
-    }
+macro_rules! select {
+    ($rest:literal) => {
+        concat!(
+            "SELECT seq, key, product, order_seq, unit, retired, disabled FROM licence_keys ",
+            $rest
+        )
+    };
 }
 
 fn read(row: &Row) -> rusqlite::Result<LicenceKey> {
+    let mut columns = Columns::of(row);
     Ok(LicenceKey {
-        key: row.get(0)?,
-        product: row.get(1)?,
-        order_seq: row.get(2)?,
-        retired: row.get(3)?,
+        seq: columns.take()?,
+        key: columns.take()?,
+        product: columns.take()?,
+        order_seq: columns.take()?,
+        unit: columns.take()?,
+        retired: columns.take()?,
+        disabled: columns.take()?,
     })
 }
 
 pub fn get(db: &Db, key: &str) -> Result<Option<LicenceKey>> {
-    db.one(
-        "SELECT key, product, order_seq, retired FROM licence_keys WHERE key = ?",
-        [key],
-        read,
-    )
+    db.one(select!("WHERE key = ?"), [key], read)
 }
 
 /// The key that a person means. If several sold ones look alike, only the exact text finds one.
@@ -46,14 +42,16 @@ pub fn as_typed(db: &Db, typed: &str) -> Result<Option<LicenceKey>> {
             return Ok(Some(key));
         }
     }
-    let sql = "SELECT key, product, order_seq, retired FROM licence_keys INDEXED BY keys_as_typed
-               WHERE folded = ? AND (order_seq IS NOT NULL OR retired) LIMIT 2";
+    let sql = select!(
+        "INDEXED BY keys_as_typed
+               WHERE folded = ? AND (order_seq IS NOT NULL OR retired) LIMIT 2"
+    );
     let mut alike = db.all(sql, [fold_key(typed)], read)?;
     Ok(if alike.len() == 1 { alike.pop() } else { None })
 }
 
 pub fn of_order(db: &Db, order_seq: i64) -> Result<Vec<LicenceKey>> {
-    let sql = "SELECT key, product, order_seq, retired FROM licence_keys WHERE order_seq = ? ORDER BY product, unit";
+    let sql = select!("WHERE order_seq = ? ORDER BY product, unit");
     db.all(sql, [order_seq], read)
 }
 
@@ -211,4 +209,23 @@ pub fn has_written_off(db: &Db, product: &str) -> Result<bool> {
         "SELECT 1 FROM keys_to_write_off WHERE product = ?",
         [product],
     )
+}
+
+pub fn add_imported(db: &Db, owned: &Entitlement, key: &str, disabled: bool) -> Result<()> {
+    let sql = "INSERT INTO licence_keys (key, folded, product, order_seq, unit, disabled) VALUES (?, ?, ?, ?, 1, ?)";
+    db.run(
+        sql,
+        params![key, fold_key(key), owned.product, owned.order_seq, disabled],
+    )
+}
+
+pub fn set_disabled(db: &Db, seq: i64, disabled: bool) -> Result<()> {
+    db.run(
+        "UPDATE licence_keys SET disabled = ? WHERE seq = ?",
+        params![disabled, seq],
+    )
+}
+
+pub fn retire_and_disable(db: &Db, seq: i64) -> Result<()> {
+    db.run("UPDATE licence_keys SET retired = 1, disabled = 1, order_seq = NULL, unit = NULL WHERE seq = ?", [seq])
 }

@@ -32,6 +32,10 @@ pub fn list(db: &Db, listing: Listing, filter: &Filter) -> Result<Vec<i64>> {
     // The repeated terms let SQLite use the partial indexes, which leave out the common state.
     let (index, condition) = match (listing, filter.state) {
         (Listing::Ledger, _) | (_, None) => ("", "?1 IS NULL"),
+        (Listing::Orders, Some("subscribed")) => (
+            "",
+            "?1 IS NOT NULL AND seq IN (SELECT order_seq FROM subscriptions WHERE order_seq < ?2)",
+        ),
         (Listing::Payments, Some("review")) => (
             "INDEXED BY payments_in_review",
             "?1 IS NOT NULL AND review IS NOT NULL",

@@ -1,5 +1,6 @@
 //! The database. This is the only code that names rusqlite. Each table has a module of functions over a `Db`.
 
+pub mod activations;
 mod checkpoints;
 mod columns;
 mod connection;
@@ -26,6 +27,7 @@ pub mod schedule;
 pub mod search;
 mod signal;
 pub mod sources;
+pub mod subscriptions;
 pub mod totals;
 mod writer;
 

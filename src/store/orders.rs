@@ -10,12 +10,13 @@ use super::{
 use crate::domain::{
     money::Money,
     order::{Order, OrderState},
+    time::Millis,
 };
 
 macro_rules! select {
     ($rest:literal) => {
         concat!(
-            "SELECT seq, id, registered, state, amount, currency, email, items, metadata, paid_by, paid_at, revocations, forgotten, created_at, corrected_email, is_collected FROM orders ",
+            "SELECT seq, id, registered, state, amount, currency, email, items, metadata, paid_by, paid_at, revocations, forgotten, created_at, corrected_email, is_collected, basis, valid_until, ends_at, is_end_announced, endings FROM orders ",
             $rest
         )
     };
@@ -39,6 +40,10 @@ fn read(row: &Row) -> rusqlite::Result<Order> {
         created_at: columns.take()?,
         corrected_email: columns.take()?,
         is_collected: columns.take()?,
+        basis: columns.take()?,
+        term: columns.term()?,
+        is_end_announced: columns.take()?,
+        endings: columns.take()?,
     })
 }
 
@@ -105,14 +110,14 @@ pub fn insert(db: &Db, order: &mut Order) -> Result<bool> {
 /// Stores what a decision changes.
 pub fn update(db: &Db, order: &Order, from: OrderState) -> Result<()> {
     db.count_move("orders", Some(from.into_str()), order.state.into_str());
-    let sql =
-        "UPDATE orders SET state = ?, paid_by = ?, paid_at = ?, revocations = ? WHERE seq = ?";
+    let sql = "UPDATE orders SET state = ?, paid_by = ?, paid_at = ?, basis = ?, revocations = ? WHERE seq = ?";
     db.run(
         sql,
         params![
             order.state,
             order.paid_by,
             order.paid_at,
+            order.basis,
             order.revocations,
             order.seq
         ],
@@ -162,4 +167,49 @@ pub fn unpaid_like(db: &Db, email: Option<&str>, price: &Money) -> Result<Vec<Or
 
 pub fn is_any_registered(db: &Db) -> Result<bool> {
     db.exists("SELECT 1 FROM orders WHERE registered", [])
+}
+
+pub fn set_term(db: &Db, order: &Order, announce_end_at: Option<Millis>) -> Result<()> {
+    db.run("UPDATE orders SET valid_until = ?, ends_at = ?, is_end_announced = ?, endings = ?, announce_end_at = ? WHERE seq = ?",
+        params![order.term.map(|term| term.valid_until), order.term.map(|term| term.ends_at), order.is_end_announced, order.endings, announce_end_at, order.seq])
+}
+
+pub fn set_items(db: &Db, order: &Order) -> Result<()> {
+    db.run(
+        "UPDATE orders SET items = ? WHERE seq = ?",
+        params![Json(&order.items), order.seq],
+    )
+}
+
+pub fn due_to_end(db: &Db, now: Millis, limit: usize) -> Result<Vec<Order>> {
+    db.all(
+        select!("WHERE announce_end_at <= ? LIMIT ?"),
+        params![now, limit as i64],
+        read,
+    )
+}
+
+/// Paid orders whose access ends within this period, the soonest first.
+pub fn ending(db: &Db, period: std::ops::Range<Millis>, limit: usize) -> Result<Vec<Order>> {
+    let sql = select!(
+        "INDEXED BY orders_by_end WHERE ends_at >= ? AND ends_at < ? AND state = 'paid' ORDER BY ends_at LIMIT ?"
+    );
+    db.all(sql, params![period.start, period.end, limit as i64], read)
+}
+
+/// Paid orders that have this address anywhere, newest first.
+pub fn paid_with_address(db: &Db, email: &str) -> Result<Vec<Order>> {
+    let sql = select!(
+        "WHERE +state = 'paid' AND seq IN (SELECT seq FROM orders WHERE email = ?1
+        UNION SELECT seq FROM orders WHERE corrected_email = ?1 COLLATE NOCASE
+        UNION SELECT order_seq FROM payments WHERE email = ?1) ORDER BY seq DESC LIMIT 1000"
+    );
+    db.all(sql, [email], read)
+}
+
+pub fn seqs_ended_early(db: &Db, now: Millis) -> Result<Vec<i64>> {
+    db.values(
+        "SELECT seq FROM orders WHERE ends_at > ? AND is_end_announced AND state = 'paid'",
+        [now],
+    )
 }

@@ -88,6 +88,14 @@ pub fn of_order(db: &Db, order_seq: i64) -> Result<Vec<Payment>> {
     )
 }
 
+pub fn of_subscription(db: &Db, provider: &str, id: &str) -> Result<Vec<Payment>> {
+    db.all(
+        select!("WHERE subscription = ? AND provider = ? ORDER BY seq"),
+        [id, provider],
+        read,
+    )
+}
+
 /// Leaves out abandoned checkouts, which anyone can make in any number and which decide nothing.
 pub fn that_count(db: &Db, order_seq: i64) -> Result<Vec<Payment>> {
     let sql = select!(
@@ -229,20 +237,21 @@ pub fn save(db: &Db, payment: &mut Payment, stored: Option<&Payment>) -> Result<
         payment.updated_at,
         open_claim,
         checkout_id,
-        payment.email()
+        payment.email(),
+        facts.subscription
     ];
     let seq = if let Some(stored) = stored {
         db.run(
             "UPDATE payments SET source_seq = ?, state = ?, order_seq = ?, spent = ?, review = ?, note = ?, alert_at = ?,
-                    facts = ?, assessment = ?, updated_at = ?, open_claim = ?, checkout_id = ?, email = ? WHERE seq = ?",
+                    facts = ?, assessment = ?, updated_at = ?, open_claim = ?, checkout_id = ?, email = ?, subscription = ? WHERE seq = ?",
             &*[changing, params![stored.seq]].concat(),
         )?;
         stored.seq
     } else {
         db.run(
             "INSERT INTO payments (source_seq, state, order_seq, spent, review, note, alert_at, facts, assessment, updated_at,
-                                   open_claim, checkout_id, email, id, provider, first_seen_at)
-             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                                   open_claim, checkout_id, email, subscription, id, provider, first_seen_at)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             &*[changing, params![id, provider, payment.first_seen_at]].concat(),
         )?;
         db.connection.last_insert_rowid()

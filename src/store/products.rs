@@ -6,51 +6,58 @@ use super::{
     Db, Result,
     columns::{Columns, Json},
 };
-use crate::domain::catalogue::{DownloadTerms, Product};
+use crate::domain::catalogue::Product;
 
 fn read(row: &Row) -> rusqlite::Result<Product> {
     let mut columns = Columns::of(row);
-    let mut product = Product {
+    Ok(Product {
         id: columns.take()?,
         name: columns.take()?,
         prices: columns.json()?,
         former_prices: columns.json()?,
         keys: columns.take()?,
+        download: columns.json()?,
+        term: columns.take()?,
+        grace: columns.take()?,
+        activations: columns.take()?,
         ..Product::default()
-    };
-    if let Some(file) = columns.take::<Option<String>>()? {
-        product.download = Some(DownloadTerms {
-            file: file.into(),
-            limit: columns.take()?,
-            expiry: columns.take()?,
-        });
-    }
-    Ok(product)
+    })
 }
 
 /// They have no listings.
 pub fn all(db: &Db) -> Result<Vec<Product>> {
     db.all(
-        "SELECT id, name, prices, former_prices, keys, file, download_limit, download_expiry FROM products",
+        "SELECT id, name, prices, former_prices, keys, download, term, grace, activations FROM products",
         [],
         read,
     )
 }
 
 pub fn save(db: &Db, product: &Product) -> Result<()> {
-    let terms = product.download.as_ref();
-    let file = terms.map(|terms| terms.file.to_string_lossy());
+    let Product {
+        id,
+        name,
+        prices,
+        former_prices,
+        keys,
+        download,
+        term,
+        grace,
+        activations,
+        ..
+    } = product;
     db.run(
-        "INSERT OR REPLACE INTO products VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+        "INSERT OR REPLACE INTO products VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
         params![
-            product.id,
-            product.name,
-            Json(&product.prices),
-            Json(&product.former_prices),
-            product.keys,
-            file,
-            terms.map(|terms| terms.limit),
-            terms.map(|terms| terms.expiry)
+            id,
+            name,
+            Json(prices),
+            Json(former_prices),
+            keys,
+            Json(download),
+            term,
+            grace,
+            activations
         ],
     )
 }

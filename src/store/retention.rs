@@ -50,6 +50,7 @@ pub fn erase_event_body(db: &Db, event_seq: i64) -> Result<()> {
 pub fn erase_order_details(db: &Db, order_seq: i64) -> Result<()> {
     let sql = "UPDATE orders SET email = NULL, corrected_email = NULL, metadata = NULL, forgotten = 1 WHERE seq = ?";
     db.run(sql, [order_seq])?;
+    super::activations::erase_names(db, order_seq)?;
     super::search::erase_terms(db, order_seq, 0)?;
     match super::orders::get(db, order_seq)? {
         Some(order) => super::search::index_order(db, &order),

@@ -95,6 +95,7 @@ pub fn matches(db: &Db, listing: Listing, text: &str) -> Result<Matches> {
         &[
             starting!("seq", "orders", "id"),
             starting!("seq", "orders", "email"),
+            starting!("order_seq", "subscriptions", "id"),
             "SELECT order_seq FROM listed_payments WHERE payment_id = ?1",
         ],
     )?;

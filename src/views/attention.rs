@@ -126,11 +126,15 @@ pub fn derived_notices(tx: &Tx) -> Result<Vec<Notice>> {
         let Some(terms) = &product.download else {
             continue;
         };
-        let Err(cause) = check_readable(&terms.file) else {
+        let Err(cause) = terms.files.iter().try_for_each(|file| check_readable(file)) else {
             continue;
         };
         if catalogue.for_sale.contains_key(&product.id)
-            || store::entitlements::was_sold_since(tx.db, &product.id, tx.now - terms.expiry)?
+            || store::entitlements::was_sold_since(
+                tx.db,
+                &product.id,
+                terms.expiry.map_or(0, |expiry| tx.now - expiry),
+            )?
         {
             let message = format!("Buyers of {} cannot download it: {cause}.", product.name);
             notices.push(Notice::new(NoticeKind::MissingFile, &product.id, message));

@@ -1,4 +1,4 @@
-//! What buyers and their software read: the order's page, the return link and the key check.
+//! What buyers read: the order's page and the return link.
 
 use serde::Serialize;
 
@@ -7,9 +7,10 @@ use crate::{
     context::{Error, Result, Tx, find},
     domain::{
         buyer::{self, Stage},
+        catalogue::file_name,
         entitlement::{Access, DownloadAccess, Entitlement},
         intent::{Intent, IntentStatus},
-        order::{Item, Order},
+        order::{Item, Order, OrderAccess},
         payment::{Payment, PaymentState, payer_of},
         time::iso_date,
     },
@@ -31,6 +32,8 @@ pub struct BuyerPage {
     /// Each with its label.
     sums: Vec<(&'static str, String)>,
     lines: Vec<Line>,
+    valid_until: Option<String>,
+    subscription: Option<super::orders::SubscriptionView>,
 }
 
 #[derive(Default, Serialize)]
@@ -38,16 +41,23 @@ struct Line {
     product: String,
     name: String,
     quantity: i64,
-    keys: Vec<String>,
+    keys: Vec<Key>,
     are_keys_coming: bool,
-    file: Option<File>,
+    files: Vec<File>,
+}
+
+#[derive(Serialize)]
+struct Key {
+    key: String,
+    disabled: bool,
+    machines: Vec<super::licences::MachineView>,
 }
 
 #[derive(Serialize)]
 struct File {
     name: String,
-    left: i64,
-    until: String,
+    left: Option<i64>,
+    until: Option<String>,
     is_open: bool,
 }
 
@@ -74,7 +84,9 @@ pub fn order_page(tx: &Tx, token: &str) -> Result<BuyerPage> {
     } else {
         store::payments::of_order(tx.db, order.seq)?
     };
-    Ok(BuyerPage {
+    let mut page = BuyerPage {
+        valid_until: order.term.map(|term| iso_date(term.valid_until)),
+        subscription: super::orders::subscription(tx, &order)?,
         token: Some(token.to_owned()),
         sums: sums(&order, &payments),
         lines: order
@@ -83,7 +95,11 @@ pub fn order_page(tx: &Tx, token: &str) -> Result<BuyerPage> {
             .map(|item| line(tx, &order, item))
             .collect::<Result<_>>()?,
         ..BuyerPage::status_only(buyer::stage_of_order(&order, &payments), &order.id)
-    })
+    };
+    if order.access(tx.now) == OrderAccess::Ended {
+        page.stage = "ended";
+    }
+    Ok(page)
 }
 
 fn sums(order: &Order, payments: &[Payment]) -> Vec<(&'static str, String)> {
@@ -114,7 +130,8 @@ pub fn closed_download(tx: &Tx, token: &str, product: &str) -> Result<BuyerPage>
     let because = match entitlement {
         None => "unpaid",
         Some(owned) if owned.access(tx.now) == Access::Revoked => "refunded",
-        Some(owned) if file(tx, &owned)?.is_some_and(|file| file.left == 0) => "used_up",
+        Some(owned) if owned.access(tx.now) == Access::Ended => "ended",
+        Some(owned) if files(tx, &owned)?.iter().any(|file| file.left == Some(0)) => "used_up",
         Some(_) => "expired",
     };
     Ok(BuyerPage {
@@ -145,34 +162,41 @@ fn line(tx: &Tx, order: &Order, item: &Item) -> Result<Line> {
     };
     line.name = entitlement.name.clone();
     if entitlement.access(tx.now) == Access::Active {
-        line.keys = store::keys::of_entitlement(tx.db, &entitlement)?;
+        for key in store::keys::of_order(tx.db, order.seq)? {
+            if key.product == item.product && key.unit <= Some(entitlement.quantity) {
+                line.keys.push(Key {
+                    machines: super::licences::machines(tx, &key)?,
+                    key: key.key,
+                    disabled: key.disabled,
+                });
+            }
+        }
         line.are_keys_coming = entitlement.keys_owed > 0;
-        line.file = file(tx, &entitlement)?;
+        line.files = files(tx, &entitlement)?;
     }
     Ok(line)
 }
 
-fn file(tx: &Tx, entitlement: &Entitlement) -> Result<Option<File>> {
+fn files(tx: &Tx, entitlement: &Entitlement) -> Result<Vec<File>> {
     let Some(terms) = tx
         .shop
         .config
         .catalogue
         .download_terms(&entitlement.product)
     else {
-        return Ok(None);
+        return Ok(Vec::new());
     };
-    let usage = store::entitlements::download_use(tx.db, entitlement)?;
-    Ok(Some(File {
-        name: terms
-            .file
-            .file_name()
-            .unwrap_or_default()
-            .to_string_lossy()
-            .into_owned(),
-        left: usage.left(terms),
-        until: iso_date(entitlement.downloads_end_at(terms, &usage)),
-        is_open: entitlement.download_access(terms, &usage, tx.now) == DownloadAccess::Open,
-    }))
+    let mut files = Vec::new();
+    for (counted_as, path) in terms.counted_files(&entitlement.product) {
+        let usage = store::entitlements::download_use(tx.db, entitlement.order_seq, &counted_as)?;
+        files.push(File {
+            name: file_name(path),
+            left: usage.left(terms),
+            until: entitlement.downloads_end_at(terms, &usage).map(iso_date),
+            is_open: entitlement.download_access(terms, &usage, tx.now) == DownloadAccess::Open,
+        });
+    }
+    Ok(files)
 }
 
 /// Where a checkout's return link leads.
@@ -239,33 +263,4 @@ fn has_receipt(tx: &Tx, order: &Order) -> Result<bool> {
         && store::intents::of_order(tx.db, order.seq)?
             .iter()
             .any(is_receipt))
-}
-
-#[derive(Default, Serialize)]
-pub struct KeyCheck {
-    valid: bool,
-    revoked: bool,
-    product: Option<String>,
-}
-
-/// A key that is still in its pool counts as unknown.
-pub fn check_key(tx: &Tx, typed: &str) -> Result<KeyCheck> {
-    let Some(key) = store::keys::as_typed(tx.db, typed)? else {
-        return Ok(KeyCheck::default());
-    };
-    let access = match key.order_seq {
-        Some(order_seq) => store::entitlements::get(tx.db, order_seq, &key.product)?
-            .map(|owned| owned.access(tx.now)),
-        // It was sold, though a restore has lost its order.
-        None if key.retired => Some(Access::Active),
-        None => None,
-    };
-    let Some(access) = access else {
-        return Ok(KeyCheck::default());
-    };
-    Ok(KeyCheck {
-        valid: access == Access::Active,
-        revoked: access == Access::Revoked,
-        product: Some(key.product),
-    })
 }

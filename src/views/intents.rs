@@ -98,7 +98,7 @@ pub fn view(tx: &Tx, intent: &Intent) -> Result<IntentView> {
     let mut view = IntentView::bare(intent, tx.shop.idempotency_key(intent));
     let order = find::order_at(tx, intent.order_seq)?;
     view.title = words::intent(tx.shop, intent);
-    view.actions = useful_actions(intent, order.as_ref().map(|order| order.state));
+    view.actions = useful_actions(intent, order.as_ref());
     view.order = order.map(|order| order.id);
     view.payment = find::payment_at(tx, intent.payment_seq)?.map(|payment| payment.id);
     if intent.state == State::Done && words::is_unclaimed(tx, intent)? {

@@ -28,7 +28,7 @@ const LARGEST_PAGE: usize = 2 << 20;
 #[derive(Clone, Default, Serialize, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct Query {
-    /// A state; for payments also `review`; for the ledger a kind.
+    /// A state; for orders also `subscribed`; for payments also `review`; for the ledger a kind.
     pub state: Option<String>,
     /// For intents: only this effect's.
     pub effect: Option<String>,
@@ -95,7 +95,7 @@ pub(super) fn given(text: &Option<String>) -> Option<&str> {
 /// The values that a list's `state` may have.
 pub fn states_of(listing: Listing) -> Vec<&'static str> {
     match listing {
-        Listing::Orders => OrderState::VARIANTS.to_vec(),
+        Listing::Orders => [OrderState::VARIANTS, &["subscribed"]].concat(),
         Listing::Payments => [&["review"], PaymentState::VARIANTS].concat(),
         Listing::Events => EventState::VARIANTS.to_vec(),
         Listing::Intents => IntentStatus::VARIANTS.to_vec(),

@@ -5,6 +5,7 @@ pub mod buyer;
 pub mod events;
 pub mod intents;
 pub mod ledger;
+pub mod licences;
 pub mod lists;
 pub mod matching;
 pub mod orders;

@@ -17,9 +17,10 @@ use crate::{
         buyer::email_address,
         entitlement::Access,
         intent::{CancelReason, Intent, State},
-        order::{Item, Order, OrderState},
+        order::{Item, Order, OrderAccess, OrderState},
         payment::{Payment, facts::Buyer, payer_of},
-        time::iso,
+        subscription::SubscriptionStatus,
+        time::{DAY, Millis, iso},
         trigger::Trigger,
     },
     store,
@@ -29,6 +30,10 @@ use crate::{
 pub struct OrderView {
     pub id: String,
     pub state: OrderState,
+    pub access: OrderAccess,
+    /// The end of what was paid for, without grace.
+    pub valid_until: Option<String>,
+    pub subscription: Option<SubscriptionView>,
     pub amount: String,
     pub currency: String,
     pub email: Option<String>,
@@ -47,6 +52,27 @@ pub struct OrderView {
 }
 
 #[derive(Clone, Serialize, ToSchema)]
+pub struct SubscriptionView {
+    pub id: String,
+    pub status: SubscriptionStatus,
+    /// When it stopped, or is set to stop.
+    pub stops_at: Option<String>,
+}
+
+pub fn subscription(tx: &Tx, order: &Order) -> Result<Option<SubscriptionView>> {
+    // Most orders have none, and need not be looked up.
+    if order.term.is_none() && order.basis.is_none() {
+        return Ok(None);
+    }
+    let found = store::subscriptions::of_order(tx.db, order.seq)?;
+    Ok(found.map(|found| SubscriptionView {
+        id: found.id,
+        status: found.snapshot.status,
+        stops_at: found.snapshot.stops_at.map(iso),
+    }))
+}
+
+#[derive(Clone, Serialize, ToSchema)]
 pub struct KeyView {
     pub product: String,
     pub key: String,
@@ -55,10 +81,18 @@ pub struct KeyView {
 
 impl OrderView {
     /// With no keys, payments or intents.
-    pub(super) fn bare(order: &Order, payer: Option<&Payment>, page_url: String) -> Self {
+    pub(super) fn bare(
+        order: &Order,
+        payer: Option<&Payment>,
+        page_url: String,
+        now: Millis,
+    ) -> Self {
         Self {
             id: order.id.clone(),
             state: order.state,
+            access: order.access(now),
+            valid_until: order.term.map(|term| iso(term.valid_until)),
+            subscription: None,
             amount: order.price.amount_text(),
             currency: order.price.currency.clone(),
             email: email_address(Some(order), payer).map(str::to_owned),
@@ -80,6 +114,7 @@ impl OrderView {
 
 pub(super) fn without_intents(tx: &Tx, order: &Order, payments: &[Payment]) -> Result<OrderView> {
     Ok(OrderView {
+        subscription: subscription(tx, order)?,
         keys: if order.items.is_empty() {
             Vec::new()
         } else {
@@ -93,25 +128,57 @@ pub(super) fn without_intents(tx: &Tx, order: &Order, payments: &[Payment]) -> R
             order,
             payer_of(order, payments),
             tx.shop.page_url(&order.id),
+            tx.now,
         )
     })
 }
 
+/// Less those of seats that a subscription has given up.
 fn keys(tx: &Tx, order: &Order) -> Result<Vec<KeyView>> {
     let entitlements = store::entitlements::of_order(tx.db, order.seq)?;
-    let is_revoked = |product: &str| {
-        entitlements
+    let mut views = Vec::new();
+    for key in store::keys::of_order(tx.db, order.seq)? {
+        let owned = entitlements
             .iter()
-            .any(|owned| owned.product == product && owned.access(tx.now) == Access::Revoked)
-    };
-    let keys = store::keys::of_order(tx.db, order.seq)?.into_iter();
-    Ok(keys
-        .map(|key| KeyView {
-            revoked: is_revoked(&key.product),
-            product: key.product,
-            key: key.key,
-        })
-        .collect())
+            .find(|owned| owned.product == key.product);
+        if owned.is_none_or(|owned| key.unit <= Some(owned.quantity)) {
+            views.push(KeyView {
+                revoked: key.access(owned, tx.now) == Access::Revoked,
+                product: key.product,
+                key: key.key,
+            });
+        }
+    }
+    Ok(views)
+}
+
+/// The paid orders whose emails go to this address, newest first, each with the address as we have it.
+pub fn paid_to(tx: &Tx, email: &str) -> Result<Vec<(Order, String)>> {
+    let mut found = Vec::new();
+    for order in store::orders::paid_with_address(tx.db, email)? {
+        let address =
+            crate::domain::buyer::recipient(None, Some(&order), find::payer(tx, &order)?.as_ref());
+        found.extend(
+            address
+                .filter(|address| address.eq_ignore_ascii_case(email))
+                .map(|address| (order, address)),
+        );
+    }
+    Ok(found)
+}
+
+/// Those whose access ends within a week unless something is paid, the soonest first.
+pub fn ending_soon(tx: &Tx) -> Result<Vec<OrderRow>> {
+    let mut rows = Vec::new();
+    for order in store::orders::ending(tx.db, tx.now..tx.now + 7 * DAY, 500)? {
+        let renews = |found: SubscriptionView| {
+            found.status == SubscriptionStatus::Active && found.stops_at.is_none()
+        };
+        if rows.len() < 50 && !subscription(tx, &order)?.is_some_and(renews) {
+            rows.push(row(tx, &order)?);
+        }
+    }
+    Ok(rows)
 }
 
 pub fn view(tx: &Tx, order: &Order) -> Result<OrderView> {
@@ -160,6 +227,9 @@ pub struct OrderRow {
     email: Option<String>,
     items: Vec<NamedItem>,
     waits_for_keys: bool,
+    access: OrderAccess,
+    valid_until: Option<String>,
+    subscription: Option<SubscriptionView>,
     /// The states of the intents that have stopped.
     trouble: BTreeSet<&'static str>,
     created_at: String,
@@ -167,7 +237,7 @@ pub struct OrderRow {
 
 #[derive(Serialize)]
 pub struct NamedItem {
-    name: String,
+    pub name: String,
     quantity: i64,
 }
 
@@ -206,6 +276,9 @@ pub fn row(tx: &Tx, order: &Order) -> Result<OrderRow> {
         price: order.price.to_string(),
         email: email_address(Some(order), buyer).map(str::to_owned),
         items: named_items(tx, order),
+        access: order.access(tx.now),
+        valid_until: order.term.map(|term| iso(term.valid_until)),
+        subscription: subscription(tx, order)?,
         waits_for_keys: entitlements
             .iter()
             .any(|owned| owned.keys_owed > 0 && owned.access(tx.now) == Access::Active),

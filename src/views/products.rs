@@ -14,7 +14,9 @@ use crate::{
 pub struct ProductView {
     pub id: String,
     pub name: String,
-    /// None if it has left the configuration.
+    /// False if it has left the configuration.
+    pub for_sale: bool,
+    /// None if only a provider's own count.
     pub prices: Vec<String>,
     /// Negative when oversold; null unless tracked.
     pub stock: Option<i64>,
@@ -31,6 +33,7 @@ pub fn view(tx: &Tx, product: &Product) -> Result<ProductView> {
     Ok(ProductView {
         id: product.id.clone(),
         name: product.name.clone(),
+        for_sale: tx.shop.config.catalogue.for_sale.contains_key(&product.id),
         prices: product
             .prices
             .iter()
@@ -58,7 +61,7 @@ pub fn list(tx: &Tx) -> Result<Vec<ProductView>> {
     let mut views = Vec::new();
     for product in tx.shop.config.catalogue.all() {
         let view = view(tx, product)?;
-        if !view.prices.is_empty() || view.orders_waiting > 0 {
+        if view.for_sale || view.orders_waiting > 0 {
             views.push(view);
         }
     }

@@ -8,7 +8,7 @@ use crate::{
     domain::{
         event::{Event, EventState},
         intent::{Intent, history::Outcome},
-        order::Order,
+        order::{Basis, Order},
         payment::Payment,
         text::{count, sentence},
         time::{Millis, iso},
@@ -64,6 +64,15 @@ pub fn of_parts(
             "Order registered".to_owned(),
             order.price.to_string(),
         ));
+    }
+    if let (Some(basis), Some(paid_at)) = (order.basis, order.paid_at) {
+        let title = match basis {
+            Basis::Gift => "You gave it away",
+            Basis::Offline => "You marked it paid",
+            Basis::Import => "You imported it",
+            Basis::Subscriber => "Its subscriber became active",
+        };
+        entries.push(entry(paid_at, "order", title.to_owned(), String::new()));
     }
     merge(tx, entries, payments, intents)
 }

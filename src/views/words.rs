@@ -5,6 +5,7 @@ use crate::{
     context::{Result, Shop, Tx, find},
     domain::{
         intent::{CancelReason, Intent, IntentKind, State},
+        order::Order,
         payment::Payment,
         text::{quoted, sentence},
         trigger::Trigger,
@@ -31,9 +32,12 @@ pub fn intent(shop: &Shop, intent: &Intent) -> String {
         IntentKind::Effect(trigger, _) => trigger,
     };
     let about = match trigger {
-        Trigger::OrderPaid => "",
+        Trigger::OrderPaid | Trigger::LinksRequested => "",
         Trigger::OrderRevoked => " about the revocation",
         Trigger::OrderRestored => " about access being back",
+        Trigger::OrderRenewed => " about a renewal",
+        Trigger::OrderChanged => " about a change of plan",
+        Trigger::OrderEnded => " about the end of access",
         Trigger::PaymentSettled => " about a payment",
         Trigger::PaymentRefunded => " about a refund",
         Trigger::PaymentDisputed => " about a dispute",
@@ -154,4 +158,14 @@ pub fn acceptance(tx: &Tx, payment: &Payment) -> Result<String> {
         ""
     };
     Ok(format!("Accepted: order {order} is paid.{paused}{offer}"))
+}
+
+/// What has come of giving a product away: its order, and whether that is new.
+pub fn gift((order, is_new): &(Order, bool)) -> String {
+    let (id, email) = (&order.id, order.email.as_deref().unwrap_or("they"));
+    if *is_new {
+        format!("Given to {email}, as order {id}.")
+    } else {
+        format!("Nothing more was given: {email} had it already, as order {id}.")
+    }
 }

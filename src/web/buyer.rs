@@ -1,27 +1,18 @@
-//! What buyers and their software reach: the order's page, its downloads, the return link and the key check.
+//! What buyers reach: the order's page, its downloads and the return link.
 
 use actix_web::{
     HttpRequest, HttpResponse,
-    http::{ConnectionType, StatusCode},
-    web::{self, Data, Path, Payload},
+    http::{ConnectionType, Method, StatusCode},
+    web::{self, Data, Path},
 };
-use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{
-    State,
-    api::{ApiError, error_response, read_json},
-    pages::see_other,
-    read,
-    throttle::client,
-};
-use crate::app::orders::collected;
+use super::{State, pages::see_other, read};
 use crate::{
-    app::goods::downloads::DownloadRequest,
+    app::{goods::downloads::DownloadRequest, orders::collected},
     context::{Error, Result},
     views::buyer::{self, BuyerPage, Return},
 };
-use actix_web::http::Method;
 
 pub fn routes(config: &mut web::ServiceConfig) {
     let readable = |path: &str| {
@@ -32,11 +23,11 @@ pub fn routes(config: &mut web::ServiceConfig) {
         .service(readable("/orders/{token}").to(order))
         .service(readable("/orders/{token}/files/{product}").to(download))
         .service(readable("/return/{source}/{id}").to(return_link))
-        .service(web::resource(["/keys/check", "/keys/check/"]).post(check_key))
+        .service(readable("/orders/{token}/files/{product}/{name}").to(download))
         .default_service(web::to(elsewhere));
 }
 
-fn show(state: &State, page: Result<BuyerPage>) -> HttpResponse {
+pub(super) fn show(state: &State, page: Result<BuyerPage>) -> HttpResponse {
     let (status, page) = match page {
         Ok(page) => (StatusCode::OK, json!(page)),
         Err(Error::NotFound(_)) => (StatusCode::NOT_FOUND, json!({ "stage": "missing" })),
@@ -49,10 +40,9 @@ fn show(state: &State, page: Result<BuyerPage>) -> HttpResponse {
     render(state, status, page)
 }
 
-fn render(state: &State, status: StatusCode, page: Value) -> HttpResponse {
+pub(super) fn render(state: &State, status: StatusCode, page: Value) -> HttpResponse {
     let config = state.app.config();
-    let context =
-        json!({ "page": page, "shop": config.shop_name, "support": config.support_email });
+    let context = json!({ "page": page, "shop": config.shop_name, "support": config.support_email, "root": root(state), "can_recover": config.can_mail_links() });
     state.pages.render(status, "buyer", &context)
 }
 
@@ -64,17 +54,24 @@ async fn order(state: Data<State>, token: Path<String>) -> HttpResponse {
 }
 
 /// A proxy may serve us under a path.
-fn redirect(state: &State, path: &str) -> HttpResponse {
+fn root(state: &State) -> String {
     let public_url = state
         .app
         .config()
         .public_url
         .as_deref()
         .and_then(|url| url::Url::parse(url).ok());
-    let prefix = public_url
-        .as_ref()
-        .map_or("", |url| url.path().trim_end_matches('/'));
-    see_other(&format!("{prefix}/{}", path.trim_matches(['/', '\\'])))
+    public_url
+        .map(|url| url.path().trim_end_matches('/').to_owned())
+        .unwrap_or_default()
+}
+
+pub(super) fn redirect(state: &State, path: &str) -> HttpResponse {
+    see_other(&format!(
+        "{}/{}",
+        root(state),
+        path.trim_matches(['/', '\\'])
+    ))
 }
 
 async fn elsewhere(state: Data<State>, request: HttpRequest) -> HttpResponse {
@@ -125,10 +122,10 @@ async fn note_visit(state: &Data<State>, token: String) {
 async fn download(
     state: Data<State>,
     request: HttpRequest,
-    path: Path<(String, String)>,
+    path: Path<DownloadRequest>,
 ) -> HttpResponse {
-    let (token, product) = path.into_inner();
-    let Some(slot) = state.transfers.take_slot(&token) else {
+    let download = path.into_inner();
+    let Some(slot) = state.transfers.take_slot(&download.token) else {
         let mut response = render(
             &state,
             StatusCode::TOO_MANY_REQUESTS,
@@ -139,7 +136,7 @@ async fn download(
             .set_connection_type(ConnectionType::Close);
         return response;
     };
-    let download = DownloadRequest { token, product };
+
     match super::downloads::send(&state, &request, download.clone(), slot).await {
         Ok(response) => response,
         Err(Error::Conflict(_)) => match read(&state, move |tx| {
@@ -152,25 +149,4 @@ async fn download(
         },
         Err(error) => show(&state, Err(error)),
     }
-}
-
-#[derive(Deserialize)]
-struct KeyQuestion {
-    key: String,
-}
-
-/// A POST, so that keys stay out of proxies' logs.
-async fn check_key(
-    state: Data<State>,
-    request: HttpRequest,
-    payload: Payload,
-) -> Result<HttpResponse, ApiError> {
-    if !state.key_checks.allow(client(&request)) {
-        return Ok(error_response(
-            StatusCode::TOO_MANY_REQUESTS,
-            "too many checks; try again in a minute",
-        ));
-    }
-    let KeyQuestion { key } = read_json(&state, &request, payload).await?;
-    Ok(HttpResponse::Ok().json(read(&state, move |tx| buyer::check_key(tx, &key)).await?))
 }

@@ -4,9 +4,11 @@ mod api;
 mod auth;
 mod body;
 mod buyer;
+mod buyer_forms;
 mod crowding;
 mod dashboard;
 mod downloads;
+mod keys;
 mod metrics;
 mod pages;
 mod throttle;
@@ -44,11 +46,14 @@ const KEEP_ALIVE: Duration = Duration::from_secs(130);
 const BLOCKING_THREADS: usize = 8;
 const KEY_CHECKS_A_MINUTE: NonZeroU32 = NonZeroU32::new(60).unwrap();
 
+const FORMS_A_MINUTE: NonZeroU32 = NonZeroU32::new(20).unwrap();
+
 struct State {
     app: Arc<App>,
     pages: Pages,
     auth: AdminAuth,
     key_checks: Throttle,
+    buyer_forms: Throttle,
     bodies: body::Budget,
     transfers: downloads::Transfers,
 }
@@ -106,13 +111,10 @@ pub struct Web {
     thread: JoinHandle<()>,
 }
 
-fn safety_headers(state: &State, referrer_policy: &str) -> DefaultHeaders {
+fn safety_headers(security_policy: &str, referrer_policy: &str) -> DefaultHeaders {
     DefaultHeaders::new()
         .add(("cache-control", "no-store"))
-        .add((
-            "content-security-policy",
-            state.pages.security_policy.as_str(),
-        ))
+        .add(("content-security-policy", security_policy))
         .add(("referrer-policy", referrer_policy))
         .add(("x-content-type-options", "nosniff"))
         .add(("x-robots-tag", "noindex, nofollow"))
@@ -124,6 +126,7 @@ impl Web {
             auth: AdminAuth::new(app.config()),
             pages: Pages::new(),
             key_checks: Throttle::per_minute(KEY_CHECKS_A_MINUTE),
+            buyer_forms: Throttle::per_minute(FORMS_A_MINUTE),
             bodies: body::Budget::default(),
             transfers: downloads::Transfers::default(),
             app,
@@ -133,12 +136,20 @@ impl Web {
         let counted = connections.clone();
         let public = move || {
             let connections = connections.clone();
-            let buyers = web::scope("").wrap(safety_headers(&for_public, "no-referrer"));
+            let buyers = web::scope("").wrap(safety_headers(
+                &for_public.pages.security_policy,
+                "no-referrer",
+            ));
             let routes = actix_web::App::new()
                 .app_data(for_public.clone())
                 .configure(|config| webhooks::routes(config, &for_public));
             routes
-                .service(buyers.configure(buyer::routes))
+                .service(
+                    buyers
+                        .configure(keys::routes)
+                        .configure(buyer_forms::routes)
+                        .configure(buyer::routes),
+                )
                 .wrap_fn(move |request, service| {
                     let connections = connections.clone();
                     service.call(request).map_ok(move |mut response| {
@@ -153,9 +164,10 @@ impl Web {
                 .configure(api::routes)
                 .configure(dashboard::routes);
             // Under `no-referrer`, a browser would not tell us the `Origin` of our own forms.
-            routes
-                .wrap(from_fn(auth::guard))
-                .wrap(safety_headers(&for_admin, "same-origin"))
+            routes.wrap(from_fn(auth::guard)).wrap(safety_headers(
+                &format!("{}; form-action 'self'", for_admin.pages.security_policy),
+                "same-origin",
+            ))
         };
         macro_rules! serve {
             ($server:expr, $listener:expr, $workers:expr) => {

@@ -19,6 +19,7 @@ macro_rules! templates {
 const TEMPLATES: &[(&str, &str)] = templates![
     "buyer",
     "buyer-layout",
+    "buyer-goods",
     "badges",
     "match",
     "onward",
@@ -37,11 +38,13 @@ const TEMPLATES: &[(&str, &str)] = templates![
     "products",
     "sources",
     "source",
+    "subscribers",
     "problem"
 ];
 
 pub struct Pages {
     environment: Environment<'static>,
+    /// It has no `form-action`, as buyers' forms lead on to a provider's pages.
     pub security_policy: String,
 }
 
@@ -89,7 +92,7 @@ impl Pages {
             environment.add_global(name, Value::from_safe_string(style));
         }
         let security_policy = format!(
-            "default-src 'none'; style-src{hashes}; img-src data:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+            "default-src 'none'; style-src{hashes}; img-src data:; base-uri 'none'; frame-ancestors 'none'"
         );
         Self {
             environment,

@@ -18,6 +18,31 @@ impl Task for Alerts {
     }
 }
 
+/// Asks providers about the subscriptions that are due a check.
+pub struct SubscriptionChecks;
+
+impl Task for SubscriptionChecks {
+    fn run_due(&mut self, runner: &Runner) -> Result<Millis> {
+        Ok(if crate::app::subscriptions::ask::check_due(&runner.app)? {
+            0
+        } else {
+            RECHECK
+        })
+    }
+}
+
+pub struct Endings;
+
+impl Task for Endings {
+    fn run_due(&mut self, runner: &Runner) -> Result<Millis> {
+        Ok(if crate::app::goods::terms::announce_due(&runner.app)? {
+            0
+        } else {
+            RECHECK
+        })
+    }
+}
+
 /// Records that we are running. While writes fail, it is also what finds out that they work again.
 pub struct Heartbeat {
     last: Instant,

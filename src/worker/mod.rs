@@ -35,6 +35,8 @@ impl Worker {
         }
         spawn(&runner, "heartbeat", chores::Heartbeat::new())?;
         spawn(&runner, "alerts", chores::Alerts)?;
+        spawn(&runner, "subscriptions", chores::SubscriptionChecks)?;
+        spawn(&runner, "endings", chores::Endings)?;
         spawn(&runner, "pruning", chores::Pruning)?;
         if runner.app.config().backup.is_some() {
             spawn(&runner, "backups", chores::Backups)?;

@@ -164,47 +164,6 @@ fn line_items_give_the_product_and_quantity() {
 }
 
 #[test]
-fn a_subscription_is_joined_to_its_first_payment_or_held() {
-    for has_key in [true, false] {
-        let shop = Shop::new()
-            .with(if has_key {
-                ""
-            } else {
-                "sources.stripe = { api_key = '-', poll = '-' }"
-            })
-            .start();
-        let payment = shop.stripe.open(&app("25.00 USD", 1));
-        let session = with(
-            &shop.purchase(&payment).session,
-            json!({ "mode": "subscription", "payment_intent": null, "invoice": "in_1" }),
-        );
-        shop.stripe
-            .records()
-            .purchases
-            .get_mut(&payment)
-            .unwrap()
-            .session = session.clone();
-        shop.tell(STRIPE, &payment, Step::Settle);
-        shop.tell(STRIPE, &payment, Step::Echo);
-
-        if has_key {
-            shop.assert_once(&payment);
-            shop.tell(STRIPE, &payment, refund("25"));
-            assert_eq!(shop.order(&payment)["state"], "revoked");
-        } else {
-            assert_held(
-                &shop,
-                session["id"].as_str().unwrap(),
-                "subscription_unjoined",
-                "api_key",
-            );
-            shop.assert_nothing_delivered();
-            assert_eq!(shop.ledger(), ["sale 25.00"]);
-        }
-    }
-}
-
-#[test]
 fn a_link_for_another_product_cannot_claim_an_order() {
     let shop = Shop::new()
         .with("products.poster = { name = 'Poster', price = '50.00 USD', stripe_link = 'plink_poster' }")
@@ -255,22 +214,4 @@ fn payment_settled_fires_once_for_any_money_and_never_for_none() {
         (&data["payment"]["amount"], &data["order"]),
         (&json!("3.00"), &Value::Null)
     );
-}
-
-#[test]
-fn a_subscription_paid_with_no_payment_intent_is_held_and_can_be_accepted() {
-    let shop = Shop::started();
-    let payment = shop.stripe.open(&app("25.00 USD", 1));
-    let changes =
-        json!({ "mode": "subscription", "payment_intent": null, "invoice": "in_from_credit" });
-    let session = with(&shop.purchase(&payment).session, changes);
-    let id = session["id"].as_str().unwrap();
-    shop.announce(
-        STRIPE,
-        &shop.stripe_event("checkout.session.completed", session.clone()),
-    );
-    assert_held(&shop, id, "subscription_unjoined", "no PaymentIntent");
-
-    shop.cli(&format!("payments accept {id}")).ok();
-    shop.assert_delivered_once(id);
 }

@@ -147,7 +147,7 @@ fn the_key_check_knows_only_sold_keys_and_limits_each_client() {
 
     assert_eq!(
         check(" key-0000\n", "192.0.2.1").json(),
-        json!({ "valid": true, "revoked": false, "product": "app" })
+        json!({ "valid": true, "revoked": false, "expired": false, "product": "app", "valid_until": null })
     );
     assert_eq!(
         check("KEY-0001", "192.0.2.1").json(),

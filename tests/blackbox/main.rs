@@ -51,3 +51,9 @@ mod simulation;
 mod source_filters;
 mod stuck_events;
 mod third_provider;
+
+mod customers;
+mod licences;
+mod memberships;
+mod subscription_years;
+mod subscriptions;

@@ -34,16 +34,23 @@ fn rehearse(sample: &str, arguments: &[&str]) -> Value {
         dir.path().join("files/field-guide.txt"),
     )
     .unwrap();
+    let smtp = if sample.contains("\"email\"") && !sample.contains("[smtp]") {
+        "\n[smtp]\nurl = 'smtp://127.0.0.1:1'\nfrom = 'shop@example.com'"
+    } else {
+        ""
+    };
     let token = if sample.contains("admin_token") {
         String::new()
     } else {
         format!("admin_token = '{TOKEN}'\n")
     };
-    std::fs::write(dir.path().join("paidonce.toml"), token + sample).unwrap();
+    std::fs::write(dir.path().join("paidonce.toml"), token + sample + smtp).unwrap();
     let variables = [
         ("PAIDONCE_ADMIN_TOKEN", TOKEN),
         ("BTCPAY_API_KEY", "key"),
         ("DOOR_TOKEN", "token"),
+        ("GITHUB_AUTHORIZATION", "token"),
+        ("DISCORD_AUTHORIZATION", "token"),
         ("STRIPE_API_KEY", "rk_live_key"),
         ("STRIPE_WEBHOOK_SECRET", SECRET),
         ("SHIP_SECRET", "whsec_c2hpcHNoaXBzaGlwc2hpcHNoaXBzaGlw"),

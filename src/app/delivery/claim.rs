@@ -14,6 +14,7 @@ use crate::{
         buyer,
         failure::Failure,
         intent::{CancelReason, Details, Intent, IntentKind, Wait, ordering, transition::Change},
+        payment::payer_of,
         time::Millis,
         trigger::Trigger,
     },
@@ -84,10 +85,19 @@ fn prepare_effect(
         .is_some_and(|effect| effect.writes_to_buyer())
     {
         subjects.order = buyer::visible_order(subjects.order, subjects.payment.as_ref());
+        // A renewal may carry no address of its own.
+        let payer = subjects
+            .order
+            .as_ref()
+            .and_then(|order| payer_of(order, &subjects.payments));
         to = buyer::recipient(
             intent.chosen_address(),
             subjects.order.as_ref(),
-            subjects.payment.as_ref(),
+            subjects
+                .payment
+                .as_ref()
+                .filter(|payment| payment.email().is_some())
+                .or(payer),
         );
         if to.is_none() {
             let is_collected = trigger == Trigger::OrderPaid

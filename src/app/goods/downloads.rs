@@ -6,23 +6,27 @@ use crate::{
     app::history::{self, Cause},
     context::{Error, Result, Tx, find},
     domain::{
-        catalogue::DownloadTerms,
+        catalogue::{DownloadTerms, file_name},
         entitlement::{Access, DownloadAccess, DownloadUse, Entitlement, Share},
         order::Order,
     },
     store,
 };
 
-#[derive(Clone)]
+#[derive(Clone, serde::Deserialize)]
 pub struct DownloadRequest {
     /// From the order's link.
     pub token: String,
     pub product: String,
+    /// The file's name. None is the product's first.
+    pub name: Option<String>,
 }
 
 struct Permit<'t> {
     terms: &'t DownloadTerms,
-    entitlement: Entitlement,
+    file: &'t PathBuf,
+    order_seq: i64,
+    counted_as: String,
     usage: DownloadUse,
     access: DownloadAccess,
 }
@@ -38,23 +42,41 @@ fn permit<'t>(tx: &Tx<'t>, request: &DownloadRequest) -> Result<Permit<'t>> {
         _ => return Err(Error::no_such("file", &request.product)),
     };
 
+    let (counted_as, file) = choose_file(terms, request)?;
     let entitlement =
         store::entitlements::get(tx.db, order.seq, &request.product)?.ok_or_else(closed)?;
-    let usage = store::entitlements::download_use(tx.db, &entitlement)?;
+    let usage = store::entitlements::download_use(tx.db, order.seq, &counted_as)?;
     match entitlement.download_access(terms, &usage, tx.now) {
         DownloadAccess::Closed => Err(closed()),
         access => Ok(Permit {
             terms,
-            entitlement,
+            file,
+            order_seq: order.seq,
+            counted_as,
             usage,
             access,
         }),
     }
 }
 
+/// With the name under which it is counted.
+fn choose_file<'t>(
+    terms: &'t DownloadTerms,
+    request: &DownloadRequest,
+) -> Result<(String, &'t PathBuf)> {
+    let mut files = terms.counted_files(&request.product).into_iter();
+    let found = files.find(|(_, file)| {
+        request
+            .name
+            .as_ref()
+            .is_none_or(|name| *name == file_name(file))
+    });
+    found.ok_or_else(|| Error::no_such("file", &request.product))
+}
+
 /// The file, if its download is open.
 pub fn file(tx: &Tx, request: &DownloadRequest) -> Result<PathBuf> {
-    Ok(permit(tx, request)?.terms.file.clone())
+    Ok(permit(tx, request)?.file.clone())
 }
 
 /// Fails unless this `share` of the file may be sent. `is_part` is true for less than the whole.
@@ -76,7 +98,8 @@ pub fn check(tx: &Tx, request: &DownloadRequest, share: Share, is_part: bool) ->
 pub fn count(tx: &Tx, request: &DownloadRequest, share: Share, is_part: bool) -> Result<()> {
     check(tx, request, share, is_part)?;
     let Permit {
-        entitlement,
+        order_seq,
+        counted_as,
         mut usage,
         access,
         ..
@@ -87,7 +110,8 @@ pub fn count(tx: &Tx, request: &DownloadRequest, share: Share, is_part: bool) ->
     }
     Ok(store::entitlements::set_download_use(
         tx.db,
-        &entitlement,
+        order_seq,
+        &counted_as,
         &usage,
     )?)
 }
@@ -95,10 +119,11 @@ pub fn count(tx: &Tx, request: &DownloadRequest, share: Share, is_part: bool) ->
 /// For the part of a transfer that was cut off.
 pub fn give_back(tx: &Tx, request: &DownloadRequest, unsent: Share) -> Result<()> {
     let order = find::order_by_token(tx, &request.token)?;
-    if let Some(entitlement) = store::entitlements::get(tx.db, order.seq, &request.product)? {
-        let mut usage = store::entitlements::download_use(tx.db, &entitlement)?;
+    if let Some(terms) = tx.shop.config.catalogue.download_terms(&request.product) {
+        let (counted_as, _) = choose_file(terms, request)?;
+        let mut usage = store::entitlements::download_use(tx.db, order.seq, &counted_as)?;
         usage.used.0 = (usage.used.0 - unsent.0).max(0);
-        store::entitlements::set_download_use(tx.db, &entitlement, &usage)?;
+        store::entitlements::set_download_use(tx.db, order.seq, &counted_as, &usage)?;
     }
     Ok(())
 }
@@ -116,19 +141,12 @@ pub fn renewable(tx: &Tx, order: &Order) -> Result<Vec<Entitlement>> {
 /// Gives the order's downloads their full count and time again.
 pub fn renew(tx: &Tx, id: &str) -> Result<Order> {
     let order = find::order(tx, id)?;
-    let entitlements = renewable(tx, &order)?;
-    if entitlements.is_empty() {
+    if renewable(tx, &order)?.is_empty() {
         return Err(Error::Conflict(
             "only a paid order with a file has downloads to renew".to_owned(),
         ));
     }
-    let fresh = DownloadUse {
-        renewed_at: Some(tx.now),
-        ..DownloadUse::default()
-    };
-    for entitlement in &entitlements {
-        store::entitlements::set_download_use(tx.db, entitlement, &fresh)?;
-    }
+    start_afresh(tx, &order)?;
     if let Some(payer) = find::payer(tx, &order)? {
         history::record(
             tx,
@@ -138,4 +156,21 @@ pub fn renew(tx: &Tx, id: &str) -> Result<Order> {
         )?;
     }
     Ok(order)
+}
+
+pub fn start_afresh(tx: &Tx, order: &Order) -> Result<()> {
+    let fresh = DownloadUse {
+        renewed_at: Some(tx.now),
+        ..DownloadUse::default()
+    };
+    for item in &order.items {
+        let terms = tx.shop.config.catalogue.download_terms(&item.product);
+        for (counted_as, _) in terms
+            .iter()
+            .flat_map(|terms| terms.counted_files(&item.product))
+        {
+            store::entitlements::set_download_use(tx.db, order.seq, &counted_as, &fresh)?;
+        }
+    }
+    Ok(())
 }

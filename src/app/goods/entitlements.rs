@@ -9,6 +9,7 @@ use crate::{
         entitlement::Entitlement,
         notice::{Notice, NoticeKind},
         order::{Item, Order},
+        term::Term,
         text::quoted,
     },
     store,
@@ -17,6 +18,7 @@ use crate::{
 /// For an order that is paid for the first time. True if its page has a key or a file to hand over.
 pub fn grant(tx: &Tx, order: &Order) -> Result<bool> {
     let mut has_goods = false;
+    let mut last_end = None;
     for item in &order.items {
         let Some(product) = tx
             .shop
@@ -29,9 +31,13 @@ pub fn grant(tx: &Tx, order: &Order) -> Result<bool> {
         };
         let mut entitlement = Entitlement::grant(order.seq, product, item.quantity, tx.now);
         keys::hand_out(tx, product, &mut entitlement)?;
-        store::entitlements::insert(tx.db, &entitlement)?;
+        store::entitlements::save(tx.db, &entitlement)?;
         stock::take(tx, order, product, item.quantity)?;
         has_goods |= product.has_goods();
+        last_end = last_end.max(entitlement.term.map(|term| term.ends_at));
+    }
+    if let Some(end) = last_end {
+        super::terms::set(tx, order.clone(), Some(Term::until(end)), true)?;
     }
     Ok(has_goods)
 }
@@ -43,7 +49,7 @@ fn grant_unknown(tx: &Tx, order: &Order, item: &Item) -> Result<()> {
         name: item.product.clone(),
         ..Product::default()
     };
-    store::entitlements::insert(
+    store::entitlements::save(
         tx.db,
         &Entitlement::grant(order.seq, &product, item.quantity, tx.now),
     )?;
@@ -59,6 +65,7 @@ fn grant_unknown(tx: &Tx, order: &Order, item: &Item) -> Result<()> {
 
 pub fn revoke(tx: &Tx, order: &Order) -> Result<()> {
     store::entitlements::set_revoked(tx.db, order.seq, Some(tx.now))?;
+    super::terms::suspend(tx, order)?;
     report_lost_keys(tx, order)?;
     requeue_for_keys(tx, order)
 }
@@ -86,6 +93,7 @@ fn report_lost_keys(tx: &Tx, order: &Order) -> Result<()> {
 
 pub fn reinstate(tx: &Tx, order: &Order) -> Result<()> {
     store::entitlements::set_revoked(tx.db, order.seq, None)?;
+    super::terms::resume(tx, order)?;
     requeue_for_keys(tx, order)
 }
 

@@ -165,7 +165,7 @@ pub fn confirm_pool<'t>(tx: &Tx<'t>, product: &str, used: &[String]) -> Result<&
 }
 
 /// Gives a key to each unit that is owed one, for as long as there are any. The caller stores the entitlement.
-pub(super) fn hand_out(tx: &Tx, product: &Product, entitlement: &mut Entitlement) -> Result<()> {
+pub fn hand_out(tx: &Tx, product: &Product, entitlement: &mut Entitlement) -> Result<()> {
     match product.keys {
         Some(KeySupply::Generate) => generate(tx, entitlement),
         Some(KeySupply::Pool) if store::keys::is_pool_frozen(tx.db, &product.id)? => {

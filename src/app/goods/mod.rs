@@ -3,5 +3,8 @@
 pub mod downloads;
 pub mod entitlements;
 pub mod keys;
+pub mod licences;
 pub mod products;
 pub mod stock;
+
+pub mod terms;

@@ -36,8 +36,8 @@ pub fn record(store: &Store, config: &mut Config, now: Millis) -> Result<()> {
     }
 
     for mut product in recorded {
-        if let Some(terms) = &mut product.download {
-            terms.file = config.file.dir.join(&terms.file);
+        for file in product.files_mut() {
+            *file = config.file.dir.join(&*file);
         }
         if !config.catalogue.for_sale.contains_key(&product.id) {
             product.prices.clear();
@@ -75,41 +75,35 @@ fn check_new_file(
     product: &Product,
     known: Option<&Product>,
 ) -> Result<()> {
-    let Some(terms) = &product.download else {
-        return Ok(());
-    };
-    let was_there = match known {
-        Some(known) => known
-            .download
-            .as_ref()
-            .is_some_and(|known| known.file == terms.file),
-        None => store.read(|db| store::entitlements::was_sold_since(db, &product.id, 0))?,
-    };
-    match check_readable(&config.dir.join(&terms.file)) {
-        Err(cause) if !was_there => Err(config
-            .error(&format!("products.{}.file", product.id), cause)
-            .into()),
-        _ => Ok(()),
+    for file in product.files() {
+        let was_there = match known {
+            Some(known) => known.files().contains(file),
+            None => store.read(|db| store::entitlements::was_sold_since(db, &product.id, 0))?,
+        };
+        if let Err(cause) = check_readable(&config.dir.join(file))
+            && !was_there
+        {
+            return Err(config
+                .error(&format!("products.{}.file", product.id), cause)
+                .into());
+        }
     }
+    Ok(())
 }
 
 fn as_recorded(product: &Product, dir: &Path) -> Product {
-    let mut download = product.download.clone();
+    let mut record = Product {
+        listings: Default::default(),
+        track_stock: false,
+        ..product.clone()
+    };
     // A relative path still holds when the shop's folder moves.
-    if let Some(terms) = &mut download
-        && let Ok(relative) = terms.file.strip_prefix(dir)
-    {
-        terms.file = relative.to_owned();
+    for file in record.files_mut() {
+        if let Ok(relative) = file.strip_prefix(dir) {
+            *file = relative.to_owned();
+        }
     }
-    Product {
-        id: product.id.clone(),
-        name: product.name.clone(),
-        prices: product.prices.clone(),
-        former_prices: product.former_prices.clone(),
-        keys: product.keys,
-        download,
-        ..Product::default()
-    }
+    record
 }
 
 fn save(db: &Db, products: &[Product]) -> store::Result<()> {

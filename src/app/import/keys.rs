@@ -215,7 +215,7 @@ fn read_lines(text: &str, errors: &mut Errors) -> Keys {
     keys
 }
 
-fn check(key: &str) -> Result<(), String> {
+pub(super) fn check(key: &str) -> Result<(), String> {
     if key.len() > LONGEST_KEY || one_line(key) != key {
         return Err(format!(
             "a key is one line of at most {LONGEST_KEY} bytes; look for a stray quote"

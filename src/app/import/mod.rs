@@ -1,11 +1,13 @@
-//! Orders and licence keys from files, as spreadsheets and people save them. A file with a mistake changes nothing.
+//! Orders, customers and licence keys from files, as spreadsheets and people save them. A file with a mistake changes nothing.
 
 mod amount;
+mod customers;
 mod keys;
 mod orders;
 mod pool_checks;
 mod table;
 
+pub use customers::{CustomersImported, import_customers};
 pub use keys::{import_keys, read_keys, remove_keys};
 pub use orders::{OrdersImported, import_orders};
 

@@ -2,8 +2,9 @@
 
 use super::known::{self, Known};
 use crate::{
-    app::{history::Cause, payments::apply},
+    app::{history::Cause, payments::apply, subscriptions::news},
     context::{App, LiveSource, Result},
+    providers::Content,
 };
 
 /// It fails only if the database does. If the provider does, the buyer's page asks again.
@@ -15,8 +16,8 @@ pub fn look_up_all(app: &App, source: &LiveSource) -> Result<()> {
         && let Some(checkout_id) = source.awaited.next()
     {
         let started = app.now();
-        let observation = match lookups.find_checkout(&checkout_id, &Known { app, source }) {
-            Ok(Some(observation)) => observation,
+        let content = match lookups.find_checkout(&checkout_id, &Known { app, source }) {
+            Ok(Some(content)) => content,
             Ok(None) => continue,
             Err(failure) => {
                 source.note_rate_limit(&failure, app.now());
@@ -26,18 +27,18 @@ pub fn look_up_all(app: &App, source: &LiveSource) -> Result<()> {
         source.note_reply_time(app.now());
         let source = source.id;
         app.write(move |tx| {
-            let (source, id) = (
-                tx.configured_source(source)?,
-                observation.payment_id.clone(),
-            );
-            if !observation.is_complete || !known::is_stale(tx, source, &id, started)? {
-                apply::observe(
-                    tx,
-                    source,
-                    &id,
-                    vec![observation],
-                    Cause::News("the buyer's return"),
-                )?;
+            let (source, cause) = (tx.configured_source(source)?, "the buyer's return");
+            match content {
+                Content::Subscription(found) => {
+                    _ = news::take_in(tx, source, *found, started, cause)?
+                }
+                Content::Observation(observation) => {
+                    let id = observation.payment_id.clone();
+                    if !observation.is_complete || !known::is_stale(tx, source, &id, started)? {
+                        apply::observe(tx, source, &id, vec![*observation], Cause::News(cause))?;
+                    }
+                }
+                _ => {}
             }
             Ok(())
         })?;

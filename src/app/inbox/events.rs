@@ -11,7 +11,7 @@ use crate::{
     domain::{
         event::{Event, EventReason, EventState, EventStatus},
         notice::{Notice, NoticeKind},
-        payment::facts::Observation,
+        payment::{Payment, facts::Observation},
     },
     providers::{Content, Foreign, ParsedEvent},
     store::{self, events::NewEvent},
@@ -137,6 +137,8 @@ pub(super) fn triage(tx: &Tx, content: Content) -> Triage {
                 observation: Some(*observation),
             };
         }
+        // Whoever fetched it takes it in.
+        Content::Subscription(_) => EventStatus::new(EventState::Done, None),
         Content::NeedsLookup(subject) => EventStatus {
             due_at: Some(tx.now),
             ..EventStatus::new(EventState::Pending, Some(subject))
@@ -242,6 +244,24 @@ pub(super) fn apply(
         }
     }
     Ok(())
+}
+
+/// Applies what we have fetched of a payment, with no event of its own.
+pub fn apply_fetched(
+    tx: &Tx,
+    source: &LiveSource,
+    observation: Observation,
+    cause: Cause,
+) -> Result<Payment> {
+    let id = observation.payment_id.clone();
+    let (events, mut observations): (Vec<_>, Vec<_>) =
+        take_back_ignored(tx, source, &id)?.into_iter().unzip();
+    observations.push(observation);
+    let payment = apply::observe(tx, source, &id, observations, cause)?;
+    for seq in events {
+        store::events::link_to_payment(tx.db, seq, payment.seq)?;
+    }
+    Ok(payment)
 }
 
 /// The payment has turned out to be ours, and so have its earlier events that seemed to be another shop's.

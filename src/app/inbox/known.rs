@@ -26,9 +26,13 @@ impl Known<'_> {
             .app
             .store
             .read(|db| find(db, self.source.provider_name(), id));
-        // Our own trouble is retried like the provider's outage.
-        found.map_err(|error| Failure::new(FailureKind::Unreachable, error.to_string()))
+        found.map_err(as_outage)
     }
+}
+
+/// Our own trouble is retried like the provider's outage.
+fn as_outage(error: store::Error) -> Failure {
+    Failure::new(FailureKind::Unreachable, error.to_string())
 }
 
 impl KnownPayments for Known<'_> {
@@ -40,6 +44,16 @@ impl KnownPayments for Known<'_> {
         Ok(self
             .payment(store::payments::by_id, payment_id)?
             .map(|payment| payment.facts))
+    }
+
+    fn has_order_for(&self, subscription_id: &str) -> Result<bool, Failure> {
+        let found = self
+            .app
+            .store
+            .read(|db| store::subscriptions::get(db, self.source.provider_name(), subscription_id));
+        Ok(found
+            .map_err(as_outage)?
+            .is_some_and(|subscription| subscription.order_seq.is_some()))
     }
 
     fn payment_of_refund(&self, refund_id: &str) -> Result<Option<String>, Failure> {

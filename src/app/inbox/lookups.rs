@@ -5,14 +5,16 @@ use super::{
     known::{self, Known},
 };
 use crate::{
-    app::notices,
+    app::{notices, subscriptions::news},
     context::{App, LiveSource, Result, Tx},
     domain::{
         event::{Event, EventStatus},
         failure::{Failure, FailureKind},
         ids::is_plain_id,
         notice::{Notice, NoticeKind},
+        payment::Payment,
         source::SourceId,
+        subscription::News,
         time::Millis,
     },
     providers::Content,
@@ -129,8 +131,15 @@ fn finish(
         events.last().map_or("", |event| &event.kind)
     );
     let had_failed = events.iter().any(|event| event.status.error.is_some());
+    let mut payments = Vec::new();
+    if let Some(Content::Subscription(found)) = contents.first() {
+        payments = news::take_in(tx, source, (**found).clone(), started, &cause)?;
+    }
     let mut observed = Vec::new();
     for (mut event, content) in events.into_iter().zip(contents) {
+        if let Content::Subscription(found) = &content {
+            tie_to_payment(tx, source, &mut event, found, &payments)?;
+        }
         event.status.attempts += 1;
         observed.extend(events::update(tx, &event, events::triage(tx, content))?);
     }
@@ -139,6 +148,29 @@ fn finish(
         store::events::retry_after_outage(tx.db, source.id, tx.now)?;
     }
     close_notice_unless_stuck(tx, source.id)
+}
+
+/// For an event about a subscription. `payments` are that subscription's.
+fn tie_to_payment(
+    tx: &Tx,
+    source: &LiveSource,
+    event: &mut Event,
+    found: &News,
+    payments: &[Payment],
+) -> Result<()> {
+    let announced = payments
+        .iter()
+        .find(|payment| found.announced_payment.as_ref() == Some(&payment.id));
+    event.status.payment_seq = announced.or(payments.last()).map(|payment| payment.seq);
+    if let Some(payment) =
+        crate::context::find::payment_at(tx, announced.map(|payment| payment.seq))?
+    {
+        crate::app::restore::clear::by_webhook(tx, source, event.seq, payment)?;
+    }
+    if payments.iter().any(|payment| payment.assessment.forgotten) {
+        store::retention::erase_event_body(tx.db, event.seq)?;
+    }
+    Ok(())
 }
 
 fn postpone(tx: &Tx, source: &LiveSource, events: &[Event], failure: &Failure) -> Result<()> {

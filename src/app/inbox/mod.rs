@@ -2,7 +2,7 @@
 
 pub mod awaited;
 pub mod events;
-mod known;
+pub mod known;
 pub mod lookups;
 pub mod owner;
 pub mod polling;

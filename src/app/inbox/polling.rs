@@ -109,6 +109,10 @@ pub fn poll(
                 )?;
             }
         }
+        // Where a payment can change unannounced, so can a subscriber.
+        if is_sweep && polling(source)?.needs_sweeps() {
+            store::subscriptions::check_all(tx.db, id, tx.now)?;
+        }
         store::events::retry_after_outage(tx.db, id, tx.now)?;
         notices::close(tx, NoticeKind::SourceFailing, source.name())?;
         Ok(began_too_late)

@@ -51,8 +51,7 @@ pub fn apply(tx: &Tx, intent: &Intent, change: Change) -> Result<Intent> {
 
 /// Why the intent must not go out, if its order's access has changed since it was made.
 pub fn outdated(tx: &Tx, intent: &Intent) -> Result<Option<CancelReason>> {
-    Ok(find::order_at(tx, intent.order_seq)?
-        .and_then(|order| ordering::outdated(intent, order.state)))
+    Ok(find::order_at(tx, intent.order_seq)?.and_then(|order| ordering::outdated(intent, &order)))
 }
 
 /// Returns the intent if it was cancelled.

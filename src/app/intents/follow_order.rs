@@ -81,7 +81,7 @@ pub fn on_reinstated(tx: &Tx, order: &Order, about: About) -> Result<()> {
     Ok(())
 }
 
-fn cancel_outdated(tx: &Tx, order: &Order) -> Result<()> {
+pub fn cancel_outdated(tx: &Tx, order: &Order) -> Result<()> {
     // Newest first, so that cancelling one does not wake another that is about to be cancelled.
     for intent in store::intents::of_order(tx.db, order.seq)?.iter().rev() {
         change::cancel_if_outdated(tx, intent)?;

@@ -35,6 +35,17 @@ impl<'a> About<'a> {
         }
     }
 
+    pub fn stored_order(tx: &Tx, order: &'a Order) -> Result<Self> {
+        let subscription = store::subscriptions::of_order(tx.db, order.seq)?;
+        let about = Self::order(order, find::payer(tx, order)?.as_ref());
+        Ok(Self {
+            source: about
+                .source
+                .or(subscription.map(|subscription| subscription.source)),
+            ..about
+        })
+    }
+
     pub fn payment(payment: &Payment, order: Option<&'a Order>) -> Self {
         Self {
             order,
@@ -62,7 +73,13 @@ pub fn listeners<'t>(tx: &Tx<'t>, trigger: Trigger, about: About) -> Result<Vec<
 
 /// An effect that was told of a sale hears what becomes of it, even if its filters have changed since.
 fn has_granted(tx: &Tx, effect: &Effect, trigger: Trigger, about: About) -> Result<bool> {
-    let is_about_access = matches!(trigger, Trigger::OrderRevoked | Trigger::OrderRestored);
+    let is_about_access = matches!(
+        trigger,
+        Trigger::OrderRevoked
+            | Trigger::OrderRestored
+            | Trigger::OrderEnded
+            | Trigger::OrderChanged
+    );
     let Some(order) = about
         .order
         .filter(|_| is_about_access && effect.on.contains(&trigger))

@@ -110,7 +110,10 @@ fn decide_and_store(
             cause,
         )?;
     }
-    decided.ok_or_else(|| Error::Conflict("the decision lost its payment".to_owned()))
+    let decided =
+        decided.ok_or_else(|| Error::Conflict("the decision lost its payment".to_owned()))?;
+    crate::app::subscriptions::follow::after_decision(tx, &decided)?;
+    Ok(decided)
 }
 
 /// `stored` holds the rows of `payments`, in the same order. Only the last payment can be new, and have none.
@@ -256,7 +259,7 @@ pub fn record_as_paid(tx: &Tx, mut order: Order, payment: &Payment) -> Result<()
     fulfil(tx, &order, &paid, About::order(&order, Some(payment)))
 }
 
-fn fulfil(tx: &Tx, order: &Order, paid: &Occurrence, about: About) -> Result<()> {
+pub fn fulfil(tx: &Tx, order: &Order, paid: &Occurrence, about: About) -> Result<()> {
     let has_goods = entitlements::grant(tx, order)?;
     let listeners = queue::enqueue(tx, paid, about)?;
     if has_goods || listeners > 0 {

@@ -15,6 +15,17 @@ pub fn assign(tx: &Tx, payment: &mut Payment) -> Result<Option<Order>> {
     if payment.is_bound() {
         return find::order_at(tx, payment.order_seq);
     }
+    if let Some(id) = &payment.facts.subscription
+        && let Some(order_seq) = store::subscriptions::get(tx.db, &payment.provider, id)?
+            .and_then(|subscription| subscription.order_seq)
+    {
+        payment.assign(order_seq, Match::Subscription);
+        return find::order_at(tx, Some(order_seq));
+    }
+    if payment.facts.buys_credit {
+        payment.unassign();
+        return Ok(None);
+    }
     let order_listing_payment =
         order_that_lists(tx, &payment.id, payment.facts.checkout_id.as_deref())?;
     let claimed = match &payment.facts.claim {

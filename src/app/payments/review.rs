@@ -87,6 +87,14 @@ pub fn accept_as_product(tx: &Tx, id: &str, item: Item) -> Result<Payment> {
     let payment = find::payment(tx, id)?;
     let items = combine(vec![item]).map_err(|message| Error::invalid("quantity", message))?;
     let price = crate::domain::matching::price_of(&payment, &items, &tx.shop.config.catalogue)
+        .or_else(|| {
+            tx.shop
+                .config
+                .catalogue
+                .for_sale
+                .contains_key(&items[0].product)
+                .then(|| payment.facts.money(payment.facts.received()))
+        })
         .ok_or_else(|| Error::invalid("product", "is not one of your products"))?;
     let order = matching::store_catalogue_order(
         tx,

@@ -36,8 +36,10 @@ pub fn by_webhook(
     }
 
     for intent in store::intents::of_payment(tx.db, stored.seq)? {
-        if intent.trigger() == Some(Trigger::PaymentSettled)
-            && intent.state == State::Unknown(Doubt::OlderCopy)
+        if matches!(
+            intent.trigger(),
+            Some(Trigger::PaymentSettled | Trigger::OrderRenewed)
+        ) && intent.state == State::Unknown(Doubt::OlderCopy)
         {
             change::apply(tx, &intent, Change::Dispel)?;
         }
@@ -73,7 +75,11 @@ fn caught_up(tx: &Tx) -> Result<Vec<SourceDoubt>> {
     let mut doubts = store::doubts::all(tx.db)?;
     doubts.retain(|doubt| doubt.is_polled);
     if !doubts.is_empty() {
-        let busy = store::events::sources_needing_lookups(tx.db)?;
+        let mut busy = store::events::sources_needing_lookups(tx.db)?;
+        busy.extend(store::subscriptions::sources_to_check(
+            tx.db,
+            tx.now + crate::domain::time::MINUTE,
+        )?);
         doubts.retain(|doubt| !busy.contains(&doubt.source));
     }
     Ok(doubts)

@@ -19,6 +19,7 @@ pub fn review_removed(tx: &Tx) -> Result<()> {
         NoticeKind::StuckEvents,
         NoticeKind::IgnoredEvents,
         NoticeKind::WebhooksRefused,
+        NoticeKind::SubscriptionsUnchecked,
     ] {
         for stored in store::notices::open_of_kind(tx.db, kind, BATCH)? {
             let source = tx.shop.config.sources.get(&stored.notice.subject);

@@ -207,13 +207,13 @@ impl Init {
 fn check(answers: &Answers, path: &Path, token: &str, asks_provider: bool) -> Result<()> {
     let config = Config::parse(path, &answers.to_toml(token)?, &Registry::default());
     let config = config.map_err(|error| anyhow::anyhow!("{}", error.cause()))?;
-    for terms in config
+    for file in config
         .catalogue
         .for_sale
         .values()
-        .filter_map(|product| product.download.as_ref())
+        .flat_map(|product| product.files())
     {
-        check_readable(&terms.file).map_err(|cause| anyhow::anyhow!("file: {cause}"))?;
+        check_readable(file).map_err(|cause| anyhow::anyhow!("file: {cause}"))?;
     }
     if !asks_provider {
         return Ok(());

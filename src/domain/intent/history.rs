@@ -81,6 +81,7 @@ pub fn why_cancelled(reason: CancelReason) -> &'static str {
         CancelReason::Owner => "you cancelled it",
         CancelReason::OrderRevoked => "its order was revoked",
         CancelReason::OrderRestored => "its order is paid again",
+        CancelReason::OrderEnded => "its access has ended again",
         CancelReason::Collected => {
             "the buyer gave no address, and has had everything from their page"
         }

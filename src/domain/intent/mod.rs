@@ -107,6 +107,7 @@ pub enum CancelReason {
     #[strum(serialize = "revoked")]
     OrderRevoked,
     OrderRestored,
+    OrderEnded,
     /// A resend has taken its place.
     Resent,
     /// An alert that went out as part of a summary.

@@ -1,7 +1,10 @@
 //! An effect hears about one order in the order in which things happened.
 
 use super::{CancelReason, Intent, State, Wait};
-use crate::domain::{order::OrderState, trigger::Trigger};
+use crate::domain::{
+    order::{Order, OrderState},
+    trigger::Trigger,
+};
 
 /// Alerts keep no order, as one that is stuck must not silence the next. Refunds tell nobody anything.
 pub fn is_sequenced(intent: &Intent) -> bool {
@@ -45,8 +48,17 @@ pub fn next_in_line(siblings: &[Intent]) -> Option<&Intent> {
 }
 
 /// Why the intent must not go out, if it would tell of access that has changed since.
-pub fn outdated(intent: &Intent, order_state: OrderState) -> Option<CancelReason> {
-    let trigger = intent.trigger()?;
+pub fn outdated(intent: &Intent, order: &Order) -> Option<CancelReason> {
+    let (trigger, order_state) = (intent.trigger()?, order.state);
+    match trigger {
+        Trigger::OrderEnded if order_state == OrderState::Paid && !order.is_end_announced => {
+            return Some(CancelReason::OrderRestored);
+        }
+        Trigger::OrderRestored if order_state == OrderState::Paid && order.is_end_announced => {
+            return Some(CancelReason::OrderEnded);
+        }
+        _ => {}
+    }
     if trigger.grants_access() && order_state != OrderState::Paid {
         return Some(CancelReason::OrderRevoked);
     }

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::domain::{
     failure::{Failure, FailureKind},
-    order::OrderState,
+    order::Order,
     time::{Millis, SECOND},
 };
 
@@ -198,8 +198,8 @@ fn by_owner(intent: &Intent, action: IntentAction, now: Millis) -> Result<Intent
 }
 
 /// The actions that would change something, and not be refused.
-pub fn useful_actions(intent: &Intent, order_state: Option<OrderState>) -> Vec<IntentAction> {
-    let is_outdated = order_state.is_some_and(|state| ordering::outdated(intent, state).is_some());
+pub fn useful_actions(intent: &Intent, order: Option<&Order>) -> Vec<IntentAction> {
+    let is_outdated = order.is_some_and(|order| ordering::outdated(intent, order).is_some());
     match &intent.state {
         State::Running | State::Done => Vec::new(),
         State::Cancelled(CancelReason::Owner) if !intent.is_refund() && !is_outdated => vec![Retry],

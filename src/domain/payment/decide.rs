@@ -42,7 +42,8 @@ pub fn decide(
     }
     let may_have_been_accepted = payments.iter().any(may_have_been_accepted_before);
     let holds = check_payments(order.as_ref(), &mut payments, rules);
-    if let Some(order) = &mut order {
+    // No payment changes an order that needed none.
+    if let Some(order) = order.as_mut().filter(|order| order.basis.is_none()) {
         choose_payer(order, &mut payments);
     }
     let is_paid = payments.iter().any(Payment::is_good);
@@ -57,7 +58,7 @@ pub fn decide(
     }
 
     let mut occurrence = None;
-    if let Some(order) = &mut order {
+    if let Some(order) = order.as_mut().filter(|order| order.basis.is_none()) {
         occurrence = update_order(order, &payments, now);
     }
     if let Some(occurrence) = &mut occurrence {
@@ -145,7 +146,13 @@ fn check_payments(
     let mut holds = Vec::new();
     for payment in payments {
         let mut hold = None;
-        if payment.has_money_to_judge() && !payment.is_approved() {
+        if payment.has_money_to_judge()
+            && !payment.is_approved()
+            && review::belongs_to_subscriber(payment)
+        {
+            hold = review::check_money_has_settled(payment, rules).err();
+            payment.assessment.passed = hold.is_none();
+        } else if payment.has_money_to_judge() && !payment.is_approved() {
             hold = review::check(payment, order, rules)
                 .err()
                 .or(after_revoke.clone())
@@ -195,11 +202,8 @@ fn set_review(
         Some(order) if payment.is_payer_of(order) => {
             refund::hold_if_unclear(payment).or(failed_check)
         }
-        Some(_) => {
-            let received = payment.facts.money(payment.facts.received());
-            let note = format!("Its order was already paid, so this {received} delivered nothing.");
-            Some(Hold::new(Review::DuplicatePayment, note))
-        }
+        Some(_) if payment.is_renewal() => None,
+        Some(_) => Some(review::duplicate(payment)),
         // Another copy may have delivered it before its refund, and its buyer would then keep the goods.
         None if payment.state == PaymentState::Reversed => {
             review::hold_if_refunded_in_doubt(payment, failed_check)
@@ -224,6 +228,7 @@ fn set_review(
         None if payment.assessment.is_part => {
             Some("It is one of the parts that paid its order.".to_owned())
         }
+        None if payment.facts.subscription.is_some() => None,
         None => order_paid.and_then(|order| price::overpayment_note(payment, order)),
     };
 }

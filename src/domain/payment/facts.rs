@@ -192,6 +192,13 @@ facts! {
     is_test: bool => greatest,
     /// A subscription checkout whose money arrives as another payment that we cannot find.
     unjoined: bool => greatest,
+    /// The subscription that it pays for, and when that began.
+    subscription: Option<String> => greatest,
+    subscribed_at: Option<Millis> => earliest,
+    /// The end of the period that it pays for.
+    period_end: Option<Millis> => greatest,
+    /// It tops up a subscriber's account at the provider, and buys nothing by itself.
+    buys_credit: bool => greatest,
     refunds: BTreeMap<String, Refund> => greatest_by_key,
     /// Running totals of refunds, each with the time at which it held.
     refund_totals: BTreeSet<(Millis, Decimal)> => union,
@@ -241,6 +248,10 @@ impl Facts {
         self.received
             .as_ref()
             .map_or(Decimal::ZERO, |received| *received.value())
+    }
+
+    pub fn has_settled_with_money(&self) -> bool {
+        self.status() == Status::Settled && !self.received().is_zero()
     }
 
     pub fn asked(&self) -> Decimal {

@@ -121,6 +121,8 @@ pub enum Match {
     Claimed,
     Catalogue,
     Owner,
+    /// Its subscription has an order already.
+    Subscription,
 }
 
 /// What we and the owner have decided about a payment.
@@ -293,6 +295,15 @@ impl Payment {
         order.paid_by.as_ref() == Some(&self.id)
     }
 
+    pub fn is_renewal(&self) -> bool {
+        self.assessment.matched == Some(Match::Subscription)
+    }
+
+    /// It paid the order, or is a later payment of the order's subscription.
+    pub fn is_own_of(&self, order: &Order) -> bool {
+        self.is_payer_of(order) || (self.is_renewal() && self.order_seq == Some(order.seq))
+    }
+
     /// It stays with its order, and is not matched again.
     pub fn is_bound(&self) -> bool {
         self.order_seq.is_some()
@@ -300,7 +311,10 @@ impl Payment {
     }
 
     pub fn created_before(&self, instant: Millis) -> bool {
-        self.facts.created.is_some_and(|created| created < instant)
+        self.facts
+            .subscribed_at
+            .or(self.facts.created)
+            .is_some_and(|created| created < instant)
     }
 
     pub fn email(&self) -> Option<&str> {

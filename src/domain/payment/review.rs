@@ -40,7 +40,9 @@ impl Rules<'_> {
 
     pub fn is_before_start(&self, payment: &Payment, order: Option<&Order>) -> bool {
         let is_registered = order.is_some_and(|order| order.registered);
-        !is_registered && payment.created_before(self.policy(payment).since)
+        !is_registered
+            && !belongs_to_subscriber(payment)
+            && payment.created_before(self.policy(payment).since)
     }
 
     pub fn is_unconfirmed(&self, payment: &Payment) -> bool {
@@ -49,6 +51,9 @@ impl Rules<'_> {
 
     /// Whether the payment is kept from the owner, and from every effect, although `hold` applies to it.
     pub fn ignores(&self, payment: &Payment, order: Option<&Order>, hold: Option<&Hold>) -> bool {
+        if payment.facts.buys_credit {
+            return false;
+        }
         if order.is_none() && self.policy(payment).ignores_unmatched {
             return !matching::names_a_product(payment, self.catalogue);
         }
@@ -140,19 +145,22 @@ fn check_against_order(
         );
         return Err(Hold::new(Review::BeforeStart, note));
     }
-    check_money_is_known(payment, policy.wording)?;
-    if payment.facts.status() != Status::Settled {
-        return Err(ended_with_money(payment, policy.wording));
-    }
+    check_money_has_settled(payment, rules)?;
     let Some(order) = order else {
         return Err(Hold::new(
             Review::Unmatched,
             why_unmatched(payment, rules.catalogue),
         ));
     };
+    if order.basis.is_some() {
+        return Err(duplicate(payment));
+    }
     check_claim(payment, order, rules.catalogue)?;
     check_order_is_not_lost(payment, order, rules)?;
-    price::check(payment, order, policy)?;
+    // A subscription's price is the merchant's own, at the provider, and may be a trial's.
+    if payment.facts.subscription.is_none() {
+        price::check(payment, order, policy)?;
+    }
     if rules.is_unconfirmed(payment) {
         let provider = policy.wording.provider;
         let note = format!(
@@ -171,6 +179,28 @@ fn check_against_order(
             Review::RegisteredLate,
             "Its order appeared more than 7 days after it was paid.",
         ));
+    }
+    Ok(())
+}
+
+/// Its subscription has been judged already, or is judged by its provider.
+pub fn belongs_to_subscriber(payment: &Payment) -> bool {
+    payment.is_renewal() || payment.facts.buys_credit
+}
+
+pub fn duplicate(payment: &Payment) -> Hold {
+    let received = payment.facts.money(payment.facts.received());
+    Hold::new(
+        Review::DuplicatePayment,
+        format!("Its order was already paid, so this {received} delivered nothing."),
+    )
+}
+
+pub fn check_money_has_settled(payment: &Payment, rules: &Rules) -> Result<(), Hold> {
+    let wording = rules.policy(payment).wording;
+    check_money_is_known(payment, wording)?;
+    if payment.facts.status() != Status::Settled {
+        return Err(ended_with_money(payment, wording));
     }
     Ok(())
 }

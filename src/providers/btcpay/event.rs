@@ -38,6 +38,18 @@ pub const USED_TYPES: &[&str] = &[
     "PayoutUpdated",
 ];
 
+pub const SUBSCRIBER_TYPES: &[&str] = &[
+    "SubscriberCreated",
+    "SubscriberActivated",
+    "SubscriberDisabled",
+    "SubscriberPhaseChanged",
+    "SubscriberCharged",
+    "SubscriberCredited",
+    "SubscriberNeedUpgrade",
+    "PlanStarted",
+    "PaymentReminder",
+];
+
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Envelope {
@@ -52,13 +64,14 @@ struct Envelope {
     pull_payment_id: Value,
     timestamp: Value,
     is_redelivery: Value,
+    subscriber: Value,
 }
 
 fn plain(value: &Value) -> Option<&str> {
     value.as_str().filter(|id| is_plain_id(id))
 }
 
-pub fn parse(body: &[u8], store_id: &str) -> Result<ParsedEvent, String> {
+pub fn parse(body: &[u8], btcpay: &super::Btcpay) -> Result<ParsedEvent, String> {
     let event: Envelope = from_json(body)?;
     let deliveries = [
         &event.original_delivery_id,
@@ -78,17 +91,23 @@ pub fn parse(body: &[u8], store_id: &str) -> Result<ParsedEvent, String> {
         {
             Content::unused("It comes from BTCPay's test button.")
         }
-        _ if !USED_TYPES.contains(&kind) && kind != UNREAD => {
+        _ if !USED_TYPES.contains(&kind) && !SUBSCRIBER_TYPES.contains(&kind) && kind != UNREAD => {
             Content::unused("paidonce does not use this type.")
         }
         None => Content::Invalid("It has no storeId.".to_owned()),
-        Some(other) if other != store_id => Content::Ignored(
+        Some(other) if other != btcpay.store_id => Content::Ignored(
             EventReason::Setting,
             format!(
                 "It is for store {}, and store_id names another.",
                 quoted(other)
             ),
         ),
+        Some(_) if SUBSCRIBER_TYPES.contains(&kind) => {
+            match super::subscriber::id_of(&event.subscriber) {
+                Some(id) => Content::NeedsLookup(id),
+                None => Content::Invalid("It has no usable subscriber.".to_owned()),
+            }
+        }
         Some(_) if kind.starts_with("Payout") => match plain(&event.pull_payment_id) {
             Some(id) => Content::NeedsLookup(format!("{PULL_PAYMENT}{id}")),
             None => Content::unused("The payout is not a refund."),
@@ -136,6 +155,7 @@ pub fn first_sent_by(kind: &str) -> [u32; 3] {
     match kind {
         "InvoiceRefund" => [2, 4, 1],
         "InvoiceExpiredPaidPartial" | "InvoicePaidAfterExpiration" => [2, 1, 2],
+        _ if SUBSCRIBER_TYPES.contains(&kind) => [2, 3, 0],
         _ if kind.starts_with("Payout") => [1, 12, 0],
         _ => [0, 0, 0],
     }

@@ -51,6 +51,8 @@ pub struct Invoice {
 struct Checkout {
     speed_policy: Option<String>,
     payment_tolerance: Option<Amount>,
+    #[serde(rename = "redirectURL")]
+    redirect_url: Option<String>,
 }
 
 pub fn fetch(btcpay: &Btcpay, id: &str) -> Result<Invoice, Failure> {
@@ -223,7 +225,7 @@ pub fn observe(
         },
         &currency,
     );
-    let facts = Facts {
+    let mut facts = Facts {
         progress: Ranked(0, status),
         created: Some(created),
         paid_at: receipts.first_at,
@@ -256,6 +258,11 @@ pub fn observe(
         currency: Some(currency),
         ..Facts::default()
     };
+    let redirect_url = invoice
+        .checkout
+        .as_ref()
+        .and_then(|checkout| checkout.redirect_url.as_deref());
+    super::subscriber::recognise_invoice(btcpay, &invoice.id, redirect_url, known, &mut facts)?;
     Ok(Observation {
         payment_id: invoice.id.clone(),
         facts,

@@ -28,6 +28,12 @@ impl Lookups for Btcpay {
                 Some(invoice) => Content::NeedsLookup(invoice),
                 None => Content::unused("The payout is not a refund of a known invoice."),
             },
+            None if subject.contains(super::subscriber::SEPARATOR) => {
+                match super::subscriber::read(self, subject)? {
+                    Some(news) => Content::Subscription(Box::new(news)),
+                    None => Content::unused("Its subscriber has been deleted."),
+                }
+            }
             None => {
                 let pull_payments = pull_payments_to_read(self, subject, bodies, known)?;
                 Content::Observation(Box::new(fetch_with_refunds(
@@ -45,8 +51,9 @@ impl Lookups for Btcpay {
         &self,
         id: &str,
         known: &dyn KnownPayments,
-    ) -> Result<Option<Observation>, Failure> {
-        fetch_with_refunds(self, id, pull_payments_naming(self, id)?, known).map(Some)
+    ) -> Result<Option<Content>, Failure> {
+        let observation = fetch_with_refunds(self, id, pull_payments_naming(self, id)?, known)?;
+        Ok(Some(Content::Observation(Box::new(observation))))
     }
 }
 

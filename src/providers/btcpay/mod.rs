@@ -11,30 +11,33 @@ mod poll;
 mod refund;
 mod settings;
 mod setup;
+mod subscriber;
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-pub use settings::BtcpayType;
 
 use super::{
-    Headers, Lookups, ParsedEvent, Polling, Provider, Refunds, Setup, api::Api,
+    Headers, Lookups, ParsedEvent, Polling, Provider, Refunds, Setup, Subscriptions, api::Api,
     provider::WRONG_SECRET,
 };
 use crate::{
     domain::{
         failure::{Failure, FailureKind},
-        ids::{hmac_sha256, same_secret},
+        ids::{hmac_sha256, is_plain_id, same_secret},
         time::Millis,
     },
     outbound::Method,
     settings::Secret,
 };
 
+pub use settings::BtcpayType;
+
 struct Btcpay {
     api: Api,
     store_id: String,
     /// Where buyers reach it.
     browser_url: String,
+    sells_plans: bool,
 }
 
 fn odd_answer(cause: &str) -> Failure {
@@ -55,7 +58,25 @@ impl Btcpay {
         path: &str,
         body: &Value,
     ) -> Result<T, Failure> {
-        let request = self.api.request(method, &self.in_store(path))?;
+        self.write_at(method, &self.in_store(path), body)
+    }
+
+    /// Where buyers reach a record's page. BTCPay's own link has the address that we called it by.
+    fn page_of(&self, kind: &str, record: &Value) -> Result<String, Failure> {
+        let id = record["id"]
+            .as_str()
+            .filter(|id| is_plain_id(id))
+            .ok_or_else(|| odd_answer("a record with no id"))?;
+        Ok(format!("{}/{kind}/{id}", self.browser_url))
+    }
+
+    fn write_at<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        body: &Value,
+    ) -> Result<T, Failure> {
+        let request = self.api.request(method, path)?;
         self.api.parse(
             &self
                 .api
@@ -103,7 +124,7 @@ impl Provider for Btcpay {
     }
 
     fn parse(&self, body: &[u8]) -> Result<ParsedEvent, String> {
-        event::parse(body, &self.store_id)
+        event::parse(body, self)
     }
 
     fn lookups(&self) -> Option<&dyn Lookups> {
@@ -115,6 +136,10 @@ impl Provider for Btcpay {
     }
 
     fn refunds(&self) -> Option<&dyn Refunds> {
+        Some(self)
+    }
+
+    fn subscriptions(&self) -> Option<&dyn Subscriptions> {
         Some(self)
     }
 

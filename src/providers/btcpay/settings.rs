@@ -15,6 +15,7 @@ use crate::{
 };
 
 const ITEM_KEY: &str = "btcpay_item";
+const PLAN_KEY: &str = "btcpay_plan";
 
 pub struct BtcpayType;
 
@@ -95,13 +96,19 @@ impl ProviderType for BtcpayType {
     }
 
     fn read_listing(&self, table: &Table, product_id: &str) -> Result<Listing, ConfigError> {
-        let item = table
-            .get(ITEM_KEY)?
-            .unwrap_or_else(|| product_id.to_owned());
+        let (item, plan): (Option<String>, Option<String>) =
+            (table.get(ITEM_KEY)?, table.get(PLAN_KEY)?);
+        // One payment at a Point of Sale must not buy for good what is meant to be subscribed to.
+        let item = item.or(plan.is_none().then(|| product_id.to_owned()));
         Ok(Listing {
-            item: Some(item),
+            items: Vec::from_iter(item),
+            plan,
             link: None,
         })
+    }
+
+    fn plan_key(&self) -> Option<&'static str> {
+        Some(PLAN_KEY)
     }
 
     fn guide(&self) -> Option<&dyn Guide> {
@@ -110,11 +117,14 @@ impl ProviderType for BtcpayType {
 }
 
 impl SourceSettings for Settings {
-    fn connect(&self, connection: &Connection, _catalogue: &Catalogue) -> Box<dyn Provider> {
+    fn connect(&self, connection: &Connection, catalogue: &Catalogue) -> Box<dyn Provider> {
         let url = connection.url.as_deref().unwrap_or_default();
         Box::new(Btcpay {
             api: Api::new("BTCPay", url, connection, "token", Vec::new()),
             store_id: self.store_id.clone(),
+            sells_plans: catalogue
+                .listings_at(BtcpayType.name())
+                .any(|(_, listing)| listing.plan.is_some()),
             browser_url: self.browser_url.as_deref().unwrap_or(url).to_owned(),
         })
     }

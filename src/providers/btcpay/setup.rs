@@ -96,6 +96,17 @@ impl Setup for Btcpay {
         })
         .collect();
         weigh_permissions(&held, findings);
+        let lacks = |name| {
+            !held
+                .iter()
+                .any(|held| [name, "unrestricted", "canmodifystoresettings"].contains(held))
+        };
+        if self.sells_plans && lacks("canviewofferings") && lacks("canmodifyofferings") {
+            findings.push(Finding::fault("the API key lacks btcpay.store.canviewofferings, so subscribers cannot be followed", "make a key that has it"));
+        }
+        if self.sells_plans && lacks("canmanagesubscribers") && lacks("canmodifyofferings") {
+            findings.push(Finding::warning("the API key lacks btcpay.store.canmanagesubscribers, so buyers cannot open their subscription from its order", "make a key that has it; a thief could then extend or delete subscriptions"));
+        }
         Ok(reply.date())
     }
 
@@ -123,7 +134,12 @@ impl Setup for Btcpay {
                 "has automatic redelivery off",
             ),
             (
-                events["everything"] != true && !USED_TYPES.iter().filter(can_send).all(sends),
+                events["everything"] != true
+                    && !USED_TYPES
+                        .iter()
+                        .chain(event::SUBSCRIBER_TYPES.iter().filter(|_| self.sells_plans))
+                        .filter(can_send)
+                        .all(sends),
                 "leaves out events that paidonce uses",
             ),
         ];

@@ -38,6 +38,8 @@ pub const USED_TYPES: &[&str] = &[
     "charge.dispute.updated",
     "charge.dispute.closed",
     "invoice.paid",
+    "customer.subscription.updated",
+    "customer.subscription.deleted",
 ];
 /// Stripe's own retries end after three days. A later delivery was asked for by hand.
 const RETRIES_LAST: Millis = 3 * DAY;
@@ -47,6 +49,9 @@ const ALSO_READ: &[&str] = &[
     "charge.captured",
     "charge.dispute.funds_withdrawn",
     "charge.dispute.funds_reinstated",
+    "customer.subscription.created",
+    "customer.subscription.paused",
+    "customer.subscription.resumed",
 ];
 
 #[derive(Default, Deserialize)]
@@ -69,6 +74,13 @@ struct Data<T> {
 }
 
 impl Envelope<'_> {
+    /// The invoice of an `invoice.paid`.
+    pub fn paid_invoice(&self) -> Option<Invoice> {
+        self.snapshot()
+            .ok()
+            .filter(|_| self.r#type == "invoice.paid")
+            .map(|(invoice, _)| invoice)
+    }
     pub fn snapshot<T: DeserializeOwned>(&self) -> Result<(T, EventInfo<'_>), String> {
         let data: Data<T> = from_json(self.data.ok_or("it has no data")?.get().as_bytes())?;
         let event = EventInfo {
@@ -147,13 +159,29 @@ fn screen(stripe: &Stripe, event: &Envelope, kind: &str) -> Option<Content> {
 fn understand(stripe: &Stripe, envelope: &Envelope) -> Result<(Content, Option<Foreign>), String> {
     if envelope.r#type == "invoice.paid" {
         let (invoice, event) = envelope.snapshot::<Invoice>()?;
-        return invoice.parse(&event, &stripe.settings);
+        return invoice.parse(&event, stripe);
+    }
+    if envelope
+        .r#type
+        .as_str()
+        .is_some_and(|kind| kind.starts_with("customer.subscription."))
+    {
+        let (subscription, _) = envelope.snapshot::<Value>()?;
+        let id = objects::reference(&subscription).ok_or("it has no usable `id`")?;
+        if !stripe.api.has_key() {
+            return Ok((
+                Content::unused("Subscriptions need the source to have an api_key."),
+                None,
+            ));
+        }
+        return Ok((Content::NeedsLookup(id.to_owned()), None));
     }
     let (object, event) = envelope.snapshot::<Object>()?;
+    if let Some(id) = object.subscription().filter(|_| stripe.api.has_key()) {
+        return Ok((Content::NeedsLookup(id.to_owned()), None));
+    }
     let content = match object.observe(&event, &stripe.settings)? {
-        Content::Observation(observation)
-            if needs_lines(stripe, &object, &event) || needs_invoice(stripe, &object) =>
-        {
+        Content::Observation(observation) if needs_lines(stripe, &object, &event) => {
             Content::NeedsLookup(observation.payment_id)
         }
         content => content,
@@ -184,8 +212,4 @@ pub fn needs_lines(stripe: &Stripe, object: &Object, event: &EventInfo) -> bool 
             .link()
             .is_some_and(|link| stripe.links.iter().any(|ours| ours == link));
     stripe.api.has_key() && may_be_ours && event.is_about_session() && !event.ends_session()
-}
-
-pub fn needs_invoice(stripe: &Stripe, object: &Object) -> bool {
-    stripe.api.has_key() && object.subscription_invoice().is_some()
 }

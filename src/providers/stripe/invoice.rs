@@ -1,46 +1,66 @@
-//! An invoice that its merchant has marked as paid outside Stripe. No PaymentIntent tells of it.
+//! A paid invoice. We read those of subscriptions, and those marked as paid outside Stripe, of which no PaymentIntent tells.
 
 use rust_decimal::Decimal;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
+    Stripe,
     currency::Unit,
-    objects::{self, EventInfo},
-    settings::Settings,
+    lists::List,
+    objects::{self, EventInfo, reference},
+    odd_answer,
 };
 use crate::{
     domain::{
+        failure::Failure,
         ids::is_plain_id,
-        money::Money,
         payment::facts::{Claim, Facts, Observation, Ranked},
-        time::from_seconds,
+        time::{Millis, from_seconds},
     },
-    providers::{Content, api::text, provider::Foreign},
+    providers::{Content, Foreign, api::text},
 };
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Invoice {
-    id: String,
-    created: Option<i64>,
+    pub id: String,
+    pub created: Option<i64>,
+    status: Value,
     currency: String,
     metadata: Value,
+    subtotal: Option<i64>,
     total: Option<i64>,
     amount_due: Option<u64>,
     amount_paid: Option<u64>,
-    /// Until API version 2025-03-31.
-    paid_out_of_band: Option<bool>,
     amount_paid_off_stripe: Option<u64>,
     status_transitions: Value,
+    lines: Value,
+    parent: Value,
+    /// Only if it was asked for.
+    payments: Value,
     customer_email: Value,
     customer_name: Value,
     customer_phone: Value,
     customer_address: Value,
     customer_shipping: Value,
+    // Until API version 2025-03-31.
+    paid_out_of_band: Option<bool>,
+    subscription: Value,
+    payment_intent: Value,
 }
 
 impl Invoice {
+    pub fn is_paid(&self) -> bool {
+        self.status == "paid"
+    }
+
+    pub fn subscription(&self) -> Option<&str> {
+        reference(&self.subscription).or(reference(
+            &self.parent["subscription_details"]["subscription"],
+        ))
+    }
+
     fn is_paid_outside(&self) -> bool {
         let has_no_payment = self.amount_due > Some(0) && self.amount_paid == Some(0);
         self.paid_out_of_band == Some(true)
@@ -48,12 +68,56 @@ impl Invoice {
             || has_no_payment
     }
 
-    /// As for an invoice that is marked at any provider, it is worth its total and no money has come through Stripe.
+    /// The invoice as a payment of so much through Stripe. `heard_at` stands in for a missing time.
+    fn observe(
+        &self,
+        stripe: &Stripe,
+        payment_id: &str,
+        received: u64,
+        heard_at: Millis,
+    ) -> Result<Observation, String> {
+        let unit = Unit::of(&self.currency, &stripe.settings)?;
+        let contact = json!({ "name": self.customer_name, "phone": self.customer_phone, "address": self.customer_address });
+        let paid_at = self.status_transitions["paid_at"]
+            .as_i64()
+            .map_or(heard_at, from_seconds);
+        let received = unit.major(received).map(|amount| Ranked(0, amount));
+        let facts = Facts {
+            progress: objects::SETTLED,
+            created: Some(self.created.map_or(heard_at, from_seconds)),
+            paid_at: Some(paid_at),
+            asked: received.clone(),
+            received,
+            email: text(&self.customer_email).map(|email| Ranked(0, email)),
+            buyer: super::buyer::buyer(&contact, &self.customer_shipping, &Value::Null)
+                .map(|buyer| Ranked(0, buyer)),
+            unit_unknown: unit.decimals.is_none(),
+            is_test: !stripe.settings.live,
+            currency: Some(unit.currency),
+            ..Facts::default()
+        };
+        Ok(Observation {
+            payment_id: payment_id.to_owned(),
+            facts,
+            is_complete: false,
+            occurred: Some(paid_at),
+        })
+    }
+
+    fn major(&self, stripe: &Stripe, minor: Option<i64>) -> Option<Decimal> {
+        Unit::of(&self.currency, &stripe.settings)
+            .ok()?
+            .major(minor?.max(0).unsigned_abs())
+    }
+
     pub fn parse(
         &self,
         event: &EventInfo,
-        settings: &Settings,
+        stripe: &Stripe,
     ) -> Result<(Content, Option<Foreign>), String> {
+        if let Some(subscription) = self.subscription().filter(|_| stripe.api.has_key()) {
+            return Ok((Content::NeedsLookup(subscription.to_owned()), None));
+        }
         if !self.is_paid_outside() {
             return Ok((
                 Content::unused("Its PaymentIntent tells of its money."),
@@ -63,51 +127,113 @@ impl Invoice {
         if !is_plain_id(&self.id) {
             return Err("it has no usable `id`".to_owned());
         }
-        let unit = Unit::of(&self.currency, settings)?;
+        // As for an invoice that is marked at any provider, it is worth its total and no money has come through Stripe.
         let total = self
             .total
-            .and_then(|total| u64::try_from(total).ok())
-            .or(self.amount_due);
-        let total = unit.major(total.ok_or("it has no usable `total`")?);
-        let contact = json!({ "name": self.customer_name, "phone": self.customer_phone, "address": self.customer_address });
-        let claim = text(&self.metadata["order_id"]).map(|order_id| Claim {
+            .filter(|total| *total >= 0)
+            .or(self.amount_due.and_then(|due| due.try_into().ok()));
+        let total = self.major(stripe, Some(total.ok_or("it has no usable `total`")?));
+        let mut observation = self.observe(stripe, &self.id, 0, event.at)?;
+        let facts = &mut observation.facts;
+        facts.asked = total.map(|total| Ranked(0, total));
+        facts.worth = total.map(|total| facts.money(total));
+        facts.claim = text(&self.metadata["order_id"]).map(|order_id| Claim {
             by_merchant: true,
             order_id,
         });
-
-        let mut foreign = objects::foreign(&self.metadata, None, settings);
-        if claim.is_none() {
-            foreign = Some(Foreign {
+        let foreign = match facts.claim {
+            Some(_) => objects::foreign(&self.metadata, None, &stripe.settings),
+            None => Some(Foreign {
                 reason: "It was paid outside Stripe, and names no order.".to_owned(),
                 checkout_id: None,
-            });
-        }
-        let facts = Facts {
-            progress: objects::SETTLED,
-            created: Some(self.created.map_or(event.at, from_seconds)),
-            paid_at: Some(
-                self.status_transitions["paid_at"]
-                    .as_i64()
-                    .map_or(event.at, from_seconds),
-            ),
-            asked: total.map(|total| Ranked(0, total)),
-            received: total.map(|_| Ranked(0, Decimal::ZERO)),
-            worth: total.map(|total| Money::new(total, &unit.currency)),
-            email: text(&self.customer_email).map(|email| Ranked(0, email)),
-            buyer: super::buyer::buyer(&contact, &self.customer_shipping, &Value::Null)
-                .map(|buyer| Ranked(0, buyer)),
-            unit_unknown: unit.decimals.is_none(),
-            is_test: !settings.live,
-            currency: Some(unit.currency),
-            claim,
-            ..Facts::default()
-        };
-        let observation = Observation {
-            payment_id: self.id.clone(),
-            facts,
-            is_complete: false,
-            occurred: Some(event.at),
+            }),
         };
         Ok((Content::Observation(Box::new(observation)), foreign))
+    }
+
+    /// One for each PaymentIntent that paid it. A trial's, or one paid from credit, is a payment of nothing.
+    pub fn subscription_payments(&self, stripe: &Stripe) -> Result<Vec<Observation>, Failure> {
+        if !is_plain_id(&self.id) {
+            return Err(odd_answer("an invoice with no usable id"));
+        }
+        let mut parts = self.payment_intents(stripe)?;
+        if parts.is_empty() {
+            parts.push((
+                self.id.clone(),
+                if self.is_paid_outside() {
+                    0
+                } else {
+                    self.amount_paid.unwrap_or(0)
+                },
+            ));
+        }
+        let period_end = self.period_end(stripe)?;
+        let created = self.created.map_or(0, from_seconds);
+        let mut payments = Vec::new();
+        for (id, amount) in parts {
+            let mut payment = self
+                .observe(stripe, &id, amount, created)
+                .map_err(|cause| odd_answer(&cause))?;
+            payment.facts.period_end = period_end;
+            payment.facts.subtotal = self
+                .major(stripe, self.subtotal.or(self.total))
+                .map(|subtotal| payment.facts.money(subtotal));
+            payments.push(payment);
+        }
+        Ok(payments)
+    }
+
+    /// With what each paid.
+    fn payment_intents(&self, stripe: &Stripe) -> Result<Vec<(String, u64)>, Failure> {
+        let total = self.amount_paid.unwrap_or(0);
+        if total == 0 {
+            return Ok(Vec::new());
+        }
+        if let Some(id) = reference(&self.payment_intent).filter(|_| !self.is_paid_outside()) {
+            return Ok(vec![(id.to_owned(), total)]);
+        }
+        let payments = whole_list(
+            stripe,
+            &self.payments,
+            format!("/v1/invoice_payments?invoice={}&", self.id),
+        )?;
+        let part = |payment: &Value| {
+            let id = reference(&payment["payment"]["payment_intent"])
+                .filter(|_| payment["status"] == "paid")?;
+            Some((
+                id.to_owned(),
+                payment["amount_paid"].as_u64().unwrap_or(total),
+            ))
+        };
+        Ok(payments.iter().filter_map(part).collect())
+    }
+
+    /// None if it holds only prorations, which buy no period.
+    fn period_end(&self, stripe: &Stripe) -> Result<Option<Millis>, Failure> {
+        let buys_a_period = |line: &&Value| {
+            let (parent, is_old_form) = (&line["parent"], line["type"] == "subscription");
+            let is_proration = line["proration"] == true
+                || parent["subscription_item_details"]["proration"] == true;
+            (is_old_form || parent["type"] == "subscription_item_details") && !is_proration
+        };
+        let lines = whole_list(
+            stripe,
+            &self.lines,
+            format!("/v1/invoices/{}/lines?", self.id),
+        )?;
+        Ok(lines
+            .iter()
+            .filter(buys_a_period)
+            .filter_map(|line| line["period"]["end"].as_i64())
+            .max()
+            .map(from_seconds))
+    }
+}
+
+/// A list inside an object may be cut short or left out, and is then fetched from `path`.
+fn whole_list(stripe: &Stripe, inside: &Value, path: String) -> Result<Vec<Value>, Failure> {
+    match inside["data"].as_array() {
+        Some(items) if inside["has_more"] != true => Ok(items.clone()),
+        _ => List::new(&stripe.api, path).all(),
     }
 }

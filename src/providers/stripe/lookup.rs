@@ -1,39 +1,52 @@
-//! What a Checkout Session's event leaves out: its line items, and a subscription's first payment.
+//! What an event leaves out: a Checkout Session's line items, or the rest of a subscription.
 
 use serde_json::Value;
 
 use super::{
     Stripe,
-    event::{Envelope, needs_invoice, needs_lines, unusable},
+    event::{Envelope, needs_lines, unusable},
     lists::List,
     objects::{self, EventInfo, Object, reference},
 };
 use crate::{
     domain::{
         failure::Failure,
-        payment::facts::{Line, Observation, Status},
+        payment::facts::{Line, Status},
+        subscription::News,
     },
     providers::{Content, KnownPayments, Lookups, api::from_json},
 };
 
-/// Events with one subject are about one session, so each of these is fetched once.
-#[derive(Default)]
-struct Fetched {
-    lines: Option<Vec<Line>>,
-    payment_intent: Option<Value>,
-}
-
 impl Lookups for Stripe {
     fn look_up(
         &self,
-        _subject: &str,
+        subject: &str,
         bodies: &[Vec<u8>],
         known: &dyn KnownPayments,
     ) -> Result<Vec<Content>, Failure> {
-        let mut fetched = Fetched::default();
+        if subject.starts_with("sub_") {
+            let invoice_in = |body: &Vec<u8>| from_json::<Envelope>(body).ok()?.paid_invoice();
+            let (news, payment_ids) = super::subscription::read_by_invoice(
+                self,
+                subject,
+                bodies.iter().filter_map(invoice_in).collect(),
+                known,
+            )?;
+            let content = |body| {
+                let announced_payment =
+                    invoice_in(body).and_then(|invoice| payment_ids.get(&invoice.id).cloned());
+                Content::Subscription(Box::new(News {
+                    announced_payment,
+                    ..news.clone()
+                }))
+            };
+            return Ok(bodies.iter().map(content).collect());
+        }
+        // Events with one subject are about one session, so its lines are fetched once.
+        let mut fetched = None;
         bodies
             .iter()
-            .map(|body| complete_event(self, body, &mut fetched, known))
+            .map(|body| complete_event(self, body, &mut fetched))
             .collect()
     }
 
@@ -41,7 +54,7 @@ impl Lookups for Stripe {
         &self,
         id: &str,
         known: &dyn KnownPayments,
-    ) -> Result<Option<Observation>, Failure> {
+    ) -> Result<Option<Content>, Failure> {
         let session: Object = self.api.get(&format!("/v1/checkout/sessions/{id}"))?;
         if !session.is_complete()
             || session.id.as_deref() != Some(id)
@@ -49,13 +62,18 @@ impl Lookups for Stripe {
         {
             return Ok(None);
         }
+        if let Some(id) = session.subscription() {
+            return Ok(Some(Content::Subscription(Box::new(
+                super::subscription::read(self, id, Vec::new(), known)?,
+            ))));
+        }
         let event = EventInfo {
             kind: "checkout.session.completed",
             at: known.now(),
             refunds_uncaptured: false,
         };
         let Content::Observation(mut observation) =
-            complete_session(self, session, &event, &mut Fetched::default(), known)?
+            complete_session(self, session, &event, &mut None)?
         else {
             return Ok(None);
         };
@@ -66,41 +84,33 @@ impl Lookups for Stripe {
             // Any event that tells of its progress knows better.
             observation.facts.progress.0 = 0;
         }
-        Ok(Some(*observation))
+        Ok(Some(Content::Observation(observation)))
     }
 }
 
 fn complete_event(
     stripe: &Stripe,
     body: &[u8],
-    fetched: &mut Fetched,
-    known: &dyn KnownPayments,
+    fetched: &mut Option<Vec<Line>>,
 ) -> Result<Content, Failure> {
     let envelope: Envelope = match from_json(body) {
         Ok(envelope) => envelope,
         Err(cause) => return Ok(unusable(&cause)),
     };
     match envelope.snapshot() {
-        Ok((session, event)) => complete_session(stripe, session, &event, fetched, known),
+        Ok((session, event)) => complete_session(stripe, session, &event, fetched),
         Err(cause) => Ok(unusable(&cause)),
     }
 }
 
 fn complete_session(
     stripe: &Stripe,
-    mut session: Object,
+    session: Object,
     event: &EventInfo,
-    fetched: &mut Fetched,
-    known: &dyn KnownPayments,
+    fetched: &mut Option<Vec<Line>>,
 ) -> Result<Content, Failure> {
-    let session_id = session.id.clone().unwrap_or_default();
-    // With no API key, the session was stored as a payment of its own. It must not become a second one now.
-    if needs_invoice(stripe, &session) && known.facts(&session_id)?.is_none() {
-        if fetched.payment_intent.is_none() {
-            let invoice = session.subscription_invoice().unwrap_or_default();
-            fetched.payment_intent = Some(payment_intent_of_invoice(stripe, invoice)?);
-        }
-        session.payment_intent = fetched.payment_intent.clone().unwrap_or_default();
+    if let Some(id) = session.subscription() {
+        return Ok(Content::NeedsLookup(id.to_owned()));
     }
     let mut content = session
         .observe(event, &stripe.settings)
@@ -108,10 +118,13 @@ fn complete_session(
     if let Content::Observation(observation) = &mut content
         && needs_lines(stripe, &session, event)
     {
-        if fetched.lines.is_none() {
-            fetched.lines = Some(line_items(stripe, &session_id)?);
+        if fetched.is_none() {
+            *fetched = Some(line_items(
+                stripe,
+                session.id.as_deref().unwrap_or_default(),
+            )?);
         }
-        observation.facts.lines = fetched.lines.clone().unwrap_or_default();
+        observation.facts.lines = fetched.clone().unwrap_or_default();
     }
     Ok(content)
 }
@@ -127,21 +140,4 @@ fn line_items(stripe: &Stripe, session: &str) -> Result<Vec<Line>, Failure> {
         quantity: item["quantity"].as_i64().filter(|quantity| *quantity > 0),
     };
     Ok(items.iter().map(line).collect())
-}
-
-/// Null for an invoice that was paid some other way, such as from the customer's credit.
-fn payment_intent_of_invoice(stripe: &Stripe, invoice: &str) -> Result<Value, Failure> {
-    let payments = List::new(
-        &stripe.api,
-        format!("/v1/invoice_payments?invoice={invoice}&"),
-    )
-    .all()?;
-    let with_intent = payments
-        .iter()
-        .filter(|payment| reference(&payment["payment"]["payment_intent"]).is_some());
-    let best = with_intent
-        .max_by_key(|payment| (payment["status"] == "paid", payment["is_default"] == true));
-    Ok(best
-        .map(|payment| payment["payment"]["payment_intent"].clone())
-        .unwrap_or_default())
 }

@@ -13,12 +13,15 @@ mod refund;
 mod settings;
 mod setup;
 mod signature;
+mod subscription;
 
 pub use currency::decimals;
 use serde::de::DeserializeOwned;
 
 use self::settings::Settings;
-use super::{Headers, Lookups, ParsedEvent, Polling, Provider, Refunds, Setup, api::Api};
+use super::{
+    Headers, Lookups, ParsedEvent, Polling, Provider, Refunds, Setup, Subscriptions, api::Api,
+};
 use crate::{
     domain::{
         failure::{Failure, FailureKind},
@@ -123,6 +126,10 @@ impl Provider for Stripe {
 
     fn refunds(&self) -> Option<&dyn Refunds> {
         Some(self)
+    }
+
+    fn subscriptions(&self) -> Option<&dyn Subscriptions> {
+        self.api.has_key().then_some(self as &dyn Subscriptions)
     }
 
     fn setup(&self) -> Option<&dyn Setup> {

@@ -77,6 +77,7 @@ pub struct Object {
     client_reference_id: Value,
     payment_link: Value,
     invoice: Value,
+    subscription: Value,
     customer_details: Value,
     customer_email: Value,
     collected_information: Value,
@@ -136,12 +137,17 @@ impl Object {
 
     fn is_unjoined(&self) -> bool {
         self.mode.as_deref() == Some("subscription")
-            && self.amount_total > Some(0)
+            && self.is_complete()
             && reference(&self.payment_intent).is_none()
     }
 
-    pub fn subscription_invoice(&self) -> Option<&str> {
-        reference(&self.invoice).filter(|_| self.is_unjoined())
+    pub fn invoice(&self) -> Option<&str> {
+        reference(&self.invoice)
+    }
+
+    /// The one that a session started.
+    pub fn subscription(&self) -> Option<&str> {
+        reference(&self.subscription)
     }
 
     fn own_id(&self) -> Result<&str, String> {

@@ -11,7 +11,7 @@ use crate::{
         time::{MINUTE, Millis},
     },
     providers::{Connection, Guide, Prompt, Provider, ProviderType, SourceSettings, api::Api},
-    settings::{ConfigError, Table},
+    settings::{ConfigError, OneOrMany, Table},
 };
 
 const NAME: &str = "stripe";
@@ -42,7 +42,7 @@ impl ProviderType for StripeType {
     fn wording(&self) -> Wording {
         Wording {
             provider: "Stripe",
-            unjoined_cause: "The source has no api_key, or the invoice was paid with no PaymentIntent.",
+            unjoined_cause: "Subscriptions need the source to have an api_key.",
         }
     }
 
@@ -106,13 +106,18 @@ impl ProviderType for StripeType {
         Some(PRICE_KEY)
     }
 
+    fn keeps_prices(&self) -> bool {
+        true
+    }
+
     fn link_key(&self) -> Option<&'static str> {
         Some(LINK_KEY)
     }
 
     fn read_listing(&self, table: &Table, _product_id: &str) -> Result<Listing, ConfigError> {
         let listing = Listing {
-            item: table.get(PRICE_KEY)?,
+            items: table.get::<OneOrMany>(PRICE_KEY)?.unwrap_or_default().0,
+            plan: None,
             link: table.get(LINK_KEY)?,
         };
         if listing
@@ -125,11 +130,7 @@ impl ProviderType for StripeType {
                 "must be the link's id, which starts with plink_, not its address",
             ));
         }
-        if listing
-            .item
-            .as_ref()
-            .is_some_and(|price| price.starts_with("prod_"))
-        {
+        if listing.items.iter().any(|price| price.starts_with("prod_")) {
             return Err(table.error(
                 PRICE_KEY,
                 "is a product's id; use its price's, which starts with price_",
@@ -219,7 +220,7 @@ impl SourceSettings for Settings {
                 .collect(),
             sells_by_price: catalogue
                 .listings_at(NAME)
-                .any(|(_, listing)| listing.item.is_some()),
+                .any(|(_, listing)| !listing.items.is_empty()),
         })
     }
 

@@ -51,7 +51,13 @@ impl Setup for Stripe {
                 "invoice_payments",
                 "Invoices",
                 false,
-                "a subscription's first payment cannot be found",
+                "subscriptions cannot be followed",
+            ),
+            (
+                "subscriptions",
+                "Subscriptions",
+                false,
+                "subscriptions cannot be followed",
             ),
         ];
         let mut date = None;

@@ -32,6 +32,7 @@ impl Records {
             .split('/')
             .collect();
         let found = match path[..] {
+            ["plan-checkout", id] => self.plan_checkouts.get(id).cloned(),
             ["pull-payments", id] => self.pull_payments.get(id).cloned(),
             ["pull-payments", id, "payouts"] => Some(
                 self.payouts
@@ -42,6 +43,9 @@ impl Records {
             ),
             _ if request.header("authorization") != format!("token {API_KEY}") => {
                 return error(401, "unauthenticated");
+            }
+            ["subscriber-portal"] => {
+                Some(json!({ "id": self.ids.next("ps_"), "isExpired": false }))
             }
             ["server", "info"] => Some(json!({ "version": self.version })),
             ["api-keys", "current"] => {
@@ -65,6 +69,7 @@ impl Records {
         let permission = match path {
             [.., "refund"] => "cancreatenonapprovedpullpayments",
             ["pull-payments"] => "canviewpullpayments",
+            ["offerings", ..] => "canviewofferings",
             ["webhooks", ..] => "webhooks.canmodifywebhooks",
             _ => "canviewinvoices",
         };
@@ -102,6 +107,12 @@ impl Records {
                 let pull = self.offer(name, amount, currency);
                 self.pull_payments[&pull]["description"] = json!(id);
                 self.pull_payments[&pull].clone()
+            }
+            ("GET", ["offerings", offering, "subscribers", customer]) => {
+                match self.subscriber_model(&format!("{customer}.{offering}")) {
+                    Some(subscriber) => subscriber,
+                    None => return error(404, "subscriber-not-found"),
+                }
             }
             ("GET", ["pull-payments"]) => self.pull_payments.values().cloned().collect(),
             ("GET", ["webhooks"]) => self

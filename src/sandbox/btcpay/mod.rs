@@ -1,6 +1,7 @@
 //! A BTCPay Server with one store: its invoices and their webhooks. `greenfield` is its API.
 
 mod greenfield;
+mod subscribers;
 
 use std::{
     collections::{HashMap, HashSet},
@@ -13,7 +14,7 @@ use parking_lot::{Mutex, MutexGuard};
 use rust_decimal::Decimal;
 use serde_json::{Value, json};
 
-use super::{API_KEY, Ids, Sale, Signed, StandIn, Step, wire::Server};
+use super::{API_KEY, Cycle, Ids, Sale, Signed, StandIn, Step, wire::Server};
 use crate::{
     clock::Clock,
     domain::{catalogue::Listing, ids::hmac_sha256, time::SECOND},
@@ -26,6 +27,8 @@ pub const STORE: &str = "SandboxStore";
 pub struct Records {
     pub invoices: IndexMap<String, Value>,
     pub pull_payments: IndexMap<String, Value>,
+    pub subscribers: IndexMap<String, subscribers::Subscriber>,
+    pub plan_checkouts: HashMap<String, Value>,
     pub payouts: Vec<Value>,
     pub webhooks: Vec<Value>,
     pub permissions: Vec<&'static str>,
@@ -38,6 +41,9 @@ pub struct Records {
     pub paid_at: HashMap<String, i64>,
     store_id: String,
     delivered: HashSet<String>,
+    /// Of a subscription, in seconds.
+    pub period: i64,
+    url: String,
     clock: Clock,
     ids: Ids,
 }
@@ -64,10 +70,14 @@ impl Btcpay {
         let records = Records {
             invoices: IndexMap::new(),
             pull_payments: IndexMap::new(),
+            subscribers: IndexMap::new(),
+            plan_checkouts: HashMap::new(),
             payouts: Vec::new(),
             webhooks: Vec::new(),
             permissions: vec![
                 "canviewinvoices",
+                "canviewofferings",
+                "canmanagesubscribers",
                 "canviewpullpayments",
                 "cancreatenonapprovedpullpayments",
                 "webhooks.canmodifywebhooks",
@@ -78,6 +88,8 @@ impl Btcpay {
             paid_at: HashMap::new(),
             store_id: store_id.to_owned(),
             delivered: HashSet::new(),
+            period: super::PERIOD,
+            url: String::new(),
             clock: clock.clone(),
             ids: Ids::new(clock),
         };
@@ -87,6 +99,7 @@ impl Btcpay {
             let mut records = own.lock();
             records.answer(&request).dated(records.clock.now())
         })?;
+        records.lock().url = server.url();
         Ok(Self { server, records })
     }
 
@@ -96,6 +109,31 @@ impl Btcpay {
 }
 
 impl Records {
+    fn open_invoice(&mut self, sale: &Sale) -> String {
+        let (id, now) = (self.ids.next(""), self.seconds());
+        let mut metadata =
+            json!({ "orderId": sale.order, "buyerEmail": sale.email, "buyerName": sale.name });
+        if let Some((code, count)) = &sale.item {
+            (metadata["itemCode"], metadata["posData"]) = (
+                json!(code),
+                json!({ "cart": [{ "id": code, "count": count }] }),
+            );
+        }
+        metadata
+            .as_object_mut()
+            .into_iter()
+            .for_each(|fields| fields.retain(|_, value| !value.is_null()));
+        let invoice = json!({
+            "id": id, "storeId": self.store_id, "type": "Standard", "status": "New", "additionalStatus": "None",
+            "amount": sale.price.amount_text(), "paidAmount": "0", "currency": sale.price.currency, "metadata": metadata,
+            "createdTime": now, "expirationTime": now + 900, "monitoringExpiration": now + 900 + 86_400,
+            "checkoutLink": format!("{}/i/{id}", self.url), "archived": false, "availableStatusesForManualMarking": [],
+            "checkout": { "speedPolicy": "MediumSpeed", "paymentMethods": ["BTC-CHAIN", "BTC-LN"], "paymentTolerance": 0.0 },
+        });
+        self.invoices.insert(id.clone(), invoice);
+        id
+    }
+
     fn seconds(&self) -> i64 {
         self.clock.now() / SECOND
     }
@@ -205,33 +243,23 @@ impl StandIn for Btcpay {
     }
 
     fn catalogue_sale(&self, sale: Sale, listing: &Listing, _has_api_key: bool) -> Option<Sale> {
-        Some(sale.with_item(listing.item.as_deref()?, 1))
+        Some(sale.with_item(listing.items.first()?, 1))
     }
 
     fn open(&self, sale: &Sale) -> String {
-        let mut records = self.records();
-        let (id, now) = (records.ids.next(""), records.seconds());
-        let mut metadata =
-            json!({ "orderId": sale.order, "buyerEmail": sale.email, "buyerName": sale.name });
-        if let Some((code, count)) = &sale.item {
-            (metadata["itemCode"], metadata["posData"]) = (
-                json!(code),
-                json!({ "cart": [{ "id": code, "count": count }] }),
-            );
-        }
-        metadata
-            .as_object_mut()
-            .into_iter()
-            .for_each(|fields| fields.retain(|_, value| !value.is_null()));
-        let invoice = json!({
-            "id": id, "storeId": records.store_id, "type": "Standard", "status": "New", "additionalStatus": "None",
-            "amount": sale.price.amount_text(), "paidAmount": "0", "currency": sale.price.currency, "metadata": metadata,
-            "createdTime": now, "expirationTime": now + 900, "monitoringExpiration": now + 900 + 86_400,
-            "checkoutLink": format!("{}/i/{id}", self.url()), "archived": false, "availableStatusesForManualMarking": [],
-            "checkout": { "speedPolicy": "MediumSpeed", "paymentMethods": ["BTC-CHAIN", "BTC-LN"], "paymentTolerance": 0.0 },
-        });
-        records.invoices.insert(id.clone(), invoice);
-        id
+        self.records().open_invoice(sale)
+    }
+
+    fn subscribe(&self, sale: &Sale, is_trial: bool) -> (String, Vec<Value>) {
+        self.records().subscribe(sale, is_trial)
+    }
+
+    fn cycle(&self, subscription: &str, step: Cycle) -> Vec<Value> {
+        self.records().cycle(subscription, step)
+    }
+
+    fn payments_of(&self, subscription: &str) -> Vec<String> {
+        self.records().subscribers[subscription].payments.clone()
     }
 
     fn step(&self, payment: &str, step: Step) -> Value {

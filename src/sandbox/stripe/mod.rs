@@ -1,5 +1,6 @@
 //! A Stripe account: its Checkout purchases and their events. `rest` is its API.
 
+mod billing;
 mod rest;
 
 use std::{collections::HashMap, io, sync::Arc};
@@ -8,7 +9,7 @@ use parking_lot::{Mutex, MutexGuard};
 use rust_decimal::{Decimal, prelude::ToPrimitive};
 use serde_json::{Value, json};
 
-use super::{API_KEY, Ids, Sale, Signed, StandIn, Step, wire::Server};
+use super::{API_KEY, Cycle, Ids, Sale, Signed, StandIn, Step, wire::Server};
 use crate::{
     clock::Clock,
     domain::{catalogue::Listing, ids::hmac_sha256, money::usual_decimals, time::SECOND},
@@ -29,6 +30,10 @@ pub struct Purchase {
 pub struct Records {
     /// By PaymentIntent id.
     pub purchases: HashMap<String, Purchase>,
+    pub subscriptions: indexmap::IndexMap<String, billing::Subscription>,
+    pub invoices: Vec<Value>,
+    /// Its invoices come as before API version 2025-03-31.
+    pub sends_old_forms: bool,
     pub events: Vec<Value>,
     pub refunds: Vec<Value>,
     pub endpoints: Vec<Value>,
@@ -37,6 +42,9 @@ pub struct Records {
     /// Any of `livemode`, `account` and `metadata`, for every event.
     account: Value,
     deliveries: HashMap<String, i64>,
+    /// Of a subscription, in seconds.
+    pub period: i64,
+    url: String,
     clock: Clock,
     ids: Ids,
 }
@@ -59,11 +67,16 @@ impl Stripe {
     pub fn start(clock: &Clock, account: Value, port: u16) -> io::Result<Self> {
         let records = Arc::new(Mutex::new(Records {
             purchases: HashMap::new(),
+            subscriptions: Default::default(),
+            invoices: Vec::new(),
+            sends_old_forms: false,
             events: Vec::new(),
             refunds: Vec::new(),
             endpoints: Vec::new(),
             idempotency_keys: HashMap::new(),
             deliveries: HashMap::new(),
+            period: super::PERIOD,
+            url: String::new(),
             clock: clock.clone(),
             ids: Ids::new(clock),
             account,
@@ -73,6 +86,7 @@ impl Stripe {
             let mut records = own.lock();
             records.answer(&request).dated(records.clock.now())
         })?;
+        records.lock().url = server.url();
         Ok(Self { server, records })
     }
 
@@ -99,6 +113,48 @@ fn scale(currency: &str) -> Decimal {
 }
 
 impl Records {
+    fn purchase(&mut self, sale: &Sale) -> String {
+        let [id, session_id, charge_id] = ["pi_", "cs_", "ch_"].map(|prefix| self.ids.next(prefix));
+        let amount = (sale.price.amount * scale(&sale.price.currency)).to_i64();
+        let shared = json!({ "currency": sale.price.currency.to_lowercase(), "created": self.seconds(), "livemode": self.account["livemode"].as_bool().unwrap_or(true) });
+        // A backend can put its order's id on the PaymentIntent; a Payment Link cannot.
+        let on_intent = sale
+            .order
+            .as_ref()
+            .filter(|_| sale.link.is_none())
+            .map_or_else(|| json!({}), |order| json!({ "order_id": order }));
+        let contact =
+            json!({ "email": sale.email, "name": sale.name, "phone": null, "address": null });
+        let (price, quantity) = sale.item.clone().unwrap_or(("price_sandbox".to_owned(), 1));
+        let purchase = Purchase {
+            session: with(
+                &shared,
+                json!({
+                    "id": session_id, "object": "checkout.session", "mode": "payment", "status": "complete", "payment_status": "paid",
+                    "payment_intent": id, "payment_link": sale.link, "client_reference_id": sale.order, "amount_subtotal": amount, "amount_total": amount,
+                    "customer_details": contact, "custom_fields": [], "metadata": with(&json!({}), self.account["metadata"].clone()),
+                }),
+            ),
+            intent: with(
+                &shared,
+                json!({
+                    "id": id, "object": "payment_intent", "status": "succeeded", "amount": amount, "amount_received": amount,
+                    "latest_charge": charge_id, "receipt_email": null, "metadata": on_intent,
+                }),
+            ),
+            charge: with(
+                &shared,
+                json!({
+                    "id": charge_id, "object": "charge", "status": "succeeded", "paid": true, "captured": true, "payment_intent": id,
+                    "amount": amount, "amount_captured": amount, "amount_refunded": 0, "billing_details": contact, "metadata": on_intent,
+                }),
+            ),
+            line: json!({ "id": self.ids.next("li_"), "object": "item", "price": { "id": price }, "quantity": quantity, "amount_subtotal": amount }),
+        };
+        self.purchases.insert(id.clone(), purchase);
+        id
+    }
+
     fn seconds(&self) -> i64 {
         self.clock.now() / SECOND
     }
@@ -162,10 +218,13 @@ impl StandIn for Stripe {
 
     /// A price shows only in the line items, which take an API key to read.
     fn catalogue_sale(&self, sale: Sale, listing: &Listing, has_api_key: bool) -> Option<Sale> {
-        if listing.link.is_none() && (listing.item.is_none() || !has_api_key) {
+        if listing.link.is_none() && (listing.items.is_empty() || !has_api_key) {
             return None;
         }
-        let price = listing.item.as_deref().unwrap_or("price_simulated");
+        let price = listing
+            .items
+            .first()
+            .map_or("price_simulated", String::as_str);
         Some(Sale {
             link: listing.link.clone(),
             ..sale.with_item(price, 1)
@@ -173,47 +232,19 @@ impl StandIn for Stripe {
     }
 
     fn open(&self, sale: &Sale) -> String {
-        let mut records = self.records();
-        let [id, session_id, charge_id] =
-            ["pi_", "cs_", "ch_"].map(|prefix| records.ids.next(prefix));
-        let amount = (sale.price.amount * scale(&sale.price.currency)).to_i64();
-        let shared = json!({ "currency": sale.price.currency.to_lowercase(), "created": records.seconds(), "livemode": records.account["livemode"].as_bool().unwrap_or(true) });
-        // A backend can put its order's id on the PaymentIntent; a Payment Link cannot.
-        let on_intent = sale
-            .order
-            .as_ref()
-            .filter(|_| sale.link.is_none())
-            .map_or_else(|| json!({}), |order| json!({ "order_id": order }));
-        let contact =
-            json!({ "email": sale.email, "name": sale.name, "phone": null, "address": null });
-        let (price, quantity) = sale.item.clone().unwrap_or(("price_sandbox".to_owned(), 1));
-        let purchase = Purchase {
-            session: with(
-                &shared,
-                json!({
-                    "id": session_id, "object": "checkout.session", "mode": "payment", "status": "complete", "payment_status": "paid",
-                    "payment_intent": id, "payment_link": sale.link, "client_reference_id": sale.order, "amount_subtotal": amount, "amount_total": amount,
-                    "customer_details": contact, "custom_fields": [], "metadata": with(&json!({}), records.account["metadata"].clone()),
-                }),
-            ),
-            intent: with(
-                &shared,
-                json!({
-                    "id": id, "object": "payment_intent", "status": "succeeded", "amount": amount, "amount_received": amount,
-                    "latest_charge": charge_id, "receipt_email": null, "metadata": on_intent,
-                }),
-            ),
-            charge: with(
-                &shared,
-                json!({
-                    "id": charge_id, "object": "charge", "status": "succeeded", "paid": true, "captured": true, "payment_intent": id,
-                    "amount": amount, "amount_captured": amount, "amount_refunded": 0, "billing_details": contact, "metadata": on_intent,
-                }),
-            ),
-            line: json!({ "id": records.ids.next("li_"), "object": "item", "price": { "id": price }, "quantity": quantity, "amount_subtotal": amount }),
-        };
-        records.purchases.insert(id.clone(), purchase);
-        id
+        self.records().purchase(sale)
+    }
+
+    fn subscribe(&self, sale: &Sale, is_trial: bool) -> (String, Vec<Value>) {
+        self.records().subscribe(sale, is_trial)
+    }
+
+    fn cycle(&self, subscription: &str, step: Cycle) -> Vec<Value> {
+        self.records().cycle(subscription, step)
+    }
+
+    fn payments_of(&self, subscription: &str) -> Vec<String> {
+        self.records().subscriptions[subscription].payments.clone()
     }
 
     fn step(&self, payment: &str, step: Step) -> Value {

@@ -15,6 +15,13 @@ fn error(status: u16, message: &str) -> Response {
     )
 }
 
+fn found(object: Option<Value>) -> Response {
+    object.map_or_else(
+        || error(404, "No such object"),
+        |object| Response::json(200, &object),
+    )
+}
+
 /// Pages through `items`, which are oldest first, from the newest.
 fn list<'a>(request: &Request, items: impl DoubleEndedIterator<Item = &'a Value>) -> Response {
     let mut items = items.rev();
@@ -51,9 +58,32 @@ impl Records {
                 };
                 list(request, self.events.iter().filter(is_wanted))
             }
-            ("GET", ["checkout", "sessions"] | ["payment_intents" | "disputes"]) => {
-                list(request, [].iter())
-            }
+            ("GET", ["checkout", "sessions"]) => list(
+                request,
+                self.purchases
+                    .values()
+                    .map(|purchase| &purchase.session)
+                    .filter(|session| is(session, "subscription"))
+                    .collect::<Vec<_>>()
+                    .into_iter(),
+            ),
+            ("GET", ["subscriptions", id]) => found(self.subscription_object(id)),
+            ("GET", ["invoices"]) => list(
+                request,
+                self.invoices.iter().filter(|invoice| {
+                    is(&invoice["parent"]["subscription_details"], "subscription")
+                }),
+            ),
+            ("GET", ["invoices", id]) => found(
+                self.invoices
+                    .iter()
+                    .find(|invoice| invoice["id"] == *id)
+                    .cloned(),
+            ),
+            ("POST", ["billing_portal", "sessions"]) => found(Some(
+                json!({ "object": "billing_portal.session", "url": format!("{}/portal", self.url) }),
+            )),
+            ("GET", ["payment_intents" | "disputes" | "subscriptions"]) => list(request, [].iter()),
             ("GET", ["checkout", "sessions", id]) => self.session(id),
             ("GET", ["checkout", "sessions", id, "line_items"]) => {
                 match self
@@ -66,12 +96,20 @@ impl Records {
                 }
             }
             ("GET", ["invoice_payments"]) => {
-                let purchase = self
-                    .purchases
-                    .values()
-                    .find(|purchase| is(&purchase.session, "invoice"));
-                let payment = purchase.map(|purchase| json!({ "id": "inpay_1", "status": "paid", "payment": { "type": "payment_intent", "payment_intent": purchase.intent["id"] } }));
-                list(request, payment.iter())
+                let intent: Option<String> = request.field("payment[payment_intent]");
+                let is_wanted = |payment: &&Value| {
+                    is(payment, "invoice")
+                        && intent
+                            .as_ref()
+                            .is_none_or(|id| payment["payment"]["payment_intent"] == *id)
+                };
+                list(
+                    request,
+                    self.invoices
+                        .iter()
+                        .filter_map(|invoice| invoice["payments"]["data"].get(0))
+                        .filter(is_wanted),
+                )
             }
             ("GET", ["refunds"]) => list(
                 request,

@@ -17,8 +17,9 @@ use crate::{
         intent::{Details, IntentStatus},
         money::Money,
         notice::{Notice, NoticeKind},
+        order::Order,
         text::{quoted, shorten_ids},
-        time::{Millis, iso},
+        time::{Millis, iso, iso_date},
         trigger::Trigger,
     },
     store,
@@ -46,6 +47,7 @@ struct Data {
     dispute: Option<DisputeView>,
     intent: Option<IntentView>,
     attention: Option<AttentionPart>,
+    links: Option<Vec<LinkPart>>,
     /// In a summary: how many more alerts of this type it stands for.
     more: Option<usize>,
 }
@@ -63,6 +65,34 @@ impl RefundPart {
             currency: money.currency.clone(),
         }
     }
+}
+
+#[derive(Serialize)]
+struct LinkPart {
+    title: String,
+    url: String,
+}
+
+fn links(tx: &Tx, email: &str) -> Result<Vec<LinkPart>> {
+    let link = |(order, _): &(Order, String)| {
+        let names: Vec<String> = orders::named_items(tx, order)
+            .into_iter()
+            .map(|item| item.name)
+            .collect();
+        LinkPart {
+            title: format!(
+                "{} {}",
+                iso_date(order.paid_at.unwrap_or_default()),
+                names.join(", ")
+            ),
+            url: tx.shop.page_url(&order.id),
+        }
+    };
+    Ok(orders::paid_to(tx, email)?
+        .iter()
+        .take(100)
+        .map(link)
+        .collect())
 }
 
 #[derive(Serialize)]
@@ -97,6 +127,9 @@ pub fn build(
             .find(|dispute| details.dispute.as_ref() == Some(&dispute.id))
             .cloned();
         data.payment = Some(view);
+    }
+    if let (Trigger::LinksRequested, Some(email)) = (trigger, &details.to) {
+        data.links = Some(links(tx, email)?);
     }
     if let Some(seq) = details.failed_intent
         && let Some(failed) = store::intents::get(tx.db, seq)?
@@ -218,6 +251,10 @@ fn summary(trigger: Trigger, data: &Data) -> String {
         Trigger::OrderPaid => format!("Order {order} is paid: {amount}."),
         Trigger::OrderRevoked => format!("Order {order} is revoked: its payment was taken back."),
         Trigger::OrderRestored => format!("Order {order} is paid again, and has its access back."),
+        Trigger::OrderRenewed => format!("Order {order} is renewed."),
+        Trigger::OrderChanged => format!("Order {order} has changed its plan or quantity."),
+        Trigger::OrderEnded => format!("The access of order {order} has ended."),
+        Trigger::LinksRequested => format!("The buyer of order {order} has asked for their links."),
         Trigger::PaymentSettled => format!("Payment {id} has settled: {amount}."),
         Trigger::PaymentDisputed => format!("Payment {id} of {amount} is disputed."),
         Trigger::PaymentNeedsReview => format!("Payment {id} needs your review. {note}"),

@@ -54,6 +54,7 @@ fn sample(trigger: Trigger, config: &Config, is_full: bool) -> Payload {
                 amount: price().amount_text(),
             });
         }
+        Trigger::LinksRequested => data.links = Some(Vec::new()),
         Trigger::IntentFailed => data.intent = Some(failed_intent()),
         Trigger::Attention => {
             data.attention = Some(AttentionPart {
@@ -96,7 +97,7 @@ fn order(config: &Config, payer: &Payment) -> OrderView {
         state: OrderState::Paid,
         ..Order::new("1001", true, price(), Vec::new(), 0)
     };
-    let mut view = OrderView::bare(&order, Some(payer), config.base_url());
+    let mut view = OrderView::bare(&order, Some(payer), config.base_url(), 0);
     view.payments
         .push(PaymentView::new(payer, "shop", None).brief);
     if let Some(product) = config.catalogue.for_sale.keys().next() {

@@ -6,13 +6,14 @@ use utoipa::ToSchema;
 
 use crate::{context::Error, domain::text::clip, web::body::Unread};
 
-pub const KINDS: [(u16, &str, &str); 10] = [
+pub const KINDS: [(u16, &str, &str); 11] = [
     (400, "bad_request", "The request cannot be read"),
     (
         401,
         "unauthorized",
         "The token or signature is missing or wrong",
     ),
+    (403, "forbidden", "The licence key is not valid"),
     (404, "not_found", "There is no such thing"),
     (405, "method_not_allowed", "The call takes another method"),
     (408, "timeout", "The body came too slowly"),

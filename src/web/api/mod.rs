@@ -1,6 +1,7 @@
 //! The JSON API, and the OpenAPI document that is made from it.
 
 mod actions;
+mod customers;
 mod error;
 mod reads;
 
@@ -49,7 +50,7 @@ macro_rules! api {
         #[openapi(
             info(title = "paidonce", description = "The admin API. Amounts are decimal strings in major units; times are RFC 3339."),
             paths($($($module::$handler),+),+),
-            components(schemas(error::ErrorBody, IntentAction)),
+            components(schemas(error::ErrorBody, IntentAction, crate::app::goods::licences::KeyAction)),
             security(("admin_token" = []))
         )]
         struct Document;
@@ -77,6 +78,10 @@ api! {
     "/api/orders/{id}/resend" => post actions::resend;
     "/api/orders/{id}/renew" => post actions::renew;
     "/api/orders/{id}/forget" => post actions::forget;
+    "/api/orders/{id}/mark-paid" => post customers::mark_paid;
+    "/api/gifts" => post customers::give;
+    "/api/customers" => post customers::import_customers;
+    "/api/keys/{action}" => post customers::act_on_key;
     "/api/payments" => get reads::payments;
     "/api/payments/{id}" => get reads::payment;
     "/api/payments/{id}/accept" => post actions::accept;

@@ -4,15 +4,26 @@ use super::form::Form;
 use crate::{
     app::{
         bulk::{self, BulkResult, IntentFilter, PaymentFilter},
-        goods::{downloads, keys, stock},
+        goods::{
+            downloads, keys,
+            licences::{self, KeyAction},
+            stock,
+        },
         import::{import_keys, read_keys, remove_keys},
         inbox, intents, notices,
-        orders::resend::{Resend, resend},
+        orders::{
+            resend::{Resend, resend},
+            unpaid_for::{self, Gift},
+        },
         payments::{refunds, review},
         restore, retention,
     },
     context::{App, Error, Result, Tx, find},
-    domain::{intent::transition::IntentAction, order::Item, restore::AfterRestore},
+    domain::{
+        intent::transition::IntentAction,
+        order::{Basis, Item},
+        restore::AfterRestore,
+    },
     views::{self, words},
 };
 
@@ -89,6 +100,24 @@ pub fn perform(app: &App, form: &Form) -> Result<String> {
             bulk::retry_events(app, form.text("state"), form.get("q"))?,
         ),
         "dismiss-notice" => say("Noted.", app.write(move |tx| notices::dismiss(tx, &id))),
+        "give" => {
+            let gift = Gift {
+                product: id,
+                email: form.text("email"),
+                id: None,
+            };
+            app.write(move |tx| Ok(words::gift(&unpaid_for::give(tx, &gift, Basis::Gift)?)))
+        }
+        "mark-paid" => say(
+            "The order is paid, and is being delivered.",
+            app.write(move |tx| unpaid_for::mark_paid(tx, &id)),
+        ),
+        "import-customers" => {
+            Ok(crate::app::import::import_customers(app, form.pasted_keys()?, None)?.to_string())
+        }
+        "disable-key" => act_on_key(app, id, KeyAction::Disable),
+        "enable-key" => act_on_key(app, id, KeyAction::Enable),
+        "replace-key" => act_on_key(app, id, KeyAction::Replace),
         "resend" => send_again(app, form),
         "renew" => say(
             "The downloads are open again.",
@@ -135,6 +164,10 @@ pub fn perform(app: &App, form: &Form) -> Result<String> {
 
 fn say<T>(message: &str, result: Result<T>) -> Result<String> {
     result.map(|_| message.to_owned())
+}
+
+fn act_on_key(app: &App, key: String, action: KeyAction) -> Result<String> {
+    app.write(move |tx| Ok(action.outcome(&licences::act(tx, &key, action)?.key)))
 }
 
 fn dismiss(app: &App, form: &Form) -> Result<String> {

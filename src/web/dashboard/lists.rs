@@ -79,6 +79,14 @@ pub async fn list(
     .await
 }
 
+pub async fn subscribers(state: Data<State>, request: HttpRequest) -> HttpResponse {
+    let query = parse_query::<Query>(&request);
+    show(state, request, "subscribers", move |tx| {
+  let query = Query { state: Some("subscribed".to_owned()), ..query? };
+  Ok(json!({ "page": views::orders::rows(tx, &query)?, "ending": views::orders::ending_soon(tx)? }))
+ }).await
+}
+
 fn has_bulk_actions(listing: Listing, query: &Query) -> bool {
     let state = query.state.as_deref().unwrap_or_default();
     match listing {

@@ -40,6 +40,7 @@ pub fn routes(config: &mut web::ServiceConfig) {
         .route("/act", web::post().to(submit::act))
         .route("/search", web::get().to(lists::search))
         .route("/ledger.csv", web::get().to(lists::ledger_csv))
+        .route("/subscribers", web::get().to(lists::subscribers))
         .route("/products", web::get().to(products))
         .route("/sources", web::get().to(sources))
         .route(

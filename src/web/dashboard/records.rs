@@ -44,6 +44,12 @@ fn order_context(tx: &Tx, id: &str) -> Result<Value> {
     let mut view = views::orders::view(tx, &order)?;
     let (key_count, payment_count) = (view.keys.len(), view.payments.len());
     view.keys.truncate(KEYS_SHOWN);
+    let mut licences = Vec::new();
+    for shown in &view.keys {
+        if let Some(key) = find::sold_key(tx, &shown.key)? {
+            licences.push(views::licences::view(tx, &key)?);
+        }
+    }
     view.payments.clear();
     let (payments, intents) = views::orders::main_parts(tx, &order, PAYMENTS_SHOWN)?;
     let held_payer = payments
@@ -59,6 +65,7 @@ fn order_context(tx: &Tx, id: &str) -> Result<Value> {
     let deliveries = crate::app::intents::queue::listeners(tx, Trigger::OrderPaid, about)?;
     Ok(json!({
         "order": view,
+        "licences": licences,
         "held_payer": held_payer,
         "items": views::orders::named_items(tx, &order),
         "key_count": key_count,

@@ -95,6 +95,25 @@ impl Shop {
         request("GET", &format!("{}{path}", self.server().public), &[], None)
     }
 
+    pub fn key_call(&self, name: &str, body: Value) -> Answer {
+        request(
+            "POST",
+            &format!("{}/keys/{name}", self.server().public),
+            &[],
+            Some(body.to_string().as_bytes()),
+        )
+    }
+
+    /// Sends a form to the public port.
+    pub fn submit(&self, path: &str, fields: &[(&str, &str)]) -> Answer {
+        request(
+            "POST",
+            &format!("{}{path}", self.server().public),
+            &[("content-type", "application/x-www-form-urlencoded")],
+            Some(super::form(fields).as_bytes()),
+        )
+    }
+
     pub fn page_path(&self, order: &str) -> String {
         format!(
             "/orders/{}",

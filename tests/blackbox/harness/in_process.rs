@@ -79,15 +79,21 @@ impl InProcess {
         self.work();
     }
 
-    /// Does what the server's worker would.
     pub fn work(&self) {
-        let app = self.app();
-        presence::beat(app).unwrap();
-        app.shop
-            .sources
-            .iter()
-            .for_each(|source| lookups::run_due(app, source).unwrap());
-        alerts::raise(app).unwrap();
-        delivery::run_due(app, |job| delivery::perform(app, job)).unwrap();
+        work_in_process(self.app());
     }
+}
+
+/// Does what the server's worker would.
+pub fn work_in_process(app: &App) {
+    presence::beat(app).unwrap();
+    app.shop
+        .sources
+        .iter()
+        .for_each(|source| lookups::run_due(app, source).unwrap());
+    while paidonce::app::subscriptions::ask::check_due(app).unwrap()
+        || paidonce::app::goods::terms::announce_due(app).unwrap()
+    {}
+    alerts::raise(app).unwrap();
+    delivery::run_due(app, |job| delivery::perform(app, job)).unwrap();
 }

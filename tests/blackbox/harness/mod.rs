@@ -19,14 +19,14 @@ pub use browser::{Browser, form, try_token};
 pub use faults::*;
 pub use helpers::*;
 pub use http::{Answer, request};
-pub use in_process::InProcess;
+pub use in_process::{InProcess, work_in_process};
 use paidonce::{
     clock::Clock,
     sandbox::{btcpay, smtp::Smtp, stripe::Stripe},
 };
 pub use paidonce::{
     domain::money::Money,
-    sandbox::{SECRET, Sale, StandIn, Step, stripe::with, wire::Response},
+    sandbox::{Cycle, SECRET, Sale, StandIn, Step, stripe::with, wire::Response},
 };
 pub use process::{Ran, Server, binary, run_in};
 pub use serde_json::{Value, json};
@@ -326,7 +326,8 @@ impl Shop {
         let soon = (now() + 5) * 1000;
         let sql = "SELECT (SELECT count(*) FROM events WHERE state = 'pending' AND error IS NULL)
                         + (SELECT count(*) FROM intents WHERE state <> 'done' AND (state = 'running' OR ((due_at < ?1 OR (attempts = 0 AND due_at < ?1 + 2000)) AND NOT (SELECT paused FROM installation))))
-                        + (SELECT count(*) FROM payments WHERE alert_at < ?1) + (SELECT count(*) FROM notices WHERE alert_at < ?1)";
+                        + (SELECT count(*) FROM orders WHERE announce_end_at < ?1) + (SELECT count(*) FROM subscriptions WHERE check_at < ?1)
+            + (SELECT count(*) FROM payments WHERE alert_at < ?1) + (SELECT count(*) FROM notices WHERE alert_at < ?1)";
         let database = self.database();
         until("the server is idle", || {
             database

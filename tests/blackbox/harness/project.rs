@@ -19,3 +19,15 @@ pub fn files(dir: &Path, extension: &str) -> Vec<(PathBuf, String)> {
         .flat_map(|entry| read(entry.unwrap().path()))
         .collect()
 }
+
+/// The first TOML block in a page of the manual that has this table.
+pub fn sample(page: &str, table: &str) -> String {
+    let page = std::fs::read_to_string(root().join(page)).unwrap();
+    let mut blocks = page
+        .split("```")
+        .filter_map(|block| block.strip_prefix("toml"));
+    blocks
+        .find(|block| block.contains(&format!("[{table}]")))
+        .unwrap()
+        .to_owned()
+}

@@ -19,11 +19,17 @@ impl World {
     pub fn heal(&mut self) {
         self.note("healed".to_owned());
         self.set_our_clock(0);
-        for product in self.app().config().catalogue.all() {
+        self.pay_some_subscribers_ahead();
+        for product in self.pools() {
             self.owner().add_keys(&product.id, 30);
         }
         self.catch_up();
         assert!(self.in_flight.is_empty());
+        PROVIDERS
+            .iter()
+            .for_each(|kind| self.poll(kind, PollScope::AtStart));
+        self.is_healed = true;
+        self.work();
     }
 
     pub fn end_outages(&self) {
@@ -119,6 +125,7 @@ impl World {
                 .map(|amount| amount.to_i64().unwrap())
                 .collect()
         };
+        self.judge_subscribers();
         self.model
             .borrow()
             .judge(self.app(), refunds, |payment| self.movements(payment));

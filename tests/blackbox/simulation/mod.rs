@@ -5,6 +5,7 @@
 mod healing;
 mod model;
 mod owner;
+mod subscribers;
 mod time;
 mod trade;
 mod world;

@@ -36,6 +36,7 @@ pub struct Payment {
 #[derive(Default)]
 pub struct Model {
     pub payments: Vec<Payment>,
+    pub subscribers: Vec<super::subscribers::Subscriber>,
     pub registered: BTreeSet<String>,
     /// Event ids that got a 200.
     pub acknowledged: BTreeSet<String>,
@@ -57,6 +58,16 @@ impl Model {
         has_order && (payment.is_accepted || (payment.is_settled && payment.dollars >= PRICE))
     }
 
+    pub fn knows(&self, payment: &str) -> bool {
+        self.payments.iter().any(|known| known.id == payment)
+    }
+
+    fn is_subscriber(&self, order: &str) -> bool {
+        self.subscribers
+            .iter()
+            .any(|subscriber| subscriber.id == order)
+    }
+
     pub fn payment(&mut self, id: &str) -> &mut Payment {
         self.payments
             .iter_mut()
@@ -66,11 +77,14 @@ impl Model {
 
     pub fn record_call(&mut self, effect: &str, key: &str, body: &Value) {
         let order = body["data"]["order"]["id"].as_str().unwrap();
+        let order_is_subscriber = self.is_subscriber(order);
         let is_new = self.keys_seen.insert(key.to_owned());
         assert!(
-            self.payments
-                .iter()
-                .any(|payment| payment.order == order && self.pays(payment)),
+            order_is_subscriber
+                || self
+                    .payments
+                    .iter()
+                    .any(|payment| payment.order == order && self.pays(payment)),
             "unpaid order {order} was fulfilled"
         );
         for licence in body["data"]["order"]["keys"].as_array().unwrap() {
@@ -89,6 +103,12 @@ impl Model {
         calls.push((key.to_owned(), body.clone()));
         match effect {
             "ship" => assert_eq!(calls.len(), 1, "order {order} was shipped twice"),
+            // After a copy is put back, access may be stated again under the same key.
+            "access"
+                if self.has_put_a_copy_back
+                    && order_is_subscriber
+                    && body["type"] != "order.paid"
+                    && body["type"] != "order.renewed" => {}
             "access" => assert!(
                 is_new,
                 "a call about the access of order {order} was repeated"
@@ -108,7 +128,9 @@ impl Model {
         let calls = self.happened.get(&("access".to_owned(), order.to_owned()));
         calls
             .and_then(|calls| calls.last())
-            .is_some_and(|(_, body)| body["type"] != "order.revoked")
+            .is_some_and(|(_, body)| {
+                body["type"] != "order.revoked" && body["type"] != "order.ended"
+            })
     }
 
     pub fn has_happened(&self, effect: &str, order: &str) -> bool {
@@ -219,10 +241,11 @@ impl Model {
             }
         }
 
-        let orders = app
+        let mut orders = app
             .read(|tx| views::orders::list(tx, &Query::default()))
             .unwrap()
             .items;
+        orders.retain(|order| !self.is_subscriber(&order.id));
         for order in &orders {
             let is_paid = order.state == OrderState::Paid;
             assert_eq!(

@@ -35,7 +35,12 @@ impl Owner<'_> {
             .read(|tx| views::payments::list(tx, &in_state("review")))
             .unwrap()
             .items;
-        let held: Vec<String> = held.into_iter().map(|payment| payment.brief.id).collect();
+        // A subscription's payment is held only for a moment, or in doubt.
+        let held: Vec<String> = held
+            .into_iter()
+            .map(|payment| payment.brief.id)
+            .filter(|id| self.model.borrow().knows(id))
+            .collect();
         let (choice, held) = (self.world.below(7), self.world.pick(&held));
         self.world
             .note(format!("the owner does {choice}, with {held:?} held"));
@@ -61,14 +66,7 @@ impl Owner<'_> {
                 .write(|tx| restore::resume(tx, Some(AfterRestore::DeliverAgain)))
                 .unwrap();
         }
-        for product in self
-            .world
-            .app()
-            .config()
-            .catalogue
-            .all()
-            .map(|product| product.id.clone())
-        {
+        for product in self.world.pools().map(|product| product.id.clone()) {
             self.world
                 .app()
                 .write(move |tx| keys::confirm_pool(tx, &product, &[]).map(drop))
@@ -102,6 +100,7 @@ impl Owner<'_> {
                     self.dismiss(payment.brief.id)
                 }
                 (false, _) => self.accept(payment.brief.id),
+                (true, _) if !self.model.borrow().knows(&payment.brief.id) => {}
                 (true, false) => self.dismiss(payment.brief.id),
                 (true, true) => {}
             }
@@ -114,6 +113,7 @@ impl Owner<'_> {
             .world
             .app()
             .write(move |tx| review::accept(tx, &id, None))
+            && self.model.borrow().knows(&accepted.id)
         {
             self.model.borrow_mut().payment(&accepted.id).is_accepted = true;
         }

@@ -62,6 +62,7 @@ impl World {
 
     fn trade_unseen(&mut self) {
         self.open_checkout();
+        self.move_a_subscriber();
         for _ in 0..4 {
             self.pass_time_unseen(self.below(20_000) as i64);
             self.move_a_payment();
@@ -73,7 +74,7 @@ impl World {
         let is_snapshot = self.below(2) == 0;
         self.note(format!("made a copy; as a snapshot: {is_snapshot}"));
         self.end_outages();
-        for product in self.app().config().catalogue.all() {
+        for product in self.pools() {
             self.owner().add_keys(&product.id, 12);
         }
         startup::close(self.app()).unwrap();
@@ -136,7 +137,13 @@ impl World {
         self.app()
             .write(move |tx| {
                 restore::resume(tx, Some(AfterRestore::Delivered))?;
-                for product in tx.shop.config.catalogue.all() {
+                for product in tx
+                    .shop
+                    .config
+                    .catalogue
+                    .all()
+                    .filter(|product| product.id != "pro")
+                {
                     let of_product = sold
                         .iter()
                         .filter(|(_, (_, sold_as))| *sold_as == product.id);

@@ -93,6 +93,8 @@ impl World {
             trace: RefCell::default(),
             dir: tempfile::tempdir().unwrap(),
         };
+        world.btcpay.records().period = super::subscribers::PERIOD;
+        world.stripe.records().period = super::subscribers::PERIOD;
         world.our_clock.advance(world.pick_a_skew());
         world.restart();
         PROVIDERS
@@ -123,14 +125,23 @@ impl World {
              [sources.{stripe}]\n{stripe_lines}secret = '{SECRET}'
              [products.{product}]\nname = 'App'\nprice = '{PRICE} USD'\nkeys = 'pool'\ntrack_stock = true
              btcpay_item = 'app'\nstripe_link = 'plink_app'
-             [effects.ship]\non = 'order.paid'\n{call}
+             [products.pro]\nname = 'Pro'\nkeys = 'generate'\nstripe_price = 'pro'\nbtcpay_plan = 'pro'\ngrace = '30m'
+            [effects.ship]\non = 'order.paid'\n{call}
              [effects.sync]\non = 'order.paid'\n{call}\nidempotent = true
-             [effects.access]\non = ['order.paid', 'order.revoked', 'order.restored']\n{call}"
+             [effects.access]\non = ['order.paid', 'order.revoked', 'order.restored', 'order.renewed', 'order.ended']\n{call}"
         )
     }
 
     pub fn app(&self) -> &App {
         self.app.as_ref().unwrap()
+    }
+
+    pub fn pools(&self) -> impl Iterator<Item = &paidonce::domain::catalogue::Product> {
+        self.app()
+            .config()
+            .catalogue
+            .all()
+            .filter(|product| product.id != "pro")
     }
 
     pub fn owner(&self) -> Owner<'_> {
@@ -169,7 +180,7 @@ impl World {
     }
 
     pub fn make_a_move(&mut self) {
-        match self.below(105) {
+        match self.below(115) {
             0..8 => self.register(),
             8..18 => self.open_checkout(),
             18..40 => self.move_a_payment(),
@@ -188,6 +199,7 @@ impl World {
             97..99 => self.set_our_clock(self.pick_a_skew()),
             99 => self.switch_off_for_a_while(),
             100 => self.put_a_copy_back(),
+            101..111 => self.move_a_subscriber(),
             _ => self.pass_time([SECOND, MINUTE, 20 * MINUTE, HOUR][self.below(4)]),
         }
         self.pass_time(self.below(2000) as i64);
@@ -242,6 +254,9 @@ impl World {
             .iter()
             .map(|source| lookups::run_due(app, source).is_ok())
             .collect();
+        while paidonce::app::subscriptions::ask::check_due(app).unwrap_or(false)
+            || paidonce::app::goods::terms::announce_due(app).unwrap_or(false)
+        {}
         let ran =
             alerts::raise(app).is_ok() && delivery::run_due(app, |job| self.perform(job)).is_ok();
         self.note(format!("worked: {looked_up:?} {ran}"));

@@ -1,0 +1,105 @@
+//! Access that ends: setting an order's term, and announcing its end and its return, each once.
+
+use crate::{
+    app::{
+        intents::{
+            follow_order,
+            queue::{self, About},
+        },
+        presence,
+    },
+    context::{App, Result, Tx},
+    domain::{intent::Occurrence, order::Order, restore::Sign, term::Term, trigger::Trigger},
+    store::{self, installation::Pause},
+};
+
+const BATCH: usize = 200;
+
+/// For a paid order. `may_announce` is false if its provider must be asked before its end is announced.
+pub fn set(tx: &Tx, mut order: Order, term: Option<Term>, may_announce: bool) -> Result<()> {
+    order.term = term;
+    let is_back = order.is_end_announced && term.is_none_or(|term| !term.is_over(tx.now));
+    order.is_end_announced &= !is_back;
+    let announce_at = term
+        .filter(|_| may_announce && !order.is_end_announced)
+        .map(|term| term.ends_at);
+    store::orders::set_term(tx.db, &order, announce_at)?;
+    if is_back {
+        announce(tx, &order, Trigger::OrderRestored)?;
+    }
+    Ok(())
+}
+
+/// A revocation says all that an end would.
+pub fn suspend(tx: &Tx, order: &Order) -> Result<()> {
+    Ok(store::orders::set_term(
+        tx.db,
+        &Order {
+            is_end_announced: false,
+            ..order.clone()
+        },
+        None,
+    )?)
+}
+
+/// For an order that is paid again. A subscription's term is set afresh afterwards.
+pub fn resume(tx: &Tx, order: &Order) -> Result<()> {
+    set(tx, order.clone(), order.term, true)
+}
+
+/// Announces some of the ends that are due. True if there were any.
+pub fn announce_due(app: &App) -> Result<bool> {
+    if app
+        .read(|tx| Ok(store::orders::due_to_end(tx.db, tx.now, 1)?))?
+        .is_empty()
+    {
+        return Ok(false);
+    }
+    app.write_in_turn(|tx| {
+        presence::check(tx)?;
+        for mut order in store::orders::due_to_end(tx.db, tx.now, BATCH)? {
+            order.is_end_announced = true;
+            order.endings += 1;
+            store::orders::set_term(tx.db, &order, None)?;
+            announce(tx, &order, Trigger::OrderEnded)?;
+        }
+        Ok(true)
+    })
+}
+
+/// An end that was announced by a clock that was ahead is taken back.
+pub fn after_clock_set_back(tx: &Tx) -> Result<()> {
+    for source in &tx.shop.sources {
+        store::subscriptions::check_all(tx.db, source.id, tx.now)?;
+    }
+    for seq in store::orders::seqs_ended_early(tx.db, tx.now)? {
+        if let Some(order) = store::orders::get(tx.db, seq)? {
+            resume(tx, &order)?;
+        }
+    }
+    Ok(())
+}
+
+/// The database that this one replaced may have announced the same. After a mere gap we announce it all the same:
+/// a repeat has the same key, and only says again who has access.
+fn is_after_restore(tx: &Tx) -> Result<bool> {
+    Ok(store::installation::pause(tx.db)? == Pause::Restored
+        || store::doubts::all(tx.db)?
+            .iter()
+            .any(|doubt| doubt.sign == Sign::Files))
+}
+
+fn announce(tx: &Tx, order: &Order, trigger: Trigger) -> Result<()> {
+    follow_order::cancel_outdated(tx, order)?;
+    // An older copy counts afresh, so the count alone could repeat the key of another period's end.
+    let period = order.term.map_or(0, |term| term.valid_until);
+    let occurrence = Occurrence {
+        is_in_doubt: is_after_restore(tx)?,
+        ..Occurrence::new(
+            trigger,
+            &format!("{}#end{}#{period}", order.id, order.endings),
+        )
+    };
+    queue::enqueue(tx, &occurrence, About::stored_order(tx, order)?)?;
+    Ok(())
+}

@@ -1,0 +1,139 @@
+//! Keeping a subscription's order in step with it. The rules are in `domain::subscription`.
+
+use super::plan;
+use crate::{
+    app::{
+        goods::{downloads, terms},
+        history::Cause,
+        intents::queue::{self, About},
+        payments::apply,
+    },
+    context::{Result, Tx, find},
+    domain::{
+        intent::Occurrence,
+        order::{Order, OrderState},
+        payment::{Payment, PaymentState},
+        subscription::Subscription,
+        trigger::Trigger,
+    },
+    store,
+};
+
+/// For a payment that has just been decided on.
+pub fn after_decision(tx: &Tx, payment: &Payment) -> Result<()> {
+    let Some(id) = &payment.facts.subscription else {
+        return Ok(());
+    };
+    if payment.facts.buys_credit
+        && payment.state == PaymentState::Settled
+        && payment.assessment.settled_at == Some(tx.now)
+    {
+        // The subscriber's own webhook may have been lost.
+        let stored = store::subscriptions::get(tx.db, &payment.provider, id)?;
+        let subscription =
+            stored.unwrap_or_else(|| Subscription::new(id, &payment.provider, payment.source));
+        return Ok(store::subscriptions::save(
+            tx.db,
+            &Subscription {
+                check_at: Some(tx.now),
+                ..subscription
+            },
+        )?);
+    }
+    keep_in_step(tx, &payment.provider, id)
+}
+
+pub fn keep_in_step(tx: &Tx, provider: &str, id: &str) -> Result<()> {
+    join_payments(tx, provider, id)?;
+    let Some(mut subscription) = store::subscriptions::get(tx.db, provider, id)? else {
+        return Ok(());
+    };
+    let Some(mut order) =
+        find::order_at(tx, subscription.order_seq)?.filter(|order| order.state == OrderState::Paid)
+    else {
+        return Ok(());
+    };
+    let payments = store::payments::of_subscription(tx.db, provider, id)?;
+    plan::follow(tx, &subscription, &mut order)?;
+    announce_renewals(tx, &mut subscription, &order, &payments)?;
+
+    let term = subscription.term(&payments, tx.shop.config.catalogue.grace_for(&order.items));
+    let ask_at = term
+        .filter(|term| subscription.must_ask_before(*term))
+        .map(|term| term.ends_at);
+    // A check that is due already still stands.
+    subscription.check_at = subscription.check_at.filter(|at| *at <= tx.now).or(ask_at);
+    store::subscriptions::save(tx.db, &subscription)?;
+    store::entitlements::set_term(tx.db, order.seq, term)?;
+    terms::set(tx, order, term, ask_at.is_none())
+}
+
+/// The first payment to pay an order ties the subscription to it. The others then follow.
+fn join_payments(tx: &Tx, provider: &str, id: &str) -> Result<()> {
+    let Some(mut subscription) = store::subscriptions::get(tx.db, provider, id)? else {
+        return Ok(());
+    };
+    let payments = store::payments::of_subscription(tx.db, provider, id)?;
+    if subscription.order_seq.is_none() {
+        subscription.order_seq = payments
+            .iter()
+            .find(|payment| payment.spent)
+            .and_then(|payment| payment.order_seq);
+        match subscription.order_seq {
+            Some(order_seq) if store::subscriptions::of_order(tx.db, order_seq)?.is_none() => {
+                store::subscriptions::save(tx.db, &subscription)?
+            }
+            _ => return Ok(()),
+        }
+    }
+    for seq in payments.iter().map(|payment| payment.seq) {
+        // Deciding on one may have decided on the next.
+        if let Some(payment) = store::payments::get(tx.db, seq)?
+            && !payment.is_bound()
+            && !payment.is_renewal()
+        {
+            apply::redecide(
+                tx,
+                payment.clone(),
+                payment,
+                Cause::News("its subscription's order was found"),
+            )?;
+        }
+    }
+    Ok(())
+}
+
+fn announce_renewals(
+    tx: &Tx,
+    subscription: &mut Subscription,
+    order: &Order,
+    payments: &[Payment],
+) -> Result<()> {
+    for end in subscription.take_renewals(payments) {
+        let payment = payments
+            .iter()
+            .find(|payment| payment.is_good() && payment.facts.period_end == Some(end));
+        let renewed = Occurrence {
+            is_in_doubt: match payment {
+                Some(payment) => payment.assessment.doubt.is_open(),
+                // Nothing tells when it was renewed, so it may have been while we were away.
+                None => !store::doubts::of_source(tx.db, subscription.source)?.is_empty(),
+            },
+            ..Occurrence::new(Trigger::OrderRenewed, &format!("{}#{end}", order.id))
+        };
+        let payment_seq = payment
+            .filter(|payment| payment.order_seq == Some(order.seq))
+            .map(|payment| payment.seq);
+        queue::enqueue(
+            tx,
+            &renewed,
+            About {
+                order: Some(order),
+                payment_seq,
+                source: Some(subscription.source),
+            },
+        )?;
+        downloads::start_afresh(tx, order)?;
+    }
+    Ok(())
+}

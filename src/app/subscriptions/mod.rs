@@ -1,0 +1,6 @@
+//! Subscriptions: taking in news of one, keeping its order in step, and asking its provider.
+
+pub mod ask;
+pub mod follow;
+pub mod news;
+mod plan;

@@ -1,0 +1,164 @@
+//! Taking in what a provider has said of a subscription.
+
+use super::follow;
+use crate::{
+    app::{
+        history::Cause, inbox::events, notices, orders::unpaid_for, payments::matching, presence,
+        sources::clock,
+    },
+    context::{LiveSource, Result, Tx},
+    domain::{
+        catalogue::Product,
+        notice::{Notice, NoticeKind},
+        order::{Basis, Item, Order},
+        payment::Payment,
+        subscription::{Account, News, Subscription},
+        text::quoted,
+        time::{Millis, iso},
+    },
+    store,
+};
+
+/// Returns its payments as they then stand. `asked_at` is when the provider was asked.
+pub fn take_in(
+    tx: &Tx,
+    source: &LiveSource,
+    news: News,
+    asked_at: Millis,
+    cause: &str,
+) -> Result<Vec<Payment>> {
+    presence::check(tx)?;
+    clock::check_start(tx, source)?;
+    let provider = source.provider_name();
+    let stored = store::subscriptions::get(tx.db, provider, &news.id)?;
+    if news.is_foreign && stored.is_none() && !has_payment_of_ours(tx, source, &news)? {
+        return Ok(Vec::new());
+    }
+    let mut subscription =
+        stored.unwrap_or_else(|| Subscription::new(&news.id, provider, source.id));
+    let before = subscription.snapshot.clone();
+    subscription.source = source.id;
+    subscription.observe(news.snapshot.clone(), asked_at, tx.now);
+    if let (None, Some(account)) = (subscription.order_seq, &news.snapshot.account)
+        && subscription.snapshot.is_owed_an_order()
+    {
+        let is_first_look = !before.is_owed_an_order() || before.lines != news.snapshot.lines;
+        subscription.order_seq = start_order(tx, source, &news, account, is_first_look)?;
+    }
+    store::subscriptions::save(tx.db, &subscription)?;
+    if subscription.order_seq.is_some()
+        && !before.lines.is_empty()
+        && before.lines != subscription.snapshot.lines
+    {
+        super::plan::report_if_not_ours(tx, &subscription)?;
+    }
+
+    let start = tx.policy(source.id)?.since;
+    let mut payments = Vec::new();
+    for observation in news.payments {
+        // Its list of invoices reaches back to before we were here.
+        let is_old = observation
+            .facts
+            .paid_at
+            .is_some_and(|paid_at| paid_at < start);
+        if !is_old || store::payments::by_id(tx.db, provider, &observation.payment_id)?.is_some() {
+            payments.push(events::apply_fetched(
+                tx,
+                source,
+                observation,
+                Cause::News(cause),
+            )?);
+        }
+    }
+    follow::keep_in_step(tx, provider, &news.id)?;
+    Ok(payments)
+}
+
+fn has_payment_of_ours(tx: &Tx, source: &LiveSource, news: &News) -> Result<bool> {
+    for payment in &news.payments {
+        let id = &payment.payment_id;
+        if store::payments::by_id(tx.db, source.provider_name(), id)?.is_some()
+            || matching::order_that_lists(tx, id, payment.facts.checkout_id.as_deref())?.is_some()
+        {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// Makes and pays the order of a subscriber whose provider keeps the account. None if the owner must look first.
+fn start_order(
+    tx: &Tx,
+    source: &LiveSource,
+    news: &News,
+    account: &Account,
+    is_first_look: bool,
+) -> Result<Option<i64>> {
+    let plan = news.snapshot.lines.first().map_or("", |line| &line.code);
+    let policy = tx.policy(source.id)?;
+    let obstacle = match tx
+        .shop
+        .config
+        .catalogue
+        .by_plan(source.provider_name(), plan)
+    {
+        None if policy.ignores_unmatched => return Ok(None),
+        None => format!(
+            "no product has its plan {}. Add one and restart, and it is delivered",
+            quoted(plan)
+        ),
+        Some(_) if news.snapshot.created < policy.since => format!(
+            "it began before this source's start ({}), so it was probably delivered by hand. To deliver such subscribers, set the source's `since` earlier and restart",
+            iso(policy.since)
+        ),
+        Some(product) => {
+            notices::close(tx, NoticeKind::UnmatchedSubscriber, &news.id)?;
+            return pay_order(tx, source, news, account, product).map(Some);
+        }
+    };
+    if is_first_look {
+        let message = format!(
+            "Subscriber {} at {} has got nothing, as {obstacle}.",
+            news.id,
+            source.name()
+        );
+        notices::open(
+            tx,
+            &Notice::new(NoticeKind::UnmatchedSubscriber, &news.id, message),
+        )?;
+    }
+    Ok(None)
+}
+
+fn pay_order(
+    tx: &Tx,
+    source: &LiveSource,
+    news: &News,
+    account: &Account,
+    product: &Product,
+) -> Result<i64> {
+    let items = vec![Item {
+        product: product.id.clone(),
+        quantity: 1,
+    }];
+    let named = store::orders::by_id(tx.db, news.order_id.as_deref().unwrap_or_default())?;
+    let order = match named
+        .filter(|order| order.registered && order.paid_at.is_none() && order.items == items)
+    {
+        Some(order) => order,
+        None => {
+            let order = Order {
+                email: news.email.clone(),
+                ..Order::new(&news.id, false, account.price.clone(), items, tx.now)
+            };
+            unpaid_for::insert(tx, order)?
+        }
+    };
+    let is_in_doubt = clock::windows(tx, source)?
+        .iter()
+        .any(|window| news.snapshot.created < window.until);
+    if is_in_doubt {
+        store::keys::ask_about_frozen_pools(tx.db)?;
+    }
+    Ok(unpaid_for::pay(tx, order, Basis::Subscriber, Some(source.id), is_in_doubt)?.seq)
+}

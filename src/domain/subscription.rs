@@ -1,0 +1,279 @@
+//! A subscription: one order for its whole life, with access for as long as it is paid for.
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    money::Money,
+    payment::{
+        Payment, PaymentState,
+        facts::{Line, Observation},
+    },
+    source::SourceId,
+    term::Term,
+    time::{MINUTE, Millis},
+};
+
+/// A provider that keeps the account itself may be this late in moving a subscriber on.
+const PROVIDER_LAG: Millis = 15 * MINUTE;
+
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, strum::Display, Serialize, Deserialize, utoipa::ToSchema,
+)]
+#[strum(serialize_all = "snake_case")]
+#[serde(rename_all = "snake_case")]
+pub enum SubscriptionStatus {
+    #[default]
+    Incomplete,
+    Trialing,
+    Active,
+    PastDue,
+    Unpaid,
+    Paused,
+    /// The only one that is final.
+    Canceled,
+}
+
+impl SubscriptionStatus {
+    pub fn gives_access(self) -> bool {
+        matches!(self, Self::Trialing | Self::Active | Self::PastDue)
+    }
+}
+
+/// A subscription as its provider showed it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Snapshot {
+    pub status: SubscriptionStatus,
+    pub created: Millis,
+    pub lines: Vec<Line>,
+    /// The ready-made checkout that started it.
+    pub link: Option<String>,
+    pub trial_end: Option<Millis>,
+    /// When it stopped, or is set to stop.
+    pub stops_at: Option<Millis>,
+    /// The provider's id for the subscriber.
+    pub customer: String,
+    pub account: Option<Account>,
+}
+
+impl Snapshot {
+    /// For one with an account: it has access, or had some that ran out before we heard of it.
+    pub fn is_owed_an_order(&self) -> bool {
+        let was_paid = self
+            .account
+            .as_ref()
+            .is_some_and(|account| account.paid_until.is_some());
+        self.status.gives_access() || (self.status == SubscriptionStatus::Unpaid && was_paid)
+    }
+}
+
+/// What a provider says if its invoices only buy credit. Access then follows this, and not the payments.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Account {
+    pub price: Money,
+    /// None for life.
+    pub paid_until: Option<Millis>,
+    pub grace_until: Option<Millis>,
+}
+
+/// All that one look at a provider has told of a subscription.
+#[derive(Clone, Debug, Default)]
+pub struct News {
+    pub id: String,
+    pub snapshot: Snapshot,
+    /// Oldest first.
+    pub payments: Vec<Observation>,
+    /// The one that the event which prompted the look is about.
+    pub announced_payment: Option<String>,
+    /// For an order that no payment makes: the subscriber's address, and the order that the merchant named.
+    pub email: Option<String>,
+    pub order_id: Option<String>,
+    /// It seems to be another shop's.
+    pub is_foreign: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Subscription {
+    /// Together with `provider`, its identity.
+    pub id: String,
+    pub provider: String,
+    pub source: SourceId,
+    pub order_seq: Option<i64>,
+    pub snapshot: Snapshot,
+    /// When the provider was last asked.
+    pub checked_at: Millis,
+    /// When it must be asked next.
+    pub check_at: Option<Millis>,
+    /// The end of the last period that has been announced.
+    pub announced_until: Option<Millis>,
+}
+
+impl Subscription {
+    pub fn new(id: &str, provider: &str, source: SourceId) -> Self {
+        Self {
+            id: id.to_owned(),
+            provider: provider.to_owned(),
+            source,
+            order_seq: None,
+            snapshot: Snapshot::default(),
+            checked_at: 0,
+            check_at: None,
+            announced_until: None,
+        }
+    }
+
+    /// Takes in a snapshot that was asked for at `asked_at`, unless a newer one is known.
+    pub fn observe(&mut self, mut snapshot: Snapshot, asked_at: Millis, now: Millis) {
+        // A time ahead of now only means that the clock was set back.
+        if asked_at < self.checked_at && self.checked_at <= now {
+            return;
+        }
+        let known = &self.snapshot;
+        if !snapshot.status.gives_access() {
+            let noticed_at = known
+                .stops_at
+                .filter(|_| !known.status.gives_access())
+                .unwrap_or(asked_at);
+            snapshot.stops_at = Some(
+                snapshot
+                    .stops_at
+                    .unwrap_or(Millis::MAX)
+                    .min(noticed_at)
+                    .min(asked_at),
+            );
+        }
+        snapshot.link = snapshot.link.or(known.link.clone());
+        (self.snapshot, self.checked_at, self.check_at) = (snapshot, asked_at, None);
+    }
+
+    /// The end of each period that is paid for, oldest first.
+    fn period_ends(&self, payments: &[Payment]) -> Vec<Millis> {
+        if let Some(account) = &self.snapshot.account {
+            return Vec::from_iter(
+                account
+                    .paid_until
+                    .filter(|_| self.snapshot.status.gives_access()),
+            );
+        }
+        let good = payments.iter().filter(|payment| payment.is_good());
+        let mut ends: Vec<Millis> = good
+            .filter_map(|payment| payment.facts.period_end)
+            .collect();
+        ends.sort();
+        ends.dedup();
+        ends
+    }
+
+    /// None if it never ends. `payments` are its own.
+    pub fn term(&self, payments: &[Payment], grace: Millis) -> Option<Term> {
+        let running = match &self.snapshot.account {
+            Some(account) => self.term_by_account(account, grace),
+            None => Some(self.term_by_payments(payments, grace)),
+        };
+        let Some(stop) = self.snapshot.stops_at else {
+            return running;
+        };
+        let running = running.unwrap_or(Term::until(stop));
+        Some(Term {
+            valid_until: running.valid_until.min(stop),
+            ends_at: running.ends_at.min(stop),
+        })
+    }
+
+    fn term_by_payments(&self, payments: &[Payment], grace: Millis) -> Term {
+        let snapshot = &self.snapshot;
+        let paid_until = self
+            .period_ends(payments)
+            .pop()
+            .max(snapshot.trial_end)
+            .unwrap_or(snapshot.created);
+        // Grace is for a payment that is late, and not for one that was taken back.
+        let is_taken_back = |payment: &Payment| {
+            payment.state == PaymentState::Reversed && payment.facts.period_end > Some(paid_until)
+        };
+        if payments.iter().any(is_taken_back) {
+            return Term::until(paid_until);
+        }
+        Term {
+            valid_until: paid_until,
+            ends_at: paid_until + grace,
+        }
+    }
+
+    fn term_by_account(&self, account: &Account, grace: Millis) -> Option<Term> {
+        let valid_until = account.paid_until?;
+        let mut ends_at = (valid_until + grace).max(account.grace_until.unwrap_or(0));
+        if self.snapshot.status.gives_access() && self.checked_at >= ends_at {
+            ends_at = self.checked_at + PROVIDER_LAG;
+        }
+        Some(Term {
+            valid_until,
+            ends_at,
+        })
+    }
+
+    /// The periods after the first that have not been announced, by their ends. It notes them as announced.
+    pub fn take_renewals(&mut self, payments: &[Payment]) -> Vec<Millis> {
+        let mut ends = self.period_ends(payments);
+        let Some(announced) = self.announced_until.or(ends.first().copied()) else {
+            return Vec::new();
+        };
+        ends.retain(|end| *end > announced);
+        self.announced_until = ends.last().copied().or(Some(announced));
+        ends
+    }
+
+    /// A renewal's webhook may have been lost, so an end needs the provider's word.
+    pub fn must_ask_before(&self, term: Term) -> bool {
+        self.snapshot.status != SubscriptionStatus::Canceled && self.checked_at < term.ends_at
+    }
+
+    /// A change of plan applies at the provider even if its invoice fails, but gives nothing here until that is paid.
+    pub fn has_current_lines(&self) -> bool {
+        matches!(
+            self.snapshot.status,
+            SubscriptionStatus::Active | SubscriptionStatus::Trialing
+        )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::payment::examples::settled;
+
+    fn period(end: Millis, state: PaymentState) -> Payment {
+        let mut payment = Payment {
+            state,
+            ..settled("p", 10)
+        };
+        payment.assessment.passed = true;
+        payment.facts.period_end = Some(end);
+        payment
+    }
+
+    #[test]
+    fn only_a_refund_of_the_current_period_takes_time_back() {
+        let subscription = Subscription::new("s", "acme", SourceId(1));
+        let (kept, refunded) = (PaymentState::Settled, PaymentState::Reversed);
+        let term = |states: [PaymentState; 2]| {
+            subscription.term(&[period(100, states[0]), period(200, states[1])], 3)
+        };
+        assert_eq!(
+            term([refunded, kept]),
+            Some(Term {
+                valid_until: 200,
+                ends_at: 203
+            })
+        );
+        assert_eq!(term([kept, refunded]), Some(Term::until(100)));
+    }
+
+    #[test]
+    fn each_period_after_the_first_is_a_renewal_once() {
+        let mut subscription = Subscription::new("s", "acme", SourceId(1));
+        let payments = [300, 100, 200].map(|end| period(end, PaymentState::Settled));
+        assert_eq!(subscription.take_renewals(&payments), [200, 300]);
+        assert_eq!(subscription.take_renewals(&payments), [0; 0]);
+    }
+}

@@ -1,0 +1,259 @@
+//! A subscription is read whole each time, with its paid invoices, so the order of its events does not matter.
+
+use std::collections::HashMap;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{
+    Stripe, form,
+    invoice::Invoice,
+    lists::List,
+    objects::{self, EventInfo, Object, reference},
+    odd_answer,
+};
+use crate::{
+    domain::{
+        failure::{Failure, FailureKind},
+        payment::facts::{Claim, Facts, Line, Observation},
+        subscription::{News, Snapshot, Subscription, SubscriptionStatus},
+        time::{Millis, from_seconds},
+    },
+    outbound::Method,
+    providers::{Content, KnownPayments, Subscriptions, api::text},
+};
+
+/// How many of its latest invoices are read. Until it has an order, we look further back for the payment that made one.
+const RECENT_INVOICES: usize = 6;
+const INVOICES_TO_SEARCH: usize = 100;
+
+#[derive(Deserialize)]
+struct Listed<T> {
+    data: Vec<T>,
+}
+
+impl Subscriptions for Stripe {
+    fn fetch(
+        &self,
+        subscription: &Subscription,
+        known: &dyn KnownPayments,
+    ) -> Result<News, Failure> {
+        read(self, &subscription.id, Vec::new(), known)
+    }
+
+    fn may_be_sold(&self) -> bool {
+        self.sells_by_price
+    }
+
+    fn trace(&self, payment_id: &str, known: &dyn KnownPayments) -> Result<Option<News>, Failure> {
+        let query = form([
+            ("payment[type]", "payment_intent"),
+            ("payment[payment_intent]", payment_id),
+        ]);
+        let payments = List::new(&self.api, format!("/v1/invoice_payments?{query}&")).all()?;
+        let Some(id) = payments
+            .iter()
+            .find_map(|payment| reference(&payment["invoice"]))
+        else {
+            return Ok(None);
+        };
+        let invoice: Invoice = self.api.get(&format!("/v1/invoices/{id}"))?;
+        match invoice.subscription().map(str::to_owned) {
+            Some(subscription) => read(self, &subscription, vec![invoice], known).map(Some),
+            None => Ok(None),
+        }
+    }
+
+    fn portal_url(&self, subscription: &Subscription, return_url: &str) -> Result<String, Failure> {
+        let fields = [
+            ("customer", subscription.snapshot.customer.as_str()),
+            ("return_url", return_url),
+        ];
+        let session: Value = self.post(
+            self.api
+                .request(Method::POST, "/v1/billing_portal/sessions")?,
+            &form(fields),
+        )?;
+        session["url"]
+            .as_str()
+            .map(str::to_owned)
+            .ok_or_else(|| odd_answer("a portal session with no address"))
+    }
+}
+
+pub fn read(
+    stripe: &Stripe,
+    id: &str,
+    invoices: Vec<Invoice>,
+    known: &dyn KnownPayments,
+) -> Result<News, Failure> {
+    Ok(read_by_invoice(stripe, id, invoices, known)?.0)
+}
+
+/// `invoices` are those that events have told of. It also returns a payment's id for each invoice's.
+pub fn read_by_invoice(
+    stripe: &Stripe,
+    id: &str,
+    mut invoices: Vec<Invoice>,
+    known: &dyn KnownPayments,
+) -> Result<(News, HashMap<String, String>), Failure> {
+    let mut payment_ids = HashMap::new();
+    let object: Value = stripe.api.get(&format!("/v1/subscriptions/{id}"))?;
+    let has_order = known.has_order_for(id)?;
+    let limit = if has_order {
+        RECENT_INVOICES
+    } else {
+        INVOICES_TO_SEARCH
+    };
+    let listed: Listed<Invoice> = stripe.api.get(&format!(
+        "/v1/invoices?subscription={id}&status=paid&expand%5B%5D=data.payments&limit={limit}"
+    ))?;
+    invoices.retain(|invoice| {
+        invoice.is_paid() && listed.data.iter().all(|other| other.id != invoice.id)
+    });
+    invoices.extend(listed.data.into_iter().rev());
+    invoices.sort_by_key(|invoice| invoice.created);
+
+    let mut news = News {
+        id: id.to_owned(),
+        snapshot: snapshot(&object)?,
+        ..News::default()
+    };
+    let origin = if has_order {
+        Origin::default()
+    } else {
+        origin(stripe, &object, &mut news, known)?
+    };
+    for invoice in &invoices {
+        let is_first = origin.invoice.as_ref() == Some(&invoice.id);
+        for mut payment in invoice.subscription_payments(stripe)? {
+            if is_first && let Some(checkout_id) = &origin.checkout_id {
+                payment = as_first_payment(payment, checkout_id, known)?;
+            }
+            payment.facts.merge(origin.facts.clone());
+            payment.facts.subscription = Some(id.to_owned());
+            payment.facts.subscribed_at = Some(news.snapshot.created);
+            payment_ids.insert(invoice.id.clone(), payment.payment_id.clone());
+            news.payments.push(payment);
+        }
+    }
+    Ok((news, payment_ids))
+}
+
+/// With no API key, its checkout was stored as a payment of its own. It must not become a second one now.
+fn as_first_payment(
+    mut payment: Observation,
+    checkout_id: &str,
+    known: &dyn KnownPayments,
+) -> Result<Observation, Failure> {
+    if known.facts(checkout_id)?.is_some() {
+        payment.payment_id = checkout_id.to_owned();
+    }
+    payment.facts.checkout_id = Some(checkout_id.to_owned());
+    Ok(payment)
+}
+
+/// How a subscription was bought.
+#[derive(Default)]
+struct Origin {
+    /// What any of its payments needs to find or make the order.
+    facts: Facts,
+    checkout_id: Option<String>,
+    invoice: Option<String>,
+}
+
+fn origin(
+    stripe: &Stripe,
+    subscription: &Value,
+    news: &mut News,
+    known: &dyn KnownPayments,
+) -> Result<Origin, Failure> {
+    let is_foreign = |metadata| objects::foreign(metadata, None, &stripe.settings).is_some();
+    let mut origin = Origin::default();
+    origin.facts.lines = news.snapshot.lines.clone();
+    origin.facts.claim = text(&subscription["metadata"]["order_id"]).map(|order_id| Claim {
+        by_merchant: true,
+        order_id,
+    });
+    news.is_foreign = is_foreign(&subscription["metadata"]);
+
+    let sessions: Listed<Object> = stripe.api.get(&format!(
+        "/v1/checkout/sessions?subscription={}&limit=1",
+        news.id
+    ))?;
+    let event = EventInfo {
+        kind: "checkout.session.completed",
+        at: known.now(),
+        refunds_uncaptured: false,
+    };
+    if let Some(session) = sessions.data.first()
+        && let Ok(Content::Observation(seen)) = session.observe(&event, &stripe.settings)
+    {
+        let Facts {
+            claim,
+            link,
+            email,
+            buyer,
+            checkout_id,
+            ..
+        } = seen.facts;
+        news.is_foreign &= is_foreign(&session.metadata);
+        news.snapshot.link = link.clone();
+        origin.facts.merge(Facts {
+            claim,
+            link,
+            email,
+            buyer,
+            ..Facts::default()
+        });
+        (origin.checkout_id, origin.invoice) = (checkout_id, session.invoice().map(str::to_owned));
+    }
+    Ok(origin)
+}
+
+fn time(value: &Value) -> Option<Millis> {
+    value.as_i64().map(from_seconds)
+}
+
+fn snapshot(object: &Value) -> Result<Snapshot, Failure> {
+    let status = match object["status"].as_str() {
+        Some("incomplete_expired") => SubscriptionStatus::Canceled,
+        _ => SubscriptionStatus::deserialize(&object["status"]).map_err(|_| {
+            Failure::new(
+                FailureKind::Unreachable,
+                "Stripe gave a subscription status that paidonce does not know",
+            )
+        })?,
+    };
+    let items = object["items"]["data"]
+        .as_array()
+        .map_or(&[][..], Vec::as_slice);
+    // Since API version 2025-03-31 the period is on the items.
+    let period_end = items
+        .iter()
+        .chain([object])
+        .filter_map(|holder| time(&holder["current_period_end"]))
+        .max();
+    let line = |item: &Value| Line {
+        code: reference(&item["price"]).unwrap_or_default().to_owned(),
+        // A metered price has no quantity.
+        quantity: item["quantity"].as_i64().or(Some(1)),
+    };
+    Ok(Snapshot {
+        status,
+        created: time(&object["created"]).unwrap_or_default(),
+        lines: items
+            .iter()
+            .map(line)
+            .filter(|line| line.quantity > Some(0))
+            .collect(),
+        trial_end: time(&object["trial_end"]),
+        stops_at: time(&object["ended_at"])
+            .or(time(&object["cancel_at"]))
+            .or(period_end.filter(|_| object["cancel_at_period_end"] == true)),
+        customer: reference(&object["customer"])
+            .unwrap_or_default()
+            .to_owned(),
+        ..Snapshot::default()
+    })
+}

@@ -1,0 +1,106 @@
+//! Calls whose method and address depend on the order, as in the manual's examples.
+
+use crate::{harness::*, subscriptions::plan};
+
+/// The manual's effect, aimed at the stand-in.
+fn member_shop(effect: &str, origin: &str) -> Shop {
+    let shop = Shop::new()
+        .with("effects.ship = '-'\nproducts.pro = { name = 'Pro', stripe_price = 'pro' }");
+    let sample = project::sample("docs/subscriptions.md", &format!("effects.{effect}"))
+        .replace(origin, &shop.receiver.url());
+    shop.with(&sample)
+        .with(&format!("effects.{effect}.headers.Authorization = 'token'"))
+        .start()
+}
+
+fn join_and_leave(shop: &Shop, field: &str, answer: &str) -> String {
+    let (id, events) = shop.stripe.subscribe(&plan("pro"), false);
+    let first = shop.stripe.payments_of(&id).remove(0);
+    shop.stripe
+        .records()
+        .purchases
+        .get_mut(&first)
+        .unwrap()
+        .session["custom_fields"] =
+        json!([{ "key": field, "type": "text", "text": { "value": answer } }]);
+    events.iter().for_each(|event| shop.announce(STRIPE, event));
+    shop.announce(STRIPE, &shop.stripe.cycle(&id, Cycle::Cancel)[0]);
+    id
+}
+
+fn calls(shop: &Shop) -> Vec<String> {
+    shop.receiver
+        .calls()
+        .iter()
+        .map(|call| format!("{} {}{} {}", call.method, call.path, call.query, call.body))
+        .collect()
+}
+
+#[test]
+fn a_github_collaborator_is_added_and_removed_and_a_buyers_text_stays_one_segment() {
+    let shop = member_shop("github", "https://api.github.com");
+    join_and_leave(&shop, "github", "../zoë?x=1#@evil");
+    let path = "/repos/me/app/collaborators/..%2Fzo%C3%AB%3Fx%3D1%23%40evil";
+    assert_eq!(
+        calls(&shop),
+        [
+            format!("PUT {path} {{\"permission\": \"pull\"}}"),
+            format!("DELETE {path} ")
+        ]
+    );
+}
+
+#[test]
+fn a_discord_role_is_added_and_removed() {
+    let shop = member_shop("discord", "https://discord.com");
+    join_and_leave(&shop, "discord", "80351110224678912");
+    let path = "/api/v10/guilds/SERVER_ID/members/80351110224678912/roles/ROLE_ID";
+    assert_eq!(
+        calls(&shop),
+        [format!("PUT {path} "), format!("DELETE {path} ")]
+    );
+}
+
+#[test]
+fn a_missing_or_climbing_value_holds_the_call_for_the_owner() {
+    for (field, answer) in [("other", "zoe"), ("github", "..")] {
+        let shop = member_shop("github", "https://api.github.com");
+        let id = join_and_leave(&shop, field, answer);
+        assert_has(&shop.intent(&id, "github")["error"], "missing or unusable");
+        assert_eq!(
+            (
+                shop.list("intents?state=failed").len(),
+                shop.receiver.count()
+            ),
+            (2, 0)
+        );
+    }
+}
+
+#[test]
+fn a_call_with_no_body_whose_reply_is_lost_is_in_doubt() {
+    let shop = Shop::new().with("effects.ship.method = 'DELETE'").start();
+    shop.receiver.answer_with([Response::cut()]);
+    shop.buy(STRIPE, "O42");
+    assert_eq!(
+        (&shop.intent("O42", "ship")["state"], shop.receiver.count()),
+        (&json!("unknown"), 1)
+    );
+}
+
+#[test]
+fn no_template_can_choose_the_host() {
+    for url in [
+        "http://{{ order.id }}/",
+        "http://127.0.0.1{{ order.id }}",
+        "http://127.0.0.1:1{% if order %}/{% endif %}",
+    ] {
+        assert_has(
+            Shop::new()
+                .with(&format!("effects.ship.url = '{url}'"))
+                .cli("status")
+                .failed(),
+            "no buyer chooses the host",
+        );
+    }
+}
