@@ -8,7 +8,10 @@ use crate::{
     app::notices,
     context::{Result, Tx},
     domain::{
-        intent::{CancelReason, State, Wait, reinstatement, transition::Change},
+        intent::{
+            CancelReason, Intent, Occurrence, State, Wait, ordering, reinstatement,
+            transition::Change,
+        },
         notice::{Notice, NoticeKind},
         order::Order,
         payment::Payment,
@@ -47,6 +50,25 @@ pub fn report_untold_revocation(tx: &Tx, order: &Order, about: About) -> Result<
         tx,
         &Notice::new(NoticeKind::RevocationUntold, &order.id, message).about_order(order.seq),
     )
+}
+
+/// A delivery that is retried after its order's end was told would give access back, so the end is told once more.
+pub fn repeat_end_after(tx: &Tx, retried: &Intent) -> Result<()> {
+    let order = crate::context::find::order_at(tx, retried.order_seq)?
+        .filter(|order| order.is_end_announced);
+    let (Some(order), Some(effect)) = (order, tx.shop.config.effects.get(&retried.lane)) else {
+        return Ok(());
+    };
+    if !effect.writes_to_buyer()
+        && ordering::would_undo_end(retried, &store::intents::of_order(tx.db, order.seq)?)
+    {
+        let ended = Occurrence::new(
+            Trigger::OrderEnded,
+            &format!("{}#{}", retried.subject, retried.attempts),
+        );
+        queue::enqueue_for(tx, effect, &ended, About::order(&order, None))?;
+    }
+    Ok(())
 }
 
 /// Deliveries that the revocation cancelled go out after all.

@@ -81,7 +81,11 @@ pub fn act_on(tx: &Tx, intent: &Intent, action: IntentAction) -> Result<Intent> 
         // The owner's word that the other side works again.
         store::lanes::set_streak(tx.db, &intent.lane, Streak::default())?;
     }
+
     let intent = change::apply(tx, intent, Change::Owner(action))?;
+    if action == IntentAction::Retry && !intent.state.is_finished() {
+        super::follow_order::repeat_end_after(tx, &intent)?;
+    }
     // A delivery that did not happen, of an order that is now revoked, waits for that order to be paid again.
     Ok(change::cancel_if_outdated(tx, &intent)?.unwrap_or(intent))
 }

@@ -99,8 +99,10 @@ fn resolve_payment(tx: &Tx, stored: Payment, answer: AfterRestore) -> Result<()>
 fn count_as_delivered(tx: &Tx, order: &Order) -> Result<()> {
     keys::write_off(tx, order)?;
     for intent in store::intents::of_order(tx.db, order.seq)? {
-        if intent.trigger() == Some(Trigger::OrderPaid)
-            && intent.state.status() == IntentStatus::Pending
+        if matches!(
+            intent.trigger(),
+            Some(Trigger::OrderPaid | Trigger::OrderRenewed)
+        ) && intent.state.status() == IntentStatus::Pending
         {
             owner::act_on(tx, &intent, IntentAction::Done)?;
         }

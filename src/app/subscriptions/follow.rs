@@ -55,9 +55,14 @@ pub fn keep_in_step(tx: &Tx, provider: &str, id: &str) -> Result<()> {
     };
     let payments = store::payments::of_subscription(tx.db, provider, id)?;
     plan::follow(tx, &subscription, &mut order)?;
-    announce_renewals(tx, &mut subscription, &order, &payments)?;
+    let renewals = subscription.take_renewals(&payments);
+    announce_renewals(tx, &renewals, &subscription, &order, &payments)?;
 
     let term = subscription.term(&payments, tx.shop.config.catalogue.grace_for(&order.items));
+    if !renewals.is_empty() && term.is_some_and(|term| term.is_over(tx.now)) {
+        // We hear of a period that has run out already. The last word must be that it has.
+        order.is_end_announced = false;
+    }
     let ask_at = term
         .filter(|term| subscription.must_ask_before(*term))
         .map(|term| term.ends_at);
@@ -105,11 +110,12 @@ fn join_payments(tx: &Tx, provider: &str, id: &str) -> Result<()> {
 
 fn announce_renewals(
     tx: &Tx,
-    subscription: &mut Subscription,
+    period_ends: &[crate::domain::time::Millis],
+    subscription: &Subscription,
     order: &Order,
     payments: &[Payment],
 ) -> Result<()> {
-    for end in subscription.take_renewals(payments) {
+    for &end in period_ends {
         let payment = payments
             .iter()
             .find(|payment| payment.is_good() && payment.facts.period_end == Some(end));

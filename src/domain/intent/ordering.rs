@@ -68,6 +68,18 @@ pub fn outdated(intent: &Intent, order: &Order) -> Option<CancelReason> {
     None
 }
 
+/// Whether it gives access, and its effect may already have heard of the latest end. `intents` are its order's.
+pub fn would_undo_end(intent: &Intent, intents: &[Intent]) -> bool {
+    let last_end = intents
+        .iter()
+        .rfind(|other| other.lane == intent.lane && other.trigger() == Some(Trigger::OrderEnded));
+    let may_be_told = |end: &Intent| {
+        matches!(end.state, State::Done | State::Running | State::Unknown(_))
+            || end.doubt_at.is_some()
+    };
+    intent.trigger().is_some_and(Trigger::grants_access) && last_end.is_some_and(may_be_told)
+}
+
 /// An intent that is running or in doubt is left to finish: it may have happened already.
 pub fn is_cancelled_when_outdated(intent: &Intent) -> bool {
     matches!(

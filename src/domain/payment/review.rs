@@ -74,10 +74,12 @@ impl Rules<'_> {
 
     /// At a source that sells through checkouts, the word of the money can beat the word of the buyer.
     pub fn awaits_checkout_until(&self, payment: &Payment) -> Option<Millis> {
-        if payment.facts.checkout_id.is_some() || !self.policy(payment).has_checkouts {
+        let has_buyer = payment.facts.checkout_id.is_some() || payment.facts.subscription.is_some();
+        if has_buyer || !self.policy(payment).has_checkouts {
             return None;
         }
-        Some(payment.assessment.settled_at? + CHECKOUT_WAIT)
+        // It may have been dated by a clock that was ahead.
+        Some(payment.assessment.settled_at?.min(self.now) + CHECKOUT_WAIT)
     }
 }
 

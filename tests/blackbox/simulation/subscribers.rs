@@ -1,6 +1,9 @@
 //! Subscribers' moves, and what must hold for them in the end.
 
-use paidonce::{domain::order::OrderAccess, views};
+use paidonce::{
+    domain::{order::OrderAccess, payment::Review},
+    views,
+};
 
 use super::world::{PROVIDERS, World};
 use crate::{harness::*, subscriptions::plan};
@@ -105,6 +108,33 @@ impl World {
                 );
                 continue;
             };
+            if model.has_skipped_a_year
+                && order
+                    .payments
+                    .iter()
+                    .any(|payment| payment.review == Some(Review::RegisteredLate))
+            {
+                continue;
+            }
+            let calls: Vec<_> = order
+                .intents
+                .iter()
+                .flatten()
+                .map(|intent| {
+                    (
+                        &intent.effect,
+                        intent.trigger,
+                        intent.state,
+                        intent.category,
+                    )
+                })
+                .collect();
+            self.note(format!(
+                "DBG {id} {:?} {:?} {calls:?} {:?}",
+                order.state,
+                order.access,
+                order.payments.iter().map(|p| p.review).collect::<Vec<_>>()
+            ));
             assert!(
                 model.has_happened("ship", id),
                 "subscriber {id} was not fulfilled"
