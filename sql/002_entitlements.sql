@@ -178,6 +178,7 @@ CREATE UNIQUE INDEX intents_of_order ON intents (order_seq, lane, subject) WHERE
 CREATE UNIQUE INDEX intents_of_payment ON intents (payment_seq, lane, subject) WHERE payment_seq IS NOT NULL;
 CREATE UNIQUE INDEX intents_of_nothing ON intents (lane, subject) WHERE order_seq IS NULL AND payment_seq IS NULL;
 CREATE INDEX intents_unfinished ON intents (state, lane, due_at) WHERE state <> 'done';
+CREATE INDEX intents_to_do ON intents (seq) WHERE reason = 'to_do';
 
 -- Failures since each lane's last success.
 CREATE TABLE failing_lanes (
@@ -204,7 +205,7 @@ CREATE TABLE new_orders (
     seq               INTEGER PRIMARY KEY,
     id                TEXT NOT NULL UNIQUE,
     registered        INTEGER NOT NULL,
-    state             TEXT NOT NULL CHECK (state = 'open' OR state = 'processing' OR state = 'held' OR state = 'paid' OR state = 'revoked'),
+    state             TEXT NOT NULL CHECK (state = 'open' OR state = 'processing' OR state = 'held' OR state = 'paid' OR state = 'revoked' OR state = 'cancelled'),
     amount            TEXT NOT NULL,
     currency          TEXT NOT NULL,
     email             TEXT COLLATE NOCASE,
@@ -217,6 +218,11 @@ CREATE TABLE new_orders (
     created_at        INTEGER NOT NULL,
     corrected_email   TEXT,  -- the address of the last resend
     is_collected      INTEGER NOT NULL DEFAULT 0,  -- a buyer with no address has seen its page
+    buyer             TEXT,  -- what its buy page was told
+    is_from_buy_page  INTEGER NOT NULL DEFAULT 0,
+    has_checkout      INTEGER NOT NULL DEFAULT 0,
+    expires_at        INTEGER,
+    cancelled_at      INTEGER,
     basis             TEXT,  -- why it needed no payment
     valid_until       INTEGER,
     ends_at           INTEGER,  -- after any grace
@@ -234,6 +240,30 @@ CREATE INDEX orders_by_email ON orders (email) WHERE email IS NOT NULL;
 CREATE INDEX orders_by_corrected_email ON orders (corrected_email COLLATE NOCASE) WHERE corrected_email IS NOT NULL;
 CREATE INDEX orders_to_end ON orders (announce_end_at) WHERE announce_end_at IS NOT NULL;
 CREATE INDEX orders_by_end ON orders (ends_at) WHERE ends_at IS NOT NULL;
+
+CREATE INDEX orders_to_expire ON orders (expires_at) WHERE expires_at IS NOT NULL AND state = 'open';
+CREATE INDEX orders_abandoned ON orders (cancelled_at) WHERE state = 'cancelled' AND is_from_buy_page AND NOT forgotten;
+
+-- Each order's checkout of our own making, for as long as it may be paid.
+CREATE TABLE checkouts (
+    order_seq        INTEGER PRIMARY KEY REFERENCES orders,
+    source_seq       INTEGER NOT NULL REFERENCES sources,
+    started_at       INTEGER NOT NULL,
+    id               TEXT,  -- null while it is being created
+    url              TEXT,
+    is_subscription  INTEGER NOT NULL,
+    expires_at       INTEGER NOT NULL,
+    check_at         INTEGER NOT NULL,
+    visitor          TEXT   -- a fingerprint of who opened it from a buy page
+) STRICT;
+CREATE INDEX checkouts_to_check ON checkouts (check_at);
+
+CREATE TABLE reservations (
+    order_seq  INTEGER NOT NULL REFERENCES orders,
+    product    TEXT NOT NULL,
+    quantity   INTEGER NOT NULL,
+    PRIMARY KEY (order_seq, product)
+) STRICT, WITHOUT ROWID;
 
 CREATE TABLE subscriptions (
     id               TEXT NOT NULL,

@@ -5,6 +5,7 @@
 pub mod alerts;
 pub mod backups;
 pub mod bulk;
+pub mod checkouts;
 pub mod delivery;
 pub mod doctor;
 pub mod emergency;

@@ -3,10 +3,17 @@
 use super::history::{self, Cause};
 use crate::{
     context::{App, Error, Result, Tx, find},
-    domain::{intent::Intent, payment::Payment},
+    domain::{
+        intent::Intent,
+        payment::Payment,
+        time::{DAY, Millis},
+    },
     store,
     views::words,
 };
+
+/// Money can come for an abandoned order long after, and its buyer must then be found.
+const ABANDONED_KEPT: Millis = 30 * DAY;
 
 /// Removes what is older than `keep_bodies`, a small transaction at a time, until it is done or `should_stop`.
 pub fn prune(app: &App, should_stop: &dyn Fn() -> bool) -> Result<()> {
@@ -20,6 +27,21 @@ pub fn prune(app: &App, should_stop: &dyn Fn() -> bool) -> Result<()> {
             && !should_stop()
         {
             after = app.write(move |tx| Ok(prune_batch(tx.db, cutoff, seq)?))?;
+        }
+    }
+    forget_abandoned(app, cutoff.max(app.now() - ABANDONED_KEPT), should_stop)
+}
+
+fn forget_abandoned(app: &App, before: Millis, should_stop: &dyn Fn() -> bool) -> Result<()> {
+    for id in app
+        .read(|tx| Ok(store::orders::ids_abandoned(tx.db, before)?))?
+        .into_iter()
+        .take_while(|_| !should_stop())
+    {
+        match app.write(move |tx| erase_order(tx, &id)) {
+            // Something still needs them, so they wait for the next round.
+            Ok(()) | Err(Error::Conflict(_)) => {}
+            Err(error) => return Err(error),
         }
     }
     Ok(())

@@ -65,7 +65,11 @@ pub fn open(mut config: Config, options: Options, lock: Option<&ServerLock>) -> 
 /// Renders every template against sample payloads, so that a broken one stops start-up and not a sale.
 fn build_effects(config: &Config) -> Result<BTreeMap<String, Box<dyn Perform>>> {
     let mut built = BTreeMap::new();
-    for (name, effect) in &config.effects {
+    for (name, effect) in config
+        .effects
+        .iter()
+        .filter(|(_, effect)| !effect.is_manual())
+    {
         let broken = |failure| config.file.error(&format!("effects.{name}"), failure);
         let performer = effects::build(effect, config).map_err(broken)?;
         for sample in effect

@@ -36,7 +36,13 @@ pub enum Intents {
     /// Try again, with the same idempotency key
     Retry(Target),
     /// Say that it happened, or that you did it by hand
-    Done(Target),
+    Done {
+        #[command(flatten)]
+        target: Target,
+        /// For a to-do: what the buyer is told, such as a tracking number
+        #[arg(long, requires = "id")]
+        note: Option<String>,
+    },
     /// Say that it must not happen
     Cancel(Target),
 }
@@ -59,9 +65,16 @@ pub struct Target {
 }
 
 impl Target {
-    fn act(self, app: &App, action: IntentAction, out: &Output) -> Result<()> {
+    fn act(
+        self,
+        app: &App,
+        action: IntentAction,
+        note: Option<String>,
+        out: &Output,
+    ) -> Result<()> {
         if let Some(id) = self.id {
             let (intent, news) = app.write(move |tx| {
+                crate::app::intents::tasks::set_note(tx, &id, note.as_deref())?;
                 let intent = owner::act(tx, &id, action, None)?;
                 Ok((
                     views::intents::view(tx, &intent)?,
@@ -141,9 +154,9 @@ impl Intents {
                     fields(intent, &names) + &timeline_section(&timeline)
                 })
             }
-            Self::Retry(target) => target.act(&app, IntentAction::Retry, out),
-            Self::Done(target) => target.act(&app, IntentAction::Done, out),
-            Self::Cancel(target) => target.act(&app, IntentAction::Cancel, out),
+            Self::Retry(target) => target.act(&app, IntentAction::Retry, None, out),
+            Self::Done { target, note } => target.act(&app, IntentAction::Done, note, out),
+            Self::Cancel(target) => target.act(&app, IntentAction::Cancel, None, out),
         }
     }
 }

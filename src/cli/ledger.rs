@@ -1,13 +1,8 @@
 //! `ledger export`.
 
-use std::{
-    fs::OpenOptions,
-    io::{BufWriter, Write},
-    os::unix::fs::OpenOptionsExt,
-    path::PathBuf,
-};
+use std::{io::Write, path::PathBuf};
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 
 use super::{Context, output::progress};
 use crate::views::{ledger::Export, lists::Query};
@@ -45,17 +40,7 @@ impl Ledger {
         );
         let mut export = app.read(|tx| Export::start(tx, &query))?;
         let _bar = output.as_ref().map(|_| progress("Exporting the ledger"));
-        let mut out: BufWriter<Box<dyn Write>> = BufWriter::new(match &output {
-            None => Box::new(std::io::stdout().lock()),
-            Some(path) => {
-                let file = OpenOptions::new()
-                    .write(true)
-                    .create_new(true)
-                    .mode(0o600)
-                    .open(path);
-                Box::new(file.with_context(|| format!("cannot create {}", path.display()))?)
-            }
-        });
+        let mut out = super::output::create(output.as_deref())?;
 
         if !context.out.is_json {
             while let csv = app.read(|tx| export.next_csv(tx))?

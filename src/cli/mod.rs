@@ -19,6 +19,7 @@ mod serve;
 mod simulate;
 mod status;
 mod sync;
+mod try_out;
 
 use std::{
     io::ErrorKind,
@@ -42,6 +43,7 @@ use crate::{
 const EXAMPLES: &str = "Examples:
   paidonce demo                       look around, with no account
   paidonce init                       set up a shop, question by question
+  paidonce try                        buy from it, with pretend money
   paidonce serve                      run it
   paidonce orders list --search zoe@  find a buyer's order
   paidonce doctor                     check everything
@@ -79,6 +81,7 @@ enum Command {
     )]
     Serve,
     Demo(demo::Demo),
+    Try(try_out::Try),
     Simulate(simulate::Simulate),
     Connect(connect::Connect),
     Sync(sync::Sync),
@@ -229,6 +232,7 @@ fn run(command: Command, context: &Context) -> Result<()> {
         Command::Init(init) => init.run(context),
         Command::Serve => serve::run(context),
         Command::Demo(demo) => demo.run(context),
+        Command::Try(try_out) => try_out.run(context),
         Command::Simulate(simulate) => simulate.run(context),
         Command::Connect(connect) => connect.run(context),
         Command::Sync(sync) => sync.run(context),

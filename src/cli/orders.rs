@@ -1,6 +1,6 @@
 //! `orders …`.
 
-use std::path::PathBuf;
+use std::{io::Write, path::PathBuf};
 
 use anyhow::{Context as _, Result};
 
@@ -25,7 +25,11 @@ use crate::{
         text::{columns_not_read, count},
     },
     settings::Secret,
-    views::{self, lists::Page},
+    views::{
+        self,
+        lists::{Page, Query},
+        orders_export::OrdersExport,
+    },
 };
 
 const EXAMPLES: &str = "Examples:
@@ -64,6 +68,9 @@ pub enum Orders {
         /// An invoice, PaymentIntent or Checkout Session that you made for it; repeat for more
         #[arg(long = "payment", value_name = "ID")]
         payments: Vec<String>,
+        /// If it is still unpaid then, it is cancelled
+        #[arg(long, value_name = "TIME")]
+        expires_at: Option<String>,
         /// A JSON object that effects get back
         #[arg(long, value_name = "JSON")]
         metadata: Option<String>,
@@ -83,6 +90,17 @@ pub enum Orders {
     },
     /// Deliver an order that was paid by cash or transfer
     MarkPaid { id: String },
+    /// Cancel an unpaid order
+    Cancel { id: String },
+    /// Write orders as CSV, with their items and addresses
+    Export {
+        /// Only those in this state
+        #[arg(long)]
+        state: Option<String>,
+        /// A new file to write; by default, standard output
+        #[arg(long, short, value_name = "FILE")]
+        output: Option<PathBuf>,
+    },
     /// List orders, newest first
     List(ListArgs),
     /// Show an order and its whole story
@@ -133,6 +151,7 @@ impl Orders {
                 email,
                 items,
                 payments,
+                expires_at,
                 metadata,
             } => {
                 let metadata = metadata
@@ -149,6 +168,7 @@ impl Orders {
                     email,
                     items,
                     payments,
+                    expires_at,
                     metadata,
                 };
                 let registration = validate(&id, order, &app.config().catalogue)?;
@@ -199,6 +219,30 @@ impl Orders {
                 out.either(&order, |order| {
                     format!("Order {} is paid. The server delivers it.", order.id)
                 })
+            }
+            Self::Cancel { id } => {
+                let order = app.write(move |tx| {
+                    views::orders::view(tx, &crate::app::orders::cancel::cancel(tx, &id)?)
+                })?;
+                out.either(&order, |order| format!("Order {} is cancelled.", order.id))
+            }
+            Self::Export { state, output } => {
+                let mut export = app.read(|tx| {
+                    OrdersExport::start(
+                        tx,
+                        &Query {
+                            state,
+                            ..Query::default()
+                        },
+                    )
+                })?;
+                let mut file = super::output::create(output.as_deref())?;
+                while let csv = app.read(|tx| export.next_csv(tx))?
+                    && !csv.is_empty()
+                {
+                    file.write_all(&csv)?;
+                }
+                Ok(file.flush()?)
             }
             Self::List(list) => out.page(
                 &app.read(|tx| views::orders::list(tx, &list.query()))?,

@@ -1,8 +1,12 @@
 //! Printing: tables and sentences for people, JSON for scripts. Buyers' text never reaches a terminal raw.
 
-use std::{io::Write, time::Duration};
+use std::{
+    io::{BufWriter, Write},
+    os::unix::fs::OpenOptionsExt,
+    time::Duration,
+};
 
-use anyhow::Result;
+use anyhow::{Context as _, Result};
 use comfy_table::{Table, presets};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
@@ -154,4 +158,19 @@ pub fn progress(doing: &'static str) -> ProgressBar {
 pub fn while_showing<T>(doing: &'static str, work: impl FnOnce() -> T) -> T {
     let _bar = progress(doing);
     work()
+}
+
+/// A new file that only its owner can read or, with no path, standard output.
+pub fn create(path: Option<&std::path::Path>) -> Result<BufWriter<Box<dyn Write>>> {
+    let Some(path) = path else {
+        return Ok(BufWriter::new(Box::new(std::io::stdout().lock())));
+    };
+    let file = std::fs::OpenOptions::new()
+        .write(true)
+        .create_new(true)
+        .mode(0o600)
+        .open(path);
+    Ok(BufWriter::new(Box::new(file.with_context(|| {
+        format!("cannot create {}", path.display())
+    })?)))
 }

@@ -22,6 +22,7 @@ fn by_state(counts: &BTreeMap<&str, i64>) -> String {
 
 pub fn run(context: &Context) -> Result<()> {
     let app = context.open()?;
+    let tasks = app.read(views::tasks::list)?.items;
     let attention = app.read(views::attention::get)?;
     context.out.either(&app.read(views::stats::get)?, |stats| {
         let totals = format!(
@@ -57,6 +58,11 @@ pub fn run(context: &Context) -> Result<()> {
                 "Pools that cannot serve the next buyer",
                 &attention.products,
                 &["id", "keys_left", "pool_frozen"],
+            ),
+            section(
+                "To do: `paidonce intents done ID --note TEXT`",
+                &tasks,
+                &["id", "effect", "items", "created_at"],
             ),
             section("Silent sources", &attention.sources, &["id", "silence"]),
         ]

@@ -40,6 +40,8 @@ pub enum Action {
     Http(HttpAction),
     Email(EmailAction),
     Command(CommandAction),
+    /// A to-do for the owner.
+    Manual,
 }
 
 #[derive(Clone)]
@@ -105,8 +107,12 @@ impl Effect {
         match &self.action {
             Action::Email(_) => true,
             Action::Http(http) => http.body.is_some(),
-            Action::Command(_) => false,
+            Action::Command(_) | Action::Manual => false,
         }
+    }
+
+    pub fn is_manual(&self) -> bool {
+        matches!(self.action, Action::Manual)
     }
 
     pub fn writes_to_buyer(&self) -> bool {
@@ -191,7 +197,8 @@ pub(super) fn read(
             "http" => Action::Http(http(section, raw)?),
             "email" => Action::Email(email(section, raw, &on, config)?),
             "command" => Action::Command(command(section, raw, config)?),
-            _ => return Err(section.error("type", "must be one of http, email, command")),
+            "manual" => manual(section, &on)?,
+            _ => return Err(section.error("type", "must be one of http, email, command, manual")),
         },
         on,
     })
@@ -333,7 +340,7 @@ fn email(
     {
         return Err(section.error(
             "text",
-            "is missing; there are built-in texts for buyers only on order.paid, .renewed, .changed, .ended and .restored",
+            "is missing; there are built-in texts for buyers only on order.paid, .renewed, .changed, .ended and .restored, and on task.done",
         ));
     }
     if to.is_none()
@@ -356,6 +363,29 @@ fn email(
         text: template(section, "text", raw.text)?,
         html: template(section, "html", raw.html)?,
     })
+}
+
+fn manual(section: &Section, on: &[Trigger]) -> Result<Action, ConfigError> {
+    section.forbid(
+        &[
+            HTTP_KEYS,
+            EMAIL_KEYS,
+            COMMAND_KEYS,
+            &["idempotent", "timeout", "retry", "concurrency"],
+        ]
+        .concat(),
+        "a manual effect",
+    )?;
+    if on
+        .iter()
+        .any(|trigger| trigger.is_alert() || *trigger == Trigger::TaskDone)
+    {
+        return Err(section.error(
+            "on",
+            "a manual effect cannot be on an alert or on task.done",
+        ));
+    }
+    Ok(Action::Manual)
 }
 
 fn command(

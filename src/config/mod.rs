@@ -178,6 +178,7 @@ impl Config {
                 .support_email
                 .get_or_insert_with(|| from.email.to_string());
         }
+        product::check_buy_pages(&config)?;
         source::refuse_mixed_modes(&file, &config.sources)?;
         config.effects = file.each("effects", raw.effects, |section, name, raw| {
             effect::read(section, name, raw, &config)
@@ -199,6 +200,13 @@ impl Config {
         self.public_url
             .clone()
             .unwrap_or_else(|| format!("http://{}", self.listen))
+    }
+
+    pub fn buy_url(&self, product: &crate::domain::catalogue::Product) -> Option<String> {
+        product
+            .buy
+            .as_ref()
+            .map(|_| format!("{}/buy/{}", self.base_url(), product.id))
     }
 
     pub fn webhook_url(&self, source: &str) -> String {

@@ -26,6 +26,8 @@ const KEYS: &[&str] = &[
     "term",
     "grace",
     "activations",
+    "buy",
+    "ship_to",
 ];
 
 pub(super) fn read_catalogue(
@@ -111,6 +113,8 @@ fn read(table: &Table, id: &str, registry: &Registry) -> Result<Product, ConfigE
         listings,
         download: read_download(table)?,
         keys: key_supply,
+        buy: table.get::<OneOrMany>("buy")?.map(|sources| sources.0),
+        ship_to: read_countries(table)?,
         term: table.interval("term", table.get("term")?)?,
         grace: table.duration("grace", table.get("grace")?)?,
         activations: table
@@ -118,6 +122,48 @@ fn read(table: &Table, id: &str, registry: &Registry) -> Result<Product, ConfigE
             .map(|limit| limit.get().into()),
         track_stock: table.get("track_stock")?.unwrap_or(false),
     })
+}
+
+fn read_countries(table: &Table) -> Result<Vec<String>, ConfigError> {
+    let codes = table.get::<OneOrMany>("ship_to")?.unwrap_or_default().0;
+    if codes
+        .iter()
+        .any(|code| code.len() != 2 || !code.bytes().all(|byte| byte.is_ascii_alphabetic()))
+    {
+        return Err(table.error(
+            "ship_to",
+            "must be two-letter country codes, such as [\"DE\", \"FR\"]",
+        ));
+    }
+    Ok(codes.iter().map(|code| code.to_ascii_uppercase()).collect())
+}
+
+pub(super) fn check_buy_pages(config: &super::Config) -> Result<(), ConfigError> {
+    for product in config.catalogue.for_sale.values() {
+        let Some(sources) = &product.buy else {
+            continue;
+        };
+        let refuse = |message: String| {
+            Err(config
+                .file
+                .error(&format!("products.{}.buy", product.id), message))
+        };
+        if sources.is_empty() && !product.is_free() {
+            return refuse("must name at least one source".to_owned());
+        }
+        for name in sources {
+            match config.sources.get(name) {
+                None => return refuse(format!("there is no [sources.{name}]")),
+                Some(source) if source.connection.api_key.is_none() => {
+                    return refuse(format!(
+                        "source {name} needs an api_key to create checkouts"
+                    ));
+                }
+                Some(_) => {}
+            }
+        }
+    }
+    Ok(())
 }
 
 fn read_prices(table: &Table) -> Result<Vec<Money>, ConfigError> {

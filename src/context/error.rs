@@ -14,6 +14,9 @@ pub enum Error {
     NotFound(String),
     #[error("{0}")]
     Conflict(String),
+    /// A limit on what one client may have under way.
+    #[error("{0}")]
+    TooMany(String),
     #[error(transparent)]
     Store(#[from] store::Error),
     #[error(transparent)]

@@ -3,6 +3,7 @@
 mod awaited;
 mod error;
 pub mod find;
+mod offers;
 mod refusals;
 mod signing_secrets;
 mod source;

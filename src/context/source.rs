@@ -26,6 +26,7 @@ pub struct LiveSource {
     pub secrets: SigningSecrets,
     pub refusals: Refusals,
     pub awaited: AwaitedCheckouts,
+    pub offers: super::offers::KnownOffers,
     /// How far the provider's clock was ahead of ours when we last saw it.
     clock_lead: Mutex<Option<Millis>>,
     rate_limited_until: AtomicI64,
@@ -48,6 +49,7 @@ impl LiveSource {
             secrets: SigningSecrets::new(source.connection.secrets.clone(), secret_files),
             refusals: Refusals::default(),
             awaited: AwaitedCheckouts::default(),
+            offers: Default::default(),
             clock_lead: Mutex::default(),
             rate_limited_until: 0.into(),
             former_names,

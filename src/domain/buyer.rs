@@ -15,6 +15,7 @@ const RETURN_LINK_LIFE: Millis = DAY;
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 pub enum Stage {
+    Cancelled,
     Expired,
     #[default]
     Waiting,
@@ -40,6 +41,7 @@ pub fn stage_of_order(order: &Order, payments: &[Payment]) -> Stage {
     match order.state {
         OrderState::Paid => Stage::Paid,
         OrderState::Revoked => Stage::Refunded,
+        OrderState::Cancelled => Stage::Cancelled,
         // The order is still to be paid, whatever became of earlier tries.
         _ => (payments.iter())
             .map(stage_of_payment)

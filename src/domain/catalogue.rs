@@ -51,6 +51,10 @@ pub struct Product {
     pub grace: Option<Millis>,
     /// Machines for each key.
     pub activations: Option<i64>,
+    /// The sources that its buy page offers. None if it has no such page.
+    pub buy: Option<Vec<String>>,
+    /// Country codes. Empty unless it needs an address.
+    pub ship_to: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
@@ -115,6 +119,10 @@ impl Product {
         }
         prices.iter().find_map(|price| price.amount_in(currency))
     }
+    pub fn is_free(&self) -> bool {
+        !self.prices.is_empty() && self.prices.iter().all(|price| price.amount.is_zero())
+    }
+
     pub fn files(&self) -> &[PathBuf] {
         self.download.as_ref().map_or(&[], |terms| &terms.files)
     }
@@ -182,6 +190,20 @@ impl Catalogue {
         self.listings_at(provider)
             .find(|(_, listing)| listing.plan.as_deref() == Some(plan))
             .map(|(product, _)| product)
+    }
+
+    /// Those that every item which needs an address can be sent to.
+    pub fn countries_for(&self, items: &[Item]) -> Vec<String> {
+        let lists: Vec<&Vec<String>> = items
+            .iter()
+            .filter_map(|item| Some(&self.for_sale.get(&item.product)?.ship_to))
+            .filter(|list| !list.is_empty())
+            .collect();
+        let first = lists.first().into_iter().copied().flatten();
+        first
+            .filter(|country| lists.iter().all(|list| list.contains(country)))
+            .cloned()
+            .collect()
     }
 
     /// The longest that any of the items has.

@@ -2,6 +2,7 @@
 
 pub mod buyer;
 pub mod catalogue;
+pub mod checkout;
 pub mod entitlement;
 pub mod event;
 pub mod failure;

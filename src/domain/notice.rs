@@ -40,6 +40,7 @@ pub enum NoticeKind {
     RefundToClaim,
     UnmatchedSubscriber,
     SubscriptionsUnchecked,
+    CheckoutsUnchecked,
     /// A provider would not open a page for a buyer.
     BuyerTurnedAway,
 }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr, VariantNames};
 
-use super::{money::Money, term::Term, time::Millis};
+use super::{money::Money, payment::facts::Buyer, term::Term, time::Millis};
 
 pub const MOST_LINES: usize = 100;
 /// Over all of an order's lines. Each unit may cost a licence key.
@@ -29,6 +29,7 @@ pub enum OrderState {
     Held,
     Paid,
     Revoked,
+    Cancelled,
 }
 
 #[derive(
@@ -44,6 +45,8 @@ pub struct Item {
 #[strum(serialize_all = "snake_case", const_into_str)]
 pub enum Basis {
     Gift,
+    /// It costs nothing.
+    Free,
     /// Cash or a bank transfer.
     Offline,
     Import,
@@ -70,6 +73,8 @@ pub struct Order {
     pub email: Option<String>,
     /// Where the owner last had it sent instead.
     pub corrected_email: Option<String>,
+    /// What its buy page was told.
+    pub buyer: Option<Buyer>,
     pub items: Vec<Item>,
     /// The shop's JSON object, as it was sent.
     pub metadata: Option<String>,
@@ -84,6 +89,11 @@ pub struct Order {
     pub is_end_announced: bool,
     /// How many ends have been announced.
     pub endings: i64,
+    pub is_from_buy_page: bool,
+    /// We have created a checkout for it, so it must not be oversold.
+    pub has_checkout: bool,
+    pub expires_at: Option<Millis>,
+    pub cancelled_at: Option<Millis>,
     pub forgotten: bool,
     /// Its buyer gave no address, and has had everything from its page.
     pub is_collected: bool,
@@ -109,6 +119,11 @@ impl Order {
             term: None,
             is_end_announced: false,
             endings: 0,
+            buyer: None,
+            is_from_buy_page: false,
+            has_checkout: false,
+            expires_at: None,
+            cancelled_at: None,
             forgotten: false,
             is_collected: false,
             created_at: now,

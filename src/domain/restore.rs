@@ -87,7 +87,8 @@ pub fn gap_puts_in_doubt(intent: &Intent, is_idempotent: bool) -> bool {
         intent.state,
         State::Due { .. } | State::Waiting(_) | State::Failed(_)
     );
-    can_run && !is_idempotent && !intent.is_alert() && !intent.is_refund()
+    let is_to_do = intent.state == State::Waiting(super::intent::Wait::Owner);
+    can_run && !is_to_do && !is_idempotent && !intent.is_alert() && !intent.is_refund()
 }
 
 /// The owner's answer for everything that is in doubt.

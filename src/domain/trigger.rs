@@ -21,6 +21,10 @@ pub enum Trigger {
     OrderChanged,
     #[strum(serialize = "order.ended")]
     OrderEnded,
+    #[strum(serialize = "order.cancelled")]
+    OrderCancelled,
+    #[strum(serialize = "task.done")]
+    TaskDone,
     /// A buyer has asked for the links to their orders.
     #[strum(serialize = "links.requested")]
     LinksRequested,
@@ -43,13 +47,17 @@ impl Trigger {
         self.grants_access()
             || matches!(
                 self,
-                Self::OrderRevoked | Self::OrderEnded | Self::LinksRequested
+                Self::OrderRevoked
+                    | Self::OrderEnded
+                    | Self::OrderCancelled
+                    | Self::TaskDone
+                    | Self::LinksRequested
             )
     }
 
     /// There is a built-in email to the buyer for it.
     pub fn has_built_in_email(self) -> bool {
-        self.is_about_order() && self != Self::OrderRevoked
+        self.is_about_order() && !matches!(self, Self::OrderRevoked | Self::OrderCancelled)
     }
 
     pub fn grants_access(self) -> bool {

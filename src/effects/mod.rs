@@ -52,6 +52,12 @@ pub fn build(effect: &Effect, config: &Config) -> Result<Box<dyn Perform>, Failu
     Ok(match &effect.action {
         Action::Http(action) => Box::new(http::Http::new(effect, action, config)?),
         Action::Email(action) => Box::new(email::Email::new(effect, action, config)?),
+        Action::Manual => {
+            return Err(Failure::new(
+                crate::domain::failure::FailureKind::Configuration,
+                "a manual effect is done by its owner",
+            ));
+        }
         Action::Command(action) => Box::new(command::Command {
             action: action.clone(),
             timeout: effect.timeout,

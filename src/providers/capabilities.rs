@@ -3,8 +3,11 @@
 use super::{finding::Finding, provider::Content};
 use crate::{
     domain::{
+        catalogue::Listing,
+        checkout::Offer,
         failure::Failure,
         money::Money,
+        order::Order,
         payment::facts::{Facts, Observation},
         subscription::{News, Subscription},
         time::Millis,
@@ -100,6 +103,63 @@ pub trait Refunds {
     /// Where the buyer claims a refund, if they must.
     fn claim_url(&self, _refund_id: &str) -> Option<String> {
         None
+    }
+}
+
+pub struct CheckoutRequest<'a> {
+    pub order: &'a Order,
+    /// What the buyer is told that they pay for.
+    pub title: &'a str,
+    /// One of the provider's own. With none, the order's price is charged.
+    pub offer: Option<&'a Offer>,
+    pub ship_to: &'a [String],
+    /// It may hold the provider's placeholder for the checkout's id.
+    pub return_url: &'a str,
+    /// Where to return if the provider cannot fill that in.
+    pub page_url: String,
+    /// Unique to this try.
+    pub token: &'a str,
+    /// By the provider's clock.
+    pub now: Millis,
+    /// Until the order expires.
+    pub time_left: Option<Millis>,
+}
+
+#[derive(Clone)]
+pub struct CreatedCheckout {
+    pub id: String,
+    pub url: String,
+    pub lasts: Millis,
+}
+
+#[derive(Clone)]
+pub struct CheckoutStanding {
+    /// It can still be paid.
+    pub is_open: bool,
+    /// What has come of it, if anything.
+    pub content: Option<Content>,
+}
+
+pub trait Checkouts {
+    /// The prices or plans that the listing names, if the merchant keeps any at the provider.
+    fn offers(&self, listing: &Listing) -> Result<Vec<Offer>, Failure>;
+
+    fn can_subscribe(&self, _offer: &Offer, _email: Option<&str>) -> Result<bool, Failure> {
+        Ok(true)
+    }
+
+    fn create(&self, request: &CheckoutRequest) -> Result<CreatedCheckout, Failure>;
+
+    fn look(
+        &self,
+        id: &str,
+        is_subscription: bool,
+        known: &dyn KnownPayments,
+    ) -> Result<CheckoutStanding, Failure>;
+
+    /// Ends it early, if the provider can.
+    fn close(&self, _id: &str) -> Result<(), Failure> {
+        Ok(())
     }
 }
 

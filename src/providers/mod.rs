@@ -10,8 +10,8 @@ pub mod stripe;
 
 pub use api::LOOKUPS_AT_ONCE;
 pub use capabilities::{
-    KnownPayments, Lookups, Page, Poll, Polling, RefundRequest, Refunds, Setup, Subscriptions,
-    Webhook,
+    CheckoutRequest, CheckoutStanding, Checkouts, CreatedCheckout, KnownPayments, Lookups, Page,
+    Poll, Polling, RefundRequest, Refunds, Setup, Subscriptions, Webhook,
 };
 pub use finding::{Finding, Severity};
 pub use provider::{Content, Foreign, Headers, ParsedEvent, Provider};

@@ -1,7 +1,7 @@
 //! What every provider must do: verify a webhook and say what it means.
 
 use super::{
-    Subscriptions,
+    Checkouts, Subscriptions,
     capabilities::{Lookups, Polling, Refunds, Setup},
 };
 use crate::{
@@ -67,6 +67,10 @@ pub trait Provider: Send + Sync {
     }
 
     fn refunds(&self) -> Option<&dyn Refunds> {
+        None
+    }
+
+    fn checkouts(&self) -> Option<&dyn Checkouts> {
         None
     }
 

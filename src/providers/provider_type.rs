@@ -40,6 +40,20 @@ pub trait ProviderType: Sync {
         "CHECKOUT_ID"
     }
 
+    /// Completes "Pay …" on a buy page.
+    fn way_to_pay(&self) -> &'static str {
+        "now"
+    }
+
+    fn takes(&self, _currency: &str) -> bool {
+        true
+    }
+
+    /// Whether its checkout asks the buyer for their email and address.
+    fn asks_for_buyer_details(&self) -> bool {
+        false
+    }
+
     /// The time between polls, unless the source sets it. None if it cannot be polled.
     fn default_poll(&self) -> Option<Millis> {
         None

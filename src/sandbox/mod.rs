@@ -2,6 +2,7 @@
 
 pub mod btcpay;
 pub mod month;
+pub mod pretend;
 pub mod receiver;
 pub mod scenario;
 pub mod smtp;
@@ -16,7 +17,12 @@ use serde_json::Value;
 use self::wire::Server;
 use crate::{
     clock::Clock,
-    domain::{catalogue::Listing, failure::Failure, money::Money, time::SECOND},
+    domain::{
+        catalogue::{Listing, Product},
+        failure::Failure,
+        money::Money,
+        time::SECOND,
+    },
     outbound::{self, Client, Reply},
     settings::Network,
 };
@@ -37,6 +43,22 @@ pub struct Sale {
     pub link: Option<String>,
     pub email: Option<String>,
     pub name: Option<String>,
+    /// The id of the checkout that was created for it.
+    pub checkout: Option<String>,
+    /// Where it is sent, if the checkout asks.
+    pub country: Option<String>,
+}
+
+/// A checkout that paidonce has created.
+#[derive(Clone)]
+pub struct Created {
+    pub id: String,
+    pub sale: Sale,
+    /// None for a subscription's.
+    pub payment: Option<String>,
+    pub return_url: String,
+    /// In seconds.
+    pub expires_at: i64,
 }
 
 impl Sale {
@@ -48,6 +70,8 @@ impl Sale {
             link: None,
             email: Some("buyer@example.com".to_owned()),
             name: None,
+            checkout: None,
+            country: None,
         }
     }
 
@@ -138,6 +162,20 @@ pub trait StandIn: Send + Sync {
 
     /// Oldest first.
     fn payments_of(&self, subscription: &str) -> Vec<String>;
+
+    /// Makes the prices or plans that the product names. They recur unless it has a price and no plan.
+    fn put_on_sale(&self, product: &Product);
+
+    /// Oldest first.
+    fn created(&self) -> Vec<Created>;
+
+    fn is_paid(&self, checkout: &Created) -> bool;
+
+    /// The payment ends with only this much on it. Returns the event that tells of that.
+    fn underpay(&self, payment: &str, amount: Decimal) -> Value;
+
+    /// Returns the event that tells of it, if anything was left to refund.
+    fn refund_rest(&self, payment: &str) -> Vec<Value>;
 
     /// Signs an event as the provider does for each delivery: the same event, and never the same request.
     fn sign(&self, event: &Value, secret: &str) -> Signed;

@@ -84,6 +84,18 @@ impl Response {
         .with_header("content-type", "application/json")
     }
 
+    pub fn html(page: &str) -> Self {
+        Self {
+            body: page.to_owned(),
+            ..Self::status(200)
+        }
+        .with_header("content-type", "text/html; charset=utf-8")
+    }
+
+    pub fn redirect(url: &str) -> Self {
+        Self::status(303).with_header("location", &crate::domain::text::one_line(url))
+    }
+
     /// Adds the server's time, as real servers do.
     pub fn dated(self, now: Millis) -> Self {
         let now = jiff::Timestamp::from_millisecond(now).unwrap_or_default();

@@ -276,7 +276,7 @@ pub fn has_any_under_way(db: &Db, lane: &str) -> Result<bool> {
 
 pub fn oldest_pending_since(db: &Db) -> Result<Option<Millis>> {
     let sql = "SELECT created_at FROM intents
-               WHERE seq = (SELECT min(+seq) FROM intents WHERE state <> 'done' AND state = 'pending')";
+               WHERE seq = (SELECT min(+seq) FROM intents WHERE state <> 'done' AND state = 'pending' AND reason IS NOT 'to_do')";
     db.value(sql, [])
 }
 
@@ -315,4 +315,24 @@ pub fn history(db: &Db, seq: i64) -> Result<Vec<HistoryLine>> {
 
 pub fn updated_at(db: &Db, seq: i64) -> Result<Millis> {
     db.count("SELECT updated_at FROM intents WHERE seq = ?", [seq])
+}
+
+/// Oldest first.
+pub fn to_do(db: &Db, limit: usize) -> Result<Vec<Intent>> {
+    db.all(
+        select!("INDEXED BY intents_to_do WHERE reason = 'to_do' ORDER BY seq LIMIT ?"),
+        [limit as i64],
+        read,
+    )
+}
+
+pub fn count_to_do(db: &Db) -> Result<i64> {
+    db.count("SELECT count(*) FROM intents WHERE reason = 'to_do'", [])
+}
+
+pub fn set_note(db: &Db, seq: i64, note: &str) -> Result<()> {
+    db.run(
+        "UPDATE intents SET details = json_set(coalesce(details, '{}'), '$.note', ?) WHERE seq = ?",
+        params![note, seq],
+    )
 }

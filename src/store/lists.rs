@@ -31,6 +31,11 @@ pub fn list(db: &Db, listing: Listing, filter: &Filter) -> Result<Vec<i64>> {
     let table = listing.into_str();
     // The repeated terms let SQLite use the partial indexes, which leave out the common state.
     let (index, condition) = match (listing, filter.state) {
+        // Abandoned checkouts are shown only when they are asked for.
+        (Listing::Orders, None) if filter.matches.is_none() => (
+            "",
+            "?1 IS NULL AND NOT (is_from_buy_page AND state = 'cancelled')",
+        ),
         (Listing::Ledger, _) | (_, None) => ("", "?1 IS NULL"),
         (Listing::Orders, Some("subscribed")) => (
             "",

@@ -16,7 +16,8 @@ use crate::domain::{
 macro_rules! select {
     ($rest:literal) => {
         concat!(
-            "SELECT seq, id, registered, state, amount, currency, email, items, metadata, paid_by, paid_at, revocations, forgotten, created_at, corrected_email, is_collected, basis, valid_until, ends_at, is_end_announced, endings FROM orders ",
+            "SELECT seq, id, registered, state, amount, currency, email, items, metadata, paid_by, paid_at, revocations, forgotten, created_at, corrected_email, is_collected, basis, valid_until, ends_at, is_end_announced, endings,
+                buyer, is_from_buy_page, has_checkout, expires_at, cancelled_at FROM orders ",
             $rest
         )
     };
@@ -44,6 +45,11 @@ fn read(row: &Row) -> rusqlite::Result<Order> {
         term: columns.term()?,
         is_end_announced: columns.take()?,
         endings: columns.take()?,
+        buyer: columns.take::<Option<Json<_>>>()?.map(|json| json.0),
+        is_from_buy_page: columns.take()?,
+        has_checkout: columns.take()?,
+        expires_at: columns.take()?,
+        cancelled_at: columns.take()?,
     })
 }
 
@@ -95,9 +101,9 @@ pub fn insert(db: &Db, order: &mut Order) -> Result<bool> {
         ..
     } = &*order;
     let inserted = db.insert(
-        "INSERT INTO orders (id, registered, state, amount, currency, email, items, metadata, created_at)
-         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
-        params![id, registered, state, price.amount_text(), price.currency, email, Json(items), metadata, created_at],
+        "INSERT INTO orders (id, registered, state, amount, currency, email, items, metadata, created_at, is_from_buy_page, expires_at)
+         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
+        params![id, registered, state, price.amount_text(), price.currency, email, Json(items), metadata, created_at, order.is_from_buy_page, order.expires_at],
     )?;
     if let Some(seq) = inserted {
         db.count_move("orders", None, state.into_str());
@@ -110,7 +116,7 @@ pub fn insert(db: &Db, order: &mut Order) -> Result<bool> {
 /// Stores what a decision changes.
 pub fn update(db: &Db, order: &Order, from: OrderState) -> Result<()> {
     db.count_move("orders", Some(from.into_str()), order.state.into_str());
-    let sql = "UPDATE orders SET state = ?, paid_by = ?, paid_at = ?, basis = ?, revocations = ? WHERE seq = ?";
+    let sql = "UPDATE orders SET state = ?, paid_by = ?, paid_at = ?, basis = ?, cancelled_at = ?, revocations = ? WHERE seq = ?";
     db.run(
         sql,
         params![
@@ -118,6 +124,7 @@ pub fn update(db: &Db, order: &Order, from: OrderState) -> Result<()> {
             order.paid_by,
             order.paid_at,
             order.basis,
+            order.cancelled_at,
             order.revocations,
             order.seq
         ],
@@ -166,7 +173,10 @@ pub fn unpaid_like(db: &Db, email: Option<&str>, price: &Money) -> Result<Vec<Or
 }
 
 pub fn is_any_registered(db: &Db) -> Result<bool> {
-    db.exists("SELECT 1 FROM orders WHERE registered", [])
+    db.exists(
+        "SELECT 1 FROM orders WHERE registered AND NOT is_from_buy_page",
+        [],
+    )
 }
 
 pub fn set_term(db: &Db, order: &Order, announce_end_at: Option<Millis>) -> Result<()> {
@@ -212,4 +222,41 @@ pub fn seqs_ended_early(db: &Db, now: Millis) -> Result<Vec<i64>> {
         "SELECT seq FROM orders WHERE ends_at > ? AND is_end_announced AND state = 'paid'",
         [now],
     )
+}
+
+pub fn set_buyer(db: &Db, order: &Order) -> Result<()> {
+    db.run(
+        "UPDATE orders SET buyer = ? WHERE seq = ?",
+        params![order.buyer.as_ref().map(Json), order.seq],
+    )?;
+    search::index_order(db, order)
+}
+
+pub fn note_checkout(db: &Db, seq: i64) -> Result<()> {
+    db.run("UPDATE orders SET has_checkout = 1 WHERE seq = ?", [seq])
+}
+
+pub fn set_expiry(db: &Db, seq: i64, at: Millis) -> Result<()> {
+    db.run("UPDATE orders SET expires_at = ? WHERE seq = ?", [at, seq])
+}
+
+/// It is cancelled as soon as it is open, which a held payment can put off.
+pub fn expire_if_from_buy_page(db: &Db, seq: i64, now: Millis) -> Result<()> {
+    db.run(
+        "UPDATE orders SET expires_at = ? WHERE seq = ? AND is_from_buy_page AND paid_at IS NULL",
+        [now, seq],
+    )
+}
+
+pub fn due_to_expire(db: &Db, now: Millis, limit: usize) -> Result<Vec<Order>> {
+    db.all(
+        select!("INDEXED BY orders_to_expire WHERE expires_at <= ? AND state = 'open' LIMIT ?"),
+        params![now, limit as i64],
+        read,
+    )
+}
+
+/// Those from a buy page that were cancelled before this time, and still have their buyer's details.
+pub fn ids_abandoned(db: &Db, before: Millis) -> Result<Vec<String>> {
+    db.values("SELECT id FROM orders INDEXED BY orders_abandoned WHERE state = 'cancelled' AND is_from_buy_page AND NOT forgotten AND cancelled_at < ? LIMIT 10000", [before])
 }

@@ -38,7 +38,7 @@ pub fn erase_intent_details(db: &Db, intent_seq: i64) -> Result<()> {
         [intent_seq],
     )?;
     db.run(
-        "UPDATE intents SET details = json_remove(details, '$.to'), error = NULL WHERE seq = ?",
+        "UPDATE intents SET details = json_remove(details, '$.to', '$.note'), error = NULL WHERE seq = ?",
         [intent_seq],
     )
 }
@@ -48,7 +48,7 @@ pub fn erase_event_body(db: &Db, event_seq: i64) -> Result<()> {
 }
 
 pub fn erase_order_details(db: &Db, order_seq: i64) -> Result<()> {
-    let sql = "UPDATE orders SET email = NULL, corrected_email = NULL, metadata = NULL, forgotten = 1 WHERE seq = ?";
+    let sql = "UPDATE orders SET email = NULL, corrected_email = NULL, buyer = NULL, metadata = NULL, forgotten = 1 WHERE seq = ?";
     db.run(sql, [order_seq])?;
     super::activations::erase_names(db, order_seq)?;
     super::search::erase_terms(db, order_seq, 0)?;

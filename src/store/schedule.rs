@@ -21,6 +21,10 @@ pub fn undo_future_plans(db: &Db, now: Millis, review_delay: Millis) -> Result<(
         "UPDATE notices SET alert_at = ?1 + ?2 WHERE alert_at > ?1 + ?2 AND opened_at > ?1",
         [now, review_delay],
     )?;
+    db.run(
+        "UPDATE checkouts SET check_at = ?1 WHERE check_at > ?1",
+        [now + crate::domain::checkout::CREATION_TIMEOUT],
+    )?;
     lanes::probe_now(db, now)?;
     db.defer(Deferred::WakeIntents);
     db.defer(Deferred::WakeEvents);

@@ -171,7 +171,8 @@ pub(super) fn last_word(name: &str) -> &str {
 pub(super) fn index_order(db: &Db, order: &Order) -> Result<()> {
     let id = Some(&order.id).filter(|id| order.registered && search_term(id) != **id);
     let email = order.email.as_ref().filter(|email| !email.is_ascii());
-    for text in [id, email, order.corrected_email.as_ref()]
+    let name = order.buyer.as_ref().and_then(|buyer| buyer.name.as_ref());
+    for text in [id, email, order.corrected_email.as_ref(), name]
         .into_iter()
         .flatten()
     {

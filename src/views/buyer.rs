@@ -13,6 +13,7 @@ use crate::{
         order::{Item, Order, OrderAccess},
         payment::{Payment, PaymentState, payer_of},
         time::iso_date,
+        trigger::Trigger,
     },
     store,
 };
@@ -32,6 +33,8 @@ pub struct BuyerPage {
     /// Each with its label.
     sums: Vec<(&'static str, String)>,
     lines: Vec<Line>,
+    /// The owner's, from to-dos that are done.
+    notes: Vec<String>,
     valid_until: Option<String>,
     subscription: Option<super::orders::SubscriptionView>,
 }
@@ -96,6 +99,13 @@ pub fn order_page(tx: &Tx, token: &str) -> Result<BuyerPage> {
             .collect::<Result<_>>()?,
         ..BuyerPage::status_only(buyer::stage_of_order(&order, &payments), &order.id)
     };
+    for intent in store::intents::of_order(tx.db, order.seq)? {
+        if intent.state.status() == IntentStatus::Done
+            && intent.trigger() != Some(Trigger::TaskDone)
+        {
+            page.notes.extend(intent.note().map(str::to_owned));
+        }
+    }
     if order.access(tx.now) == OrderAccess::Ended {
         page.stage = "ended";
     }

@@ -80,6 +80,7 @@ fn explanation(state: &State) -> Option<&str> {
 
 fn next_action(state: &State) -> Option<&'static str> {
     Some(match state {
+        State::Waiting(Wait::Owner) => "Do it, and mark it done.",
         State::Waiting(Wait::Keys) => "Add keys to the pool; it then goes out by itself.",
         State::Waiting(Wait::Address) => "Resend the order to an address, or cancel this.",
         State::Waiting(Wait::EarlierIntent) => {

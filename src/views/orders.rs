@@ -48,6 +48,7 @@ pub struct OrderView {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub intents: Option<Vec<IntentView>>,
     pub created_at: String,
+    pub expires_at: Option<String>,
     pub paid_at: Option<String>,
 }
 
@@ -96,7 +97,12 @@ impl OrderView {
             amount: order.price.amount_text(),
             currency: order.price.currency.clone(),
             email: email_address(Some(order), payer).map(str::to_owned),
-            buyer: payer.and_then(Payment::buyer).cloned(),
+            buyer: order
+                .buyer
+                .as_ref()
+                .or(payer.and_then(Payment::buyer))
+                .cloned(),
+            expires_at: order.expires_at.map(iso),
             items: order.items.clone(),
             metadata: order
                 .metadata
@@ -256,6 +262,18 @@ pub fn named_items(tx: &Tx, order: &Order) -> Vec<NamedItem> {
         }
     };
     order.items.iter().map(named).collect()
+}
+
+/// Such as `2 × Poster, 1 × Field guide`.
+pub fn title(tx: &Tx, order: &Order) -> String {
+    if order.items.is_empty() {
+        return format!("Order {}", order.id);
+    }
+    let items: Vec<String> = named_items(tx, order)
+        .iter()
+        .map(|item| format!("{} × {}", item.quantity, item.name))
+        .collect();
+    items.join(", ")
 }
 
 pub fn row(tx: &Tx, order: &Order) -> Result<OrderRow> {

@@ -20,6 +20,9 @@ pub struct ProductView {
     pub prices: Vec<String>,
     /// Negative when oversold; null unless tracked.
     pub stock: Option<i64>,
+    /// Of the stock, what open checkouts hold.
+    pub reserved: i64,
+    pub buy_url: Option<String>,
     pub keys: Option<KeySupply>,
     /// Null unless it has a pool.
     pub keys_left: Option<i64>,
@@ -44,6 +47,8 @@ pub fn view(tx: &Tx, product: &Product) -> Result<ProductView> {
         } else {
             None
         },
+        reserved: store::checkouts::reserved(tx.db, &product.id)?,
+        buy_url: tx.shop.config.buy_url(product),
         keys: product.keys,
         keys_left: if has_pool {
             Some(store::keys::count_in_pool(tx.db, &product.id)?)

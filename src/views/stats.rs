@@ -28,6 +28,8 @@ pub struct Stats {
     pub intents: Counts,
     pub payments_in_review: i64,
     pub notices: i64,
+    /// Of the pending intents, those that are yours to do by hand.
+    pub to_do: i64,
     pub paused: bool,
     /// The database is an older copy, and the owner has not yet resumed.
     pub restored: bool,
@@ -59,6 +61,7 @@ pub fn get(tx: &Tx) -> Result<Stats> {
         intents: by_state("intents", IntentStatus::VARIANTS),
         payments_in_review: store::payments::count_in_review(tx.db)?,
         notices: attention::count_notices(tx)?,
+        to_do: store::intents::count_to_do(tx.db)?,
         paused: pause != Pause::No,
         restored: pause == Pause::Restored,
         in_doubt: attention::gap_needs_answer(tx)?,

@@ -65,8 +65,17 @@ pub fn of_parts(
             order.price.to_string(),
         ));
     }
+    entries.extend(order.cancelled_at.map(|at| {
+        entry(
+            at,
+            "order",
+            "It was cancelled, or ran out unpaid".to_owned(),
+            String::new(),
+        )
+    }));
     if let (Some(basis), Some(paid_at)) = (order.basis, order.paid_at) {
         let title = match basis {
+            Basis::Free => "It was asked for, free of charge",
             Basis::Gift => "You gave it away",
             Basis::Offline => "You marked it paid",
             Basis::Import => "You imported it",

@@ -19,6 +19,7 @@ pub fn effect(shop: &Shop, lane: &str) -> String {
         Some(Action::Email(_)) => "email",
         Some(Action::Command(_)) => "command",
         Some(Action::Http(_)) => "call",
+        Some(Action::Manual) => "to-do",
         None if lane.contains(':') => return "refund".to_owned(),
         None => "effect",
     };
@@ -37,6 +38,8 @@ pub fn intent(shop: &Shop, intent: &Intent) -> String {
         Trigger::OrderRestored => " about access being back",
         Trigger::OrderRenewed => " about a renewal",
         Trigger::OrderChanged => " about a change of plan",
+        Trigger::OrderCancelled => " about the cancellation",
+        Trigger::TaskDone => " about a finished to-do",
         Trigger::OrderEnded => " about the end of access",
         Trigger::PaymentSettled => " about a payment",
         Trigger::PaymentRefunded => " about a refund",

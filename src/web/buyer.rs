@@ -41,9 +41,18 @@ pub(super) fn show(state: &State, page: Result<BuyerPage>) -> HttpResponse {
 }
 
 pub(super) fn render(state: &State, status: StatusCode, page: Value) -> HttpResponse {
+    render_as(state, "buyer", status, page)
+}
+
+pub(super) fn render_as(
+    state: &State,
+    template: &str,
+    status: StatusCode,
+    page: Value,
+) -> HttpResponse {
     let config = state.app.config();
     let context = json!({ "page": page, "shop": config.shop_name, "support": config.support_email, "root": root(state), "can_recover": config.can_mail_links() });
-    state.pages.render(status, "buyer", &context)
+    state.pages.render(status, template, &context)
 }
 
 async fn order(state: Data<State>, token: Path<String>) -> HttpResponse {

@@ -11,7 +11,6 @@ use serde_json::json;
 use super::{
     State,
     buyer::{redirect, render, show},
-    call,
     pages::{see_other, segment},
     throttle::client,
 };
@@ -110,7 +109,7 @@ async fn manage(state: Data<State>, request: HttpRequest, token: Path<String>) -
     if let Some(refusal) = refuse_if_hasty(&state, &request) {
         return refusal;
     }
-    match call(&state, move |app| {
+    match super::call_provider(&state, move |app| {
         subscriptions::ask::portal_url(app, &token)
     })
     .await

@@ -3,6 +3,7 @@
 mod api;
 mod auth;
 mod body;
+mod buy;
 mod buyer;
 mod buyer_forms;
 mod crowding;
@@ -48,12 +49,19 @@ const KEY_CHECKS_A_MINUTE: NonZeroU32 = NonZeroU32::new(60).unwrap();
 
 const FORMS_A_MINUTE: NonZeroU32 = NonZeroU32::new(20).unwrap();
 
+/// Each is an email to an address that anyone can type.
+const FREE_GOODS_AN_HOUR: NonZeroU32 = NonZeroU32::new(10).unwrap();
+const PROVIDER_CALLS_AT_ONCE: usize = 64;
+
 struct State {
     app: Arc<App>,
     pages: Pages,
     auth: AdminAuth,
     key_checks: Throttle,
     buyer_forms: Throttle,
+    free_goods: Throttle,
+    /// Each request that waits for a provider holds a permit.
+    provider_calls: Arc<tokio::sync::Semaphore>,
     bodies: body::Budget,
     transfers: downloads::Transfers,
 }
@@ -68,6 +76,25 @@ async fn call<T: Send + 'static>(
     // Boxed, so that the runtime's task code is built once and not for each use case.
     let task: Box<dyn FnOnce() + Send> = Box::new(move || _ = reply.send(work(&app)));
     actix_web::rt::task::spawn_blocking(task);
+    result.await.map_err(io::Error::other)?
+}
+
+/// As `call`, for a use case that may wait for a provider. It has a thread of its own, so that one that hangs holds up no other page.
+async fn call_provider<T: Send + 'static>(
+    state: &Data<State>,
+    work: impl FnOnce(&App) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let permit = actix_web::rt::time::timeout(
+        HEAD_TIMEOUT,
+        Arc::clone(&state.provider_calls).acquire_owned(),
+    )
+    .await
+    .map_err(io::Error::other)?;
+    let (app, (reply, result)) = (Arc::clone(&state.app), tokio::sync::oneshot::channel());
+    std::thread::Builder::new().spawn(move || {
+        let _ = reply.send(work(&app));
+        drop(permit);
+    })?;
     result.await.map_err(io::Error::other)?
 }
 
@@ -127,6 +154,8 @@ impl Web {
             pages: Pages::new(),
             key_checks: Throttle::per_minute(KEY_CHECKS_A_MINUTE),
             buyer_forms: Throttle::per_minute(FORMS_A_MINUTE),
+            free_goods: Throttle::new(governor::Quota::per_hour(FREE_GOODS_AN_HOUR)),
+            provider_calls: tokio::sync::Semaphore::new(PROVIDER_CALLS_AT_ONCE).into(),
             bodies: body::Budget::default(),
             transfers: downloads::Transfers::default(),
             app,
@@ -147,6 +176,7 @@ impl Web {
                 .service(
                     buyers
                         .configure(keys::routes)
+                        .configure(buy::routes)
                         .configure(buyer_forms::routes)
                         .configure(buyer::routes),
                 )

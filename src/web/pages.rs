@@ -20,6 +20,8 @@ const TEMPLATES: &[(&str, &str)] = templates![
     "buyer",
     "buyer-layout",
     "buyer-goods",
+    "buy",
+    "tasks",
     "badges",
     "match",
     "onward",

@@ -20,8 +20,12 @@ pub struct Throttle {
 
 impl Throttle {
     pub fn per_minute(limit: NonZeroU32) -> Self {
+        Self::new(Quota::per_minute(limit))
+    }
+
+    pub fn new(quota: Quota) -> Self {
         Self {
-            limiter: RateLimiter::keyed(Quota::per_minute(limit)),
+            limiter: RateLimiter::keyed(quota),
             swept_at: Mutex::new(Instant::now()),
         }
     }

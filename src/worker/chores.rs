@@ -31,11 +31,27 @@ impl Task for SubscriptionChecks {
     }
 }
 
+/// Frees the stock of checkouts that have run out.
+pub struct CheckoutChecks;
+
+impl Task for CheckoutChecks {
+    fn run_due(&mut self, runner: &Runner) -> Result<Millis> {
+        Ok(if crate::app::checkouts::expire::check_due(&runner.app)? {
+            0
+        } else {
+            RECHECK
+        })
+    }
+}
+
+/// Ends access, and unpaid orders, whose time is up.
 pub struct Endings;
 
 impl Task for Endings {
     fn run_due(&mut self, runner: &Runner) -> Result<Millis> {
-        Ok(if crate::app::goods::terms::announce_due(&runner.app)? {
+        let has_ended_access = crate::app::goods::terms::announce_due(&runner.app)?;
+        let has_expired_orders = crate::app::orders::cancel::expire_due(&runner.app)?;
+        Ok(if has_ended_access || has_expired_orders {
             0
         } else {
             RECHECK

@@ -36,6 +36,7 @@ impl Worker {
         spawn(&runner, "heartbeat", chores::Heartbeat::new())?;
         spawn(&runner, "alerts", chores::Alerts)?;
         spawn(&runner, "subscriptions", chores::SubscriptionChecks)?;
+        spawn(&runner, "checkouts", chores::CheckoutChecks)?;
         spawn(&runner, "endings", chores::Endings)?;
         spawn(&runner, "pruning", chores::Pruning)?;
         if runner.app.config().backup.is_some() {

@@ -57,3 +57,5 @@ mod licences;
 mod memberships;
 mod subscription_years;
 mod subscriptions;
+
+mod buy_links;

@@ -75,6 +75,15 @@ fn prepare_effect(
     trigger: Trigger,
     details: &Details,
 ) -> Result<Readiness> {
+    if tx
+        .shop
+        .config
+        .effects
+        .get(&intent.lane)
+        .is_some_and(|effect| effect.is_manual())
+    {
+        return Ok(Readiness::MustWait(Wait::Owner));
+    }
     let mut subjects = find::subjects_of(tx, intent)?;
     let mut to = None;
     if tx

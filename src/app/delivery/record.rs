@@ -144,7 +144,14 @@ pub fn recover_interrupted(tx: &Tx) -> Result<()> {
                     .effects
                     .get(&lane)
                     .is_some_and(|effect| effect.writes_to_buyer());
-            if !still_lacks_address {
+            let is_still_to_do = intent.state == State::Waiting(Wait::Owner)
+                && tx
+                    .shop
+                    .config
+                    .effects
+                    .get(&lane)
+                    .is_some_and(|effect| effect.is_manual());
+            if !still_lacks_address && !is_still_to_do {
                 change::apply(tx, &intent, Change::Wake)?;
             }
         }

@@ -34,6 +34,64 @@ pub fn set<'t>(tx: &Tx<'t>, product: &str, quantity: i64) -> Result<&'t Product>
     Ok(product)
 }
 
+/// None unless it is tracked.
+pub fn tracked(tx: &Tx, product: &Product) -> Result<Option<i64>> {
+    Ok(product
+        .track_stock
+        .then(|| store::products::stock(tx.db, &product.id))
+        .transpose()?)
+}
+
+/// What is in stock and not reserved.
+pub fn available(tx: &Tx, product: &Product) -> Result<Option<i64>> {
+    let Some(in_stock) = tracked(tx, product)? else {
+        return Ok(None);
+    };
+    Ok(Some(
+        in_stock - store::checkouts::reserved(tx.db, &product.id)?,
+    ))
+}
+
+pub fn check_available(tx: &Tx, product: &Product, quantity: i64) -> Result<()> {
+    match available(tx, product)? {
+        Some(..=0) => Err(Error::Conflict(format!("{} is sold out.", product.name))),
+        Some(left) if left < quantity => Err(Error::Conflict(format!(
+            "{} has only {left} left.",
+            product.name
+        ))),
+        _ => Ok(()),
+    }
+}
+
+pub fn reserve(tx: &Tx, order: &Order) -> Result<()> {
+    for item in &order.items {
+        if let Some(product) = tx.shop.config.catalogue.for_sale.get(&item.product)
+            && product.track_stock
+        {
+            check_available(tx, product, item.quantity)?;
+            store::checkouts::reserve(tx.db, order.seq, item)?;
+        }
+    }
+    Ok(())
+}
+
+/// Whether an order that we could have turned away has no stock left to it.
+pub fn is_sold_out(tx: &Tx, order: &Order) -> Result<bool> {
+    let is_guarded =
+        order.paid_at.is_none() && (order.has_checkout || order.cancelled_at.is_some());
+    if !is_guarded || store::checkouts::has_reserved(tx.db, order.seq)? {
+        return Ok(false);
+    }
+    for item in &order.items {
+        if let Some(product) = tx.shop.config.catalogue.for_sale.get(&item.product)
+            && available(tx, product)?.is_some_and(|left| left < item.quantity)
+        {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
 /// The owner is told of an oversale.
 pub(super) fn take(tx: &Tx, order: &Order, product: &Product, quantity: i64) -> Result<()> {
     if !product.track_stock {

@@ -42,6 +42,13 @@ pub fn suspend(tx: &Tx, order: &Order) -> Result<()> {
     )?)
 }
 
+/// The end will be announced anew, so word of it that has not gone out yet is dropped.
+pub fn withdraw_end(tx: &Tx, order: &mut Order) -> Result<()> {
+    order.is_end_announced = false;
+    store::orders::set_term(tx.db, order, None)?;
+    follow_order::cancel_outdated(tx, order)
+}
+
 /// For an order that is paid again. A subscription's term is set afresh afterwards.
 pub fn resume(tx: &Tx, order: &Order) -> Result<()> {
     set(tx, order.clone(), order.term, true)
@@ -82,7 +89,7 @@ pub fn after_clock_set_back(tx: &Tx) -> Result<()> {
 
 /// The database that this one replaced may have announced the same. After a mere gap we announce it all the same:
 /// a repeat has the same key, and only says again who has access.
-fn is_after_restore(tx: &Tx) -> Result<bool> {
+pub fn is_after_restore(tx: &Tx) -> Result<bool> {
     Ok(store::installation::pause(tx.db)? == Pause::Restored
         || store::doubts::all(tx.db)?
             .iter()

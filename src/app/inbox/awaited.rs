@@ -3,7 +3,8 @@
 use super::known::{self, Known};
 use crate::{
     app::{history::Cause, payments::apply, subscriptions::news},
-    context::{App, LiveSource, Result},
+    context::{App, LiveSource, Result, Tx},
+    domain::time::Millis,
     providers::Content,
 };
 
@@ -27,21 +28,35 @@ pub fn look_up_all(app: &App, source: &LiveSource) -> Result<()> {
         source.note_reply_time(app.now());
         let source = source.id;
         app.write(move |tx| {
-            let (source, cause) = (tx.configured_source(source)?, "the buyer's return");
-            match content {
-                Content::Subscription(found) => {
-                    _ = news::take_in(tx, source, *found, started, cause)?
-                }
-                Content::Observation(observation) => {
-                    let id = observation.payment_id.clone();
-                    if !observation.is_complete || !known::is_stale(tx, source, &id, started)? {
-                        apply::observe(tx, source, &id, vec![*observation], Cause::News(cause))?;
-                    }
-                }
-                _ => {}
-            }
-            Ok(())
+            take_in(
+                tx,
+                tx.configured_source(source)?,
+                content,
+                started,
+                "the buyer's return",
+            )
         })?;
+    }
+    Ok(())
+}
+
+/// Applies what was fetched of a checkout from `started` on.
+pub fn take_in(
+    tx: &Tx,
+    source: &LiveSource,
+    content: Content,
+    started: Millis,
+    cause: &str,
+) -> Result<()> {
+    match content {
+        Content::Subscription(found) => _ = news::take_in(tx, source, *found, started, cause)?,
+        Content::Observation(observation) => {
+            let id = observation.payment_id.clone();
+            if !observation.is_complete || !known::is_stale(tx, source, &id, started)? {
+                apply::observe(tx, source, &id, vec![*observation], Cause::News(cause))?;
+            }
+        }
+        _ => {}
     }
     Ok(())
 }

@@ -4,7 +4,7 @@ use super::change;
 use crate::{
     context::{Error, Result, Tx, find},
     domain::intent::{
-        Intent, State,
+        Intent, State, Wait,
         lane::Streak,
         transition::{
             Change, IntentAction, holds_after_an_attempt, is_in_doubt_from_fresh_retry, transition,
@@ -82,6 +82,9 @@ pub fn act_on(tx: &Tx, intent: &Intent, action: IntentAction) -> Result<Intent> 
         store::lanes::set_streak(tx.db, &intent.lane, Streak::default())?;
     }
 
+    if action == IntentAction::Done && intent.state == State::Waiting(Wait::Owner) {
+        super::tasks::announce_done(tx, intent)?;
+    }
     let intent = change::apply(tx, intent, Change::Owner(action))?;
     if action == IntentAction::Retry && !intent.state.is_finished() {
         super::follow_order::repeat_end_after(tx, &intent)?;

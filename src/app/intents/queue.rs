@@ -1,12 +1,11 @@
 //! Making an intent for each effect that listens for what has happened.
 
-use crate::domain::intent::State;
 use crate::{
     config::Effect,
     context::{Error, Result, Tx, find},
     domain::{
         intent::{
-            Details, Intent, IntentKind, Occurrence,
+            Details, Intent, IntentKind, Occurrence, State, Wait,
             transition::{Change, transition},
         },
         order::Order,
@@ -115,10 +114,13 @@ pub fn enqueue_for(
     if !store::intents::insert(tx.db, &mut intent)? {
         return Ok(None);
     }
-    if occurrence.is_in_doubt
-        && let Ok(doubted) = transition(&intent, Change::Doubt, tx.now)
-    {
-        store::intents::update(tx.db, &doubted, intent.state.status(), tx.now)?;
+    let first_change = if occurrence.is_in_doubt {
+        Some(Change::Doubt)
+    } else {
+        effect.is_manual().then_some(Change::Wait(Wait::Owner))
+    };
+    if let Some(Ok(changed)) = first_change.map(|change| transition(&intent, change, tx.now)) {
+        store::intents::update(tx.db, &changed, intent.state.status(), tx.now)?;
     }
     Ok(Some(intent.seq))
 }

@@ -6,3 +6,5 @@ pub mod resend;
 
 pub mod recover;
 pub mod unpaid_for;
+
+pub mod cancel;

@@ -13,6 +13,7 @@ use crate::{
         money::Money,
         order::{Item, Order, combine},
         text::quoted,
+        time::parse_period,
     },
     store,
 };
@@ -32,9 +33,12 @@ pub struct NewOrder {
     pub email: Option<String>,
     #[serde(default)]
     pub items: Vec<NewItem>,
-    /// Ids of invoices, PaymentIntents or Checkout Sessions that you made for this order.
+    /// Ids of invoices, PaymentIntents or Checkout Sessions that you made for this order. A repeat may add more.
     #[serde(default)]
     pub payments: Vec<String>,
+    /// If it is still unpaid then, it is cancelled. A repeat may move this.
+    #[schema(example = "2027-01-31T09:00:00Z")]
+    pub expires_at: Option<String>,
     #[schema(value_type = Option<Object>)]
     pub metadata: Option<Box<RawValue>>,
 }
@@ -79,6 +83,11 @@ pub fn validate(id: &str, new: NewOrder, catalogue: &Catalogue) -> Result<Regist
     if let Some(email) = &order.email {
         check_email(email).map_err(|message| Error::invalid("email", message))?;
     }
+    order.expires_at = new
+        .expires_at
+        .map(|text| parse_period(&text).map(|(_, end)| end))
+        .transpose()
+        .map_err(|message| Error::invalid("expires_at", message))?;
     order.metadata = new.metadata.map(|raw| raw.get().to_owned());
     if order
         .metadata
@@ -139,14 +148,36 @@ pub fn register(tx: &Tx, registration: Registration) -> Result<bool> {
         payments,
     } = registration;
     order.created_at = tx.now;
-    if !store::orders::insert(tx.db, &mut order)? {
-        check_same_as_stored(tx, &Registration { order, payments })?;
-        return Ok(false);
+    if store::orders::insert(tx.db, &mut order)? {
+        list_payments(tx, &order, &payments)?;
+        redecide_all(tx, store::payments::seqs_claiming(tx.db, &order.id)?)?;
+        return Ok(true);
     }
-    let mut waiting = store::payments::seqs_claiming(tx.db, &order.id)?;
-    for id in &payments {
+    let stored = crate::context::find::order(tx, &order.id)?;
+    let expires_at = order.expires_at;
+    check_same_as_stored(
+        tx,
+        &Registration {
+            order,
+            payments: Vec::new(),
+        },
+    )?;
+    if let Some(at) = expires_at {
+        store::orders::set_expiry(tx.db, stored.seq, at)?;
+    }
+    list_payments(tx, &stored, &payments)?;
+    Ok(false)
+}
+
+/// Those that have come already now pay the order.
+pub fn list_payments(tx: &Tx, order: &Order, ids: &[String]) -> Result<()> {
+    let listed = store::orders::listed_payments(tx.db, order.seq)?;
+    let mut waiting = Vec::new();
+    for id in ids.iter().filter(|id| !listed.contains(id)) {
         let known = store::payments::known_as(tx.db, id)?;
-        if known.iter().any(|payment| payment.spent)
+        if known
+            .iter()
+            .any(|payment| payment.spent && payment.order_seq != Some(order.seq))
             || store::orders::that_lists(tx.db, id)?.is_some()
         {
             return Err(Error::Conflict(format!(
@@ -161,7 +192,11 @@ pub fn register(tx: &Tx, registration: Registration) -> Result<bool> {
             }
         }
     }
-    for seq in waiting {
+    redecide_all(tx, waiting)
+}
+
+fn redecide_all(tx: &Tx, payments: Vec<i64>) -> Result<()> {
+    for seq in payments {
         if let Some(payment) = store::payments::get(tx.db, seq)? {
             apply::redecide(
                 tx,
@@ -171,15 +206,12 @@ pub fn register(tx: &Tx, registration: Registration) -> Result<bool> {
             )?;
         }
     }
-    Ok(true)
+    Ok(())
 }
 
 /// Fails if another order has its id.
 pub fn check_same_as_stored(tx: &Tx, registration: &Registration) -> Result<()> {
-    let Registration {
-        order: new,
-        payments,
-    } = registration;
+    let new = &registration.order;
     let Some(old) = store::orders::by_id(tx.db, &new.id)? else {
         return Ok(());
     };
@@ -201,10 +233,6 @@ pub fn check_same_as_stored(tx: &Tx, registration: &Registration) -> Result<()> 
         ("email", !old.forgotten && old.email != new.email),
         ("items", old.items != new.items),
         ("metadata", !old.forgotten && json(&old) != json(new)),
-        (
-            "payments",
-            store::orders::listed_payments(tx.db, old.seq)? != *payments,
-        ),
     ];
     match differences.iter().find(|(_, differs)| *differs) {
         Some((what, _)) => Err(Error::Conflict(format!(

@@ -20,7 +20,7 @@ use crate::{
         notice::{Notice, NoticeKind},
         order::{Order, OrderState},
         payment::{
-            Payment,
+            Payment, PaymentState,
             decide::{Decision, PaymentDecision, decide},
             facts::Observation,
             payer_of,
@@ -140,6 +140,11 @@ fn decide_order(
         sources: &policies,
         review_delay: config.review_delay,
         may_have_lost_orders: is_after_restore && store::orders::is_any_registered(tx.db)?,
+        is_sold_out: order
+            .as_ref()
+            .map(|order| crate::app::goods::stock::is_sold_out(tx, order))
+            .transpose()?
+            == Some(true),
         now: tx.now,
     };
     let before = order
@@ -198,6 +203,11 @@ fn store_payment(
     history::record_decision(tx, &payment, order, cause)?;
     for occurrence in &occurrences {
         queue::enqueue(tx, occurrence, About::payment(&payment, order))?;
+    }
+    if let Some(order) = order.filter(|order| {
+        order.has_checkout && matches!(payment.state, PaymentState::Failed | PaymentState::Reversed)
+    }) {
+        store::checkouts::check_at(tx.db, order.seq, tx.now)?;
     }
     watch::disputes(tx, &payment, stored)?;
     watch::failed_refunds(tx, &payment, stored)?;
@@ -260,6 +270,9 @@ pub fn record_as_paid(tx: &Tx, mut order: Order, payment: &Payment) -> Result<()
 }
 
 pub fn fulfil(tx: &Tx, order: &Order, paid: &Occurrence, about: About) -> Result<()> {
+    if order.has_checkout || order.cancelled_at.is_some() {
+        end_reservation(tx, order)?;
+    }
     let has_goods = entitlements::grant(tx, order)?;
     let listeners = queue::enqueue(tx, paid, about)?;
     if has_goods || listeners > 0 {
@@ -273,4 +286,14 @@ pub fn fulfil(tx: &Tx, order: &Order, paid: &Occurrence, about: About) -> Result
         tx,
         &Notice::new(NoticeKind::NothingToDeliver, &order.id, message).about_order(order.seq),
     )
+}
+
+/// If the order was paid another way, its checkout is still open, and is closed at its next check.
+fn end_reservation(tx: &Tx, order: &Order) -> Result<()> {
+    follow_order::cancel_outdated(tx, order)?;
+    if order.basis.is_none() {
+        return Ok(store::checkouts::remove(tx.db, order.seq)?);
+    }
+    store::checkouts::release(tx.db, order.seq)?;
+    Ok(store::checkouts::check_at(tx.db, order.seq, tx.now)?)
 }

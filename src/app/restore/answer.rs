@@ -104,7 +104,7 @@ fn count_as_delivered(tx: &Tx, order: &Order) -> Result<()> {
             Some(Trigger::OrderPaid | Trigger::OrderRenewed)
         ) && intent.state.status() == IntentStatus::Pending
         {
-            owner::act_on(tx, &intent, IntentAction::Done)?;
+            change::apply(tx, &intent, Change::Owner(IntentAction::Done))?;
         }
     }
     Ok(())

@@ -20,6 +20,7 @@ pub fn review_removed(tx: &Tx) -> Result<()> {
         NoticeKind::IgnoredEvents,
         NoticeKind::WebhooksRefused,
         NoticeKind::SubscriptionsUnchecked,
+        NoticeKind::CheckoutsUnchecked,
     ] {
         for stored in store::notices::open_of_kind(tx.db, kind, BATCH)? {
             let source = tx.shop.config.sources.get(&stored.notice.subject);

@@ -61,7 +61,7 @@ pub fn keep_in_step(tx: &Tx, provider: &str, id: &str) -> Result<()> {
     let term = subscription.term(&payments, tx.shop.config.catalogue.grace_for(&order.items));
     if !renewals.is_empty() && term.is_some_and(|term| term.is_over(tx.now)) {
         // We hear of a period that has run out already. The last word must be that it has.
-        order.is_end_announced = false;
+        terms::withdraw_end(tx, &mut order)?;
     }
     let ask_at = term
         .filter(|term| subscription.must_ask_before(*term))

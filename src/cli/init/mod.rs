@@ -77,6 +77,9 @@ pub struct Init {
     /// Give each buyer a generated licence key
     #[arg(long, requires = "product")]
     keys: bool,
+    /// Give it a buy page, to link to from any site
+    #[arg(long, requires = "product")]
+    buy: bool,
     /// A file that buyers download
     #[arg(long, requires = "product")]
     file: Option<String>,
@@ -144,8 +147,20 @@ impl Init {
         }
         write(path, &answers.to_toml(&token)?)?;
         // Opening the database fixes the source's start: payments from now on count.
-        context.open()?;
+        let app = context.open()?;
         print(&format!("Wrote {}.", path.display()))?;
+        for url in app
+            .config()
+            .catalogue
+            .for_sale
+            .values()
+            .filter_map(|product| app.config().buy_url(product))
+        {
+            print(&format!(
+                "Its buy page is {url}. To buy from it with pretend money, run `paidonce try`."
+            ))?;
+        }
+        drop(app);
         if connects {
             Connect {
                 source: SOURCE.to_owned(),
@@ -197,6 +212,7 @@ impl Init {
                     },
                 ),
                 ("file", self.file.clone()),
+                ("buy", self.buy.then(|| SOURCE.to_owned())),
             ]),
             smtp: table([("url", self.smtp_url.clone()), ("from", self.from.clone())]),
         }

@@ -153,6 +153,12 @@ fn ask_product(answers: &mut Answers) -> Result<()> {
     // A download is reached by a link, which needs the public address.
     if answers.top.contains_key("public_url") {
         product.ask("file", "A file for buyers to download, or nothing", "")?;
+        let has_page = answers.source.contains_key("api_key")
+            && Confirm::new()
+                .with_prompt("Give it a buy page, to link to from your site?")
+                .default(true)
+                .interact()?;
+        product.keep("buy", if has_page { super::SOURCE } else { "" });
     }
     Ok(())
 }

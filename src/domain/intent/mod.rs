@@ -60,6 +60,9 @@ pub struct Details {
     pub notice: Option<i64>,
     /// The address that a resend goes to.
     pub to: Option<String>,
+    /// A to-do's effect, and the owner's note on it.
+    pub task: Option<String>,
+    pub note: Option<String>,
     /// For a refund: the earlier requests that may have been made.
     pub in_doubt: Option<Vec<i64>>,
 }
@@ -90,6 +93,9 @@ pub enum Wait {
     /// Another intent of the same effect and order must finish first.
     #[strum(serialize = "waiting_for_earlier")]
     EarlierIntent,
+    /// It is a to-do, for the owner to do by hand.
+    #[strum(serialize = "to_do")]
+    Owner,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -263,6 +269,13 @@ impl Intent {
 
     pub fn is_alert(&self) -> bool {
         self.trigger().is_some_and(Trigger::is_alert)
+    }
+
+    pub fn note(&self) -> Option<&str> {
+        match &self.kind {
+            IntentKind::Effect(_, details) => details.note.as_deref(),
+            IntentKind::Refund { .. } => None,
+        }
     }
 
     /// The address that the owner chose for it.

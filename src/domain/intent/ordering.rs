@@ -51,6 +51,9 @@ pub fn next_in_line(siblings: &[Intent]) -> Option<&Intent> {
 pub fn outdated(intent: &Intent, order: &Order) -> Option<CancelReason> {
     let (trigger, order_state) = (intent.trigger()?, order.state);
     match trigger {
+        Trigger::OrderCancelled if order.paid_at.is_some() => {
+            return Some(CancelReason::OrderRestored);
+        }
         Trigger::OrderEnded if order_state == OrderState::Paid && !order.is_end_announced => {
             return Some(CancelReason::OrderRestored);
         }

@@ -246,6 +246,8 @@ fn update_order(order: &mut Order, payments: &[Payment], now: Millis) -> Option<
         .any(|payment| payment.state == PaymentState::Processing)
     {
         OrderState::Processing
+    } else if order.cancelled_at.is_some() {
+        OrderState::Cancelled
     } else {
         OrderState::Open
     };
@@ -281,6 +283,7 @@ mod tests {
             sources: &sources,
             review_delay: 0,
             may_have_lost_orders: false,
+            is_sold_out: false,
             now: 1,
         };
         let decision = decide(Some(order), payments, false, &rules);

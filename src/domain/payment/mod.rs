@@ -94,6 +94,7 @@ pub enum Review {
     ProductRemoved,
     WasDismissed,
     OrderMissing,
+    SoldOut,
     AfterRestore,
 }
 

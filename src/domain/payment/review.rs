@@ -27,6 +27,8 @@ pub struct Rules<'a> {
     pub review_delay: Millis,
     /// The shop registers its orders, and the database may be an older copy that lacks some.
     pub may_have_lost_orders: bool,
+    /// The order's reservation has ended, and others have taken its stock.
+    pub is_sold_out: bool,
     pub now: Millis,
 }
 
@@ -100,6 +102,9 @@ pub fn check(payment: &Payment, order: Option<&Order>, rules: &Rules) -> Result<
             quoted(product)
         );
         holds.push(Hold::new(Review::ProductRemoved, note));
+    }
+    if rules.is_sold_out {
+        holds.push(Hold::new(Review::SoldOut, "It came after its order's reservation had ended, and there are none left. Refund it, or accept it to oversell."));
     }
     if let Some(first) = holds.first() {
         let notes: Vec<&str> = holds.iter().map(|hold| hold.note.as_str()).collect();

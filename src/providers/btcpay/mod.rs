@@ -1,6 +1,7 @@
 //! BTCPay Server. Its webhooks carry no amount, so every one leads to a lookup in its Greenfield API.
 
 mod amount;
+mod checkout;
 mod dates;
 mod event;
 mod invoice;
@@ -17,8 +18,8 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{
-    Headers, Lookups, ParsedEvent, Polling, Provider, Refunds, Setup, Subscriptions, api::Api,
-    provider::WRONG_SECRET,
+    Checkouts, Headers, Lookups, ParsedEvent, Polling, Provider, Refunds, Setup, Subscriptions,
+    api::Api, provider::WRONG_SECRET,
 };
 use crate::{
     domain::{
@@ -38,6 +39,8 @@ struct Btcpay {
     /// Where buyers reach it.
     browser_url: String,
     sells_plans: bool,
+    has_buy_pages: bool,
+    allows_zero_conf: bool,
 }
 
 fn odd_answer(cause: &str) -> Failure {
@@ -136,6 +139,10 @@ impl Provider for Btcpay {
     }
 
     fn refunds(&self) -> Option<&dyn Refunds> {
+        Some(self)
+    }
+
+    fn checkouts(&self) -> Option<&dyn Checkouts> {
         Some(self)
     }
 

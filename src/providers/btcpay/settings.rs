@@ -45,6 +45,10 @@ impl ProviderType for BtcpayType {
         "{InvoiceId}"
     }
 
+    fn way_to_pay(&self) -> &'static str {
+        "with bitcoin"
+    }
+
     fn default_poll(&self) -> Option<Millis> {
         Some(MINUTE)
     }
@@ -122,6 +126,11 @@ impl SourceSettings for Settings {
         Box::new(Btcpay {
             api: Api::new("BTCPay", url, connection, "token", Vec::new()),
             store_id: self.store_id.clone(),
+            allows_zero_conf: self.allow_zero_conf,
+            has_buy_pages: catalogue
+                .for_sale
+                .values()
+                .any(|product| product.buy.is_some()),
             sells_plans: catalogue
                 .listings_at(BtcpayType.name())
                 .any(|(_, listing)| listing.plan.is_some()),

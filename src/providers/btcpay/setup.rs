@@ -101,6 +101,9 @@ impl Setup for Btcpay {
                 .iter()
                 .any(|held| [name, "unrestricted", "canmodifystoresettings"].contains(held))
         };
+        if self.has_buy_pages && lacks("cancreateinvoice") && lacks("canmodifyinvoices") {
+            findings.push(Finding::warning("the API key lacks btcpay.store.cancreateinvoice, so buy pages cannot use this source", "make a key that has it"));
+        }
         if self.sells_plans && lacks("canviewofferings") && lacks("canmodifyofferings") {
             findings.push(Finding::fault("the API key lacks btcpay.store.canviewofferings, so subscribers cannot be followed", "make a key that has it"));
         }

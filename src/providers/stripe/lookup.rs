@@ -56,36 +56,47 @@ impl Lookups for Stripe {
         known: &dyn KnownPayments,
     ) -> Result<Option<Content>, Failure> {
         let session: Object = self.api.get(&format!("/v1/checkout/sessions/{id}"))?;
-        if !session.is_complete()
-            || session.id.as_deref() != Some(id)
+        if session.id.as_deref() != Some(id)
             || objects::foreign(&session.metadata, None, &self.settings).is_some()
         {
             return Ok(None);
         }
-        if let Some(id) = session.subscription() {
-            return Ok(Some(Content::Subscription(Box::new(
-                super::subscription::read(self, id, Vec::new(), known)?,
-            ))));
-        }
-        let event = EventInfo {
-            kind: "checkout.session.completed",
-            at: known.now(),
-            refunds_uncaptured: false,
-        };
-        let Content::Observation(mut observation) =
-            complete_session(self, session, &event, &mut None)?
-        else {
-            return Ok(None);
-        };
-        // A session does not say when it was paid. Its event will.
-        observation.facts.paid_at = None;
-        observation.occurred = None;
-        if observation.facts.status() != Status::Settled {
-            // Any event that tells of its progress knows better.
-            observation.facts.progress.0 = 0;
-        }
-        Ok(Some(Content::Observation(observation)))
+        of_finished_session(self, session, known)
     }
+}
+
+/// None unless its buyer has finished it.
+pub fn of_finished_session(
+    stripe: &Stripe,
+    session: Object,
+    known: &dyn KnownPayments,
+) -> Result<Option<Content>, Failure> {
+    if !session.is_complete() {
+        return Ok(None);
+    }
+    if let Some(id) = session.subscription() {
+        return Ok(Some(Content::Subscription(Box::new(
+            super::subscription::read(stripe, id, Vec::new(), known)?,
+        ))));
+    }
+    let event = EventInfo {
+        kind: "checkout.session.completed",
+        at: known.now(),
+        refunds_uncaptured: false,
+    };
+    let Content::Observation(mut observation) =
+        complete_session(stripe, session, &event, &mut None)?
+    else {
+        return Ok(None);
+    };
+    // A session does not say when it was paid. Its event will.
+    observation.facts.paid_at = None;
+    observation.occurred = None;
+    if observation.facts.status() != Status::Settled {
+        // Any event that tells of its progress knows better.
+        observation.facts.progress.0 = 0;
+    }
+    Ok(Some(Content::Observation(observation)))
 }
 
 fn complete_event(

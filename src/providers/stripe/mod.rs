@@ -1,6 +1,7 @@
 //! Stripe. Its events carry a snapshot, so most need no lookup.
 
 mod buyer;
+mod checkout;
 mod currency;
 mod dispute;
 mod event;
@@ -20,7 +21,8 @@ use serde::de::DeserializeOwned;
 
 use self::settings::Settings;
 use super::{
-    Headers, Lookups, ParsedEvent, Polling, Provider, Refunds, Setup, Subscriptions, api::Api,
+    Checkouts, Headers, Lookups, ParsedEvent, Polling, Provider, Refunds, Setup, Subscriptions,
+    api::Api,
 };
 use crate::{
     domain::{
@@ -125,6 +127,10 @@ impl Provider for Stripe {
     }
 
     fn refunds(&self) -> Option<&dyn Refunds> {
+        Some(self)
+    }
+
+    fn checkouts(&self) -> Option<&dyn Checkouts> {
         Some(self)
     }
 

@@ -127,6 +127,10 @@ fn required<T>(value: Option<T>, name: &str) -> Result<T, String> {
 }
 
 impl Object {
+    pub fn is_open(&self) -> bool {
+        self.status.as_deref() == Some("open")
+    }
+
     pub fn is_complete(&self) -> bool {
         self.status.as_deref() == Some("complete")
     }

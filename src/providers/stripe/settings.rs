@@ -50,6 +50,18 @@ impl ProviderType for StripeType {
         "{CHECKOUT_SESSION_ID}"
     }
 
+    fn way_to_pay(&self) -> &'static str {
+        "by card"
+    }
+
+    fn takes(&self, currency: &str) -> bool {
+        crate::domain::money::usual_decimals(currency).is_some()
+    }
+
+    fn asks_for_buyer_details(&self) -> bool {
+        true
+    }
+
     /// 4,320 reads a month. Stripe allows a small account 10,000.
     fn default_poll(&self) -> Option<Millis> {
         Some(10 * MINUTE)
@@ -135,6 +147,9 @@ impl ProviderType for StripeType {
                 PRICE_KEY,
                 "is a product's id; use its price's, which starts with price_",
             ));
+        }
+        if !listing.items.iter().all(|price| is_plain_id(price)) {
+            return Err(table.error(PRICE_KEY, "must be a price's id, such as price_1Nx"));
         }
         Ok(listing)
     }
@@ -262,7 +277,7 @@ impl Guide for StripeType {
     }
 
     fn ask_about_product(&self, prompt: &mut dyn Prompt) -> io::Result<()> {
-        prompt.ask(LINK_KEY, "Its Payment Link's id, plink_…", "")?;
+        prompt.ask(LINK_KEY, "Its Payment Link's id, plink_…, or nothing", "")?;
         Ok(())
     }
 
@@ -283,9 +298,9 @@ impl Guide for StripeType {
         _id: &str,
         _typed_id: &str,
     ) -> Result<(), String> {
-        if !product.contains_key(LINK_KEY) {
+        if !product.contains_key(LINK_KEY) && !product.contains_key("buy") {
             return Err(
-                "a product sold through Stripe needs its Payment Link's id (--stripe-link)"
+                "a product sold through Stripe needs its Payment Link's id (--stripe-link), or a buy page (--buy)"
                     .to_owned(),
             );
         }

@@ -32,7 +32,7 @@ impl Records {
             .split('/')
             .collect();
         let found = match path[..] {
-            ["plan-checkout", id] => self.plan_checkouts.get(id).cloned(),
+            ["plan-checkout", id] => self.plan_checkout(id),
             ["pull-payments", id] => self.pull_payments.get(id).cloned(),
             ["pull-payments", id, "payouts"] => Some(
                 self.payouts
@@ -44,6 +44,7 @@ impl Records {
             _ if request.header("authorization") != format!("token {API_KEY}") => {
                 return error(401, "unauthenticated");
             }
+            ["plan-checkout"] => self.create_plan_checkout(&request.json()),
             ["subscriber-portal"] => {
                 Some(json!({ "id": self.ids.next("ps_"), "isExpired": false }))
             }
@@ -67,6 +68,7 @@ impl Records {
 
     fn answer_in_store(&mut self, request: &Request, store: &str, path: &[&str]) -> Response {
         let permission = match path {
+            ["invoices"] if request.method == "POST" => "cancreateinvoice",
             [.., "refund"] => "cancreatenonapprovedpullpayments",
             ["pull-payments"] => "canviewpullpayments",
             ["offerings", ..] => "canviewofferings",
@@ -78,7 +80,15 @@ impl Records {
         if store != self.store_id || !self.permissions.contains(&permission) || is_unknown {
             return forbidden(permission);
         }
+        if let ["invoices", id] = path {
+            self.expire_invoice_if_due(id);
+        }
         let body = match (request.method.as_str(), path) {
+            ("POST", ["invoices"]) => match self.create_invoice(&request.json()) {
+                Some(invoice) => invoice,
+                None => return error(422, "validation-error"),
+            },
+            ("GET", ["offerings"]) => self.offerings(),
             ("GET", ["invoices"]) => self.list_invoices(request),
             ("GET", ["invoices", id]) if !self.reports_paid_amount => {
                 without("paidAmount", &self.invoices[*id])

@@ -1,5 +1,6 @@
 //! A BTCPay Server with one store: its invoices and their webhooks. `greenfield` is its API.
 
+mod checkouts;
 mod greenfield;
 mod subscribers;
 
@@ -14,10 +15,14 @@ use parking_lot::{Mutex, MutexGuard};
 use rust_decimal::Decimal;
 use serde_json::{Value, json};
 
-use super::{API_KEY, Cycle, Ids, Sale, Signed, StandIn, Step, wire::Server};
+use super::{API_KEY, Created, Cycle, Ids, Sale, Signed, StandIn, Step, wire::Server};
 use crate::{
     clock::Clock,
-    domain::{catalogue::Listing, ids::hmac_sha256, time::SECOND},
+    domain::{
+        catalogue::{Listing, Product},
+        ids::hmac_sha256,
+        time::SECOND,
+    },
 };
 
 pub const NAME: &str = "btcpay";
@@ -29,6 +34,7 @@ pub struct Records {
     pub pull_payments: IndexMap<String, Value>,
     pub subscribers: IndexMap<String, subscribers::Subscriber>,
     pub plan_checkouts: HashMap<String, Value>,
+    pub plans: Vec<Value>,
     pub payouts: Vec<Value>,
     pub webhooks: Vec<Value>,
     pub permissions: Vec<&'static str>,
@@ -43,6 +49,7 @@ pub struct Records {
     delivered: HashSet<String>,
     /// Of a subscription, in seconds.
     pub period: i64,
+    pub created: indexmap::IndexMap<String, Created>,
     url: String,
     clock: Clock,
     ids: Ids,
@@ -72,10 +79,12 @@ impl Btcpay {
             pull_payments: IndexMap::new(),
             subscribers: IndexMap::new(),
             plan_checkouts: HashMap::new(),
+            plans: Vec::new(),
             payouts: Vec::new(),
             webhooks: Vec::new(),
             permissions: vec![
                 "canviewinvoices",
+                "cancreateinvoice",
                 "canviewofferings",
                 "canmanagesubscribers",
                 "canviewpullpayments",
@@ -89,6 +98,7 @@ impl Btcpay {
             store_id: store_id.to_owned(),
             delivered: HashSet::new(),
             period: super::PERIOD,
+            created: Default::default(),
             url: String::new(),
             clock: clock.clone(),
             ids: Ids::new(clock),
@@ -282,6 +292,50 @@ impl StandIn for Btcpay {
         };
         records.set(payment, status, paid);
         records.event(kind, payment)
+    }
+
+    fn put_on_sale(&self, product: &Product) {
+        if let Some(id) = product
+            .listings
+            .get(NAME)
+            .and_then(|listing| listing.plan.as_ref())
+        {
+            self.records().plans.push(json!({ "id": id, "price": "50.00", "currency": "USD", "recurringType": "Monthly" }));
+        }
+    }
+
+    fn created(&self) -> Vec<Created> {
+        self.records().created.values().cloned().collect()
+    }
+
+    fn is_paid(&self, checkout: &Created) -> bool {
+        let records = self.records();
+        records.paid_at.contains_key(&checkout.id)
+            || (checkout.payment.is_none()
+                && records
+                    .plan_checkout(&checkout.id)
+                    .is_some_and(|found| found["planStarted"] == true))
+    }
+
+    fn underpay(&self, payment: &str, amount: Decimal) -> Value {
+        let mut records = self.records();
+        records.set(payment, "Expired/PaidPartial", Some(&amount.to_string()));
+        records.event("InvoiceExpired", payment)
+    }
+
+    fn refund_rest(&self, payment: &str) -> Vec<Value> {
+        let is_refunded = self
+            .records()
+            .pull_payments
+            .values()
+            .any(|pull| pull["name"].to_string().contains(payment));
+        let paid = self.records().invoices[payment]["paidAmount"]
+            .as_str()
+            .and_then(|amount| amount.parse().ok());
+        Vec::from_iter(
+            paid.filter(|_| !is_refunded)
+                .map(|paid| self.step(payment, Step::Refund(paid))),
+        )
     }
 
     fn sign(&self, event: &Value, secret: &str) -> Signed {

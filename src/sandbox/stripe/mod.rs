@@ -2,6 +2,7 @@
 
 mod billing;
 mod rest;
+mod sessions;
 
 use std::{collections::HashMap, io, sync::Arc};
 
@@ -9,10 +10,15 @@ use parking_lot::{Mutex, MutexGuard};
 use rust_decimal::{Decimal, prelude::ToPrimitive};
 use serde_json::{Value, json};
 
-use super::{API_KEY, Cycle, Ids, Sale, Signed, StandIn, Step, wire::Server};
+use super::{API_KEY, Created, Cycle, Ids, Sale, Signed, StandIn, Step, wire::Server};
 use crate::{
     clock::Clock,
-    domain::{catalogue::Listing, ids::hmac_sha256, money::usual_decimals, time::SECOND},
+    domain::{
+        catalogue::{Listing, Product},
+        ids::hmac_sha256,
+        money::usual_decimals,
+        time::SECOND,
+    },
     providers::stripe::{API_VERSION, decimals},
 };
 
@@ -32,6 +38,7 @@ pub struct Records {
     pub purchases: HashMap<String, Purchase>,
     pub subscriptions: indexmap::IndexMap<String, billing::Subscription>,
     pub invoices: Vec<Value>,
+    pub prices: HashMap<String, Value>,
     /// Its invoices come as before API version 2025-03-31.
     pub sends_old_forms: bool,
     pub events: Vec<Value>,
@@ -44,6 +51,7 @@ pub struct Records {
     deliveries: HashMap<String, i64>,
     /// Of a subscription, in seconds.
     pub period: i64,
+    pub created: indexmap::IndexMap<String, Created>,
     url: String,
     clock: Clock,
     ids: Ids,
@@ -69,6 +77,7 @@ impl Stripe {
             purchases: HashMap::new(),
             subscriptions: Default::default(),
             invoices: Vec::new(),
+            prices: HashMap::new(),
             sends_old_forms: false,
             events: Vec::new(),
             refunds: Vec::new(),
@@ -76,6 +85,7 @@ impl Stripe {
             idempotency_keys: HashMap::new(),
             deliveries: HashMap::new(),
             period: super::PERIOD,
+            created: Default::default(),
             url: String::new(),
             clock: clock.clone(),
             ids: Ids::new(clock),
@@ -115,6 +125,8 @@ fn scale(currency: &str) -> Decimal {
 impl Records {
     fn purchase(&mut self, sale: &Sale) -> String {
         let [id, session_id, charge_id] = ["pi_", "cs_", "ch_"].map(|prefix| self.ids.next(prefix));
+        let session_id = sale.checkout.clone().unwrap_or(session_id);
+        let address = sale.country.as_ref().map(|country| json!({ "line1": "1 Sample Street", "city": "Sampleton", "country": country }));
         let amount = (sale.price.amount * scale(&sale.price.currency)).to_i64();
         let shared = json!({ "currency": sale.price.currency.to_lowercase(), "created": self.seconds(), "livemode": self.account["livemode"].as_bool().unwrap_or(true) });
         // A backend can put its order's id on the PaymentIntent; a Payment Link cannot.
@@ -124,7 +136,7 @@ impl Records {
             .filter(|_| sale.link.is_none())
             .map_or_else(|| json!({}), |order| json!({ "order_id": order }));
         let contact =
-            json!({ "email": sale.email, "name": sale.name, "phone": null, "address": null });
+            json!({ "email": sale.email, "name": sale.name, "phone": null, "address": address });
         let (price, quantity) = sale.item.clone().unwrap_or(("price_sandbox".to_owned(), 1));
         let purchase = Purchase {
             session: with(
@@ -267,6 +279,70 @@ impl StandIn for Stripe {
                 records.refund(payment, minor.to_i64().unwrap_or(0), json!({}))
             }
         }
+    }
+
+    fn put_on_sale(&self, product: &Product) {
+        let recurs = product.prices.is_empty()
+            || product
+                .listings
+                .values()
+                .any(|listing| listing.plan.is_some());
+        for code in product
+            .listings
+            .get(NAME)
+            .iter()
+            .flat_map(|listing| &listing.items)
+        {
+            let recurring = recurs.then(|| json!({ "interval": "month", "interval_count": 1 }));
+            self.records().prices.insert(code.clone(), json!({ "id": code, "object": "price", "active": true, "currency": "usd", "unit_amount": 5000, "recurring": recurring }));
+        }
+    }
+
+    fn created(&self) -> Vec<Created> {
+        self.records().created.values().cloned().collect()
+    }
+
+    fn is_paid(&self, checkout: &Created) -> bool {
+        self.records()
+            .session(&checkout.id)
+            .is_some_and(|session| session["payment_status"] == "paid")
+    }
+
+    fn underpay(&self, payment: &str, amount: Decimal) -> Value {
+        self.records()
+            .purchases
+            .entry(payment.to_owned())
+            .and_modify(|purchase| {
+                let minor = json!(
+                    (amount * scale(purchase.intent["currency"].as_str().unwrap_or_default()))
+                        .to_i64()
+                );
+                purchase.session = with(
+                    &purchase.session,
+                    json!({ "amount_subtotal": minor, "amount_total": minor }),
+                );
+                purchase.intent = with(
+                    &purchase.intent,
+                    json!({ "amount": minor, "amount_received": minor }),
+                );
+                purchase.charge = with(
+                    &purchase.charge,
+                    json!({ "amount": minor, "amount_captured": minor }),
+                );
+            });
+        self.step(payment, Step::Settle)
+    }
+
+    fn refund_rest(&self, payment: &str) -> Vec<Value> {
+        let mut records = self.records();
+        let [paid, refunded] = ["amount", "amount_refunded"].map(|field| {
+            records.purchases[payment].charge[field]
+                .as_i64()
+                .unwrap_or(0)
+        });
+        Vec::from_iter(
+            (paid > refunded).then(|| records.refund(payment, paid - refunded, json!({}))),
+        )
     }
 
     fn sign(&self, event: &Value, secret: &str) -> Signed {

@@ -84,7 +84,10 @@ impl Records {
                 json!({ "object": "billing_portal.session", "url": format!("{}/portal", self.url) }),
             )),
             ("GET", ["payment_intents" | "disputes" | "subscriptions"]) => list(request, [].iter()),
-            ("GET", ["checkout", "sessions", id]) => self.session(id),
+            ("GET", ["checkout", "sessions", id]) => found(self.session(id)),
+            ("POST", ["checkout", "sessions"]) => found(self.create_session(request)),
+            ("POST", ["checkout", "sessions", id, "expire"]) => found(self.expire_session(id)),
+            ("GET", ["prices", id]) => found(self.prices.get(*id).cloned()),
             ("GET", ["checkout", "sessions", id, "line_items"]) => {
                 match self
                     .purchases
@@ -149,31 +152,6 @@ impl Records {
                 )
             }
             _ => error(404, "Unrecognized request URL"),
-        }
-    }
-
-    /// It is open until an event has told of it.
-    fn session(&self, id: &str) -> Response {
-        if let Some(event) = self
-            .events
-            .iter()
-            .rfind(|event| event["data"]["object"]["id"] == id)
-        {
-            return Response::json(200, &event["data"]["object"]);
-        }
-        match self
-            .purchases
-            .values()
-            .find(|purchase| purchase.session["id"] == id)
-        {
-            Some(purchase) => Response::json(
-                200,
-                &with(
-                    &purchase.session,
-                    json!({ "status": "open", "payment_status": "unpaid" }),
-                ),
-            ),
-            None => error(404, "No such checkout.session"),
         }
     }
 

@@ -48,6 +48,7 @@ struct Data {
     intent: Option<IntentView>,
     attention: Option<AttentionPart>,
     links: Option<Vec<LinkPart>>,
+    task: Option<TaskPart>,
     /// In a summary: how many more alerts of this type it stands for.
     more: Option<usize>,
 }
@@ -65,6 +66,12 @@ impl RefundPart {
             currency: money.currency.clone(),
         }
     }
+}
+
+#[derive(Serialize)]
+struct TaskPart {
+    effect: String,
+    note: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -110,6 +117,10 @@ pub fn build(
 ) -> Result<Payload> {
     let mut data = Data {
         refund: details.money.as_ref().map(RefundPart::new),
+        task: details.task.clone().map(|effect| TaskPart {
+            effect,
+            note: details.note.clone(),
+        }),
         ..Data::default()
     };
     if let Some(order) = &subjects.order {
@@ -253,6 +264,8 @@ fn summary(trigger: Trigger, data: &Data) -> String {
         Trigger::OrderRestored => format!("Order {order} is paid again, and has its access back."),
         Trigger::OrderRenewed => format!("Order {order} is renewed."),
         Trigger::OrderChanged => format!("Order {order} has changed its plan or quantity."),
+        Trigger::OrderCancelled => format!("Order {order} is cancelled, unpaid."),
+        Trigger::TaskDone => format!("A to-do of order {order} is done."),
         Trigger::OrderEnded => format!("The access of order {order} has ended."),
         Trigger::LinksRequested => format!("The buyer of order {order} has asked for their links."),
         Trigger::PaymentSettled => format!("Payment {id} has settled: {amount}."),

@@ -54,6 +54,12 @@ fn sample(trigger: Trigger, config: &Config, is_full: bool) -> Payload {
                 amount: price().amount_text(),
             });
         }
+        Trigger::TaskDone => {
+            data.task = Some(super::TaskPart {
+                effect: "sample".to_owned(),
+                note: is_full.then(|| "Sample.".to_owned()),
+            })
+        }
         Trigger::LinksRequested => data.links = Some(Vec::new()),
         Trigger::IntentFailed => data.intent = Some(failed_intent()),
         Trigger::Attention => {

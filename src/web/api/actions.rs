@@ -57,6 +57,8 @@ struct Refund {
 struct Seen {
     /// The intent's `attempts` as you saw it. If it has been tried since, nothing happens.
     attempts: Option<i64>,
+    /// For a to-do that is done. The buyer's page shows it.
+    note: Option<String>,
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -255,9 +257,10 @@ pub async fn act_on_intent(
     path: Path<(String, IntentAction)>,
     payload: Payload,
 ) -> Answer<IntentView> {
-    let Seen { attempts } = read_json(&state, &request, payload).await?;
+    let Seen { attempts, note } = read_json(&state, &request, payload).await?;
     let (id, action) = path.into_inner();
     write(&state, move |tx| {
+        intents::tasks::set_note(tx, &id, note.as_deref())?;
         views::intents::view(tx, &intents::owner::act(tx, &id, action, attempts)?)
     })
     .await

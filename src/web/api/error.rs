@@ -67,6 +67,7 @@ impl From<Error> for ApiError {
     fn from(error: Error) -> Self {
         let status = match error {
             Error::Invalid { .. } => StatusCode::UNPROCESSABLE_ENTITY,
+            Error::TooMany(_) => StatusCode::TOO_MANY_REQUESTS,
             Error::NotFound(_) => StatusCode::NOT_FOUND,
             Error::Conflict(_) | Error::Config(_) => StatusCode::CONFLICT,
             Error::Store(_) | Error::Provider(_) | Error::Io(_) => StatusCode::SERVICE_UNAVAILABLE,

@@ -1,6 +1,7 @@
 //! The JSON API, and the OpenAPI document that is made from it.
 
 mod actions;
+mod checkouts;
 mod customers;
 mod error;
 mod reads;
@@ -11,7 +12,7 @@ use actix_web::{
     web::{self, Data, Json, Payload},
 };
 pub use error::{ApiError, error_response};
-pub use reads::stream_ledger;
+pub use reads::{stream_ledger, stream_orders};
 use serde::de::DeserializeOwned;
 use utoipa::{
     OpenApi,
@@ -79,6 +80,10 @@ api! {
     "/api/orders/{id}/renew" => post actions::renew;
     "/api/orders/{id}/forget" => post actions::forget;
     "/api/orders/{id}/mark-paid" => post customers::mark_paid;
+    "/api/orders/{id}/checkout" => post checkouts::checkout;
+    "/api/orders/{id}/cancel" => post checkouts::cancel;
+    "/api/orders.csv" => get reads::orders_csv;
+    "/api/tasks" => get reads::tasks;
     "/api/gifts" => post customers::give;
     "/api/customers" => post customers::import_customers;
     "/api/keys/{action}" => post customers::act_on_key;

@@ -15,10 +15,12 @@ use crate::{
         ledger::{Export, LedgerView},
         lists::{Page, Query},
         orders::OrderView,
+        orders_export::OrdersExport,
         payments::{PaymentDetail, PaymentView},
         products::{PoolKey, ProductView},
         sources::SourceView,
         stats::Stats,
+        tasks::TaskView,
         timeline::TimelineEntry,
     },
     web::{State, metrics},
@@ -149,19 +151,56 @@ pub async fn stream_ledger(
     query: Query,
 ) -> crate::context::Result<HttpResponse> {
     let export = crate::web::read(&state, move |tx| Export::start(tx, &query)).await?;
-    let disposition = format!(
-        "attachment; filename=\"{}\"",
-        export.file_name(state.app.now())
-    );
+    let name = export.file_name(state.app.now());
+    Ok(stream_csv(state, &name, export, Export::next_csv))
+}
+
+/// Orders as CSV, newest first
+#[utoipa::path(get, path = "/api/orders.csv", params(Query), responses((status = 200, description = "", body = String, content_type = "text/csv")))]
+pub async fn orders_csv(
+    state: Data<State>,
+    query: web::Query<Query>,
+) -> Result<HttpResponse, ApiError> {
+    Ok(stream_orders(state, query.into_inner()).await?)
+}
+
+pub async fn stream_orders(
+    state: Data<State>,
+    query: Query,
+) -> crate::context::Result<HttpResponse> {
+    let export = crate::web::read(&state, move |tx| OrdersExport::start(tx, &query)).await?;
+    Ok(stream_csv(
+        state,
+        "orders.csv",
+        export,
+        OrdersExport::next_csv,
+    ))
+}
+
+fn stream_csv<E: Send + 'static>(
+    state: Data<State>,
+    name: &str,
+    export: E,
+    next: fn(&mut E, &crate::context::Tx) -> crate::context::Result<Vec<u8>>,
+) -> HttpResponse {
     // An error cuts the connection, so that half an export cannot pass for a whole one.
     let chunks =
-        futures_util::stream::try_unfold((state, export), |(state, mut export)| async move {
+        futures_util::stream::try_unfold((state, export), move |(state, mut export)| async move {
             let Json((csv, export)) =
-                read(&state, move |tx| Ok((export.next_csv(tx)?, export))).await?;
+                read(&state, move |tx| Ok((next(&mut export, tx)?, export))).await?;
             Ok::<_, ApiError>((!csv.is_empty()).then(|| (Bytes::from(csv), (state, export))))
         });
-    Ok(HttpResponse::Ok()
+    HttpResponse::Ok()
         .content_type("text/csv; charset=utf-8")
-        .insert_header(("content-disposition", disposition))
-        .streaming(chunks))
+        .insert_header((
+            "content-disposition",
+            format!("attachment; filename=\"{name}\""),
+        ))
+        .streaming(chunks)
+}
+
+/// The oldest hundred to-dos
+#[utoipa::path(get, path = "/api/tasks", responses((status = 200, description = "", body = Page<TaskView>)))]
+pub async fn tasks(state: Data<State>) -> Answer<Page<TaskView>> {
+    read(&state, views::tasks::list).await
 }

@@ -108,6 +108,10 @@ pub fn perform(app: &App, form: &Form) -> Result<String> {
             };
             app.write(move |tx| Ok(words::gift(&unpaid_for::give(tx, &gift, Basis::Gift)?)))
         }
+        "cancel-order" => say(
+            "The order is cancelled.",
+            app.write(move |tx| crate::app::orders::cancel::cancel(tx, &id)),
+        ),
         "mark-paid" => say(
             "The order is paid, and is being delivered.",
             app.write(move |tx| unpaid_for::mark_paid(tx, &id)),
@@ -212,7 +216,9 @@ fn refund(app: &App, form: &Form) -> Result<String> {
 
 fn act_on_intent(app: &App, form: &Form, action: IntentAction) -> Result<String> {
     let (id, seen_attempts) = (form.text("id"), form.number("attempts"));
+    let note = form.get("note");
     app.write(move |tx| {
+        intents::tasks::set_note(tx, &id, note.as_deref())?;
         words::intent_outcome(
             tx,
             &intents::owner::act_as_seen(tx, &id, action, seen_attempts)?,

@@ -109,3 +109,12 @@ pub async fn ledger_csv(state: Data<State>, request: HttpRequest) -> HttpRespons
         Err(error) => show(state, request, "problem", |_| Err(error)).await,
     }
 }
+
+pub async fn orders_csv(state: Data<State>, request: HttpRequest) -> HttpResponse {
+    let export =
+        async { crate::web::api::stream_orders(state.clone(), parse_query(&request)?).await };
+    match export.await {
+        Ok(response) => response,
+        Err(error) => show(state, request, "problem", |_| Err(error)).await,
+    }
+}

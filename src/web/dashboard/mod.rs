@@ -41,6 +41,8 @@ pub fn routes(config: &mut web::ServiceConfig) {
         .route("/search", web::get().to(lists::search))
         .route("/ledger.csv", web::get().to(lists::ledger_csv))
         .route("/subscribers", web::get().to(lists::subscribers))
+        .route("/orders.csv", web::get().to(lists::orders_csv))
+        .route("/tasks", web::get().to(tasks))
         .route("/products", web::get().to(products))
         .route("/sources", web::get().to(sources))
         .route(
@@ -91,6 +93,14 @@ async fn show(
             .and_then(|session| state.auth.swap_flash(session, None))
     );
     context["stats"] = json!(stats);
+    context["has_tasks"] = json!(
+        state
+            .app
+            .config()
+            .effects
+            .values()
+            .any(|effect| effect.is_manual())
+    );
     context["shop"] = json!(state.app.config().shop_name);
     context["section"] = json!(request.path().split('/').nth(1));
     context["form"] = json!({
@@ -124,6 +134,13 @@ async fn products(state: Data<State>, request: HttpRequest) -> HttpResponse {
             );
         }
         Ok(json!({ "products": products, "next_keys": next_keys }))
+    })
+    .await
+}
+
+async fn tasks(state: Data<State>, request: HttpRequest) -> HttpResponse {
+    show(state, request, "tasks", |tx| {
+        Ok(json!({ "tasks": views::tasks::list(tx)?.items }))
     })
     .await
 }

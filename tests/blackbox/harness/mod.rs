@@ -327,6 +327,7 @@ impl Shop {
         let sql = "SELECT (SELECT count(*) FROM events WHERE state = 'pending' AND error IS NULL)
                         + (SELECT count(*) FROM intents WHERE state <> 'done' AND (state = 'running' OR ((due_at < ?1 OR (attempts = 0 AND due_at < ?1 + 2000)) AND NOT (SELECT paused FROM installation))))
                         + (SELECT count(*) FROM orders WHERE announce_end_at < ?1) + (SELECT count(*) FROM subscriptions WHERE check_at < ?1)
+            + (SELECT count(*) FROM checkouts WHERE check_at < ?1) + (SELECT count(*) FROM orders WHERE expires_at < ?1 AND state = 'open')
             + (SELECT count(*) FROM payments WHERE alert_at < ?1) + (SELECT count(*) FROM notices WHERE alert_at < ?1)";
         let database = self.database();
         until("the server is idle", || {

@@ -126,6 +126,7 @@ impl World {
                 .collect()
         };
         self.judge_subscribers();
+        self.judge_seats();
         self.model
             .borrow()
             .judge(self.app(), refunds, |payment| self.movements(payment));

@@ -5,6 +5,7 @@
 mod healing;
 mod model;
 mod owner;
+mod seats;
 mod subscribers;
 mod time;
 mod trade;
@@ -14,7 +15,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use world::World;
 
-const MOVES: usize = 70;
+const MOVES: usize = 80;
 
 /// Returns all that happened, for comparing runs.
 fn run(seed: u64) -> Vec<String> {

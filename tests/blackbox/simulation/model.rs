@@ -37,6 +37,7 @@ pub struct Payment {
 pub struct Model {
     pub payments: Vec<Payment>,
     pub subscribers: Vec<super::subscribers::Subscriber>,
+    pub seat_buyers: Vec<super::seats::SeatBuyer>,
     pub registered: BTreeSet<String>,
     /// Event ids that got a 200.
     pub acknowledged: BTreeSet<String>,
@@ -79,8 +80,13 @@ impl Model {
         let order = body["data"]["order"]["id"].as_str().unwrap();
         let order_is_subscriber = self.is_subscriber(order);
         let is_new = self.keys_seen.insert(key.to_owned());
+        let is_paid_seat = self
+            .seat_buyers
+            .iter()
+            .any(|buyer| buyer.has_paid && buyer.checkout.sale.order.as_deref() == Some(order));
         assert!(
-            order_is_subscriber
+            is_paid_seat
+                || order_is_subscriber
                 || self
                     .payments
                     .iter()
@@ -245,7 +251,7 @@ impl Model {
             .read(|tx| views::orders::list(tx, &Query::default()))
             .unwrap()
             .items;
-        orders.retain(|order| !self.is_subscriber(&order.id));
+        orders.retain(|order| !self.is_subscriber(&order.id) && !order.id.starts_with("buy-"));
         for order in &orders {
             let is_paid = order.state == OrderState::Paid;
             assert_eq!(

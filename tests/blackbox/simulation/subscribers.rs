@@ -79,7 +79,7 @@ impl World {
         self.send_unreliably(kind, events);
     }
 
-    fn send_unreliably(&mut self, kind: ProviderKind, events: Vec<Value>) {
+    pub fn send_unreliably(&mut self, kind: ProviderKind, events: Vec<Value>) {
         for event in events {
             let copies = self.below(3);
             self.in_flight.extend(vec![(kind, event); copies]);

@@ -142,7 +142,7 @@ impl World {
                     .config
                     .catalogue
                     .all()
-                    .filter(|product| product.id != "pro")
+                    .filter(|product| product.id.starts_with("app"))
                 {
                     let of_product = sold
                         .iter()

@@ -102,7 +102,11 @@ impl World {
             .for_each(|kind| world.poll(kind, PollScope::AtStart));
         world
             .app()
-            .write(|tx| stock::set(tx, "app", STOCK).map(drop))
+            .write(|tx| {
+                stock::set(tx, "app", STOCK)
+                    .and(stock::set(tx, "seat", super::seats::SEATS))
+                    .map(drop)
+            })
             .unwrap();
         world.owner().add_keys("app", 2);
         world
@@ -126,6 +130,7 @@ impl World {
              [products.{product}]\nname = 'App'\nprice = '{PRICE} USD'\nkeys = 'pool'\ntrack_stock = true
              btcpay_item = 'app'\nstripe_link = 'plink_app'
              [products.pro]\nname = 'Pro'\nkeys = 'generate'\nstripe_price = 'pro'\nbtcpay_plan = 'pro'\ngrace = '30m'
+            [products.seat]\nname = 'Seat'\nprice = '40 USD'\nkeys = 'generate'\ntrack_stock = true\nbuy = ['{btcpay}', '{stripe}']
             [effects.ship]\non = 'order.paid'\n{call}
              [effects.sync]\non = 'order.paid'\n{call}\nidempotent = true
              [effects.access]\non = ['order.paid', 'order.revoked', 'order.restored', 'order.renewed', 'order.ended']\n{call}"
@@ -141,7 +146,7 @@ impl World {
             .config()
             .catalogue
             .all()
-            .filter(|product| product.id != "pro")
+            .filter(|product| product.id.starts_with("app"))
     }
 
     pub fn owner(&self) -> Owner<'_> {
@@ -180,7 +185,7 @@ impl World {
     }
 
     pub fn make_a_move(&mut self) {
-        match self.below(115) {
+        match self.below(124) {
             0..8 => self.register(),
             8..18 => self.open_checkout(),
             18..40 => self.move_a_payment(),
@@ -199,6 +204,7 @@ impl World {
             97..99 => self.set_our_clock(self.pick_a_skew()),
             99 => self.switch_off_for_a_while(),
             100 => self.put_a_copy_back(),
+            111..120 => self.move_a_seat_buyer(),
             101..111 => self.move_a_subscriber(),
             _ => self.pass_time([SECOND, MINUTE, 20 * MINUTE, HOUR][self.below(4)]),
         }
@@ -256,6 +262,9 @@ impl World {
             .collect();
         while paidonce::app::subscriptions::ask::check_due(app).unwrap_or(false)
             || paidonce::app::goods::terms::announce_due(app).unwrap_or(false)
+        {}
+        while paidonce::app::checkouts::expire::check_due(app).unwrap_or(false)
+            || paidonce::app::orders::cancel::expire_due(app).unwrap_or(false)
         {}
         let ran =
             alerts::raise(app).is_ok() && delivery::run_due(app, |job| self.perform(job)).is_ok();
