@@ -52,9 +52,10 @@ SELECT count(*) FROM orders o WHERE ends_at IS NOT NULL AND state = 'paid' AND N
 SELECT count(*) FROM subscriptions s JOIN orders o ON o.seq = s.order_seq JOIN entitlements e ON e.order_seq = o.seq
 WHERE e.ends_at IS NOT o.ends_at;
 
--- stock is reserved only for an unpaid order that has a checkout
+-- stock is reserved only for an unpaid order that has a checkout, or whose payment is in doubt
 SELECT count(*) FROM reservations r JOIN orders o ON o.seq = r.order_seq
-WHERE o.paid_at IS NOT NULL OR r.order_seq NOT IN (SELECT order_seq FROM checkouts);
+WHERE o.paid_at IS NOT NULL OR (r.order_seq NOT IN (SELECT order_seq FROM checkouts)
+  AND NOT EXISTS (SELECT 1 FROM payments p WHERE p.order_seq = o.seq AND p.review = 'after_restore'));
 
 -- an unfinished event still has its body
 SELECT count(*) FROM events WHERE state <> 'done' AND state <> 'ignored' AND seq NOT IN (SELECT event_seq FROM bodies);

@@ -54,6 +54,7 @@ def test_the_guided_init_asks_again_until_the_provider_agrees_and_offers_connect
         ("Its price", "25.00 USD"),
         ("licence key", ""),
         ("file for buyers", ""),
+        ("buy page", ""),
         ("mail server", ""),
         ("Create the webhook", ""),
     ]
@@ -63,7 +64,8 @@ def test_the_guided_init_asks_again_until_the_provider_agrees_and_offers_connect
     init.expect("Created the webhook to https://pay.example.com/webhooks/shop")
     init.expect(pexpect.EOF)
     assert init.wait() == 0
-    assert 'keys = "generate"' in (tmp_path / "paidonce.toml").read_text()
+    written = (tmp_path / "paidonce.toml").read_text()
+    assert 'keys = "generate"' in written and "\nbuy = " in written
 
 
 def check_proxy(shop, port, scheme, **options):

@@ -5,10 +5,10 @@ import subprocess
 import tomllib
 from pathlib import Path
 
-import jsonschema
 import pytest
 import requests
 import standardwebhooks
+from contracts import check_btcpay
 from shop import BINARY, EFFECT_SECRET, PROVIDERS, ROOT, checkout, free_port, is_listening, until
 
 # What each fixture's content calls for: the event is ignored, or its payment has this state and amount.
@@ -155,22 +155,7 @@ def test_each_btcpay_invoice_sample_is_judged_rightly(shop):
     assert cart == [{"product": "field-guide", "quantity": 1}, {"product": "sticker", "quantity": 2}]
 
 
-def as_json_schema(node):
-    """OpenAPI 3.0 has `nullable` where JSON Schema has a type. BTCPay also closes both halves of an `allOf`,
-    which nothing could satisfy, so we close the whole instead."""
-    if isinstance(node, list):
-        return [as_json_schema(item) for item in node]
-    if not isinstance(node, dict):
-        return node
-    node = {key: as_json_schema(value) for key, value in node.items() if key != "additionalProperties"}
-    return {"anyOf": [{"type": "null"}, node]} if node.get("nullable") is True else node
-
-
 def test_our_btcpay_stand_in_answers_as_greenfields_own_schemas_say(demo):
-    files = [json.loads(path.read_text()) for path in (PROVIDERS / "btcpay-openapi").glob("*.json")]
-    schemas = {name: schema for file in files for name, schema in file["components"]["schemas"].items()}
-    for reference in json.dumps(schemas).split('"#/components/schemas/')[1:]:
-        schemas.setdefault(reference.split('"')[0], {})
     config = Path(demo["Commands"].split()[2])
     source = tomllib.loads(config.read_text())["sources"]["shop"]
     store = f"stores/{source['store_id']}"
@@ -181,9 +166,7 @@ def test_our_btcpay_stand_in_answers_as_greenfields_own_schemas_say(demo):
             "POST" if body else "GET", f"{source['url']}/api/v1/{path}", headers=headers, json=body
         )
         assert answer.ok and answer.json(), path
-        document = {"$ref": f"#/components/schemas/{schema}", "components": {"schemas": as_json_schema(schemas)}}
-        for item in answer.json() if isinstance(answer.json(), list) else [answer.json()]:
-            jsonschema.Draft202012Validator(document | {"unevaluatedProperties": False}).validate(item)
+        check_btcpay(schema, answer.json())
         return answer.json()
 
     invoices = check("InvoiceData", f"{store}/invoices")

@@ -121,6 +121,10 @@ impl World {
             keys::add_to_pool(tx, "app", &pool)?;
             stock::set(tx, "poster", 40).map(drop)
         })?;
+        for product in app.config().catalogue.for_sale.values() {
+            self.cards.provider.put_on_sale(product);
+            self.coins.provider.put_on_sale(product);
+        }
         let mut left = DAYS * DAY - HOUR;
         while left > 0 {
             let gap = rng.i64(20 * MINUTE..14 * HOUR).min(left);

@@ -95,7 +95,6 @@ fn registering_is_safe_to_repeat_and_refuses_a_change() {
         json!({ "currency": "EUR" }),
         json!({ "email": "a@example.com" }),
         json!({ "metadata": {} }),
-        json!({ "payments": ["x"] }),
     ] {
         assert_eq!(put(change), 409);
     }

@@ -1,7 +1,7 @@
 """The workshop's guest list, and the check at its door. It needs only Python 3.
 
-    SHIP_SECRET=whsec_... python3 backend.py [PORT]
-    curl http://127.0.0.1:9000/door -d THE-TICKET
+SHIP_SECRET=whsec_... python3 backend.py [PORT]
+curl http://127.0.0.1:9000/door -d THE-TICKET
 """
 
 import base64
@@ -60,7 +60,9 @@ class Handler(BaseHTTPRequestHandler):
         if self.path == "/door":
             is_admitted = admit(body.decode(errors="replace"))
             return self.answer(200, "welcome") if is_admitted else self.answer(403, "unknown, refunded or used")
-        key, timestamp, signatures = (self.headers.get(f"webhook-{name}", "") for name in ["id", "timestamp", "signature"])
+        key, timestamp, signatures = (
+            self.headers.get(f"webhook-{name}", "") for name in ["id", "timestamp", "signature"]
+        )
         if not is_signed(key, timestamp, signatures, body):
             return self.answer(401, "the signature is wrong")
         try:

@@ -8,6 +8,7 @@ use crate::{
         catalogue::Product,
         notice::{Notice, NoticeKind},
         order::Order,
+        payment::{Payment, Review},
         stock::{self, Taken},
         text::quoted,
     },
@@ -68,6 +69,13 @@ pub fn reserve(tx: &Tx, order: &Order) -> Result<()> {
         if let Some(product) = tx.shop.config.catalogue.for_sale.get(&item.product)
             && product.track_stock
         {
+            // An older copy has not heard of every sale, so its count is too high.
+            if super::terms::is_after_restore(tx)? {
+                return Err(Error::Conflict(format!(
+                    "{} is not on sale just now. Please try again later.",
+                    product.name
+                )));
+            }
             check_available(tx, product, item.quantity)?;
             store::checkouts::reserve(tx.db, order.seq, item)?;
         }
@@ -75,11 +83,33 @@ pub fn reserve(tx: &Tx, order: &Order) -> Result<()> {
     Ok(())
 }
 
+/// Whether it is an unpaid order that we could turn away.
+fn is_guarded(order: &Order) -> bool {
+    order.paid_at.is_none() && (order.has_checkout || order.cancelled_at.is_some())
+}
+
+/// A payment that is held only for doubt of an older copy may have been delivered, so its stock is kept for it.
+pub fn follow_doubt(tx: &Tx, order: &Order, payments: &[Payment]) -> Result<()> {
+    if !is_guarded(order) {
+        return Ok(());
+    }
+    if payments
+        .iter()
+        .any(|payment| payment.review == Some(Review::AfterRestore))
+    {
+        store::checkouts::release(tx.db, order.seq)?;
+        for item in &order.items {
+            store::checkouts::reserve(tx.db, order.seq, item)?;
+        }
+    } else if store::checkouts::of_order(tx.db, order.seq)?.is_none() {
+        store::checkouts::release(tx.db, order.seq)?;
+    }
+    Ok(())
+}
+
 /// Whether an order that we could have turned away has no stock left to it.
 pub fn is_sold_out(tx: &Tx, order: &Order) -> Result<bool> {
-    let is_guarded =
-        order.paid_at.is_none() && (order.has_checkout || order.cancelled_at.is_some());
-    if !is_guarded || store::checkouts::has_reserved(tx.db, order.seq)? {
+    if !is_guarded(order) || store::checkouts::has_reserved(tx.db, order.seq)? {
         return Ok(false);
     }
     for item in &order.items {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, btree_map};
 use super::{books, matching, watch};
 use crate::{
     app::{
-        goods::entitlements,
+        goods::{entitlements, stock},
         history::{self, Cause},
         intents::{
             change, follow_order,
@@ -142,7 +142,7 @@ fn decide_order(
         may_have_lost_orders: is_after_restore && store::orders::is_any_registered(tx.db)?,
         is_sold_out: order
             .as_ref()
-            .map(|order| crate::app::goods::stock::is_sold_out(tx, order))
+            .map(|order| stock::is_sold_out(tx, order))
             .transpose()?
             == Some(true),
         now: tx.now,
@@ -178,6 +178,9 @@ fn decide_order(
                 About::order(order, payer_of(order, &payments)),
             )?;
         }
+    }
+    if let Some(order) = &order {
+        stock::follow_doubt(tx, order, &payments)?;
     }
     Ok(payments)
 }

@@ -55,6 +55,13 @@ fn every_seed_keeps_the_promise() {
 
 #[test]
 fn a_seed_replays_exactly() {
-    assert_eq!(run(3), run(3));
-    assert_ne!(run(3), run(4));
+    // A buy page's order ids come from each database's own secret.
+    let replay = |seed| -> Vec<String> {
+        run(seed)
+            .iter()
+            .map(|line| line.split("buy-").next().unwrap().to_owned())
+            .collect()
+    };
+    assert_eq!(replay(3), replay(3));
+    assert_ne!(replay(3), replay(4));
 }

@@ -99,6 +99,7 @@ impl Owner<'_> {
                 (false, _) if payment.brief.state == PaymentState::Reversed => {
                     self.dismiss(payment.brief.id)
                 }
+                (false, _) if self.world.has_no_seat_for(&order) => self.dismiss(payment.brief.id),
                 (false, _) => self.accept(payment.brief.id),
                 (true, _) if !self.model.borrow().knows(&payment.brief.id) => {}
                 (true, false) => self.dismiss(payment.brief.id),
@@ -125,7 +126,9 @@ impl Owner<'_> {
             .app()
             .write(move |tx| review::dismiss(tx, &id))
             .unwrap();
-        self.model.borrow_mut().payment(&dismissed.id).was_dismissed = true;
+        if self.model.borrow().knows(&dismissed.id) {
+            self.model.borrow_mut().payment(&dismissed.id).was_dismissed = true;
+        }
     }
 
     pub fn add_keys(&self, product: &str, count: usize) {

@@ -78,6 +78,19 @@ impl World {
         );
     }
 
+    /// After a copy is put back, the owner counts the tickets that have gone before accepting another.
+    pub fn has_no_seat_for(&self, order: &str) -> bool {
+        let model = self.model.borrow();
+        let orders = || {
+            model
+                .seat_buyers
+                .iter()
+                .filter_map(|buyer| buyer.checkout.sale.order.as_deref())
+        };
+        orders().any(|id| id == order)
+            && orders().filter(|id| model.has_happened("ship", id)).count() as i64 >= SEATS
+    }
+
     pub fn judge_seats(&self) {
         let model = self.model.borrow();
         let mut tickets = 0;
@@ -96,6 +109,7 @@ impl World {
             let has_ticket = model.has_happened("ship", order);
             assert!(
                 has_ticket
+                    || self.has_no_seat_for(order) && model.has_put_a_copy_back
                     || (review.is_some() && (!buyer.was_in_time || model.has_skipped_a_year)),
                 "{payment} got no seat: {review:?}"
             );

@@ -116,25 +116,6 @@ impl World {
             {
                 continue;
             }
-            let calls: Vec<_> = order
-                .intents
-                .iter()
-                .flatten()
-                .map(|intent| {
-                    (
-                        &intent.effect,
-                        intent.trigger,
-                        intent.state,
-                        intent.category,
-                    )
-                })
-                .collect();
-            self.note(format!(
-                "DBG {id} {:?} {:?} {calls:?} {:?}",
-                order.state,
-                order.access,
-                order.payments.iter().map(|p| p.review).collect::<Vec<_>>()
-            ));
             assert!(
                 model.has_happened("ship", id),
                 "subscriber {id} was not fulfilled"
