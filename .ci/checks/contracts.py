@@ -6,10 +6,14 @@ import sys
 import typing
 
 import jsonschema
+import stripe
 import typing_extensions
 from shop import PROVIDERS
 
 STRIPE_OBJECTS = json.loads((PROVIDERS / "stripe-fixtures/openapi__fixtures3.json").read_text())["resources"]
+# Stripe sends this only when asked to, so its fixture lacks it.
+assert "payments" in stripe.Invoice.__annotations__
+STRIPE_OBJECTS["invoice"]["payments"] = None
 
 
 def as_json_schema(node):
@@ -61,7 +65,7 @@ def differences_from_stripe(ours, theirs=None):
         return [found for item in ours for found in differences_from_stripe(item, (theirs or [None])[0])]
     if not isinstance(ours, dict):
         return [] if None in (ours, theirs) or type(ours) is type(theirs) else [f"{ours!r} against {theirs!r}"]
-    theirs = STRIPE_OBJECTS.get(ours.get("object"), theirs)
+    theirs = STRIPE_OBJECTS.get(str(ours.get("object")), theirs)
     found = []
     for name, value in ours.items():
         if isinstance(theirs, dict) and theirs and name not in theirs:

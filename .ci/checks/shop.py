@@ -1,5 +1,6 @@
 """The release binary in a folder of its own, and a loopback stand-in for all that it calls."""
 
+import contextlib
 import json
 import os
 import socket
@@ -16,6 +17,7 @@ import stripe
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = os.environ["PAIDONCE_BINARY"]
 PROVIDERS = Path(os.environ["SHARED"]) / "providers"
+PORTS = iter(range(21000, 32000))
 TOKEN = "the-admin-token-of-the-checks"
 STRIPE_SECRET = "whsec_checks"
 EFFECT_SECRET = "whsec_" + "c2hpcA" * 6 + "AAAA"
@@ -30,8 +32,10 @@ def until(holds):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """From below the range that the system hands out, where another socket could take it before its use."""
+    for port in PORTS:
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
 
 
 def is_listening(port):

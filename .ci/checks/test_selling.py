@@ -93,11 +93,12 @@ def test_a_sample_shop_can_be_tried_and_mails_one_receipt(tmp_path, spawn, page,
     printed = start_trying(spawn, tmp_path)
     buy(page, printed, product, way)
     pay(page, "Send twice")
-    goods = [page.url, *page.locator(".copy").all_inner_texts()]
+    page_url, keys = page.url, page.locator(".copy").all_inner_texts()
     until(lambda: "No email yet" not in requests.get(printed["Mailbox"]).text)
     page.goto(printed["Mailbox"])
-    letter = page.locator("section").filter(has_text="To zoe@example.com")
-    assert all(each in letter.inner_text() for each in goods)
+    letter = page.locator("section").filter(has_text=page_url)
+    expect(letter).to_have_count(1)
+    assert len(keys) == (name != "btcpay-ebook") and all(key in letter.inner_text() for key in keys)
 
 
 def test_the_sample_shop_with_its_own_backend_can_pay_its_own_order(tmp_path, spawn, page):
@@ -164,10 +165,12 @@ class Relay(BaseHTTPRequestHandler):
             route = f"{self.command} {address.path.split('v1/')[1]}"
             self.server.exchanges.append((route, body.decode() or address.query, answer.json()))
         self.send_response(answer.status_code)
+        self.send_header("content-length", str(len(answer.content)))
         self.end_headers()
         self.wfile.write(answer.content)
 
     do_POST = do_GET
+    protocol_version = "HTTP/1.1"
 
     def log_message(self, *_):
         pass
@@ -191,7 +194,7 @@ def trade_through_a_relay(demo, shop, name, listing):
             map = {{ name = "Map", price = "9.00 USD", ship_to = ["DE", "FR"], buy = ["relayed"] }}
             """
         )
-        shop.run("sync", "--source", "relayed")
+        shop.run("sync", "relayed")
         shop.settle()
         member = until(lambda: shop.api("orders?state=paid")["items"])[0]
         buyer = {"email": "new@example.com", "name": "Zoë", "line1": "Weg 1", "city": "Bonn", "country": "DE"}

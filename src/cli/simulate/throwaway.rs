@@ -42,9 +42,37 @@ fn parse(context: &Context, tables: &str) -> Result<Config> {
     Ok(Config::parse(&context.config, &text, &Registry::default())?)
 }
 
+/// The admin token and the providers' keys are never used, so they need not be set.
+fn load(context: &Context) -> Result<Config> {
+    let path = &context.config;
+    let as_written = match Config::load(path) {
+        Ok(config) => return Ok(config),
+        Err(error) => error,
+    };
+    let text = std::fs::read_to_string(path)?;
+    let mut settings = crate::settings::ConfigFile::parse::<toml::Table>(path, &text)?.1;
+    settings.insert("admin_token".to_owned(), Secret::random().expose().into());
+    let sources = settings
+        .get_mut("sources")
+        .and_then(toml::Value::as_table_mut);
+    for (_, source) in sources.into_iter().flatten() {
+        for (key, pretend) in [("api_key", API_KEY), ("secret", SECRET)] {
+            if let Some(value) = source.get_mut(key) {
+                *value = pretend.into();
+            }
+        }
+    }
+    match Config::parse(path, &settings.to_string(), &Registry::default()) {
+        Ok(config) => Ok(config),
+        // Only the first error has a line of the user's file.
+        Err(error) if error.cause() == as_written.cause() => Err(as_written.into()),
+        Err(error) => bail!("{}: {}", path.display(), error.cause()),
+    }
+}
+
 pub fn configure(simulate: &Simulate, context: &Context, dir: &Path) -> Result<Throwaway> {
     let mut config = if context.config.exists() {
-        context.load()?
+        load(context)?
     } else {
         if !context.out.is_json {
             print(&format!(

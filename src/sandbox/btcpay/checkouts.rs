@@ -87,7 +87,7 @@ impl Records {
     }
 
     pub(super) fn offerings(&self) -> Value {
-        json!([{ "id": OFFERING, "storeId": self.store_id, "plans": self.plans }])
+        json!([{ "id": OFFERING, "appName": "Sandbox", "storeId": self.store_id, "plans": self.plans }])
     }
 
     /// Of those made through the API.

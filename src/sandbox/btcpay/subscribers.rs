@@ -82,7 +82,7 @@ impl Records {
             "periodEnd": (!is_trial).then_some(paid_until), "trialEnd": is_trial.then_some(paid_until), "gracePeriodEnd": grace_end,
             "autoRenew": subscriber.renews, "metadata": { "orderId": sale.order },
             "customer": { "storeId": self.store_id, "id": subscriber.customer, "identities": { "Email": sale.email } },
-            "offering": { "id": OFFERING, "storeId": self.store_id },
+            "offering": { "id": OFFERING, "appName": "Sandbox", "storeId": self.store_id },
             "plan": { "id": sale.item.as_ref().map(|(plan, _)| plan), "price": sale.price.amount_text(), "currency": sale.price.currency, "recurringType": "Monthly" },
         }))
     }
