@@ -11,9 +11,10 @@ import typing_extensions
 from shop import PROVIDERS
 
 STRIPE_OBJECTS = json.loads((PROVIDERS / "stripe-fixtures/openapi__fixtures3.json").read_text())["resources"]
-# Stripe sends this only when asked to, so its fixture lacks it.
+# Stripe does not always send these, so its fixtures lack them.
+STRIPE_OBJECTS["invoice"]["payments"] = STRIPE_OBJECTS["invoice_payment"]["payment"]["payment_intent"] = None
 assert "payments" in stripe.Invoice.__annotations__
-STRIPE_OBJECTS["invoice"]["payments"] = None
+assert "payment_intent" in stripe.InvoicePayment.Payment.__annotations__
 
 
 def as_json_schema(node):
@@ -52,6 +53,9 @@ def fits(kind, path, value, names):
     if origin in (list, dict):
         return bool(path) and fits(arguments[-1], path[1:], value, names)
     if origin:
+        # The SDK leaves each list of choices open for new ones. We hold ourselves to the list.
+        has_choices = any(typing.get_origin(it) is typing.Literal and any(typing.get_args(it)) for it in arguments)
+        arguments = [argument for argument in arguments if not (has_choices and argument is str)]
         return any(fits(argument, path, value, names) for argument in arguments)
     if typing_extensions.is_typeddict(kind):
         fields = kind.__annotations__

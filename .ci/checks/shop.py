@@ -43,7 +43,12 @@ def is_listening(port):
         return client.connect_ex(("127.0.0.1", port)) == 0
 
 
-class StandIn(ThreadingHTTPServer):
+class Server(ThreadingHTTPServer):
+    # With the default of 5, a burst of calls is reset, and then waits for its retry.
+    request_queue_size = 1024
+
+
+class StandIn(Server):
     """Records each POST, and answers a GET from `records` by the last part of its path."""
 
     def __init__(self):

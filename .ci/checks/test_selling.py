@@ -7,7 +7,7 @@ import shutil
 import subprocess
 import threading
 import tomllib
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
@@ -15,7 +15,7 @@ import pytest
 import requests
 from contracts import check_btcpay, differences_from_stripe, fits_stripe_parameter
 from playwright.sync_api import expect
-from shop import BINARY, EFFECT_SECRET, ROOT, free_port, is_listening, until
+from shop import BINARY, EFFECT_SECRET, ROOT, Server, free_port, is_listening, until
 from stripe import params
 
 SHOPS = ROOT / "examples/shops"
@@ -179,7 +179,7 @@ class Relay(BaseHTTPRequestHandler):
 def trade_through_a_relay(demo, shop, name, listing):
     """Reads the demo's month, opens a subscriber's portal, and makes a checkout of each kind."""
     source = tomllib.loads(Path(demo["Commands"].split()[2]).read_text())["sources"][name]
-    with ThreadingHTTPServer(("127.0.0.1", 0), Relay) as relay:
+    with Server(("127.0.0.1", 0), Relay) as relay:
         relay.target, relay.exchanges = source["url"], []
         threading.Thread(target=relay.serve_forever, daemon=True).start()
         source["url"] = f"http://127.0.0.1:{relay.server_port}"

@@ -133,7 +133,7 @@ impl World {
             let counter = if rng.bool() { &self.cards } else { &self.coins };
             let product = [0, 0, 1, 2][rng.usize(..4)];
             if trader.sold % 12 == 5 {
-                trader.subscribe(counter)?;
+                trader.subscribe([&self.cards, &self.coins][trader.sold / 12 % 2])?;
             }
             let sale = trader.sale(counter, product);
             match rng.u8(..20) {
