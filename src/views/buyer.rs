@@ -213,7 +213,7 @@ fn files(tx: &Tx, entitlement: &Entitlement) -> Result<Vec<File>> {
 pub enum Return {
     /// To the order's page, which has this token.
     Order(String),
-    Status(BuyerPage),
+    Status(Box<BuyerPage>),
 }
 
 /// Ten minutes of refreshing.
@@ -241,12 +241,12 @@ pub fn return_link(tx: &Tx, source: &str, checkout_id: &str, waited: u32) -> Res
             "not_heard"
         };
         let waited = Some(waited.min(LONGEST_WAIT) + 1);
-        return Ok(Return::Status(BuyerPage {
+        return Ok(Return::Status(Box::new(BuyerPage {
             stage,
             waited,
             reference: checkout_id.to_owned(),
             ..BuyerPage::default()
-        }));
+        })));
     };
 
     let mut page = BuyerPage::status_only(buyer::stage_of_payment(&payment), &payment.id);
@@ -256,7 +256,7 @@ pub fn return_link(tx: &Tx, source: &str, checkout_id: &str, waited: u32) -> Res
         }
         page.has_receipt = has_receipt(tx, &order)?;
     }
-    Ok(Return::Status(page))
+    Ok(Return::Status(Box::new(page)))
 }
 
 fn has_receipt(tx: &Tx, order: &Order) -> Result<bool> {

@@ -111,7 +111,7 @@ async fn return_link(
             note_visit(&state, token.clone()).await;
             redirect(&state, &format!("orders/{token}"))
         }
-        Ok(Return::Status(page)) => show(&state, Ok(page)),
+        Ok(Return::Status(page)) => show(&state, Ok(*page)),
         Err(error) => show(&state, Err(error)),
     }
 }

@@ -7,13 +7,13 @@ use crate::{
     subscriptions::{PLANS, heard},
 };
 
-fn selling_shop(config: &str, stock: i64) -> Shop {
+pub fn selling_shop(config: &str, stock: i64) -> Shop {
     let shop = Shop::new().with("products.app.buy = ['btcpay', 'stripe']\neffects.ship.on = ['order.paid', 'order.cancelled']").with(config).start();
     shop.cli(&format!("stock set app {stock}")).ok();
     shop
 }
 
-fn try_to_buy(
+pub fn try_to_buy(
     shop: &Shop,
     product: &str,
     visitor: usize,
@@ -48,7 +48,7 @@ fn buy(shop: &Shop, kind: ProviderKind, visitor: usize) -> Answer {
 
 /// The checkout that the answer leads to.
 #[track_caller]
-fn checkout_of(shop: &Shop, kind: ProviderKind, url: &str) -> Created {
+pub fn checkout_of(shop: &Shop, kind: ProviderKind, url: &str) -> Created {
     shop.provider(kind)
         .created()
         .into_iter()
@@ -56,7 +56,7 @@ fn checkout_of(shop: &Shop, kind: ProviderKind, url: &str) -> Created {
         .unwrap()
 }
 
-fn settle(shop: &Shop, kind: ProviderKind, checkout: &Created) {
+pub fn settle(shop: &Shop, kind: ProviderKind, checkout: &Created) {
     shop.tell(kind, checkout.payment.as_ref().unwrap(), Step::Settle);
 }
 
@@ -401,58 +401,6 @@ fn a_free_product_goes_once_to_the_address_given() {
 }
 
 #[test]
-fn an_order_expires_or_is_cancelled_once_and_takes_payments_later() {
-    let shop = selling_shop("", 1);
-    let put = |id: &str, more: Value| {
-        shop.call(
-            "PUT",
-            &format!("/api/orders/{id}"),
-            with(
-                &json!({ "amount": "25", "currency": "USD", "items": [{ "product": "app" }] }),
-                more,
-            ),
-        )
-        .status
-    };
-    assert_eq!(
-        [
-            put("old", json!({ "expires_at": "2020-01-01T00:00:00Z" })),
-            put("O42", json!({})),
-            put("O43", json!({}))
-        ],
-        [201; 3]
-    );
-    shop.call(
-        "POST",
-        "/api/orders/O42/checkout",
-        json!({ "source": STRIPE }),
-    );
-    for _ in 0..2 {
-        shop.cli("orders cancel O42").ok();
-    }
-    shop.settle();
-    assert_eq!(stage(&shop, &shop.page_path("old")), "cancelled");
-    assert_has(shop.public("/buy/app").text, "1 left");
-
-    let payment = shop.pay(STRIPE, &sale("25.00 USD"));
-    assert_eq!(
-        [
-            put("O43", json!({ "payments": [payment] })),
-            put("O43", json!({}))
-        ],
-        [200; 2]
-    );
-    shop.settle();
-    assert_eq!(
-        (
-            heard(&shop).as_str(),
-            shop.post("/api/orders/O43/cancel").status
-        ),
-        ("cancelled cancelled paid", 409)
-    );
-}
-
-#[test]
 fn an_abandoned_orders_buyer_is_forgotten() {
     let shop = selling_shop("keep_bodies = '1s'", 1);
     let checkout = checkout_of(&shop, BTCPAY, buy(&shop, BTCPAY, 0).header("location"));
@@ -461,67 +409,4 @@ fn an_abandoned_orders_buyer_is_forgotten() {
         shop.order(checkout.sale.order.as_ref().unwrap())["email"].is_null()
     });
     assert_eq!(shop.payment(&checkout.id)["email"], Value::Null);
-}
-
-#[test]
-fn a_parcel_is_a_to_do_with_its_address_and_its_note_reaches_the_buyer_once() {
-    let shop = selling_shop(
-        &format!(
-            "products.app.ship_to = ['de']\n{}",
-            project::sample("docs/buy-links.md", "effects.pack")
-        ),
-        5,
-    );
-    let address = |country| {
-        [
-            ("source", BTCPAY),
-            ("email", "zoe@example.com"),
-            ("name", "=Zoë"),
-            ("line1", "Am Ufer 1"),
-            ("city", "Köln"),
-            ("country", country),
-        ]
-    };
-    assert_eq!(
-        try_to_buy(&shop, "app", 0, &address("FR")).unwrap().status,
-        422
-    );
-    let checkout = checkout_of(
-        &shop,
-        BTCPAY,
-        try_to_buy(&shop, "app", 0, &address("DE"))
-            .unwrap()
-            .header("location"),
-    );
-    settle(&shop, BTCPAY, &checkout);
-    let mut shop = shop;
-    shop.restart();
-    shop.settle();
-    assert_has(Browser::sign_in(&shop).get("/tasks").text, "Am Ufer 1");
-    assert_eq!(
-        (
-            &shop.get("/api/attention")["notices"],
-            &shop.stats()["oldest_pending_intent_seconds"]
-        ),
-        (&json!([]), &Value::Null)
-    );
-    assert_has(
-        shop.cli("orders export --state paid").ok(),
-        "1 × The app,zoe@example.com,'=Zoë,,,Am Ufer 1,,Köln,,,DE",
-    );
-
-    let task = shop.list("tasks")[0]["id"].as_str().unwrap().to_owned();
-    for _ in 0..2 {
-        shop.cli(&format!("intents done {task} --note DHL-<42>"))
-            .ok();
-    }
-    shop.settle();
-    assert_has(
-        shop.public(&shop.page_path(checkout.sale.order.as_ref().unwrap()))
-            .text,
-        "DHL-&lt;42&gt;",
-    );
-    let mail = shop.smtp.mailbox().mail.clone();
-    assert_eq!((mail.len(), shop.list("tasks").len()), (2, 0));
-    assert_has(&mail[1].message, "DHL-<42>");
 }
