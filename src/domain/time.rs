@@ -65,19 +65,52 @@ pub fn parse_period(text: &str) -> Result<(Millis, Millis), String> {
     if let Ok(instant) = text.parse::<Timestamp>() {
         return Ok((instant.as_millisecond(), instant.as_millisecond()));
     }
-    let year_first = text.replace(['/', '.'], "-");
-    let date = Date::strptime("%Y-%m-%d", &year_first)
-        .ok()
-        .filter(|date| date.year() >= 1970);
-    date.and_then(|date| Offset::UTC.to_timestamp(date.into()).ok())
+    parse_date(text)
+        .and_then(|date| Offset::UTC.to_timestamp(date.into()).ok())
         .map(|start| start.as_millisecond())
         .map(|start| (start, start + DAY - 1))
         .ok_or_else(|| "write the year first, as 2027-01-31 or 2027-01-31T09:00:00Z".to_owned())
 }
 
+/// None unless it can be read in one way only, which 03/04/2027 cannot.
+fn parse_date(text: &str) -> Option<Date> {
+    const FORMS: [&str; 7] = [
+        "%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y",
+    ];
+    let spaced = text.replace(['-', '/', '.', ','], " ");
+    let parts: Vec<&str> = spaced.split_whitespace().collect();
+    if parts.len() != 3 {
+        return None;
+    }
+    let mut readings = FORMS
+        .iter()
+        .filter_map(|form| Date::strptime(form, parts.join(" ")).ok())
+        .filter(|date| date.year() >= 1970);
+    let first = readings.next()?;
+    readings.all(|other| other == first).then_some(first)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_date_is_read_in_any_spelling_that_has_one_meaning() {
+        let clean = parse_period("2027-06-30").unwrap();
+        for text in [
+            "2027/6/30",
+            "30.06.2027",
+            "6/30/2027",
+            "30-Jun-2027",
+            "June 30, 2027",
+        ] {
+            assert_eq!(parse_period(text), Ok(clean), "{text}");
+        }
+        assert_eq!(parse_period("04/04/2027"), parse_period("2027-04-04"));
+        for text in ["03/04/2027", "30/06/27", "46568", "2027-02-30", "2027-06"] {
+            assert!(parse_period(text).is_err(), "{text}");
+        }
+    }
 
     #[test]
     fn every_documented_spelling_of_a_duration_is_read() {
