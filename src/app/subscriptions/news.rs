@@ -3,16 +3,16 @@
 use super::follow;
 use crate::{
     app::{
-        history::Cause, inbox::events, notices, orders::unpaid_for, payments::matching, presence,
-        sources::clock,
+        goods::terms, history::Cause, inbox::events, notices, orders::unpaid_for,
+        payments::matching, presence, sources::clock,
     },
-    context::{LiveSource, Result, Tx},
+    context::{LiveSource, Result, Tx, find},
     domain::{
         catalogue::Product,
         notice::{Notice, NoticeKind},
         order::{Basis, Item, Order},
         payment::Payment,
-        subscription::{Account, News, Subscription},
+        subscription::{Account, News, Snapshot, Subscription},
         text::quoted,
         time::{Millis, iso},
     },
@@ -53,6 +53,8 @@ pub fn take_in(
         super::plan::report_if_not_ours(tx, &subscription)?;
     }
 
+    repeat_end_if_in_doubt(tx, &subscription, &before)?;
+
     let start = tx.policy(source.id)?.since;
     let mut payments = Vec::new();
     for observation in news.payments {
@@ -72,6 +74,21 @@ pub fn take_in(
     }
     follow::keep_in_step(tx, provider, &news.id)?;
     Ok(payments)
+}
+
+/// One that had ended and has changed since may have been back in between, as only the lost database told.
+fn repeat_end_if_in_doubt(tx: &Tx, subscription: &Subscription, before: &Snapshot) -> Result<()> {
+    let after = &subscription.snapshot;
+    if after.status.gives_access()
+        || (after.status, &after.account) == (before.status, &before.account)
+        || store::doubts::of_source(tx.db, subscription.source)?.is_empty()
+    {
+        return Ok(());
+    }
+    match find::order_at(tx, subscription.order_seq)? {
+        Some(mut order) if order.is_end_announced => terms::withdraw_end(tx, &mut order),
+        _ => Ok(()),
+    }
 }
 
 fn has_payment_of_ours(tx: &Tx, source: &LiveSource, news: &News) -> Result<bool> {
