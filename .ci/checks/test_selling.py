@@ -96,7 +96,7 @@ def test_a_sample_shop_can_be_tried_and_mails_one_receipt(tmp_path, spawn, page,
     page_url, keys = page.url, page.locator(".copy").all_inner_texts()
     until(lambda: "No email yet" not in requests.get(printed["Mailbox"]).text)
     page.goto(printed["Mailbox"])
-    letter = page.locator("section").filter(has_text=page_url)
+    letter = page.locator("section").filter(has_text=page_url).filter(has_text="[TEST]")
     expect(letter).to_have_count(1)
     assert len(keys) == (name != "btcpay-ebook") and all(key in letter.inner_text() for key in keys)
 

@@ -155,13 +155,24 @@ pub async fn stream_ledger(
     Ok(stream_csv(state, &name, export, Export::next_csv))
 }
 
+#[derive(serde::Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct OrdersFilter {
+    /// Only those in this state.
+    state: Option<String>,
+}
+
 /// Orders as CSV, newest first
-#[utoipa::path(get, path = "/api/orders.csv", params(Query), responses((status = 200, description = "", body = String, content_type = "text/csv")))]
+#[utoipa::path(get, path = "/api/orders.csv", params(OrdersFilter), responses((status = 200, description = "", body = String, content_type = "text/csv")))]
 pub async fn orders_csv(
     state: Data<State>,
-    query: web::Query<Query>,
+    filter: web::Query<OrdersFilter>,
 ) -> Result<HttpResponse, ApiError> {
-    Ok(stream_orders(state, query.into_inner()).await?)
+    let query = Query {
+        state: filter.into_inner().state,
+        ..Query::default()
+    };
+    Ok(stream_orders(state, query).await?)
 }
 
 pub async fn stream_orders(
