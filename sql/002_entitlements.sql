@@ -292,6 +292,9 @@ ALTER TABLE licence_keys ADD COLUMN folded TEXT;
 UPDATE licence_keys SET folded = typed_key(key);
 CREATE INDEX keys_as_typed ON licence_keys (folded) WHERE folded IS NOT NULL AND (order_seq IS NOT NULL OR retired);
 
+-- What a generated key may have been in a lost database, which knew its product by another name.
+CREATE TABLE key_aliases (alias TEXT PRIMARY KEY, key_seq INTEGER NOT NULL REFERENCES licence_keys) STRICT, WITHOUT ROWID;
+
 -- Names, and whatever else the tables' own indexes cannot find. One of the two row numbers is 0.
 CREATE TABLE search_terms (
     term         TEXT NOT NULL,
@@ -324,6 +327,7 @@ ALTER TABLE installation DROP COLUMN restored_at;
 ALTER TABLE installation ADD COLUMN alive_at INTEGER;  -- when paidonce was last known to be running
 ALTER TABLE installation ADD COLUMN last_event_before_gap INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE frozen_pools ADD COLUMN until TEXT NOT NULL DEFAULT 'until_confirmed';
+ALTER TABLE frozen_pools ADD COLUMN seats_in_doubt INTEGER NOT NULL DEFAULT 0;  -- added to subscriptions meanwhile
 ALTER TABLE installation ADD COLUMN copy_made_at INTEGER;  -- how far the last restored copy reached
 
 -- Keys that a lost database sold from a pool that we have not been given yet.

@@ -9,6 +9,7 @@ use super::text::one_line;
 
 pub const LONGEST_ORDER_ID: usize = 200;
 pub const INTENT_KEY_PREFIX: &str = "po_";
+pub const BUY_PAGE_ORDER: &str = "buy";
 const PAGE_TAG_BYTES: usize = 18;
 /// Crockford's base 32, which has no letters that pass for digits.
 const KEY_ALPHABET: &[u8; 32] = b"0123456789ABCDEFGHJKMNPQRSTVWXYZ";
@@ -35,6 +36,13 @@ pub fn check_order_id(id: &str) -> Result<(), String> {
         ));
     }
     Ok(())
+}
+
+/// Whether it has the form of the ids that buy pages give their orders.
+pub fn is_buy_page_id(id: &str) -> bool {
+    id.split_once('-').is_some_and(|(kind, digits)| {
+        kind == BUY_PAGE_ORDER && digits.len() == 16 && hex::decode(digits).is_ok()
+    })
 }
 
 /// Whether a provider's id is safe to put in a URL path, a log line or a file name.

@@ -2,6 +2,7 @@
 
 use super::{
     catalogue::{Catalogue, Product},
+    ids::is_buy_page_id,
     money::Money,
     order::{Item, Order, OrderState, combine},
     payment::{
@@ -66,9 +67,22 @@ pub fn order_from_catalogue(
     let items = items_bought(payment, catalogue)?;
     let price =
         price_of(payment, &items, catalogue).ok_or("its products have no currency in common")?;
+    Ok(Order::new(own_order_id(payment), false, price, items, now))
+}
+
+/// The id of the order that a payment makes. Its link and all its keys are derived from this.
+pub fn own_order_id(payment: &Payment) -> &str {
     // Any of a subscription's payments may be the first that we hear of.
-    let id = payment.facts.subscription.as_ref().unwrap_or(&payment.id);
-    Ok(Order::new(id, false, price, items, now))
+    let subscription = payment.facts.subscription.as_deref();
+    buy_page_order(payment)
+        .or(subscription)
+        .unwrap_or(&payment.id)
+}
+
+/// The order that a buy page made for the payment. An older copy of the database may lack it.
+pub fn buy_page_order(payment: &Payment) -> Option<&str> {
+    let claim = payment.facts.claim.as_ref()?;
+    Some(claim.order_id.as_str()).filter(|id| is_buy_page_id(id))
 }
 
 /// Our price for the items, in the payment's currency if we have one.

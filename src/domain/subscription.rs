@@ -159,9 +159,29 @@ impl Subscription {
         let mut ends: Vec<Millis> = good
             .filter_map(|payment| payment.facts.period_end)
             .collect();
-        ends.sort();
+        ends.sort_by_key(|end| (self.actual_end(*end, payments), *end));
         ends.dedup();
         ends
+    }
+
+    /// When the period that was billed to run until `end` is really over.
+    /// A shorter one that is billed later cuts it short, and so does a trial that is ended early.
+    fn actual_end(&self, end: Millis, payments: &[Payment]) -> Millis {
+        let facts = payments.iter().map(|payment| &payment.facts);
+        let mut own = facts.clone().filter(|facts| facts.period_end == Some(end));
+        let Some(billed_at) = own.clone().filter_map(|facts| facts.created).min() else {
+            return end;
+        };
+        let (later, earlier): (Vec<Millis>, Vec<Millis>) = facts
+            .filter(|facts| facts.period_end.is_some_and(|other| other < end))
+            .filter_map(|facts| facts.created)
+            .partition(|created| *created > billed_at);
+        let is_trial = earlier.is_empty() && own.all(|facts| facts.received().is_zero());
+        let trial_end = self
+            .snapshot
+            .trial_end
+            .filter(|trial_end| is_trial && billed_at < *trial_end);
+        later.into_iter().chain(trial_end).fold(end, Millis::min)
     }
 
     /// None if it never ends. `payments` are its own.
@@ -185,11 +205,16 @@ impl Subscription {
         let paid_until = self
             .period_ends(payments)
             .pop()
+            .map(|end| self.actual_end(end, payments))
             .max(snapshot.trial_end)
             .unwrap_or(snapshot.created);
         // Grace is for a payment that is late, and not for one that was taken back.
         let is_taken_back = |payment: &Payment| {
-            payment.state == PaymentState::Reversed && payment.facts.period_end > Some(paid_until)
+            payment.state == PaymentState::Reversed
+                && payment
+                    .facts
+                    .period_end
+                    .is_some_and(|end| self.actual_end(end, payments) > paid_until)
         };
         if payments.iter().any(is_taken_back) {
             return Term::until(paid_until);
@@ -218,7 +243,13 @@ impl Subscription {
         let Some(announced) = self.announced_until.or(ends.first().copied()) else {
             return Vec::new();
         };
-        ends.retain(|end| *end > announced);
+        if self.snapshot.account.is_some() && ends.last().is_some_and(|end| *end < announced) {
+            // It has moved to a shorter plan, whose renewals count from here.
+            self.announced_until = ends.pop();
+            return Vec::new();
+        }
+        let announced_end = self.actual_end(announced, payments);
+        ends.retain(|end| self.actual_end(*end, payments) > announced_end);
         self.announced_until = ends.last().copied().or(Some(announced));
         ends
     }
@@ -267,6 +298,62 @@ mod tests {
             })
         );
         assert_eq!(term([kept, refunded]), Some(Term::until(100)));
+    }
+
+    fn billed(at: Millis, end: Millis, state: PaymentState) -> Payment {
+        let mut payment = period(end, state);
+        payment.facts.created = Some(at);
+        payment
+    }
+
+    #[test]
+    fn a_shorter_period_replaces_the_longer_one_that_it_interrupts() {
+        let (kept, refunded) = (PaymentState::Settled, PaymentState::Reversed);
+        for year in [kept, refunded] {
+            let mut subscription = Subscription::new("s", "acme", SourceId(1));
+            assert_eq!(subscription.take_renewals(&[billed(1, 365, kept)]), [0; 0]);
+            let mut payments = vec![billed(1, 365, year), billed(10, 40, kept)];
+            assert_eq!(subscription.take_renewals(&payments), [40]);
+            let term = Term {
+                valid_until: 40,
+                ends_at: 43,
+            };
+            assert_eq!(subscription.term(&payments, 3), Some(term));
+            payments.push(billed(40, 70, kept));
+            assert_eq!(subscription.take_renewals(&payments), [70]);
+            assert_eq!(subscription.take_renewals(&payments), [0; 0]);
+        }
+        let subscription = Subscription::new("s", "acme", SourceId(1));
+        let payments = [billed(1, 365, kept), billed(10, 40, refunded)];
+        assert_eq!(subscription.term(&payments, 3), Some(Term::until(10)));
+    }
+
+    #[test]
+    fn a_trial_that_is_ended_early_gives_no_more_time() {
+        let mut subscription = Subscription::new("s", "acme", SourceId(1));
+        subscription.snapshot.trial_end = Some(10);
+        let mut trial = billed(1, 365, PaymentState::Settled);
+        trial.facts.received = None;
+        let term = Term {
+            valid_until: 10,
+            ends_at: 13,
+        };
+        assert_eq!(subscription.term(&[trial], 3), Some(term));
+    }
+
+    #[test]
+    fn an_account_that_moves_to_a_shorter_plan_renews_from_there() {
+        let mut subscription = Subscription::new("s", "acme", SourceId(1));
+        subscription.snapshot.status = SubscriptionStatus::Active;
+        let renewals = [365, 40, 70].map(|paid_until| {
+            subscription.snapshot.account = Some(Account {
+                price: Money::new(1.into(), "USD"),
+                paid_until: Some(paid_until),
+                grace_until: None,
+            });
+            subscription.take_renewals(&[])
+        });
+        assert_eq!(renewals, [vec![], vec![], vec![70]]);
     }
 
     #[test]

@@ -42,6 +42,10 @@ pub fn as_typed(db: &Db, typed: &str) -> Result<Option<LicenceKey>> {
             return Ok(Some(key));
         }
     }
+    let by_alias = select!("WHERE seq = (SELECT key_seq FROM key_aliases WHERE alias = ?)");
+    if let Some(key) = db.one(by_alias, [as_generated_key(typed)], read)? {
+        return Ok(Some(key));
+    }
     let sql = select!(
         "INDEXED BY keys_as_typed
                WHERE folded = ? AND (order_seq IS NOT NULL OR retired) LIMIT 2"
@@ -78,6 +82,13 @@ pub fn move_to_pool(db: &Db, product: &str, key: &str) -> Result<bool> {
 pub fn add_to_order(db: &Db, order_seq: i64, product: &str, unit: i64, key: &str) -> Result<()> {
     let sql = "INSERT INTO licence_keys (key, product, order_seq, unit) VALUES (?, ?, ?, ?)";
     db.run(sql, params![key, product, order_seq, unit])
+}
+
+pub fn add_alias(db: &Db, key: &str, alias: &str) -> Result<()> {
+    db.run(
+        "INSERT OR IGNORE INTO key_aliases SELECT ?, seq FROM licence_keys WHERE key = ?",
+        [alias, key],
+    )
 }
 
 /// Gives the pool's oldest key to a unit of an order. False if the pool is empty.
@@ -139,7 +150,7 @@ pub fn freeze_pools(db: &Db, until: Freeze) -> Result<()> {
          WHERE keys_owed > 0 AND revoked_at IS NULL AND product NOT IN (
            SELECT product FROM frozen_pools UNION SELECT product FROM keys_to_write_off WHERE quantity > 0)", [])?;
     db.run(
-        "INSERT OR IGNORE INTO frozen_pools SELECT id, ? FROM products WHERE keys = 'pool'",
+        "INSERT OR IGNORE INTO frozen_pools (product, until) SELECT id, ? FROM products WHERE keys = 'pool'",
         [until],
     )?;
     if until == Freeze::UntilConfirmed {
@@ -177,6 +188,22 @@ pub fn thaw_pool(db: &Db, product: &str) -> Result<()> {
 
 pub fn is_pool_frozen(db: &Db, product: &str) -> Result<bool> {
     db.exists("SELECT 1 FROM frozen_pools WHERE product = ?", [product])
+}
+
+pub fn doubt_seats(db: &Db, product: &str, seats: i64) -> Result<()> {
+    let sql = "UPDATE frozen_pools SET seats_in_doubt = seats_in_doubt + ? WHERE product = ?";
+    db.run(sql, params![seats, product])
+}
+
+pub fn seats_in_doubt(db: &Db, product: &str) -> Result<i64> {
+    db.count(
+        "SELECT seats_in_doubt FROM frozen_pools WHERE product = ?",
+        [product],
+    )
+}
+
+pub fn end_doubt_of_seats(db: &Db) -> Result<()> {
+    db.run("UPDATE frozen_pools SET seats_in_doubt = 0", [])
 }
 
 /// Keys that a lost database sold, and that were not in our pool when the owner said so.

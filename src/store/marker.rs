@@ -188,6 +188,8 @@ impl Marker {
 
     pub fn write_durably(&self, progress: i64) -> Result<()> {
         let failed = |error| Error::file(&self.path, error);
+        // Nobody may read it while it is empty. `write` gives the lock up.
+        self.file.lock().map_err(failed)?;
         self.file.set_len(0).map_err(failed)?;
         self.write(progress, false)?;
         self.file.sync_all().map_err(failed)

@@ -92,9 +92,7 @@ impl Store {
     /// Creates or migrates the file. If it is `found_restored`, the first write must deal with that.
     /// `lock` is the server's, if the caller holds it.
     pub fn open(path: &Path, lock: Option<&ServerLock>) -> Result<Self> {
-        // The marker is read first: another process may be committing, and it writes the marker second.
-        let recorded = Marker::read(path)?;
-        if recorded.as_ref().is_some_and(|seen| seen.progress > 0)
+        if Marker::read(path)?.is_some_and(|seen| seen.progress > 0)
             && files::is_missing_or_empty(path)
         {
             let fix = "put it back or run `paidonce restore BACKUP`; to start with nothing, delete the .marker file too";
@@ -114,6 +112,9 @@ impl Store {
             }
         };
         let installation = installation::secret(&Db::new(&connection))?;
+        // Another process may be at work. It makes the marker before its first commit, and moves it on after each.
+        let had_records = totals::progress(&Db::new(&connection))? > 0;
+        let recorded = Marker::read(path)?;
         let progress = totals::progress(&Db::new(&connection))?;
         let marker = Marker::open(path, &installation)?;
         let health = Arc::new(Health::default());
@@ -124,7 +125,7 @@ impl Store {
             _ if is_new => marker.write_durably(progress).map(|()| None)?,
             Some(seen) if seen.is_copy || seen.progress > progress => Some(seen.progress),
             Some(seen) if seen.fingerprint != installation.fingerprint() => Some(seen.progress),
-            None if progress > 0 => Some(0),
+            None if had_records => Some(0),
             Some(_) | None => None,
         };
         let readers = r2d2::Pool::builder()

@@ -7,18 +7,18 @@ use crate::{
 
 const SHIP_AND_REVOKE: &str = "effects.ship.on = ['order.paid', 'order.revoked']";
 
-fn polling_shop(config: &str) -> Shop {
+pub fn polling_shop(config: &str) -> Shop {
     Shop::new()
         .with("sources.stripe.poll = '1h'")
         .with(config)
         .start()
 }
 
-fn back_up(shop: &Shop) {
+pub fn back_up(shop: &Shop) {
     shop.cli("backup copy.db").ok();
 }
 
-fn restore(shop: &mut Shop) {
+pub fn restore(shop: &mut Shop) {
     stop(shop);
     wait_for_a_later_second();
     shop.cli("restore copy.db").ok();

@@ -33,6 +33,7 @@ mod ledger;
 mod ledger_dates;
 mod licences;
 mod limits;
+mod lost_changes;
 mod lost_sales;
 mod manual;
 mod matching;

@@ -293,3 +293,19 @@ fn a_restore_on_a_slow_clock_repeats_nothing_and_holds_no_new_sale(kind: Provide
     shop.sell(kind);
     assert_eq!(shop.around.receiver.count(), 4);
 }
+
+#[test]
+fn commands_that_race_to_make_the_database_do_not_take_it_for_a_copy() {
+    for _ in 0..10 {
+        let shop = Shop::new();
+        shop.write_config();
+        let folder = &shop.path("");
+        std::thread::scope(|scope| {
+            for _ in 0..4 {
+                scope.spawn(|| run_in(folder, &["stock", "list"]).ok());
+            }
+        });
+        let sql = "SELECT count(*) FROM doubts";
+        assert_eq!(shop.database().query_row(sql, [], |row| row.get(0)), Ok(0));
+    }
+}

@@ -24,13 +24,13 @@ fn announce_all(shop: &Shop, kind: ProviderKind, events: &[Value]) {
     events.iter().for_each(|event| shop.announce(kind, event));
 }
 
-fn subscribe(shop: &Shop, kind: ProviderKind, sale: &Sale, is_trial: bool) -> String {
+pub fn subscribe(shop: &Shop, kind: ProviderKind, sale: &Sale, is_trial: bool) -> String {
     let (id, events) = shop.provider(kind).subscribe(sale, is_trial);
     announce_all(shop, kind, &events);
     id
 }
 
-fn cycle(shop: &Shop, kind: ProviderKind, id: &str, step: Cycle) {
+pub fn cycle(shop: &Shop, kind: ProviderKind, id: &str, step: Cycle) {
     announce_all(shop, kind, &shop.provider(kind).cycle(id, step));
 }
 

@@ -17,7 +17,7 @@ use crate::{
     domain::{
         catalogue::Product,
         checkout::{self, Offer},
-        ids::check_email,
+        ids::{BUY_PAGE_ORDER, check_email},
         money::Money,
         order::{Basis, Item, Order, OrderState},
         payment::facts::Buyer,
@@ -235,7 +235,7 @@ impl Purchase {
         // A form that is sent again after its order has ended makes a new one.
         for round in 0.. {
             self.order.id = tx.shop.installation.order_id(
-                "buy",
+                BUY_PAGE_ORDER,
                 &[&self.order.items[0].product, &round.to_string(), &self.name],
             );
             match store::orders::by_id(tx.db, &self.order.id)? {

@@ -159,6 +159,11 @@ pub fn confirm_pool<'t>(tx: &Tx<'t>, product: &str, used: &[String]) -> Result<&
         }
         store::keys::retire_from_pool(tx.db, key)?;
     }
+    let seats = store::keys::seats_in_doubt(tx.db, &product.id)?;
+    if used.is_empty() && seats > 0 {
+        store::keys::add_write_off(tx.db, &product.id, seats)?;
+        settle_write_off(tx, product)?;
+    }
     store::keys::thaw_pool(tx.db, &product.id)?;
     serve_waiting(tx, product)?;
     Ok(product)
@@ -192,22 +197,44 @@ pub fn hand_out(tx: &Tx, product: &Product, entitlement: &mut Entitlement) -> Re
 }
 
 fn generate(tx: &Tx, entitlement: &mut Entitlement) -> Result<()> {
-    let order_id = store::orders::id_of(tx.db, Some(entitlement.order_seq))?.unwrap_or_default();
+    let (order_seq, product) = (entitlement.order_seq, &entitlement.product);
+    let order_id = store::orders::id_of(tx.db, Some(order_seq))?.unwrap_or_default();
+    let derive = |product: &str, unit| tx.shop.installation.licence_key(&order_id, product, unit);
+    let former_products = possible_former_products(tx, entitlement)?;
     for unit in entitlement.units_owed_keys() {
-        let key = tx
-            .shop
-            .installation
-            .licence_key(&order_id, &entitlement.product, unit);
-        store::keys::add_to_order(
-            tx.db,
-            entitlement.order_seq,
-            &entitlement.product,
-            unit,
-            &key,
-        )?;
+        let key = derive(product, unit);
+        store::keys::add_to_order(tx.db, order_seq, product, unit, &key)?;
+        for former in &former_products {
+            store::keys::add_alias(tx.db, &key, &derive(former, unit))?;
+        }
     }
     entitlement.keys_owed = 0;
     Ok(())
+}
+
+/// A key is derived from its product's id. A lost database may have made it before a rename or a change of plan,
+/// and the buyer holds that key.
+fn possible_former_products<'t>(tx: &Tx<'t>, owned: &Entitlement) -> Result<Vec<&'t str>> {
+    let others: Vec<&str> = tx
+        .shop
+        .config
+        .catalogue
+        .all()
+        .filter(|other| other.keys == Some(KeySupply::Generate) && other.id != owned.product)
+        .map(|other| other.id.as_str())
+        .collect();
+    if others.is_empty() || !store::doubts::all(tx.db)?.is_empty() {
+        return Ok(others);
+    }
+    // Its payment can wait for the owner long after we have caught up.
+    let payments = store::payments::that_count(tx.db, owned.order_seq)?;
+    if payments
+        .iter()
+        .any(|payment| payment.assessment.doubt.is_open())
+    {
+        return Ok(others);
+    }
+    Ok(Vec::new())
 }
 
 fn take_from_pool(tx: &Tx, entitlement: &mut Entitlement) -> Result<()> {

@@ -64,14 +64,21 @@ pub fn announce_due(app: &App) -> Result<bool> {
     }
     app.write_in_turn(|tx| {
         presence::check(tx)?;
-        for mut order in store::orders::due_to_end(tx.db, tx.now, BATCH)? {
-            order.is_end_announced = true;
-            order.endings += 1;
-            store::orders::set_term(tx.db, &order, None)?;
-            announce(tx, &order, Trigger::OrderEnded)?;
-        }
-        Ok(true)
+        announce_some(tx)
     })
+}
+
+/// True if any end was due.
+pub fn announce_some(tx: &Tx) -> Result<bool> {
+    let due = store::orders::due_to_end(tx.db, tx.now, BATCH)?;
+    let was_any_due = !due.is_empty();
+    for mut order in due {
+        order.is_end_announced = true;
+        order.endings += 1;
+        store::orders::set_term(tx.db, &order, None)?;
+        announce(tx, &order, Trigger::OrderEnded)?;
+    }
+    Ok(was_any_due)
 }
 
 /// An end that was announced by a clock that was ahead is taken back.

@@ -120,11 +120,17 @@ fn decide_and_store(
 fn decide_order(
     tx: &Tx,
     order: Option<Order>,
-    payments: Vec<Payment>,
+    mut payments: Vec<Payment>,
     stored: &[Payment],
     is_news_in_doubt: bool,
     cause: Cause,
 ) -> Result<Vec<Payment>> {
+    for payment in payments
+        .iter_mut()
+        .filter(|payment| payment.review.is_some())
+    {
+        restore::doubt::on_review(tx, payment)?;
+    }
     let config = &tx.shop.config;
     let mut policies = BTreeMap::new();
     for payment in &payments {

@@ -98,7 +98,13 @@ pub fn accept_as_product(tx: &Tx, id: &str, item: Item) -> Result<Payment> {
         .ok_or_else(|| Error::invalid("product", "is not one of your products"))?;
     let order = matching::store_catalogue_order(
         tx,
-        Order::new(&payment.id, false, price, items.clone(), tx.now),
+        Order::new(
+            crate::domain::matching::own_order_id(&payment),
+            false,
+            price,
+            items.clone(),
+            tx.now,
+        ),
     )?;
     match order {
         Some(order) if order.items == items => accept(tx, id, Some(&order.id)),

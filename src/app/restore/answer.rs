@@ -3,7 +3,7 @@
 use super::clear;
 use crate::{
     app::{
-        goods::keys,
+        goods::{keys, terms},
         history::Cause,
         intents::{change, owner},
         payments::apply,
@@ -29,6 +29,7 @@ pub fn resume(tx: &Tx, answer: Option<AfterRestore>) -> Result<usize> {
         for doubt in store::doubts::all(tx.db)? {
             store::doubts::close(tx.db, &doubt)?;
         }
+        store::keys::end_doubt_of_seats(tx.db)?;
         store::keys::thaw_pools(tx.db, Freeze::UntilAnswered)?;
         clear::thaw_pools(tx)?;
     } else if crate::views::attention::gap_needs_answer(tx)? {
@@ -40,6 +41,8 @@ pub fn resume(tx: &Tx, answer: Option<AfterRestore>) -> Result<usize> {
         // Intents first, as the answer does not speak of the revocations that settling the payments brings.
         settled += resolve_intents(tx, answer)?;
         settled += resolve_payments(tx, answer)?;
+        // What the lost database may have ended is recorded with the answer, and so cannot be missed.
+        while terms::announce_some(tx)? {}
     }
     store::lanes::open_all(tx.db)?;
     store::installation::set_paused(tx.db, false)?;

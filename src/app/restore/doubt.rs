@@ -78,6 +78,16 @@ fn doubt_intents(
     Ok(())
 }
 
+/// For a held payment that is judged again. Whatever lifts its hold now may have lifted it in another copy too.
+pub fn on_review(tx: &Tx, payment: &mut Payment) -> Result<()> {
+    if let Some(source) = tx.shop.source_by_id(payment.source) {
+        for window in clock::windows(tx, source)? {
+            window.cast_doubt(payment);
+        }
+    }
+    Ok(())
+}
+
 /// Marks the payment if another copy may have delivered it. True if that copy may have heard this news of it too.
 pub fn on_news(
     tx: &Tx,

@@ -9,6 +9,7 @@ use crate::{
     context::{LiveSource, Result, Tx, find},
     domain::{
         catalogue::Product,
+        ids::is_buy_page_id,
         notice::{Notice, NoticeKind},
         order::{Basis, Item, Order},
         payment::Payment,
@@ -159,14 +160,21 @@ fn pay_order(
         quantity: 1,
     }];
     let named = store::orders::by_id(tx.db, news.order_id.as_deref().unwrap_or_default())?;
+    let is_lost = named.is_none();
     let order = match named
         .filter(|order| order.registered && order.paid_at.is_none() && order.items == items)
     {
         Some(order) => order,
         None => {
+            // A buy page's order is missing only from an older copy, and must come back as it was.
+            let id = news
+                .order_id
+                .as_deref()
+                .filter(|id| is_lost && is_buy_page_id(id))
+                .unwrap_or(&news.id);
             let order = Order {
                 email: news.email.clone(),
-                ..Order::new(&news.id, false, account.price.clone(), items, tx.now)
+                ..Order::new(id, false, account.price.clone(), items, tx.now)
             };
             unpaid_for::insert(tx, order)?
         }

@@ -8,6 +8,7 @@ use crate::{
     },
     context::{Result, Tx, find},
     domain::{
+        catalogue::KeySupply,
         entitlement::Entitlement,
         intent::Occurrence,
         matching,
@@ -27,6 +28,8 @@ pub fn follow(tx: &Tx, subscription: &Subscription, order: &mut Order) -> Result
     if items == order.items || items.is_empty() || !subscription.has_current_lines() {
         return Ok(());
     }
+    // Nothing tells when it changed, so it may have been while we were away.
+    let is_in_doubt = !store::doubts::of_source(tx.db, subscription.source)?.is_empty();
     let mut dropped = store::entitlements::of_order(tx.db, order.seq)?;
     dropped.retain(|owned| items.iter().all(|item| item.product != owned.product));
     for item in &items {
@@ -35,7 +38,7 @@ pub fn follow(tx: &Tx, subscription: &Subscription, order: &mut Order) -> Result
         {
             store::entitlements::change_product(tx.db, &former, &item.product)?;
         }
-        resize(tx, order, item)?;
+        resize(tx, order, item, is_in_doubt)?;
     }
     for owned in dropped {
         store::entitlements::save(
@@ -49,10 +52,11 @@ pub fn follow(tx: &Tx, subscription: &Subscription, order: &mut Order) -> Result
     }
     order.items = items;
     store::orders::set_items(tx.db, order)?;
-    let changed = Occurrence::new(
-        Trigger::OrderChanged,
-        &format!("{}#{}", order.id, subscription.checked_at),
-    );
+    let subject = format!("{}#{}", order.id, subscription.checked_at);
+    let changed = Occurrence {
+        is_in_doubt,
+        ..Occurrence::new(Trigger::OrderChanged, &subject)
+    };
     queue::enqueue(
         tx,
         &changed,
@@ -65,7 +69,7 @@ pub fn follow(tx: &Tx, subscription: &Subscription, order: &mut Order) -> Result
     Ok(())
 }
 
-fn resize(tx: &Tx, order: &Order, item: &Item) -> Result<()> {
+fn resize(tx: &Tx, order: &Order, item: &Item, is_in_doubt: bool) -> Result<()> {
     let Some(product) = tx.shop.config.catalogue.for_sale.get(&item.product) else {
         return Ok(());
     };
@@ -78,8 +82,25 @@ fn resize(tx: &Tx, order: &Order, item: &Item) -> Result<()> {
     let held = store::keys::of_entitlement(tx.db, &owned)?.len() as i64;
     owned.keys_owed = (owned.keys_owed - held).max(0);
     store::entitlements::save(tx.db, &owned)?;
+    if is_in_doubt && owned.keys_owed > 0 && product.keys == Some(KeySupply::Pool) {
+        doubt_seats(tx, order, &owned)?;
+    }
     keys::serve_waiting(tx, product)?;
     Ok(())
+}
+
+/// The lost database may have given the new seats their keys, which are still in our pool.
+fn doubt_seats(tx: &Tx, order: &Order, owned: &Entitlement) -> Result<()> {
+    store::keys::ask_about_frozen_pools(tx.db)?;
+    store::keys::doubt_seats(tx.db, &owned.product, owned.keys_owed)?;
+    let message = format!(
+        "Order {} gained seats while paidonce was away, and gets keys for them. If a lost database gave it some already, run `paidonce keys disable KEY` for those.",
+        quoted(&order.id)
+    );
+    notices::open(
+        tx,
+        &Notice::new(NoticeKind::Oversale, &order.id, message).about_order(order.seq),
+    )
 }
 
 /// For a subscription whose lines have just changed.

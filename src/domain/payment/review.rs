@@ -57,7 +57,8 @@ impl Rules<'_> {
             return false;
         }
         if order.is_none() && self.policy(payment).ignores_unmatched {
-            return !matching::names_a_product(payment, self.catalogue);
+            return !matching::names_a_product(payment, self.catalogue)
+                && matching::buy_page_order(payment).is_none();
         }
         // Anyone can open an invoice for nothing. A subtotal means that the merchant's own discount made it so.
         let facts = &payment.facts;
@@ -260,7 +261,7 @@ fn check_order_is_not_lost(payment: &Payment, order: &Order, rules: &Rules) -> R
     let may_be_lost = payment.assessment.doubt != CopyDoubt::Cleared
         && (rules.may_have_lost_orders || payment.review == Some(Review::OrderMissing));
     match &payment.facts.claim {
-        Some(claim) if may_be_lost && !order.registered => {
+        Some(claim) if may_be_lost && !order.registered && order.id != claim.order_id => {
             let note = format!(
                 "It names order {}, which is missing if the database is an older copy. Have your backend register that order again, or accept it as an order of its own.",
                 quoted(&claim.order_id)
@@ -299,6 +300,12 @@ fn ended_with_money(payment: &Payment, wording: Wording) -> Hold {
 fn why_unmatched(payment: &Payment, catalogue: &Catalogue) -> String {
     let facts = &payment.facts;
     let received = facts.money(facts.received());
+    if let Some(id) = matching::buy_page_order(payment) {
+        return format!(
+            "Received {received} for order {} from a buy page, but this database lacks that order. Unless it is another shop's, deliver the product that was bought: it keeps its link and its generated keys.",
+            quoted(id)
+        );
+    }
     let order = match &facts.claim {
         Some(claim) => format!("order {} is not registered", quoted(&claim.order_id)),
         None if facts.lines.is_empty() && facts.link.is_none() => {

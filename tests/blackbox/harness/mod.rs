@@ -245,7 +245,7 @@ impl Shop {
         std::fs::read(self.path(name)).unwrap()
     }
 
-    fn write_config(&self) {
+    pub fn write_config(&self) {
         // By a rename, as a command on another thread may be reading it.
         let file = tempfile::NamedTempFile::new_in(self.dir.path()).unwrap();
         std::fs::write(&file, self.config.to_string()).unwrap();

@@ -1,0 +1,109 @@
+//! Buy pages, renames and changes of plan that came after a backup. Their buyers keep what they were sent.
+
+use crate::{
+    buy_links::{checkout_of, settle, try_to_buy},
+    harness::*,
+    lost_sales::{back_up, polling_shop, restore},
+    older_copies::{keys_sent, sell},
+    subscriptions::{PLANS, cycle, heard, plan, subscribe},
+};
+
+fn check(shop: &Shop, key: &Value) -> Value {
+    shop.key_call("check", json!({ "key": key })).json()
+}
+
+for_both_providers!(
+    a_buy_pages_order_comes_back_with_its_id_and_key,
+    a_key_outlives_a_change_of_plan_that_the_backup_lacks,
+);
+
+fn a_buy_pages_order_comes_back_with_its_id_and_key(kind: ProviderKind) {
+    let mut shop = polling_shop(&format!(
+        "products.app.buy = ['{kind}']\nproducts.app.keys = 'generate'\nsources.{kind}.unmatched = 'ignore'"
+    ));
+    back_up(&shop);
+    let answer = try_to_buy(&shop, "app", 1, &[("email", "zoe@example.com")]).unwrap();
+    let checkout = checkout_of(&shop, kind, answer.header("location"));
+    settle(&shop, kind, &checkout);
+    restore(&mut shop);
+    shop.cli("resume --deliver-again").ok();
+    shop.settle();
+    let payment = checkout.payment.unwrap();
+    // A checkout at our own price does not say what was bought.
+    assert_held(&shop, &payment, "unmatched", "from a buy page");
+    shop.cli(&format!("payments accept {payment} --product app"))
+        .ok();
+    shop.settle();
+    let calls = shop.receiver.calls();
+    assert_eq!(calls.len(), 2);
+    for part in ["id", "keys", "page_url"] {
+        let [first, again] = [0, 1].map(|call| calls[call].json()["data"]["order"][part].clone());
+        assert_eq!(
+            first.to_string().rsplit('/').next(),
+            again.to_string().rsplit('/').next()
+        );
+    }
+    assert_eq!(calls[0].header("webhook-id"), calls[1].header("webhook-id"));
+}
+
+#[test]
+fn a_payment_that_says_what_was_bought_brings_its_buy_pages_order_back_by_itself() {
+    let (shop, id) = (polling_shop(""), "buy-0123456789abcdef");
+    let payment = shop.pay(STRIPE, &app("25.00 USD", 1).for_order(id));
+    assert_eq!(shop.payment(&payment)["order"], id);
+    assert_eq!(shop.order(id)["state"], "paid");
+}
+
+#[test]
+fn a_key_outlives_a_rename_that_the_backup_lacks() {
+    let mut shop =
+        polling_shop("products.app.keys = 'generate'\nproducts.app.stripe_price = 'app'");
+    back_up(&shop);
+    let order = sell(&shop, STRIPE);
+    let key = keys_sent(&shop).remove(0);
+    rename(&mut shop, "products", "app", "suite");
+    restore(&mut shop);
+    shop.cli("resume --delivered").ok();
+    assert_eq!(check(&shop, &key)["valid"], true);
+
+    shop.tell(STRIPE, &order, refund("25.00"));
+    assert_eq!(check(&shop, &key)["valid"], false);
+}
+
+fn a_key_outlives_a_change_of_plan_that_the_backup_lacks(kind: ProviderKind) {
+    let mut shop = polling_shop(&format!("{PLANS}\nsources.btcpay.poll = '1h'"));
+    back_up(&shop);
+    let id = subscribe(&shop, kind, &plan("pro"), false);
+    let key = keys_sent(&shop).remove(0);
+    cycle(&shop, kind, &id, Cycle::Change("team", 1));
+    restore(&mut shop);
+    shop.cli("resume --delivered").ok();
+    shop.settle();
+    let answer = check(&shop, &key);
+    assert_eq!(
+        (&answer["valid"], &answer["product"]),
+        (&json!(true), &json!("team"))
+    );
+    assert_eq!(heard(&shop), "paid changed");
+}
+
+#[test]
+fn a_seat_that_the_backup_lacks_is_not_announced_twice_and_its_key_is_not_sold_again() {
+    let mut shop = polling_shop(&format!(
+        "{PLANS}\nproducts.app.keys = 'pool'\nproducts.app.stripe_price = 'app'"
+    ));
+    import_keys(&shop, 0..9);
+    let id = subscribe(&shop, STRIPE, &plan("app"), false);
+    back_up(&shop);
+    sell(&shop, STRIPE);
+    cycle(&shop, STRIPE, &id, Cycle::Change("app", 2));
+    assert_eq!(shop.order(&id)["keys"][1]["key"], "KEY-0002");
+    restore(&mut shop);
+    shop.cli("resume --delivered").ok();
+    shop.cli("keys confirm app").ok();
+    shop.settle();
+    assert_eq!(heard(&shop), "paid paid changed");
+    assert_eq!(shop.list("intents?state=unknown&effect=ship").len(), 1);
+    assert_eq!(shop.order(&id)["keys"][1]["key"], "KEY-0003");
+    assert_has(shop.cli("status").out, "gained seats");
+}
