@@ -18,7 +18,8 @@ CREATE TABLE new_sources (
     catch_up_from  INTEGER,  -- where the source that it may have replaced had got to
     filters        TEXT NOT NULL DEFAULT '',  -- the settings that decide whether an event is ignored
     polled_to      INTEGER,  -- start of the last poll that finished, by the provider's clock
-    swept_at       INTEGER,
+    swept_at       INTEGER,  -- when the last sweep began; null calls for a whole one at once
+    sweep_before   INTEGER,  -- how far back a sweep that is under way has got
     watch_from     INTEGER   -- creation time of the oldest payment that may still change unannounced
 ) STRICT;
 INSERT INTO new_sources (provider, name, account, is_configured, since, filters, polled_to, swept_at, watch_from)
@@ -140,6 +141,8 @@ CREATE INDEX events_by_state ON events (state) WHERE state <> 'done';
 CREATE INDEX events_due ON events (source_seq, due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX events_by_subject ON events (subject) WHERE state <> 'done';
 CREATE INDEX events_by_setting ON events (source_seq) WHERE reason = 'setting';
+
+ALTER TABLE bodies ADD COLUMN is_compressed INTEGER NOT NULL DEFAULT 0;  -- with Zstandard
 
 -- ## Intents
 

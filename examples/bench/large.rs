@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// Times `work` while one provider keeps sending, and fails if any webhook is refused.
-fn beside_webhooks(
+pub fn beside_webhooks(
     server: &Server,
     work: impl FnOnce() -> Result<Duration> + Send,
 ) -> Result<Figures> {
@@ -66,15 +66,28 @@ pub fn imports(settings: &Settings) -> Result<()> {
 pub fn million(settings: &Settings) -> Result<()> {
     let mut report = Report::new("With 1,000,000 paid orders stored");
     let mut server = Server::paidonce(settings, true, POOL)?;
+    let program = server.program.clone();
+    if let Some(older) = &settings.upgrade_from {
+        server = Server::paidonce(
+            &Settings {
+                binary: Some(older.clone()),
+                ..settings.clone()
+            },
+            true,
+            POOL,
+        )?;
+    }
     (0..20).try_for_each(|_| sell(&server, 50_000, USUAL_BODY, CONNECTIONS).map(drop))?;
     server.check_counts(1_000_000, 1_000_000)?;
-    report.add(
-        "database",
-        vec![(
-            "GB",
-            server.dir.path().join("paidonce.db").metadata()?.len() as f64 / 1e9,
-        )],
-    );
+    if server.program != program {
+        server.kill();
+        server.program = program;
+        report.add(
+            "the upgrade",
+            vec![("s", server.start("serve")?.as_secs_f64())],
+        );
+    }
+    report.add("database", vec![("GB", server.database_size()? / 1e9)]);
     for _ in 0..settings.rounds {
         report.add(
             "empty",
@@ -188,5 +201,5 @@ pub fn million(settings: &Settings) -> Result<()> {
         println!("{group}: {call}");
         report.add(group, vec![("ms", slowest)]);
     }
-    Ok(())
+    crate::features::Shop::new()?.measure(&mut server, 1_000_000, &mut report)
 }

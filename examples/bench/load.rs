@@ -50,6 +50,16 @@ pub async fn read_message(stream: &mut TcpStream, buffer: &mut Vec<u8>) -> Resul
 
 /// Sends every request, and fails unless each gets a 200.
 pub fn send(address: &str, requests: &[Vec<u8>], connections: usize) -> Result<Load> {
+    send_expecting(200, address, requests, connections)
+}
+
+pub fn send_expecting(
+    status: u16,
+    address: &str,
+    requests: &[Vec<u8>],
+    connections: usize,
+) -> Result<Load> {
+    let expected = format!("HTTP/1.1 {status}");
     let (next, latencies) = (
         Cell::new(0),
         RefCell::new(Vec::with_capacity(requests.len())),
@@ -65,8 +75,8 @@ pub fn send(address: &str, requests: &[Vec<u8>], connections: usize) -> Result<L
                 .await?
                 .context("the server hung up")?;
             ensure!(
-                answer.starts_with(b"HTTP/1.1 200"),
-                "not acknowledged: {}",
+                answer.starts_with(expected.as_bytes()),
+                "expected {status}, not: {}",
                 String::from_utf8_lossy(&answer)
             );
             latencies.borrow_mut().push(sent.elapsed());

@@ -1,5 +1,6 @@
 //! The benchmark: `cargo run --release --example bench [PART…]`. docs/performance.md gives the method.
 
+mod features;
 mod large;
 mod load;
 mod parts;
@@ -7,6 +8,7 @@ mod receiver;
 mod report;
 mod servers;
 mod traffic;
+mod upkeep;
 
 use std::{os::unix::process::CommandExt, path::PathBuf, process::Command};
 
@@ -27,11 +29,17 @@ enum Part {
     Dead,
     /// Imports of 100,000 orders and keys, while webhooks arrive
     Imports,
+    /// Receipts through a mail server that is 20 ms away
+    Receipts,
+    /// Requests to BTCPay, with a long history and with unclaimed refunds
+    Polls,
+    /// Subscriptions, licences and buy links
+    Features,
     /// With a million paid orders stored; needs 5 GB and some minutes
     Million,
 }
 
-#[derive(Parser)]
+#[derive(Clone, Parser)]
 pub struct Settings {
     /// By default, all but `million`
     parts: Vec<Part>,
@@ -44,6 +52,9 @@ pub struct Settings {
     /// By default, a release build of this checkout
     #[arg(long)]
     binary: Option<PathBuf>,
+    /// For `million`: an older binary stores the orders, and the upgrade is timed
+    #[arg(long)]
+    upgrade_from: Option<PathBuf>,
     /// Leave qhook out, even if it is on the PATH
     #[arg(long)]
     alone: bool,
@@ -95,6 +106,9 @@ fn main() -> Result<()> {
         (Part::Shapes, parts::shapes),
         (Part::Dead, parts::dead_receiver),
         (Part::Imports, large::imports),
+        (Part::Receipts, upkeep::receipts),
+        (Part::Polls, upkeep::polls),
+        (Part::Features, features::small_shop),
         (Part::Million, large::million),
     ];
     let is_wanted = |part: &Part| {

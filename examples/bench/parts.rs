@@ -78,8 +78,14 @@ pub fn fresh_run(
     connections: usize,
 ) -> Result<Figures> {
     let server = Server::paidonce(settings, idempotent, "")?;
-    let figures = sell(&server, count, size, connections)?;
-    server.check_counts(count, count).map(|()| figures)
+    let empty = server.database_size()?;
+    let mut figures = sell(&server, count, size, connections)?;
+    server.check_counts(count, count)?;
+    figures.push((
+        "kB stored/order",
+        (server.database_size()? - empty) / 1000.0 / count as f64,
+    ));
+    Ok(figures)
 }
 
 pub fn rates(settings: &Settings) -> Result<()> {
@@ -305,6 +311,13 @@ pub fn dead_receiver(settings: &Settings) -> Result<()> {
                 sell(&server, settings.events, USUAL_BODY, CONNECTIONS)?,
             );
             server.check_counts(WAITING + settings.events, WAITING + settings.events)?;
+            if !product.is_empty() {
+                let cancel = || server.run("intents cancel --state pending --effect dead");
+                report.add(
+                    "cancel them all",
+                    crate::large::beside_webhooks(&server, cancel)?,
+                );
+            }
         }
     }
     report.compare(

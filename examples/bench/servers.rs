@@ -19,7 +19,7 @@ pub struct Server {
     pub address: String,
     pub receiver: Receiver,
     admin: String,
-    program: PathBuf,
+    pub program: PathBuf,
     preload: Option<PathBuf>,
     child: Option<Child>,
     pub dir: tempfile::TempDir,
@@ -27,6 +27,15 @@ pub struct Server {
 
 fn free_address() -> Result<String> {
     Ok(TcpListener::bind("127.0.0.1:0")?.local_addr()?.to_string())
+}
+
+pub fn wait_until(mut holds: impl FnMut() -> Result<bool>) -> Result<()> {
+    let started = Instant::now();
+    while !holds()? {
+        ensure!(started.elapsed().as_secs() < 300, "gave up waiting");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+    Ok(())
 }
 
 fn build_slow_sync(dir: &Path, delay_ms: u32) -> Result<PathBuf> {
@@ -68,7 +77,7 @@ impl Server {
             settings,
         )?;
         let config = format!(
-            "listen = '{}'\nadmin_listen = '{}'\nadmin_token = '{TOKEN}'
+            "listen = '{}'\nadmin_listen = '{}'\nadmin_token = '{TOKEN}'\npublic_url = 'http://127.0.0.1'
              [sources.stripe]\nprovider = 'stripe'\nsecret = '{SECRET}'\nurl = 'http://127.0.0.1:1'
              [effects.fulfil]\non = 'order.paid'\ntype = 'http'\nurl = '{}'\nidempotent = {idempotent}\n{more}",
             server.address, server.admin, server.receiver.url
@@ -135,6 +144,29 @@ impl Server {
             .map(|mut child| child.kill().and_then(|()| child.wait()));
     }
 
+    /// Restarts it with `more` added to its configuration.
+    pub fn reconfigure(&mut self, more: &str) -> Result<()> {
+        self.kill();
+        let config = std::fs::read_to_string(self.dir.path().join("paidonce.toml"))?;
+        self.write("paidonce.toml", &format!("{config}\n{more}"))?;
+        self.start("serve").map(drop)
+    }
+
+    pub fn write(&self, name: &str, text: &str) -> Result<()> {
+        Ok(std::fs::write(self.dir.path().join(name), text)?)
+    }
+
+    pub fn stats(&self) -> Result<serde_json::Value> {
+        Ok(serde_json::from_str(&self.get("/api/stats")?)?)
+    }
+
+    /// In bytes, with all that its log holds.
+    pub fn database_size(&self) -> Result<f64> {
+        let database = rusqlite::Connection::open(self.dir.path().join("paidonce.db"))?;
+        let sql = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size";
+        Ok(database.query_row(sql, [], |row| row.get(0))?)
+    }
+
     /// Runs a command, and returns how long it took.
     pub fn run(&self, arguments: &str) -> Result<Duration> {
         let started = Instant::now();
@@ -175,7 +207,7 @@ impl Server {
     pub fn check_counts(&self, paid: usize, done: usize) -> Result<()> {
         let asked = Instant::now();
         loop {
-            let stats: serde_json::Value = serde_json::from_str(&self.get("/api/stats")?)?;
+            let stats = self.stats()?;
             if stats["orders"]["paid"] == paid
                 && stats["events"] == paid
                 && stats["intents"]["done"] == done

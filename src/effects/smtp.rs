@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use crossbeam_channel::Sender;
 use lettre::{
     address::Envelope,
     transport::smtp::{
@@ -38,62 +39,139 @@ enum Stage {
     GivenUp,
 }
 
+/// A connection waits this long for another message.
+const LONGEST_IDLE: Duration = Duration::from_secs(2);
+
+struct Letter {
+    envelope: Envelope,
+    message: Vec<u8>,
+    stage: Arc<Mutex<Stage>>,
+    report: Sender<Outcome>,
+}
+
 pub struct Mailer {
     /// Each conversation holds a clone.
-    server: Arc<Smtp>,
+    shared: Arc<Shared>,
     timeout: Millis,
+}
+
+struct Shared {
+    server: Smtp,
+    /// The conversations that wait for another letter, or did.
+    idle: Mutex<Vec<Sender<Letter>>>,
 }
 
 impl Mailer {
     pub fn new(server: &Smtp, timeout: Millis) -> Self {
+        let shared = Shared {
+            server: server.clone(),
+            idle: Mutex::default(),
+        };
         Self {
-            server: Arc::new(server.clone()),
+            shared: Arc::new(shared),
             timeout,
         }
     }
 
     /// lettre's timeout is for each read, which a server that drips never meets. So the talk has its own thread.
     pub fn send(&self, envelope: Envelope, message: Vec<u8>) -> Outcome {
-        if Arc::strong_count(&self.server) > MOST_OPEN {
-            return Err(Failure::new(
-                FailureKind::Unreachable,
-                "SMTP: the server has not finished answering earlier messages",
-            ));
-        }
         let (report, outcome) = crossbeam_channel::bounded(1);
         let stage = Arc::new(Mutex::new(Stage::Opening));
-        let (server, own_stage, timeout) = (
-            Arc::clone(&self.server),
-            Arc::clone(&stage),
-            std_duration(self.timeout),
-        );
-        let talk = move || match connect(&server, timeout, &envelope, &message) {
-            Err(error) => _ = report.send(Err(classify(&error, FailureKind::Unreachable))),
-            Ok(mut connection) => {
-                if std::mem::replace(&mut *own_stage.lock(), Stage::Sending) != Stage::GivenUp {
-                    let _ = report.send(hand_over(&mut connection, &message));
-                    // The server has the message or not, however the goodbye goes.
-                    let _ = connection.quit();
-                }
+        self.post(Letter {
+            envelope,
+            message,
+            stage: Arc::clone(&stage),
+            report,
+        })?;
+
+        outcome
+            .recv_timeout(std_duration(self.timeout))
+            .unwrap_or_else(|_| {
+                let kind = match std::mem::replace(&mut *stage.lock(), Stage::GivenUp) {
+                    Stage::Opening => FailureKind::Unreachable,
+                    Stage::Sending | Stage::GivenUp => FailureKind::Uncertain,
+                };
+                Err(Failure::new(
+                    kind,
+                    format!("SMTP: timed out after {}", rough_duration(self.timeout)),
+                ))
+            })
+    }
+
+    /// Gives the letter to a conversation that waits for one, or to a new one.
+    fn post(&self, mut letter: Letter) -> Result<(), Failure> {
+        let next_idle = || self.shared.idle.lock().pop();
+        while let Some(conversation) = next_idle() {
+            match conversation.send(letter) {
+                Ok(()) => return Ok(()),
+                Err(ended) => letter = ended.into_inner(),
+            }
+        }
+        if Arc::strong_count(&self.shared) > MOST_OPEN {
+            let cause = "SMTP: the server has not finished answering earlier messages";
+            return Err(Failure::new(FailureKind::Unreachable, cause));
+        }
+        let (shared, timeout) = (Arc::clone(&self.shared), std_duration(self.timeout));
+        std::thread::Builder::new()
+            .name("smtp".to_owned())
+            .spawn(move || converse(&shared, timeout, letter))
+            .map_err(|error| Failure::new(FailureKind::Unreachable, format!("SMTP: {error}")))?;
+        Ok(())
+    }
+}
+
+/// Sends letters for as long as they keep coming and all goes well.
+fn converse(shared: &Shared, timeout: Duration, mut letter: Letter) {
+    let mut kept = None;
+    loop {
+        let mut connection = match prepare(kept, &shared.server, timeout, &letter) {
+            Ok(connection) => connection,
+            Err(error) => {
+                let _ = letter
+                    .report
+                    .send(Err(classify(&error, FailureKind::Unreachable)));
+                return;
             }
         };
-        let started = std::thread::Builder::new()
-            .name("smtp".to_owned())
-            .spawn(talk);
-        started
-            .map_err(|error| Failure::new(FailureKind::Unreachable, format!("SMTP: {error}")))?;
-
-        outcome.recv_timeout(timeout).unwrap_or_else(|_| {
-            let kind = match std::mem::replace(&mut *stage.lock(), Stage::GivenUp) {
-                Stage::Opening => FailureKind::Unreachable,
-                Stage::Sending | Stage::GivenUp => FailureKind::Uncertain,
-            };
-            Err(Failure::new(
-                kind,
-                format!("SMTP: timed out after {}", rough_duration(self.timeout)),
-            ))
-        })
+        if std::mem::replace(&mut *letter.stage.lock(), Stage::Sending) == Stage::GivenUp {
+            return;
+        }
+        let outcome = hand_over(&mut connection, &letter.message);
+        // With no room in the channel, a letter is either taken here or stays with its sender.
+        let (slot, next) = crossbeam_channel::bounded(0);
+        shared
+            .idle
+            .lock()
+            .extend(Some(slot).filter(|_| outcome.is_ok()));
+        let _ = letter.report.send(outcome);
+        match next.recv_timeout(LONGEST_IDLE) {
+            Ok(next) => (letter, kept) = (next, Some(connection)),
+            Err(_) => {
+                drop(next);
+                // The server has the message or not, however the goodbye goes.
+                let _ = connection.quit();
+                return;
+            }
+        }
     }
+}
+
+/// Goes as far as the server's invitation to send. Until then, nothing can have been delivered.
+fn prepare(
+    kept: Option<SmtpConnection>,
+    server: &Smtp,
+    timeout: Duration,
+    letter: &Letter,
+) -> Result<SmtpConnection, smtp::Error> {
+    // The server may have closed a kept connection, or take no more on it.
+    if let Some(mut connection) = kept
+        && announce(&mut connection, letter).is_ok()
+    {
+        return Ok(connection);
+    }
+    let mut connection = connect(server, timeout)?;
+    announce(&mut connection, letter)?;
+    Ok(connection)
 }
 
 fn hand_over(connection: &mut SmtpConnection, message: &[u8]) -> Outcome {
@@ -113,13 +191,7 @@ fn hand_over(connection: &mut SmtpConnection, message: &[u8]) -> Outcome {
     ))
 }
 
-/// Goes as far as the server's invitation to send. Until then, nothing can have been delivered.
-fn connect(
-    server: &Smtp,
-    timeout: Duration,
-    envelope: &Envelope,
-    message: &[u8],
-) -> Result<SmtpConnection, smtp::Error> {
+fn connect(server: &Smtp, timeout: Duration) -> Result<SmtpConnection, smtp::Error> {
     let tls = || {
         let mut roots = server.roots.iter().cloned().map(Certificate::from_der);
         let public = TlsParameters::builder(server.host.clone());
@@ -150,20 +222,23 @@ fn connect(
     if let Some(credentials) = &server.credentials {
         connection.auth(DEFAULT_MECHANISMS, credentials)?;
     }
-    let is_international = !message.is_ascii();
-    let options = [
-        MailParameter::SmtpUtfEight,
-        MailParameter::Body(MailBodyParameter::EightBitMime),
-    ];
-    connection.command(Mail::new(
-        envelope.from().cloned(),
-        options.into_iter().filter(|_| is_international).collect(),
-    ))?;
-    for to in envelope.to() {
+    Ok(connection)
+}
+
+fn announce(connection: &mut SmtpConnection, letter: &Letter) -> Result<(), smtp::Error> {
+    let mut options = Vec::new();
+    if !letter.message.is_ascii() {
+        options.extend([
+            MailParameter::SmtpUtfEight,
+            MailParameter::Body(MailBodyParameter::EightBitMime),
+        ]);
+    }
+    connection.command(Mail::new(letter.envelope.from().cloned(), options))?;
+    for to in letter.envelope.to() {
         connection.command(Rcpt::new(to.clone(), Vec::new()))?;
     }
     connection.command(Data)?;
-    Ok(connection)
+    Ok(())
 }
 
 /// `otherwise` is for an error that is not the server's own answer.

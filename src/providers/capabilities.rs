@@ -48,15 +48,26 @@ pub trait Polling {
     /// Starts reading all that was created from `from` on.
     fn poll(&self, from: Millis) -> Box<dyn Poll + '_>;
 
+    /// For the polls that come round by themselves. It may leave costly checks to the next ones.
+    fn poll_lightly(&self, from: Millis) -> Box<dyn Poll + '_> {
+        self.poll(from)
+    }
+
     /// How far back the provider's records go, if not for ever.
     fn reach(&self) -> Option<Millis> {
         None
     }
 
-    /// Whether a payment of any age can change unannounced, so that a poll must sometimes go over them all.
-    fn needs_sweeps(&self) -> bool {
-        false
+    /// Only where a payment of any age can change unannounced.
+    fn sweeps(&self) -> Option<&dyn Sweeps> {
+        None
     }
+}
+
+/// Going over all payments, newest first, a stretch at a time.
+pub trait Sweeps {
+    /// Reads a few pages of what was created from `from` on, and before `before`.
+    fn stretch(&self, from: Millis, before: Millis) -> Box<dyn Poll + '_>;
 }
 
 pub trait Poll {
@@ -73,6 +84,8 @@ pub struct Page {
     pub fetched_at: Millis,
     /// The creation time of the oldest payment here that may still change unannounced.
     pub watch_from: Option<Millis>,
+    /// On the last page of a stretch, where the next one begins. None if nothing is left.
+    pub resume_before: Option<Millis>,
     /// Why a record was left out. The poll goes on, but counts as failed.
     pub skipped: Option<Failure>,
 }

@@ -72,11 +72,18 @@ fn talk(stream: &TcpStream, mailbox: &Mutex<Mailbox>, intercept: &Intercept) -> 
                 to.push(address.trim_matches(['<', '>']).to_owned());
             }
         } else if line == "DATA" {
+            if to.is_empty() {
+                answer(&line, "554 no recipients")?;
+                continue;
+            }
             answer(&line, "354 go on")?;
-            let body = lines.by_ref().take_while(|line| line != ".");
-            let message = body
-                .map(|line| format!("{}\n", line.strip_prefix('.').unwrap_or(&line)))
-                .collect();
+            let mut message = String::new();
+            loop {
+                match lines.next().ok_or(io::ErrorKind::UnexpectedEof)? {
+                    line if line == "." => break,
+                    line => message += &format!("{}\n", line.strip_prefix('.').unwrap_or(&line)),
+                }
+            }
             mailbox.lock().mail.push(Mail {
                 to: std::mem::take(&mut to),
                 message,

@@ -2,7 +2,12 @@
 
 use rusqlite::{Row, params};
 
-use super::{Db, Result, columns::Columns, db::Deferred};
+use super::{
+    Db, Result,
+    bodies::{self, Body},
+    columns::Columns,
+    db::Deferred,
+};
 use crate::domain::{
     event::{Event, EventState, EventStatus},
     payment::Payment,
@@ -14,7 +19,7 @@ pub struct NewEvent<'a> {
     pub source: SourceId,
     pub event_id: &'a str,
     pub kind: &'a str,
-    pub body: &'a [u8],
+    pub body: &'a Body,
     /// False when polling found it.
     pub is_delivery: bool,
 }
@@ -77,7 +82,7 @@ pub fn insert(db: &Db, event: &NewEvent, status: &EventStatus, now: Millis) -> R
         params![event_id, source, kind, is_delivery, now, state, subject, payment_seq, due_at, reason, error],
     )?;
     if let Some(seq) = inserted {
-        db.run("INSERT INTO bodies VALUES (?, ?)", params![seq, body])?;
+        bodies::insert(db, seq, body)?;
         after_status_change(db, None, status);
         db.defer(Deferred::LastEvent { source, seq });
     } else if is_delivery {
@@ -136,10 +141,6 @@ pub fn get(db: &Db, seq: i64) -> Result<Option<Event>> {
 
 pub fn by_provider_id(db: &Db, event_id: &str) -> Result<Option<Event>> {
     db.one(select!("WHERE event_id = ?"), [event_id], read)
-}
-
-pub fn body(db: &Db, seq: i64) -> Result<Option<Vec<u8>>> {
-    db.value("SELECT body FROM bodies WHERE event_seq = ?", [seq])
 }
 
 /// Those that were applied to it, and those that name it and were not.

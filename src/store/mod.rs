@@ -1,6 +1,7 @@
 //! The database. This is the only code that names rusqlite. Each table has a module of functions over a `Db`.
 
 pub mod activations;
+pub mod bodies;
 pub mod checkouts;
 mod checkpoints;
 mod columns;

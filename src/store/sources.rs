@@ -18,6 +18,8 @@ pub struct Cursor {
     pub swept_at: Option<Millis>,
     /// The creation time of the oldest payment that may still change unannounced.
     pub watch_from: Option<Millis>,
+    /// A sweep that is under way has yet to read what was created before this.
+    pub sweep_before: Option<Millis>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -37,7 +39,7 @@ pub struct SourceRecord {
 
 const SELECT: &str =
     "SELECT seq, name, provider, account, credentials, former_names, is_configured, since,
-                      catch_up_from, filters, polled_to, swept_at, watch_from FROM sources";
+                      catch_up_from, filters, polled_to, swept_at, watch_from, sweep_before FROM sources";
 
 fn read(row: &Row) -> rusqlite::Result<SourceRecord> {
     let mut columns = Columns::of(row);
@@ -58,6 +60,7 @@ fn read(row: &Row) -> rusqlite::Result<SourceRecord> {
             polled_to: columns.take()?,
             swept_at: columns.take()?,
             watch_from: columns.take()?,
+            sweep_before: columns.take()?,
         },
     })
 }
@@ -124,10 +127,16 @@ pub fn set_filters(db: &Db, id: SourceId, filters: &str) -> Result<()> {
 }
 
 pub fn set_cursor(db: &Db, id: SourceId, cursor: Cursor) -> Result<()> {
-    let sql = "UPDATE sources SET polled_to = ?, swept_at = ?, watch_from = ? WHERE seq = ?";
+    let sql = "UPDATE sources SET polled_to = ?, swept_at = ?, watch_from = ?, sweep_before = ? WHERE seq = ?";
     db.run(
         sql,
-        params![cursor.polled_to, cursor.swept_at, cursor.watch_from, id],
+        params![
+            cursor.polled_to,
+            cursor.swept_at,
+            cursor.watch_from,
+            cursor.sweep_before,
+            id
+        ],
     )
 }
 

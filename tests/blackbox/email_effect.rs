@@ -227,3 +227,45 @@ fn a_receipt_greets_its_payer_in_text_that_stays_text() {
     assert_has(&message, "&lt;b&gt;");
     assert_has(&message, "Reply-To: shop@example.com");
 }
+
+#[test]
+fn receipts_share_a_connection_and_one_that_the_server_has_closed_costs_no_attempt() {
+    use std::sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::SeqCst},
+    };
+
+    let (connections, senders) = (Arc::new(AtomicUsize::new(0)), AtomicUsize::new(0));
+    let counted = Arc::clone(&connections);
+    let smtp = paidonce::sandbox::smtp::Smtp::intercepted(move |line, usual| match line.get(..4) {
+        None if line.is_empty() => {
+            counted.fetch_add(1, SeqCst);
+            Some(usual.to_owned())
+        }
+
+        Some("MAIL") if senders.fetch_add(1, SeqCst) == 3 => None,
+        _ => Some(usual.to_owned()),
+    })
+    .unwrap();
+    let shop = Shop::new()
+        .with(&format!(
+            "smtp.url = '{}'\neffects.receipt.concurrency = 1",
+            smtp.url()
+        ))
+        .start();
+    shop.cli("pause").ok();
+    let orders: Vec<String> = (0..12).map(|number| format!("O{number}")).collect();
+    for order in &orders {
+        shop.buy(STRIPE, order);
+    }
+    shop.cli("resume").ok();
+    until("all are sent", || smtp.mailbox().mail.len() >= 12);
+    shop.settle();
+    assert!(
+        orders
+            .iter()
+            .all(|order| shop.intent(order, "receipt")["attempts"] == 1)
+    );
+    assert_eq!(smtp.mailbox().mail.len(), 12);
+    assert!((2..12).contains(&connections.load(SeqCst)));
+}

@@ -43,6 +43,7 @@ mod migrations;
 mod networks;
 mod older_copies;
 mod owner_refunds;
+mod poll_costs;
 mod prices;
 mod properties;
 mod provider_rules;

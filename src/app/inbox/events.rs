@@ -14,7 +14,7 @@ use crate::{
         payment::{Payment, facts::Observation},
     },
     providers::{Content, Foreign, ParsedEvent},
-    store::{self, events::NewEvent},
+    store::{self, bodies::Body, events::NewEvent},
 };
 
 /// What the provider is told.
@@ -39,7 +39,7 @@ pub(super) fn take_in(
     tx: &Tx,
     source: &LiveSource,
     event: ParsedEvent,
-    body: &[u8],
+    body: &Body,
 ) -> Result<Ack> {
     let (event_id, kind) = (event.event_id.clone(), event.kind.clone());
     let (ack, observed) = store_once(tx, source, event, body, true)?;
@@ -61,7 +61,7 @@ pub(super) fn store_once(
     tx: &Tx,
     source: &LiveSource,
     event: ParsedEvent,
-    body: &[u8],
+    body: &Body,
     is_delivery: bool,
 ) -> Result<(Ack, Option<Observed>)> {
     let ParsedEvent {
@@ -205,7 +205,7 @@ pub fn reread(tx: &Tx, seq: i64) -> Result<()> {
         return Ok(());
     };
     let source = tx.configured_source(event.source)?;
-    let Some(body) = store::events::body(tx.db, seq)? else {
+    let Some(body) = store::bodies::get(tx.db, seq)? else {
         let fix = "have the provider's records read with `paidonce sync`";
         return Err(Error::Conflict(format!(
             "the event's body is no longer kept; {fix}"
@@ -269,7 +269,7 @@ fn take_back_ignored(tx: &Tx, source: &LiveSource, payment_id: &str) -> Result<V
     let mut observed = Vec::new();
     for event in store::events::unapplied_about(tx.db, source.id, payment_id)? {
         if event.status.reason == Some(EventReason::Setting)
-            && let Some(body) = store::events::body(tx.db, event.seq)?
+            && let Some(body) = store::bodies::get(tx.db, event.seq)?
         {
             let parsed = source.provider.parse(&body).map_err(Error::Conflict)?;
             observed.extend(update(tx, &event, triage(tx, parsed.content))?);

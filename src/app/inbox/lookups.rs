@@ -107,7 +107,7 @@ fn waiting_events(
     events.retain(|event| event.status.needs_lookup());
     let mut bodies = Vec::new();
     for event in &events {
-        bodies.push(store::events::body(tx.db, event.seq)?.unwrap_or_default());
+        bodies.push(store::bodies::get(tx.db, event.seq)?.unwrap_or_default());
     }
     Ok((events, bodies))
 }

@@ -8,3 +8,5 @@ pub mod owner;
 pub mod polling;
 pub mod preview;
 pub mod receive;
+
+mod sweep;

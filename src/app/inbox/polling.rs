@@ -5,6 +5,7 @@ use indexmap::IndexMap;
 use super::{
     events::{self, Ack, Observed},
     known::{self, Known},
+    sweep::Sweep,
 };
 use crate::{
     app::{history::Cause, notices, payments::apply, presence, sources::clock},
@@ -16,9 +17,10 @@ use crate::{
         text::count,
         time::{DAY, MINUTE, Millis, iso_date},
     },
-    providers::{Page, ParsedEvent, Polling},
+    providers::{Page, ParsedEvent, Poll, Polling},
     store::{
         self,
+        bodies::Body,
         doubts::SourceDoubt,
         sources::{Cursor, SourceRecord},
     },
@@ -26,14 +28,12 @@ use crate::{
 
 /// Each window reaches back this far into the last, for records that appear late.
 const OVERLAP: Millis = 15 * MINUTE;
-/// Every so many polls, one goes over everything since the source's start.
-const POLLS_PER_SWEEP: i64 = 360;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum PollScope {
-    /// From the stored cursor, with a sweep when one is due.
+    /// From the stored cursor, with a stretch of a sweep when one is due.
     Routine,
-    /// As `Routine`, with a sweep if the provider needs them.
+    /// As `Routine`, and a sweep is due.
     AtStart,
     /// Everything since the source's start.
     Sweep,
@@ -55,16 +55,45 @@ pub fn poll(
             store::doubts::of_source(tx.db, id)?,
         ))
     })?;
-    let from = window_start(source, &record, scope, started)?;
+    let (from, is_whole) = window(source, &record, scope)?;
+    let is_sweep = from <= earliest(source, &record);
+    let sweep = match scope {
+        _ if is_sweep => Sweep::whole(started),
+        PollScope::Since(_) => Sweep::default(),
+        _ => Sweep::next(
+            source,
+            record.cursor,
+            scope == PollScope::AtStart,
+            from,
+            started,
+        ),
+    };
 
     let mut found = 0;
-    let outcome = each_page(app, source, from, |page| {
+    let mut visit = |page| {
         found += store_page(app, source, page)?;
         on_page(found);
         Ok(())
-    });
-    let watch_from = match outcome {
-        Ok(watch_from) => watch_from,
+    };
+    let mut read_all = || {
+        let polling = polling(source)?;
+        let recent = if is_whole {
+            polling.poll(from)
+        } else {
+            polling.poll_lightly(from)
+        };
+        let watch_from = each_page(app, source, recent, &mut visit)?.watch_from;
+        let (Some(sweeps), Some(before)) = (polling.sweeps(), sweep.read_before) else {
+            return Ok((watch_from, None));
+        };
+        let stretch = sweeps.stretch(earliest(source, &record), before);
+        Ok((
+            watch_from,
+            each_page(app, source, stretch, &mut visit)?.resume_before,
+        ))
+    };
+    let (watch_from, sweep_before) = match read_all() {
+        Ok(reached) => reached,
         Err(Error::Provider(failure)) => {
             let message = format!("Polling {} fails. {failure}", source.name());
             let notice = Notice::new(NoticeKind::SourceFailing, source.name(), message);
@@ -74,18 +103,13 @@ pub fn poll(
         Err(error) => return Err(error),
     };
 
-    let is_sweep = from <= earliest(source, &record);
     // A window that the owner chose may leave a gap after the cursor.
     let moves_cursor = is_sweep || !matches!(scope, PollScope::Since(_));
-    let swept_at = if is_sweep {
-        Some(started)
-    } else {
-        record.cursor.swept_at
-    };
     let cursor = Cursor {
         polled_to: Some(source.provider_time(started)),
-        swept_at,
+        swept_at: sweep.began_at,
         watch_from,
+        sweep_before,
     };
 
     let began_too_late = app.write(move |tx| {
@@ -110,7 +134,7 @@ pub fn poll(
             }
         }
         // Where a payment can change unannounced, so can a subscriber.
-        if is_sweep && polling(source)?.needs_sweeps() {
+        if sweep.checks_subscribers && polling(source)?.sweeps().is_some() {
             store::subscriptions::check_all(tx.db, id, tx.now)?;
         }
         store::events::retry_after_outage(tx.db, id, tx.now)?;
@@ -169,51 +193,44 @@ fn began_too_late(
     was_cursor_ahead || earliest(source, after) < earliest(source, before)
 }
 
-fn polling(source: &LiveSource) -> Result<&dyn Polling, Failure> {
+pub(super) fn polling(source: &LiveSource) -> Result<&dyn Polling, Failure> {
     source
         .provider
         .polling()
         .ok_or_else(|| Failure::new(FailureKind::Configuration, "this provider cannot be polled"))
 }
 
-fn window_start(
-    source: &LiveSource,
-    record: &SourceRecord,
-    scope: PollScope,
-    now: Millis,
-) -> Result<Millis> {
+/// Where the poll starts, and whether it must leave nothing for later.
+fn window(source: &LiveSource, record: &SourceRecord, scope: PollScope) -> Result<(Millis, bool)> {
     let (cursor, earliest) = (record.cursor, earliest(source, record));
     let polled_to = match (scope, cursor.polled_to) {
-        (PollScope::Since(from), _) => return Ok(from),
-        (PollScope::Sweep, _) | (_, None) => return Ok(earliest),
+        (PollScope::Since(from), _) => return Ok((from, true)),
+        (PollScope::Sweep, _) | (_, None) => return Ok((earliest, true)),
         (PollScope::Routine | PollScope::AtStart, Some(polled_to)) => polled_to,
     };
-    let sweep_gap = source
-        .config
-        .poll
-        .unwrap_or(MINUTE)
-        .saturating_mul(POLLS_PER_SWEEP);
-    let was_swept_lately = cursor
-        .swept_at
-        .is_some_and(|swept_at| (0..sweep_gap).contains(&(now - swept_at)));
-    if (scope == PollScope::AtStart || !was_swept_lately) && polling(source)?.needs_sweeps() {
-        return Ok(earliest);
+    // After a restore or a gap, the doubt must reach all that has changed.
+    if cursor.swept_at.is_none() && polling(source)?.sweeps().is_some() {
+        return Ok((earliest, true));
     }
-    Ok((polled_to - OVERLAP)
-        .min(cursor.watch_from.unwrap_or(Millis::MAX))
-        .max(earliest))
+    let from = (polled_to - OVERLAP).min(cursor.watch_from.unwrap_or(Millis::MAX));
+    Ok((from.max(earliest), false))
 }
 
-/// Returns the creation time of the oldest payment that may still change unannounced.
+/// What the pages have told beyond their records. The fields are as in `Page`.
+#[derive(Default)]
+pub(super) struct Reached {
+    watch_from: Option<Millis>,
+    resume_before: Option<Millis>,
+}
+
 /// If a record was skipped it fails at the end, so that the window is read again.
 pub(super) fn each_page(
     app: &App,
     source: &LiveSource,
-    from: Millis,
+    mut poll: Box<dyn Poll + '_>,
     mut visit: impl FnMut(Page) -> Result<()>,
-) -> Result<Option<Millis>> {
-    let mut poll = polling(source)?.poll(from);
-    let mut watch_from = None;
+) -> Result<Reached> {
+    let mut reached = Reached::default();
     let mut skipped = None;
     loop {
         let page = poll
@@ -221,7 +238,13 @@ pub(super) fn each_page(
             .inspect_err(|failure| source.note_rate_limit(failure, app.now()));
         let Some(mut page) = page? else { break };
         source.note_reply_time(app.now());
-        watch_from = [watch_from, page.watch_from].into_iter().flatten().min();
+        reached = Reached {
+            watch_from: [reached.watch_from, page.watch_from]
+                .into_iter()
+                .flatten()
+                .min(),
+            resume_before: page.resume_before,
+        };
         skipped = skipped.or(page.skipped.take());
         visit(page)?;
     }
@@ -230,7 +253,7 @@ pub(super) fn each_page(
             source.note_rate_limit(&failure, app.now());
             Err(failure.into())
         }
-        None => Ok(watch_from),
+        None => Ok(reached),
     }
 }
 
@@ -252,7 +275,11 @@ fn store_page(app: &App, source: &LiveSource, page: Page) -> Result<usize> {
         fetched_at,
         ..
     } = page;
-    let (id, events) = (source.id, parse_events(source, events));
+    let id = source.id;
+    let events: Vec<_> = parse_events(source, events)
+        .into_iter()
+        .map(|(event, body)| (event, Body::pack(&body)))
+        .collect();
     if events.is_empty() && observations.is_empty() {
         return Ok(0);
     }

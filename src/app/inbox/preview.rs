@@ -20,7 +20,7 @@ pub fn preview(
     from: Millis,
 ) -> Result<BTreeMap<String, PaymentView>> {
     let mut seen = BTreeMap::<String, Vec<Observation>>::new();
-    polling::each_page(app, source, from, |page| {
+    polling::each_page(app, source, polling::polling(source)?.poll(from), |page| {
         for observation in observations_in(app, source, page)? {
             seen.entry(observation.payment_id.clone())
                 .or_default()

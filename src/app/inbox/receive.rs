@@ -6,6 +6,7 @@ use super::events::{self, Ack};
 use crate::{
     context::{App, Error, LiveSource, Pending},
     providers::Headers,
+    store::bodies::Body,
 };
 
 /// Why a request was turned away with nothing stored.
@@ -20,7 +21,7 @@ pub fn receive(
     app: &App,
     source: &LiveSource,
     headers: &dyn Headers,
-    body: impl AsRef<[u8]> + Send + Sync + 'static,
+    body: impl AsRef<[u8]>,
 ) -> Result<Pending<Ack, Error>, Refusal> {
     let now = app.now();
     if let Err(cause) = source.verify(headers, body.as_ref(), now) {
@@ -41,8 +42,6 @@ pub fn receive(
         source.note_refusal(&cause, now);
         Refusal::Unreadable(cause)
     })?;
-    let (source, body) = (source.id, Arc::new(body));
-    Ok(app.submit(move |tx| {
-        events::take_in(tx, tx.configured_source(source)?, event, (*body).as_ref())
-    }))
+    let (source, body) = (source.id, Arc::new(Body::pack(body.as_ref())));
+    Ok(app.submit(move |tx| events::take_in(tx, tx.configured_source(source)?, event, &body)))
 }

@@ -33,6 +33,10 @@ pub fn apply(tx: &Tx, intent: &Intent, change: Change) -> Result<Intent> {
     if let Some((outcome, detail)) = history::line_for(change) {
         store::intents::add_history(tx.db, intent.seq, outcome, detail, tx.now)?;
     }
+    if next.state == State::Done {
+        // It is never sent again.
+        store::intents::empty_payload(tx.db, intent.seq)?;
+    }
     // Its order may have been revoked or restored during the attempt.
     if intent.state == State::Running
         && let Some(cancelled) = cancel_if_outdated(tx, &next)?

@@ -26,7 +26,7 @@ pub fn by_webhook(
     let is_new = event_seq > store::installation::last_event_before_gap(tx.db)?;
     let was_delivered =
         is_new && store::events::get(tx.db, event_seq)?.is_some_and(|event| event.deliveries > 0);
-    let body = store::events::body(tx.db, event_seq)?.unwrap_or_default();
+    let body = store::bodies::get(tx.db, event_seq)?.unwrap_or_default();
     if !was_delivered
         || !source
             .provider

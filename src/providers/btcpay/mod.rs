@@ -7,6 +7,7 @@ mod event;
 mod invoice;
 mod lookup;
 mod metadata;
+mod open_refunds;
 mod payment_methods;
 mod poll;
 mod refund;
@@ -38,6 +39,8 @@ struct Btcpay {
     store_id: String,
     /// Where buyers reach it.
     browser_url: String,
+    /// Where the next poll goes on among the unclaimed refunds.
+    refund_turn: std::sync::atomic::AtomicUsize,
     sells_plans: bool,
     has_buy_pages: bool,
     allows_zero_conf: bool,

@@ -10,6 +10,7 @@ use super::{
     invoice::{self, Invoice},
     lookup::fetch_with_refunds,
     odd_answer,
+    open_refunds::{self, DueRefund},
     refund::{self, PullPayment},
 };
 use crate::{
@@ -19,34 +20,47 @@ use crate::{
         payment::facts::{Observation, Status},
         time::{Millis, SECOND, from_seconds},
     },
-    providers::{KnownPayments, Page, Poll, Polling, api::from_json},
+    providers::{KnownPayments, Page, Poll, Polling, Sweeps, api::from_json},
 };
 
 const PAGE_SIZE: usize = 250;
 /// No store has so many invoices in one second, or so many pages. Past these, its list does not end.
 const LARGEST_PAGE: usize = 64_000;
 const MOST_PAGES: usize = 40_000;
+const PAGES_IN_A_STRETCH: usize = 2;
 
 impl Polling for Btcpay {
     fn poll(&self, from: Millis) -> Box<dyn Poll + '_> {
-        Box::new(Run {
-            btcpay: self,
-            from,
-            stage: Stage::Start,
-            pages: 0,
-            pull_payments: BTreeMap::new(),
-        })
+        Run::start(self, from, Extent::Whole)
     }
 
-    /// An invoice of any age can be marked settled by hand.
-    fn needs_sweeps(&self) -> bool {
-        true
+    fn poll_lightly(&self, from: Millis) -> Box<dyn Poll + '_> {
+        Run::start(self, from, Extent::Light)
     }
+
+    /// An invoice of any age can be marked by hand.
+    fn sweeps(&self) -> Option<&dyn Sweeps> {
+        Some(self)
+    }
+}
+
+impl Sweeps for Btcpay {
+    fn stretch(&self, from: Millis, before: Millis) -> Box<dyn Poll + '_> {
+        Run::start(self, from, Extent::Stretch { before })
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Extent {
+    Whole,
+    Light,
+    Stretch { before: Millis },
 }
 
 struct Run<'a> {
     btcpay: &'a Btcpay,
     from: Millis,
+    extent: Extent,
     stage: Stage,
     pages: usize,
     /// By each word of their names that may be an invoice's id.
@@ -57,7 +71,7 @@ struct Run<'a> {
 enum Stage {
     Start,
     /// Those still to be looked at.
-    Refunds(std::vec::IntoIter<PullPayment>),
+    Refunds(std::vec::IntoIter<DueRefund>),
     /// The next page: up to `take` invoices, created no later than the second `end`.
     Invoices {
         end: Option<i64>,
@@ -86,9 +100,9 @@ impl Poll for Run<'_> {
             ..Page::default()
         };
         match &mut self.stage {
-            Stage::Start => self.list_refunds()?,
+            Stage::Start => self.list_refunds(known)?,
             Stage::Refunds(left) => match left.next() {
-                Some(pull) => self.refresh_refund(&mut page, &pull, known)?,
+                Some(due) => self.refresh_refund(&mut page, &due, known)?,
                 None => {
                     self.stage = Stage::Invoices {
                         end: None,
@@ -101,7 +115,8 @@ impl Poll for Run<'_> {
                 if take > LARGEST_PAGE || self.pages > MOST_PAGES {
                     return Err(odd_answer("a list of invoices that does not end"));
                 }
-                self.stage = self.read_invoices(&mut page, end, take, known)?
+                self.stage = self.read_invoices(&mut page, end, take, known)?;
+                self.end_stretch_if_long(&mut page);
             }
             Stage::Finished => return Ok(None),
         }
@@ -127,8 +142,33 @@ fn add_to(
     Ok(())
 }
 
-impl Run<'_> {
-    fn list_refunds(&mut self) -> Result<(), Failure> {
+impl<'a> Run<'a> {
+    fn start(btcpay: &'a Btcpay, from: Millis, extent: Extent) -> Box<Self> {
+        Box::new(Self {
+            btcpay,
+            from,
+            extent,
+            stage: Stage::Start,
+            pages: 0,
+            pull_payments: BTreeMap::new(),
+        })
+    }
+
+    /// Not in the middle of a second that fills a page, which the next stretch would never get past.
+    fn end_stretch_if_long(&mut self, page: &mut Page) {
+        if matches!(self.extent, Extent::Stretch { .. })
+            && self.pages >= PAGES_IN_A_STRETCH
+            && let Stage::Invoices {
+                end,
+                take: PAGE_SIZE,
+            } = self.stage
+        {
+            page.resume_before = end.map(from_seconds);
+            self.stage = Stage::Finished;
+        }
+    }
+
+    fn list_refunds(&mut self, known: &dyn KnownPayments) -> Result<(), Failure> {
         let pulls = refund::list_pull_payments(self.btcpay)?;
         for pull in &pulls {
             for word in pull.words() {
@@ -138,7 +178,16 @@ impl Run<'_> {
                     .push(pull.clone());
             }
         }
-        self.stage = Stage::Refunds(pulls.into_iter());
+        self.stage = match self.extent {
+            Extent::Stretch { before } => Stage::Invoices {
+                end: Some(before / SECOND),
+                take: PAGE_SIZE,
+            },
+            Extent::Whole => Stage::Refunds(open_refunds::due(pulls, known)?.into_iter()),
+            Extent::Light => Stage::Refunds(
+                open_refunds::take_turns(self.btcpay, open_refunds::due(pulls, known)?).into_iter(),
+            ),
+        };
         Ok(())
     }
 
@@ -146,34 +195,35 @@ impl Run<'_> {
         self.pull_payments.get(invoice).map_or(&[], Vec::as_slice)
     }
 
-    /// Reads a known invoice again, if this refund of it is new, undated or can still be claimed.
+    /// Reads the refund's invoice again.
     fn refresh_refund(
         &self,
         page: &mut Page,
-        pull: &PullPayment,
+        due: &DueRefund,
         known: &dyn KnownPayments,
     ) -> Result<(), Failure> {
-        let Some(invoice) = pull.known_invoice(known)? else {
-            return Ok(());
-        };
-        let facts = known.facts(&invoice)?.unwrap_or_default();
-        let refund = facts.refunds.get(&pull.id);
-        if refund.is_some_and(|refund| {
-            !refund.is_open() && (refund.paid.is_zero() || refund.made_at().is_some())
-        }) {
+        let DueRefund {
+            pull,
+            invoice,
+            is_unclaimed,
+        } = due;
+        // One request shows that it still is.
+        if *is_unclaimed
+            && refund::fetch_offer(self.btcpay, pull).is_ok_and(|offer| offer.paid.amount.is_zero())
+        {
             return Ok(());
         }
         // All of its refunds at once, or one that was made in parts would look partial at first.
-        let pulls = self.pull_payments_naming(&invoice).iter().chain([pull]);
+        let pulls = self.pull_payments_naming(invoice).iter().chain([pull]);
         let news = fetch_with_refunds(
             self.btcpay,
-            &invoice,
+            invoice,
             pulls.map(|pull| pull.id.clone()).collect(),
             known,
         );
         add_to(page, news.map(Some), || {
             is_plain_id(&pull.id).then(|| {
-                event::for_unread(&self.btcpay.store_id, &invoice, Some(&pull.id), &pull.id)
+                event::for_unread(&self.btcpay.store_id, invoice, Some(&pull.id), &pull.id)
             })
         })
     }

@@ -37,7 +37,7 @@ pub struct PullPayment {
     amount: Amount,
     currency: String,
     #[serde(default)]
-    archived: bool,
+    pub archived: bool,
 }
 
 #[derive(Deserialize)]

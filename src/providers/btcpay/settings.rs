@@ -135,6 +135,8 @@ impl SourceSettings for Settings {
                 .listings_at(BtcpayType.name())
                 .any(|(_, listing)| listing.plan.is_some()),
             browser_url: self.browser_url.as_deref().unwrap_or(url).to_owned(),
+            // Anywhere, so that frequent restarts leave none out.
+            refund_turn: fastrand::usize(..1 << 16).into(),
         })
     }
 
