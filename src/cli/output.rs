@@ -72,6 +72,9 @@ impl Output {
     }
 }
 
+/// Enough for the whole of a notice, whose last sentence says what to do.
+const LONGEST_CELL: usize = 500;
+
 fn cell(value: &Value) -> String {
     match value {
         Value::Null => String::new(),
@@ -106,7 +109,7 @@ pub fn table<T: Serialize>(items: &[T], columns: &[&str]) -> String {
         let item = serde_json::to_value(item).unwrap_or_default();
         columns
             .iter()
-            .map(|column| clip(&cell(&item[column]), 160))
+            .map(|column| clip(&cell(&item[column]), LONGEST_CELL))
             .collect()
     };
     grid(

@@ -49,6 +49,8 @@ pub struct Snapshot {
     /// The ready-made checkout that started it.
     pub link: Option<String>,
     pub trial_end: Option<Millis>,
+    /// When the longest of its lines' current periods ends, paid for or not.
+    pub period_end: Option<Millis>,
     /// When it stopped, or is set to stop.
     pub stops_at: Option<Millis>,
     /// The provider's id for the subscriber.
@@ -88,6 +90,8 @@ pub struct News {
     /// For an order that no payment makes: the subscriber's address, and the order that the merchant named.
     pub email: Option<String>,
     pub order_id: Option<String>,
+    /// The codes of what its first invoice holds besides the subscription.
+    pub one_off_items: Vec<String>,
     /// It seems to be another shop's.
     pub is_foreign: bool,
 }
@@ -167,6 +171,10 @@ impl Subscription {
     /// When the period that was billed to run until `end` is really over.
     /// A shorter one that is billed later cuts it short, and so does a trial that is ended early.
     fn actual_end(&self, end: Millis, payments: &[Payment]) -> Millis {
+        // Another line may have a shorter period beside it.
+        if self.snapshot.period_end == Some(end) {
+            return end;
+        }
         let facts = payments.iter().map(|payment| &payment.facts);
         let mut own = facts.clone().filter(|facts| facts.period_end == Some(end));
         let Some(billed_at) = own.clone().filter_map(|facts| facts.created).min() else {
@@ -326,6 +334,17 @@ mod tests {
         let subscription = Subscription::new("s", "acme", SourceId(1));
         let payments = [billed(1, 365, kept), billed(10, 40, refunded)];
         assert_eq!(subscription.term(&payments, 3), Some(Term::until(10)));
+    }
+
+    #[test]
+    fn a_monthly_line_beside_a_yearly_one_leaves_the_year_whole() {
+        let mut subscription = Subscription::new("s", "acme", SourceId(1));
+        subscription.snapshot.period_end = Some(365);
+        let payments = [
+            billed(1, 365, PaymentState::Settled),
+            billed(30, 60, PaymentState::Reversed),
+        ];
+        assert_eq!(subscription.term(&payments, 0), Some(Term::until(365)));
     }
 
     #[test]

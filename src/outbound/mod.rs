@@ -1,7 +1,6 @@
 //! The HTTP client behind provider calls and effects. It knows whether a failed request can have arrived.
 
 mod resolver;
-mod transport;
 
 use std::{
     io::{Cursor, Read},
@@ -16,10 +15,10 @@ use ureq::{
     Agent, SendBody,
     http::{HeaderMap, header},
     tls::{RootCerts, TlsConfig},
-    unversioned::transport::{Connector, DefaultConnector},
+    unversioned::transport::DefaultConnector,
 };
 
-use self::{resolver::LastAnswer, transport::Joining};
+use self::resolver::LastAnswer;
 use crate::{
     domain::{
         failure::{Failure, FailureKind},
@@ -69,7 +68,7 @@ impl Client {
             .max_response_header_size(BUFFER)
             .user_agent(concat!("paidonce/", env!("CARGO_PKG_VERSION")))
             .build();
-        let connector = DefaultConnector::default().chain(Joining);
+        let connector = DefaultConnector::default();
         Self {
             agent: Agent::with_parts(config, connector, LastAnswer::default()),
             longest_reply,

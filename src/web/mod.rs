@@ -171,7 +171,7 @@ impl Web {
             ));
             let routes = actix_web::App::new()
                 .app_data(for_public.clone())
-                .configure(|config| webhooks::routes(config, &for_public));
+                .configure(webhooks::routes);
             routes
                 .service(
                     buyers

@@ -30,11 +30,7 @@ impl Headers for HttpRequest {
     }
 }
 
-pub fn routes(config: &mut web::ServiceConfig, state: &State) {
-    // A fixed path is found without running a pattern.
-    for source in state.app.config().sources.keys() {
-        config.service(web::resource(format!("/webhooks/{source}")).to(webhook));
-    }
+pub fn routes(config: &mut web::ServiceConfig) {
     config.service(web::resource(["/webhooks/{source}", "/webhooks/{source}/"]).to(webhook));
     config.service(
         web::resource("/healthz")
@@ -45,14 +41,7 @@ pub fn routes(config: &mut web::ServiceConfig, state: &State) {
 
 async fn webhook(state: Data<State>, request: HttpRequest, payload: Payload) -> HttpResponse {
     let app = &state.app;
-    let Ok(source) = app.shop.source(
-        request
-            .match_info()
-            .as_str()
-            .split('/')
-            .nth(2)
-            .unwrap_or_default(),
-    ) else {
+    let Ok(source) = app.shop.source(request.match_info().query("source")) else {
         return error_response(StatusCode::NOT_FOUND, "there is no such source");
     };
     if request.method() != Method::POST {

@@ -107,3 +107,28 @@ fn a_seat_that_the_backup_lacks_is_not_announced_twice_and_its_key_is_not_sold_a
     assert_eq!(shop.order(&id)["keys"][1]["key"], "KEY-0003");
     assert_has(shop.cli("status").out, "gained seats");
 }
+
+#[test]
+fn a_pass_that_ran_out_before_the_restore_stays_ended() {
+    let mut shop = polling_shop("products.app.keys = 'generate'\nproducts.app.term = '1s'");
+    back_up(&shop);
+    let order = sell(&shop, STRIPE);
+    until("it has ended", || shop.order(&order)["access"] == "ended");
+    let end = shop.order(&order)["valid_until"].clone();
+    restore(&mut shop);
+    shop.cli("resume --delivered").ok();
+    assert!(shop.order(&order)["valid_until"].as_str() <= end.as_str());
+}
+
+#[test]
+fn the_owner_is_told_when_access_ends_for_a_key_that_only_the_lost_database_knew() {
+    let mut shop = polling_shop("products.app.keys = 'pool'\nproducts.app.stripe_price = 'app'");
+    import_keys(&shop, 0..3);
+    back_up(&shop);
+    let id = subscribe(&shop, STRIPE, &plan("app"), false);
+    restore(&mut shop);
+    shop.cli("resume --delivered").ok();
+    cycle(&shop, STRIPE, &id, Cycle::Cancel);
+    shop.settle();
+    assert_has(shop.cli("status").out, "keys disable");
+}

@@ -43,6 +43,7 @@ mod migrations;
 mod networks;
 mod older_copies;
 mod owner_refunds;
+mod plan_changes;
 mod poll_costs;
 mod prices;
 mod properties;

@@ -11,6 +11,7 @@ use crate::{
         order::{Item, Order},
         term::Term,
         text::quoted,
+        time::Millis,
     },
     store,
 };
@@ -42,6 +43,27 @@ pub fn grant(tx: &Tx, order: &Order) -> Result<bool> {
     Ok(has_goods)
 }
 
+/// For an order that a lost database delivered at `paid_at`. Its fixed terms have run since then.
+pub fn backdate(tx: &Tx, order_seq: i64, paid_at: Millis) -> Result<()> {
+    let mut last_end = None;
+    for mut owned in store::entitlements::of_order(tx.db, order_seq)? {
+        let product = tx
+            .shop
+            .config
+            .catalogue
+            .for_sale_or_discontinued(&owned.product);
+        if let Some(length) = product.and_then(|product| product.term) {
+            owned.term = Some(Term::until(paid_at + length));
+            store::entitlements::save(tx.db, &owned)?;
+            last_end = last_end.max(Some(paid_at + length));
+        }
+    }
+    match (store::orders::get(tx.db, order_seq)?, last_end) {
+        (Some(order), Some(end)) => super::terms::set(tx, order, Some(Term::until(end)), true),
+        _ => Ok(()),
+    }
+}
+
 /// The product left the configuration before products were recorded.
 fn grant_unknown(tx: &Tx, order: &Order, item: &Item) -> Result<()> {
     let product = Product {
@@ -71,13 +93,13 @@ pub fn revoke(tx: &Tx, order: &Order) -> Result<()> {
 }
 
 /// After a restore, we may not know which key from the pool an order got.
-fn report_lost_keys(tx: &Tx, order: &Order) -> Result<()> {
+pub(super) fn report_lost_keys(tx: &Tx, order: &Order) -> Result<()> {
     for owned in store::entitlements::of_order(tx.db, order.seq)? {
         let lacks_keys = (store::keys::of_entitlement(tx.db, &owned)?.len() as i64)
             < owned.quantity - owned.keys_owed;
         if lacks_keys && store::keys::has_written_off(tx.db, &owned.product)? {
             let message = format!(
-                "Order {} is revoked, but its key for {} went out before a restore and is still valid. Find it in your sent mail, and run `paidonce keys disable KEY`.",
+                "Order {} has lost its access, but its key for {} went out before a restore and is still valid. Find it in your sent mail, and run `paidonce keys disable KEY`.",
                 quoted(&order.id),
                 owned.name
             );

@@ -202,7 +202,11 @@ fn generate(tx: &Tx, entitlement: &mut Entitlement) -> Result<()> {
     let derive = |product: &str, unit| tx.shop.installation.licence_key(&order_id, product, unit);
     let former_products = possible_former_products(tx, entitlement)?;
     for unit in entitlement.units_owed_keys() {
-        let key = derive(product, unit);
+        let mut key = derive(product, unit);
+        // A change of plan takes its keys along, and the former product may come back beside them.
+        while store::keys::get(tx.db, &key)?.is_some() {
+            key = derive(&key, unit);
+        }
         store::keys::add_to_order(tx.db, order_seq, product, unit, &key)?;
         for former in &former_products {
             store::keys::add_alias(tx.db, &key, &derive(former, unit))?;

@@ -77,6 +77,7 @@ pub fn announce_some(tx: &Tx) -> Result<bool> {
         order.endings += 1;
         store::orders::set_term(tx.db, &order, None)?;
         announce(tx, &order, Trigger::OrderEnded)?;
+        super::entitlements::report_lost_keys(tx, &order)?;
     }
     Ok(was_any_due)
 }

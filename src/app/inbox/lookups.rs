@@ -85,16 +85,25 @@ pub fn look_up(app: &App, source: &LiveSource, subject: &str) -> Result<()> {
         )),
     };
     let id = source.id;
-    match answer {
+    let failure = match answer {
         Ok(contents) => {
             source.note_reply_time(app.now());
-            app.write(move |tx| finish(tx, tx.configured_source(id)?, events, contents, started))
+            let events = events.clone();
+            match app
+                .write(move |tx| finish(tx, tx.configured_source(id)?, events, contents, started))
+            {
+                Ok(()) => return Ok(()),
+                // The cause may lie in this one answer, so the owner must hear of it.
+                Err(error) => Failure::new(
+                    FailureKind::Unreachable,
+                    format!("Its answer could not be stored: {error}"),
+                ),
+            }
         }
-        Err(failure) => {
-            source.note_rate_limit(&failure, app.now());
-            app.write(move |tx| postpone(tx, tx.configured_source(id)?, &events, &failure))
-        }
-    }
+        Err(failure) => failure,
+    };
+    source.note_rate_limit(&failure, app.now());
+    app.write(move |tx| postpone(tx, tx.configured_source(id)?, &events, &failure))
 }
 
 /// With their bodies.

@@ -3,7 +3,7 @@
 use super::clear;
 use crate::{
     app::{
-        goods::{keys, terms},
+        goods::{entitlements, keys, terms},
         history::Cause,
         intents::{change, owner},
         payments::apply,
@@ -92,8 +92,11 @@ fn resolve_payment(tx: &Tx, stored: Payment, answer: AfterRestore) -> Result<()>
             apply::redecide(tx, payment, stored, cause)?;
         }
         Some(order) => {
-            apply::redecide(tx, payment, stored, cause)?;
+            let payment = apply::redecide(tx, payment, stored, cause)?;
             count_as_delivered(tx, &order)?;
+            if let (Some(paid_at), None) = (payment.facts.paid_at, &payment.facts.subscription) {
+                entitlements::backdate(tx, order.seq, paid_at)?;
+            }
         }
     }
     Ok(())

@@ -55,6 +55,9 @@ pub fn keep_in_step(tx: &Tx, provider: &str, id: &str) -> Result<()> {
     };
     let payments = store::payments::of_subscription(tx.db, provider, id)?;
     plan::follow(tx, &subscription, &mut order)?;
+    if subscription.snapshot.account.is_none() {
+        plan::report_refunded_changes(tx, &order, &payments)?;
+    }
     let renewals = subscription.take_renewals(&payments);
     announce_renewals(tx, &renewals, &subscription, &order, &payments)?;
 

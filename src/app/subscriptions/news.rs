@@ -55,6 +55,7 @@ pub fn take_in(
     }
 
     repeat_end_if_in_doubt(tx, &subscription, &before)?;
+    super::plan::report_one_off_products(tx, &subscription, &news.one_off_items)?;
 
     let start = tx.policy(source.id)?.since;
     let mut payments = Vec::new();

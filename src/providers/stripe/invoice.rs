@@ -183,6 +183,20 @@ impl Invoice {
         Ok(payments)
     }
 
+    /// Those on its lines that are not a subscription's.
+    pub fn one_off_prices(&self) -> Vec<String> {
+        let lines = self.lines["data"].as_array().into_iter().flatten();
+        lines
+            .filter(|line| {
+                line["type"] == "invoiceitem" || line["parent"]["type"] == "invoice_item_details"
+            })
+            .filter_map(|line| {
+                reference(&line["price"]).or(reference(&line["pricing"]["price_details"]["price"]))
+            })
+            .map(str::to_owned)
+            .collect()
+    }
+
     /// With what each paid.
     fn payment_intents(&self, stripe: &Stripe) -> Result<Vec<(String, u64)>, Failure> {
         let total = self.amount_paid.unwrap_or(0);

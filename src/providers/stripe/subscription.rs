@@ -126,6 +126,9 @@ pub fn read_by_invoice(
     };
     for invoice in &invoices {
         let is_first = origin.invoice.as_ref() == Some(&invoice.id);
+        if is_first {
+            news.one_off_items = invoice.one_off_prices();
+        }
         for mut payment in invoice.subscription_payments(stripe)? {
             if is_first && let Some(checkout_id) = &origin.checkout_id {
                 payment = as_first_payment(payment, checkout_id, known)?;
@@ -248,6 +251,7 @@ fn snapshot(object: &Value) -> Result<Snapshot, Failure> {
             .filter(|line| line.quantity > Some(0))
             .collect(),
         trial_end: time(&object["trial_end"]),
+        period_end,
         stops_at: time(&object["ended_at"])
             .or(time(&object["cancel_at"]))
             .or(period_end.filter(|_| object["cancel_at_period_end"] == true)),

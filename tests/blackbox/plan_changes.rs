@@ -1,0 +1,72 @@
+//! Subscriptions whose lines change, or are paid for with something else.
+
+use crate::{
+    harness::*,
+    subscriptions::{PLANS, cycle, plan, subscribe},
+};
+
+fn change_last_invoice(shop: &Shop, change: impl FnOnce(&mut Value)) {
+    change(&mut shop.stripe.records().invoices.last_mut().unwrap()["lines"]["data"]);
+}
+
+#[test]
+fn an_effect_that_gains_an_order_unawares_is_reported() {
+    let shop = Shop::new()
+        .with(PLANS)
+        .with("effects.ship.on = ['order.paid']\neffects.ship.products = ['team']")
+        .start();
+    let id = subscribe(&shop, STRIPE, &plan("pro"), false);
+    assert_lacks(shop.cli("status").out, "order.changed");
+    cycle(&shop, STRIPE, &id, Cycle::Change("team", 1));
+    assert_has(shop.cli("status").out, "does not listen for order.changed");
+}
+
+#[test]
+fn a_seat_whose_key_would_be_that_of_a_former_plan_gets_another() {
+    let shop = Shop::new().with(PLANS).start();
+    let id = subscribe(&shop, STRIPE, &plan("pro"), false);
+    cycle(&shop, STRIPE, &id, Cycle::Change("team", 1));
+    let mut subscription = shop.stripe.records().subscriptions[&id].object.clone();
+    subscription["items"] =
+        json!({ "data": [{ "price": { "id": "team" } }, { "price": { "id": "pro" } }] });
+    let path = format!("/v1/subscriptions/{id}");
+    shop.stripe.api().intercept(move |request, usual| {
+        if request.path == path {
+            paidonce::sandbox::wire::Response::json(200, &subscription)
+        } else {
+            usual()
+        }
+    });
+    cycle(&shop, STRIPE, &id, Cycle::Resume);
+    let keys = shop.order(&id)["keys"].clone();
+    assert_eq!([&keys[0]["product"], &keys[1]["product"]], ["pro", "team"]);
+    assert_ne!(keys[0]["key"], keys[1]["key"]);
+}
+
+#[test]
+fn a_one_off_product_in_a_subscriptions_checkout_is_put_before_the_owner() {
+    let shop = Shop::new()
+        .with(PLANS)
+        .with("products.app.stripe_price = 'app'")
+        .start();
+    let (_, events) = shop.stripe.subscribe(&plan("pro"), false);
+    change_last_invoice(&shop, |lines| {
+        let line = json!({ "parent": { "type": "invoice_item_details" }, "pricing": { "price_details": { "price": "app" } } });
+        lines.as_array_mut().unwrap().push(line);
+    });
+    events.iter().for_each(|event| shop.announce(STRIPE, event));
+    assert_has(shop.cli("status").out, "paid together with The app");
+}
+
+#[test]
+fn a_refunded_upgrade_is_put_before_the_owner() {
+    let shop = Shop::new().with(PLANS).start();
+    let id = subscribe(&shop, STRIPE, &plan("pro"), false);
+    let events = shop.stripe.cycle(&id, Cycle::Renew);
+    change_last_invoice(&shop, |lines| {
+        lines[0]["parent"]["subscription_item_details"]["proration"] = json!(true)
+    });
+    events.iter().for_each(|event| shop.announce(STRIPE, event));
+    shop.tell(STRIPE, &shop.stripe.payments_of(&id)[1], refund("50.00"));
+    assert_has(shop.cli("status").out, "bought no period");
+}
