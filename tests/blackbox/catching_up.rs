@@ -296,6 +296,11 @@ fn a_backlog_is_caught_up_by_pages_through_ties_and_a_crash() {
                 invoice["createdTime"] = json!(start - number.max(300) / 7)
             });
         drop(records);
+        // They were made while the server was down, so its last poll came before them.
+        let sql = "UPDATE sources SET polled_to = polled_to - ?";
+        shop.database()
+            .execute(sql, [backlog as i64 * 1000])
+            .unwrap();
         shop.provider(kind).trouble().requests.clear();
 
         shop.restart();
