@@ -182,6 +182,7 @@ CREATE UNIQUE INDEX intents_of_payment ON intents (payment_seq, lane, subject) W
 CREATE UNIQUE INDEX intents_of_nothing ON intents (lane, subject) WHERE order_seq IS NULL AND payment_seq IS NULL;
 CREATE INDEX intents_unfinished ON intents (state, lane, due_at) WHERE state <> 'done';
 CREATE INDEX intents_to_do ON intents (seq) WHERE reason = 'to_do';
+CREATE INDEX attempts_to_prune ON attempts (intent_seq) WHERE detail <> '';
 
 -- Failures since each lane's last success.
 CREATE TABLE failing_lanes (

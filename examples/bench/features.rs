@@ -167,12 +167,12 @@ fn check_keys(server: &Server, keys: &[String], report: &mut Report) -> Result<(
     };
     let activations = send(&server.address, &calls("POST /keys/activate", CALLS), 1)?;
     report.add("an activation", latencies(&activations));
+    let checks = calls("POST /keys/check", 30_000);
+    // With a body that is not read, the server would close the connection.
+    let misses = vec![visit("GET /nothing", "text/plain", ""); 30_000];
     for _ in 0..3 {
-        for (run, call, status) in [
-            ("key checks", "POST /keys/check", 200),
-            ("404s", "POST /nothing", 404),
-        ] {
-            let load = send_expecting(status, &server.address, &calls(call, 30_000), CONNECTIONS)?;
+        for (run, requests, status) in [("key checks", &checks, 200), ("404s", &misses, 404)] {
+            let load = send_expecting(status, &server.address, requests, CONNECTIONS)?;
             report.add(
                 run,
                 vec![("a second", 30_000.0 / load.elapsed.as_secs_f64())],

@@ -123,7 +123,7 @@ fn requests_at_a_restart(settings: &Settings, invoices: i64, refunds: usize) -> 
         let sources: serde_json::Value = serde_json::from_str(&server.get("/api/sources")?)?;
         let mut all = sources["items"].as_array().into_iter().flatten();
         Ok(all
-            .find(|source| source["name"] == "btcpay")
+            .find(|source| source["id"] == "btcpay")
             .map(|source| source["last_poll_at"].clone())
             .unwrap_or_default())
     };

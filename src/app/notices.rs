@@ -22,6 +22,14 @@ pub fn open(tx: &Tx, notice: &Notice) -> Result<()> {
     Ok(store::notices::open(tx.db, notice, tx.now, alert_at)?)
 }
 
+/// For a cause that lasts, so that a dismissal is final.
+pub fn open_once(tx: &Tx, notice: &Notice) -> Result<()> {
+    match store::notices::last_opened_at(tx.db, notice.kind, &notice.subject)? {
+        Some(_) => Ok(()),
+        None => open(tx, notice),
+    }
+}
+
 pub fn is_open(tx: &Tx, kind: NoticeKind, subject: &str) -> Result<bool> {
     Ok(store::notices::open_about(tx.db, kind, subject)?.is_some())
 }

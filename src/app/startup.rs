@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use super::{
     delivery,
     goods::{keys, products},
-    inbox,
+    inbox, notices,
     payments::books,
     presence, restore,
     sources::{enrol::enrol, recover, refused},
@@ -13,53 +13,80 @@ use super::{
 use crate::{
     config::Config,
     context::{App, LiveSource, Options, Result, ServerLock, Shop},
-    domain::restore::Sign,
+    domain::{
+        notice::{Notice, NoticeKind},
+        restore::Sign,
+    },
     effects::{self, Call, Perform},
     store::{self, Store, keys::Freeze, sources::SourceRecord},
     views::payload,
 };
 
 /// `lock` is the server's, if the caller holds it.
-pub fn open(mut config: Config, options: Options, lock: Option<&ServerLock>) -> Result<App> {
+pub fn open(config: Config, options: Options, lock: Option<&ServerLock>) -> Result<App> {
     // A mistake in a template must stop us before the database is made or migrated.
     build_effects(&config)?;
-    let store = Store::open(&config.database, lock)?;
+    let store = Arc::new(Store::open(&config.database, lock)?);
+    let now = options.clock.now();
     // This must be the first write, as any write makes the database look current to the next start.
     if let Some(marker_progress) = store.found_restored {
-        let now = options.clock.now();
         store
             .submit(move |db| restore::doubt::quarantine(db, marker_progress, now))
             .wait()?;
     }
+    let app = configure(store, config, options)?;
+    if app.store.found_restored.is_some() {
+        // The other copy may also have known sources and pools that this one did not.
+        app.write(move |tx| {
+            store::keys::freeze_pools(tx.db, Freeze::UntilConfirmed)?;
+            Ok(store::doubts::open_for_all(tx.db, Sign::Files, now)?)
+        })?;
+    }
+    presence::tick(&app)?;
+    books::review_after_upgrade(&app)?;
+    Ok(app)
+}
+
+/// The same database under another configuration. `running` goes on working, whatever comes of this.
+pub fn reopen(running: &App, config: Config) -> Result<App> {
+    build_effects(&config)?;
+    refused::review(running, true)?;
+    presence::beat(running)?;
+    let app = configure(
+        Arc::clone(&running.store),
+        config,
+        running.shop.options.clone(),
+    )?;
+    presence::tick(&app)?;
+    Ok(app)
+}
+
+fn configure(store: Arc<Store>, mut config: Config, options: Options) -> Result<App> {
     products::record(&store, &mut config, options.clock.now())?;
     let records = enrol(&store, &config, options.clock.now())?;
-    if store.found_restored.is_some() {
-        // The other copy may also have known sources and pools that this one did not.
-        let now = options.clock.now();
-        store
-            .submit(move |db| {
-                store::keys::freeze_pools(db, Freeze::UntilConfirmed)?;
-                store::doubts::open_for_all(db, Sign::Files, now)
-            })
-            .wait()?;
-    }
-    let sources = live_sources(&config, &records);
     let shop = Shop {
         installation: store.installation.clone(),
         health: Arc::clone(&store.health),
         last_seen: presence::NEVER.into(),
         effects: build_effects(&config)?,
-        sources,
+        sources: live_sources(&config, &records),
         config,
         options,
     };
-    let app = App {
-        shop: Arc::new(shop),
-        store,
-    };
-    presence::tick(&app)?;
-    books::review_after_upgrade(&app)?;
-    Ok(app)
+    Ok(App::new(Arc::new(shop), store))
+}
+
+/// The owner may not be watching the log.
+pub fn report_refused_configuration(app: &App, cause: &str) -> Result<()> {
+    let message = format!(
+        "The changed configuration was not taken up, and the one before is still running. {cause}"
+    );
+    app.write(move |tx| {
+        notices::open(
+            tx,
+            &Notice::new(NoticeKind::ConfigurationRefused, "", message),
+        )
+    })
 }
 
 /// Renders every template against sample payloads, so that a broken one stops start-up and not a sale.
@@ -106,6 +133,7 @@ pub fn recover(app: &App) -> Result<()> {
     app.write(|tx| {
         store::installation::set_alive_at(tx.db, tx.now)?;
         store::schedule::undo_future_plans(tx.db, tx.now, tx.shop.config.review_delay)?;
+        notices::close(tx, NoticeKind::ConfigurationRefused, "")?;
         delivery::recover_interrupted(tx)?;
         recover::review_removed(tx)?;
         products::report_unrecorded(tx)?;

@@ -14,6 +14,7 @@ mod logging;
 mod orders;
 mod output;
 mod payments;
+mod reload;
 mod resume;
 mod serve;
 mod simulate;
@@ -22,7 +23,7 @@ mod sync;
 mod try_out;
 
 use std::{
-    io::ErrorKind,
+    io::{ErrorKind, Read},
     path::{Path, PathBuf},
     process::ExitCode,
 };
@@ -77,7 +78,7 @@ enum Command {
     Init(Box<init::Init>),
     /// Run the server
     #[command(
-        after_help = "With no configuration file, it writes a starter one. RUST_LOG=paidonce=warn quietens the log.\n\nExample:\n  paidonce serve --config /etc/paidonce/paidonce.toml"
+        after_help = "With no configuration file, it writes a starter one. SIGHUP reloads the configuration.\nRUST_LOG=paidonce=warn quietens the log.\n\nExample:\n  paidonce serve --config /etc/paidonce/paidonce.toml"
     )]
     Serve,
     Demo(demo::Demo),
@@ -184,15 +185,16 @@ impl ListArgs {
 
 /// Reads one byte past the limit at most, so that the import can refuse a huge file quickly. `-` is standard input.
 fn read_import(path: &Path) -> Result<Vec<u8>> {
-    use std::io::Read;
-    let mut bytes = Vec::new();
-    let file = std::fs::File::open(if path == "-" {
-        Path::new("/dev/stdin")
+    let unreadable = || format!("cannot read {}", path.display());
+    let file: Box<dyn Read> = if path == "-" {
+        Box::new(std::io::stdin())
     } else {
-        path
-    });
-    file.and_then(|file| file.take(LARGEST_FILE as u64 + 1).read_to_end(&mut bytes))
-        .with_context(|| format!("cannot read {}", path.display()))?;
+        Box::new(std::fs::File::open(path).with_context(unreadable)?)
+    };
+    let mut bytes = Vec::new();
+    file.take(LARGEST_FILE as u64 + 1)
+        .read_to_end(&mut bytes)
+        .with_context(unreadable)?;
     Ok(bytes)
 }
 

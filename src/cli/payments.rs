@@ -6,14 +6,14 @@ use super::{
     Context, ListArgs,
     output::{fields, section, timeline_section},
 };
-use crate::{app::retention, views::words};
 use crate::{
     app::{
         bulk::{self, PaymentFilter},
         payments::{refunds, review},
+        restore, retention,
     },
     domain::{money::parse_amount, text::count},
-    views,
+    views::{self, words},
 };
 
 const EXAMPLES: &str = "Examples:
@@ -39,6 +39,8 @@ pub enum Payments {
         #[arg(long, conflicts_with = "order")]
         product: Option<String>,
     },
+    /// After a restore: count a held payment as delivered already, so that its key and link work
+    Delivered { id: String },
     /// Erase the payer's personal data for good
     Forget { id: String },
     /// Take a held payment off your list, delivering nothing
@@ -114,6 +116,15 @@ impl Payments {
                     Ok((
                         views::payments::view(tx, &payment)?,
                         words::acceptance(tx, &payment)?,
+                    ))
+                })?;
+                out.either(&payment, |_| news)
+            }
+            Self::Delivered { id } => {
+                let (news, payment) = app.write(move |tx| {
+                    Ok((
+                        restore::count_payment_as_delivered(tx, &id)?,
+                        views::payments::get(tx, &id)?,
                     ))
                 })?;
                 out.either(&payment, |_| news)

@@ -5,11 +5,11 @@ use std::{io::IsTerminal, sync::Arc};
 use anyhow::Result;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use signal_hook::{
-    consts::{SIGINT, SIGTERM, SIGXFSZ},
+    consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ},
     iterator::Signals,
 };
 
-use super::{Context, init, output::print};
+use super::{Context, init, output::print, reload};
 use crate::{
     app::startup,
     config::Config,
@@ -38,7 +38,7 @@ impl Server {
         }));
         // Past a file size limit we want a failed write and a 503, not death by signal.
         signal_hook::flag::register(SIGXFSZ, Arc::default())?;
-        let signals = Signals::new([SIGTERM, SIGINT])?;
+        let signals = Signals::new([SIGTERM, SIGINT, SIGHUP])?;
         // Each connection is a file, and the usual soft limit of 1,024 is below our own.
         let files = getrlimit(Resource::Nofile);
         let _ = setrlimit(
@@ -58,7 +58,7 @@ impl Server {
         startup::recover(&app)?;
         let web = Web::start(Arc::clone(&app), ports)?;
         Ok(Self {
-            worker: Worker::start(Arc::clone(&app))?,
+            worker: Worker::start(&app)?,
             app,
             web,
             signals,
@@ -66,14 +66,31 @@ impl Server {
         })
     }
 
-    pub fn wait_for_signal(&mut self) {
-        self.signals.forever().next();
+    pub fn wait_for_signal(&mut self) -> Option<i32> {
+        self.signals.forever().next()
+    }
+
+    /// Goes on as `app`. Webhooks are taken throughout, and the effects in flight finish first.
+    pub fn switch_to(&mut self, app: App) -> Result<()> {
+        self.worker.stop();
+        self.app = Arc::new(app);
+        self.web.switch_to(Arc::clone(&self.app));
+        if let Err(error) = startup::recover(&self.app) {
+            log::error!("cannot catch up with the changed configuration; reload it again: {error}");
+        }
+        self.worker = Worker::start(&self.app)?;
+        Ok(())
     }
 
     /// Finishes what is in flight. Another signal ends the process at once, which is as safe as any crash.
-    pub fn stop(self) {
+    pub fn stop(mut self) {
         let mut signals = self.signals;
-        std::thread::spawn(move || signals.forever().next().map(|_| std::process::exit(1)));
+        std::thread::spawn(move || {
+            signals
+                .forever()
+                .find(|signal| *signal != SIGHUP)
+                .map(|_| std::process::exit(1))
+        });
         std::thread::scope(|scope| {
             scope.spawn(|| self.web.stop());
             self.worker.stop();
@@ -92,10 +109,13 @@ pub fn run(context: &Context) -> Result<()> {
             context.config.display()
         ))?;
     }
-    let mut server = Server::start(context.load()?, Options::default(), None)?;
+    let config = context.load()?;
+    let fixed = reload::FixedSettings::of(&config);
+    let mut server = Server::start(config, Options::default(), None)?;
+    let reloads = reload::Reloads::offer(&server, fixed);
     // The server must not depend on anyone reading its output.
     let _ = print(&greeting(&server, context)?);
-    server.wait_for_signal();
+    reloads.serve_until_stopped(&mut server, context)?;
     log::info!("stopping: finishing what is in flight");
     server.stop();
     Ok(())
@@ -125,7 +145,7 @@ fn greeting(server: &Server, context: &Context) -> Result<String> {
     }
     if config.sources.is_empty() {
         let file = context.config.display();
-        lines.push(format!("Next: stop with Ctrl-C and run `paidonce init`, or add a source to {file}. `paidonce demo` shows a shop at work."));
+        lines.push(format!("Next: run `paidonce init` or add a source to {file}, and then reload it from the dashboard. `paidonce demo` shows a shop at work."));
     }
     if stats.paused {
         let cause = if stats.restored {

@@ -11,7 +11,10 @@ mod source;
 use std::{
     borrow::Cow,
     collections::BTreeMap,
-    sync::{Arc, atomic::AtomicI64},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicI64, Ordering},
+    },
 };
 
 use crate::{
@@ -132,10 +135,23 @@ impl<'a> Tx<'a> {
 /// The shop with its database. `app::startup::open` makes one.
 pub struct App {
     pub shop: Arc<Shop>,
-    pub store: Store,
+    pub store: Arc<Store>,
+    is_retired: AtomicBool,
 }
 
 impl App {
+    pub fn new(shop: Arc<Shop>, store: Arc<Store>) -> Self {
+        Self {
+            shop,
+            store,
+            is_retired: false.into(),
+        }
+    }
+
+    /// All later writes through this handle fail, so that work begun under an old configuration is cut as by a crash.
+    pub fn retire(&self) {
+        self.is_retired.store(true, Ordering::SeqCst);
+    }
     pub fn config(&self) -> &Config {
         &self.shop.config
     }
@@ -180,8 +196,16 @@ impl App {
         &self,
         job: impl FnOnce(&Tx) -> Result<T> + Clone + Send + 'static,
     ) -> Pending<T, Error> {
-        let shop = Arc::clone(&self.shop);
+        let (shop, is_retired) = (
+            Arc::clone(&self.shop),
+            self.is_retired.load(Ordering::SeqCst),
+        );
         self.store.submit(move |db| {
+            if is_retired {
+                return Err(
+                    store::Error::Unavailable("this work has been stopped".to_owned()).into(),
+                );
+            }
             job(&Tx {
                 db,
                 shop: &shop,

@@ -30,7 +30,13 @@ pub enum NoticeKind {
     SourceFailing,
     OutOfReach,
     Reinstated,
-    RevocationUntold,
+    /// The buyer may keep something that only the owner can take back.
+    StillHasAccess,
+    /// An effect's `products` filter may have kept news of an order from it.
+    EffectNotTold,
+    /// A payment was confirming at a store or account that has left the configuration.
+    PaymentUnwatched,
+    ConfigurationRefused,
     BackupFailing,
     OlderCopy,
     WritesFailing,

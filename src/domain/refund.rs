@@ -162,6 +162,13 @@ pub fn hold_if_on_offer(payment: &Payment, wording: Wording) -> Option<Hold> {
     Some(Hold::new(Review::RefundOffered, note))
 }
 
+/// The provider may not have heard of the owner's refund yet, as during a pause or an outage.
+pub fn hold_if_requested(payment: &Payment) -> Option<Hold> {
+    let note = "You asked for a refund of all of it. Accept it only if that refund was cancelled or has failed.";
+    (payment.assessment.is_being_refunded && !payment.facts.is_taken_back())
+        .then(|| Hold::new(Review::RefundOffered, note))
+}
+
 /// False for the return of an overpayment, which leaves the price covered to within 1%.
 fn cuts_into_price(facts: &Facts, refund: Decimal) -> bool {
     facts.full_refund_amount() - refund < facts.asked() * Decimal::new(99, 2)

@@ -1,4 +1,4 @@
-//! Events' bodies. They are kept compressed, which more than halves them.
+//! Events' bodies. They are kept compressed.
 
 use rusqlite::params;
 

@@ -78,3 +78,7 @@ pub fn follow_clock(db: &Db, jump: Millis) -> Result<()> {
         [jump],
     )
 }
+
+pub fn has_any(db: &Db, source: SourceId) -> Result<bool> {
+    db.exists("SELECT 1 FROM doubts WHERE source_seq = ?", [source])
+}

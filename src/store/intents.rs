@@ -288,14 +288,6 @@ pub fn freeze_payload(db: &Db, seq: i64, payload: &str) -> Result<()> {
     db.run("INSERT INTO payloads VALUES (?, ?)", params![seq, payload])
 }
 
-/// Its row stays, as pruning finds the intent's history by it.
-pub fn empty_payload(db: &Db, seq: i64) -> Result<()> {
-    db.run(
-        "UPDATE payloads SET payload = '' WHERE intent_seq = ?",
-        [seq],
-    )
-}
-
 pub fn drop_payload(db: &Db, seq: i64) -> Result<()> {
     db.run("DELETE FROM payloads WHERE intent_seq = ?", [seq])
 }

@@ -104,3 +104,11 @@ pub fn last_opened_at(db: &Db, kind: NoticeKind, subject: &str) -> Result<Option
         params![kind, subject],
     )
 }
+
+/// It stays as it is if the new subject has an open notice of its own.
+pub fn set_subject(db: &Db, seq: i64, subject: &str) -> Result<()> {
+    db.run(
+        "UPDATE OR IGNORE notices SET subject = ? WHERE seq = ?",
+        params![subject, seq],
+    )
+}

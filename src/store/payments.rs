@@ -104,6 +104,14 @@ pub fn that_count(db: &Db, order_seq: i64) -> Result<Vec<Payment>> {
     db.all(sql, [order_seq], read)
 }
 
+pub fn processing_at(db: &Db, source: SourceId) -> Result<Vec<Payment>> {
+    db.all(
+        select!("WHERE state <> 'settled' AND state = 'processing' AND source_seq = ?"),
+        [source],
+        read,
+    )
+}
+
 /// Those that name the order and have paid no other.
 pub fn seqs_claiming(db: &Db, order_id: &str) -> Result<Vec<i64>> {
     db.values(

@@ -24,7 +24,8 @@ pub fn prune_attempts(db: &Db, cutoff: Millis, after: i64) -> Result<Option<i64>
     // A delivery cancelled by a refund can be armed again, and must then send the same body.
     let rows: Vec<(i64, Millis, bool)> = db.all(
         "SELECT seq, created_at, updated_at < ? AND (state = 'done' OR (state = 'cancelled' AND doubt_at IS NULL))
-         FROM payloads CROSS JOIN intents ON seq = intent_seq WHERE intent_seq > ? ORDER BY intent_seq LIMIT ?",
+         FROM (SELECT DISTINCT intent_seq FROM attempts WHERE detail <> '' AND intent_seq > ? ORDER BY intent_seq LIMIT ?)
+         CROSS JOIN intents ON seq = intent_seq ORDER BY seq",
         [cutoff, after, BATCH],
         |row| row.try_into(),
     )?;

@@ -67,7 +67,9 @@ fn next_action(tx: &Tx, event: &Event) -> Option<&'static str> {
         (EventState::Invalid, _) => {
             "Look the payment up at the provider; `paidonce sync` reads it from there."
         }
-        (_, Some(EventReason::Setting)) => "If it should count, change the setting and restart.",
+        (_, Some(EventReason::Setting)) => {
+            "If it should count, change the setting and reload the configuration."
+        }
         _ => return None,
     })
 }

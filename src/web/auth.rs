@@ -72,7 +72,7 @@ pub enum Denied {
 }
 
 pub struct AdminAuth {
-    token: Hash,
+    token: Mutex<Hash>,
     /// Cookies ignore ports, so each server on a host needs its own name.
     cookie_name: String,
     sessions: Mutex<HashMap<Hash, Session>>,
@@ -86,13 +86,22 @@ pub struct AdminAuth {
 impl AdminAuth {
     pub fn new(config: &Config) -> Self {
         Self {
-            token: hash(config.admin_token.expose()),
+            token: hash(config.admin_token.expose()).into(),
             cookie_name: format!("paidonce_{}", config.admin_listen.port()),
             sessions: Mutex::default(),
             link: Mutex::default(),
             sign_in_guesses: Lockout::after(GUESSES_A_MINUTE),
             bearer_guesses: Lockout::after(GUESSES_A_MINUTE),
             last_guess: Mutex::default(),
+        }
+    }
+
+    /// A new token signs everyone out, as the old one may have leaked.
+    pub fn set_token(&self, token: &Secret) {
+        let new = hash(token.expose());
+        if std::mem::replace(&mut *self.token.lock(), new) != new {
+            self.sessions.lock().clear();
+            *self.link.lock() = None;
         }
     }
 
@@ -110,7 +119,7 @@ impl AdminAuth {
             return Err(Denied::Throttled);
         }
         let guess = hash(token.trim());
-        if same_secret(&self.token, &guess) {
+        if same_secret(&*self.token.lock(), &guess) {
             return Ok(());
         }
         // A script stuck on an old token is not guessing, and must not lock the shop's backend out.

@@ -79,7 +79,7 @@ async fn submit(
     }
     let (product, form, visitor) = (product.into_inner(), form.into_inner(), client(&request));
     let is_free = state
-        .app
+        .app()
         .config()
         .catalogue
         .for_sale

@@ -50,7 +50,8 @@ pub(super) fn render_as(
     status: StatusCode,
     page: Value,
 ) -> HttpResponse {
-    let config = state.app.config();
+    let app = state.app();
+    let config = app.config();
     let context = json!({ "page": page, "shop": config.shop_name, "support": config.support_email, "root": root(state), "can_recover": config.can_mail_links() });
     state.pages.render(status, template, &context)
 }
@@ -64,8 +65,8 @@ async fn order(state: Data<State>, token: Path<String>) -> HttpResponse {
 
 /// A proxy may serve us under a path.
 fn root(state: &State) -> String {
-    let public_url = state
-        .app
+    let app = state.app();
+    let public_url = app
         .config()
         .public_url
         .as_deref()
@@ -121,7 +122,7 @@ async fn note_visit(state: &Data<State>, token: String) {
     let asked = token.clone();
     if let Ok(true) = read(state, move |tx| collected::is_news(tx, &asked)).await {
         let _ = state
-            .app
+            .app()
             .submit(move |tx| collected::note(tx, &token))
             .done()
             .await;

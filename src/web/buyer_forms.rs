@@ -43,7 +43,7 @@ pub fn refuse_if_hasty(state: &State, request: &HttpRequest) -> Option<HttpRespo
 }
 
 async fn recover_form(state: Data<State>) -> HttpResponse {
-    let stage = if state.app.config().can_mail_links() {
+    let stage = if state.app().config().can_mail_links() {
         "recover"
     } else {
         "no_recovery"
@@ -63,7 +63,7 @@ async fn recover_links(
     form: Form<Address>,
 ) -> HttpResponse {
     let email = form.email.trim().to_owned();
-    if !state.app.config().can_mail_links() {
+    if !state.app().config().can_mail_links() {
         return recover_form(state).await;
     }
     if check_email(&email).is_err() {
@@ -77,7 +77,7 @@ async fn recover_links(
         return refusal;
     }
     // We do not wait for it, as the time taken would tell whether the address has orders.
-    state.app.submit(move |tx| recover::recover(tx, &email));
+    state.app().submit(move |tx| recover::recover(tx, &email));
     render(&state, StatusCode::OK, json!({ "stage": "recovering" }))
 }
 
@@ -95,7 +95,7 @@ async fn free_machine(
     let (token, Machine { key, machine }) = (token.into_inner(), form.into_inner());
     let back = redirect(&state, &format!("orders/{}", segment(&token)));
     match state
-        .app
+        .app()
         .submit(move |tx| licences::free_machine(tx, &token, &key, &machine))
         .done()
         .await

@@ -148,7 +148,7 @@ pub async fn send(
 
     let asked = download.clone();
     let counted = match state
-        .app
+        .app()
         .submit(move |tx| downloads::count(tx, &asked, share, is_rest))
         .done()
         .await
@@ -158,7 +158,7 @@ pub async fn send(
         Err(Error::Store(_)) => None,
         Err(error) => return Err(error),
     };
-    let app = Arc::clone(&state.app);
+    let app = state.app();
     Ok(response.map_body(|_, body| {
         Metered {
             body,

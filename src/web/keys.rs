@@ -99,7 +99,7 @@ async fn change(
             views::licences::check(tx, &asked.key, Some(&asked.machine))?,
         ))
     };
-    match state.app.submit(job).done().await? {
+    match state.app().submit(job).done().await? {
         (Verdict::Done, answer) => Ok(HttpResponse::Ok().json(answer)),
         (Verdict::NotValid, _) => Err(refusal(
             StatusCode::FORBIDDEN,

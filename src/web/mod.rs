@@ -19,24 +19,24 @@ use std::{
     io,
     net::{SocketAddr, TcpListener},
     num::NonZeroU32,
-    sync::Arc,
+    sync::{Arc, OnceLock},
     thread::JoinHandle,
     time::Duration,
 };
 
 use actix_web::{
     HttpServer,
-    dev::ServerHandle,
+    dev::{ServerHandle, Service},
     middleware::{DefaultHeaders, from_fn},
     rt::System,
     web::{self, Data},
 };
+use futures_util::TryFutureExt;
+use parking_lot::RwLock;
 
 use self::{auth::AdminAuth, pages::Pages, throttle::Throttle};
 use crate::context::{App, Result, Tx};
-use actix_web::dev::Service;
 use crowding::Connections;
-use futures_util::TryFutureExt;
 
 const MOST_CONNECTIONS: usize = 4096;
 /// Few enough that their buffers fit in our memory.
@@ -53,8 +53,13 @@ const FORMS_A_MINUTE: NonZeroU32 = NonZeroU32::new(20).unwrap();
 const FREE_GOODS_AN_HOUR: NonZeroU32 = NonZeroU32::new(10).unwrap();
 const PROVIDER_CALLS_AT_ONCE: usize = 64;
 
+/// Takes up the configuration file again, and returns when that is done.
+pub type Reload = Box<dyn Fn() -> Result<()> + Send + Sync>;
+
 struct State {
-    app: Arc<App>,
+    app: RwLock<Arc<App>>,
+    /// Only `serve` has one.
+    reload: OnceLock<Reload>,
     pages: Pages,
     auth: AdminAuth,
     key_checks: Throttle,
@@ -66,12 +71,19 @@ struct State {
     transfers: downloads::Transfers,
 }
 
+impl State {
+    /// The shop under the configuration that is in force now.
+    fn app(&self) -> Arc<App> {
+        Arc::clone(&self.app.read())
+    }
+}
+
 /// Runs a use case off the server's own thread, as it may wait for the disk.
 async fn call<T: Send + 'static>(
     state: &Data<State>,
     work: impl FnOnce(&App) -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    let app = Arc::clone(&state.app);
+    let app = state.app();
     let (reply, result) = tokio::sync::oneshot::channel();
     // Boxed, so that the runtime's task code is built once and not for each use case.
     let task: Box<dyn FnOnce() + Send> = Box::new(move || _ = reply.send(work(&app)));
@@ -90,7 +102,7 @@ async fn call_provider<T: Send + 'static>(
     )
     .await
     .map_err(io::Error::other)?;
-    let (app, (reply, result)) = (Arc::clone(&state.app), tokio::sync::oneshot::channel());
+    let (app, (reply, result)) = (state.app(), tokio::sync::oneshot::channel());
     std::thread::Builder::new().spawn(move || {
         let _ = reply.send(work(&app));
         drop(permit);
@@ -158,7 +170,8 @@ impl Web {
             provider_calls: tokio::sync::Semaphore::new(PROVIDER_CALLS_AT_ONCE).into(),
             bodies: body::Budget::default(),
             transfers: downloads::Transfers::default(),
-            app,
+            app: RwLock::new(app),
+            reload: OnceLock::new(),
         });
         let (for_public, for_admin) = (state.clone(), state.clone());
         let connections = Connections::default();
@@ -239,12 +252,23 @@ impl Web {
         })
     }
 
+    /// Later requests go to `app`. No connection is closed.
+    pub fn switch_to(&self, app: Arc<App>) {
+        self.state.auth.set_token(&app.config().admin_token);
+        *self.state.app.write() = app;
+    }
+
+    /// Gives the dashboard its button.
+    pub fn offer_reload(&self, reload: Reload) {
+        let _ = self.state.reload.set(reload);
+    }
+
     /// Signs one browser in, once, within half an hour.
     pub fn sign_in_link(&self) -> String {
         let code = self.state.auth.new_link_code();
         format!(
             "http://{}/sign-in?code={code}",
-            self.state.app.config().admin_listen
+            self.state.app().config().admin_listen
         )
     }
 

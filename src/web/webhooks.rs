@@ -40,7 +40,9 @@ pub fn routes(config: &mut web::ServiceConfig) {
 }
 
 async fn webhook(state: Data<State>, request: HttpRequest, payload: Payload) -> HttpResponse {
-    let app = &state.app;
+    let body = state.bodies.read(&request, payload, LARGEST_BODY).await;
+    // Only now, as the configuration may change while a slow body arrives.
+    let app = &state.app();
     let Ok(source) = app.shop.source(request.match_info().query("source")) else {
         return error_response(StatusCode::NOT_FOUND, "there is no such source");
     };
@@ -58,7 +60,7 @@ async fn webhook(state: Data<State>, request: HttpRequest, payload: Payload) -> 
             .insert(header::ALLOW, header::HeaderValue::from_static("POST"));
         return response;
     }
-    let body = match state.bodies.read(&request, payload, LARGEST_BODY).await {
+    let body = match body {
         Ok(body) => body,
         Err(unread) => {
             source.note_refusal(&unread.cause, app.now());

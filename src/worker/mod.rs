@@ -14,12 +14,14 @@ use crate::context::App;
 
 pub struct Worker {
     runner: Arc<Runner>,
-    intents: JoinHandle<()>,
+    intents: Option<JoinHandle<()>>,
 }
 
 impl Worker {
-    pub fn start(app: Arc<App>) -> io::Result<Self> {
-        let runner = Arc::new(Runner::new(app));
+    pub fn start(app: &App) -> io::Result<Self> {
+        // A handle of its own, which `stop` retires.
+        let app = App::new(Arc::clone(&app.shop), Arc::clone(&app.store));
+        let runner = Arc::new(Runner::new(Arc::new(app)));
         for source in &runner.app.shop.sources {
             spawn(
                 &runner,
@@ -43,12 +45,18 @@ impl Worker {
             spawn(&runner, "backups", chores::Backups)?;
         }
         let intents = spawn(&runner, "effects", intents::Dispatcher::new(&runner))?;
-        Ok(Self { runner, intents })
+        Ok(Self {
+            runner,
+            intents: Some(intents),
+        })
     }
 
     /// Waits for the effects in flight and records them. All other work is safe to cut at any point.
-    pub fn stop(self) {
+    pub fn stop(&mut self) {
         self.runner.stop();
-        let _ = self.intents.join();
+        if let Some(intents) = self.intents.take() {
+            let _ = intents.join();
+        }
+        self.runner.app.retire();
     }
 }

@@ -73,7 +73,9 @@ impl Runner {
     }
 
     pub fn pause_after(&self, name: &str, error: &crate::context::Error) {
-        log::warn!("{name}: {error}");
+        if !self.is_stopping() {
+            log::warn!("{name}: {error}");
+        }
         self.sleep(PAUSE_AFTER_ERROR);
     }
 }

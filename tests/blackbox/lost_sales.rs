@@ -298,3 +298,19 @@ fn a_gap_freezes_the_pool_while_a_payment_with_no_order_is_held() {
     until("the owner is asked", || shop.alerted_of("older_copy") == 1);
     assert_eq!(shop.list("products")[0]["pool_frozen"], true);
 }
+
+#[test]
+fn one_sale_can_be_counted_as_delivered_and_its_key_then_works() {
+    let mut shop = polling_shop("");
+    back_up(&shop);
+    let (delivered, other) = (sell(&shop, STRIPE), sell(&shop, STRIPE));
+    restore(&mut shop);
+    shop.cli("resume").ok();
+    for _ in 0..2 {
+        shop.cli(&format!("payments delivered {delivered}")).ok();
+    }
+    shop.settle();
+    assert!(is_key_valid(&shop, &delivered));
+    assert_eq!(shop.receiver.calls().len(), 2);
+    assert_held(&shop, &other, "after_restore", "delivered already");
+}

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use clap::Parser;
+use paidonce::config::starter;
 
 use crate::harness::{
     project::{files, root},
@@ -115,7 +116,7 @@ fn each_sample_shop_delivers_and_alerts() {
 
 #[test]
 fn the_starter_file_loads_with_its_examples_filled_in() {
-    let starter = paidonce::config::starter::text(TOKEN)
+    let starter = starter::text(&starter::basics([127, 0, 0, 1].into(), TOKEN))
         .replace("\n# [", "\n[")
         .replace('…', "filled");
     let uncommented: Vec<&str> = starter

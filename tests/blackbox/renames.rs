@@ -262,3 +262,64 @@ fn the_revocation_of_a_renamed_products_order_reaches_its_effect_or_the_owner() 
     assert_eq!(shop.receiver.calls()[1].json()["type"], "order.revoked");
     assert_has(shop.get("/api/attention"), "Take its access away by hand");
 }
+
+#[test]
+fn an_effect_whose_filter_follows_a_renamed_product_is_named_when_it_misses_a_sale() {
+    let mut shop = Shop::new().with("effects.ship.products = ['app']").start();
+    let payment = shop.checkout(STRIPE, "O42");
+    shop.set("effects.ship.products = ['app2']");
+    rename(&mut shop, "products", "app", "app2");
+    shop.tell(STRIPE, &payment, Step::Settle);
+    shop.cli(&format!("payments accept {payment}")).ok();
+    let status = shop.cli("status").ok();
+    assert_has(&status, "is paid, but your");
+    assert_has(&status, "ship");
+}
+
+#[test]
+fn a_revocation_is_not_lost_when_a_product_and_its_effect_are_renamed_together() {
+    let mut shop = Shop::new()
+        .with("effects.ship = { products = ['app'], on = ['order.paid', 'order.revoked'] }")
+        .start();
+    let payment = shop.buy(STRIPE, "O42");
+    shop.set("effects.ship.products = ['pro']");
+    rename(&mut shop, "products", "app", "pro");
+    rename(&mut shop, "effects", "ship", "pro_access");
+    shop.tell(STRIPE, &payment, refund("25.00"));
+    assert_has(shop.cli("status").ok(), "Take its access away by hand");
+}
+
+#[test]
+fn a_payment_that_is_confirming_when_its_store_leaves_is_named_until_it_settles() {
+    for change in [
+        "sources.btcpay.store_id = 'OtherStore'",
+        "sources.btcpay = '-'",
+    ] {
+        let mut shop = Shop::started();
+        let (invoice, before) = (shop.checkout(BTCPAY, "O42"), shop.config.clone());
+        shop.tell(BTCPAY, &invoice, Step::Processing);
+        shop.set(change);
+        shop.restart();
+        assert_has(shop.cli("status").ok(), "was being confirmed");
+
+        shop.config = before;
+        shop.restart();
+        shop.tell(BTCPAY, &invoice, Step::Settle);
+        assert_eq!(
+            (shop.receiver.calls().len(), &shop.stats()["notices"]),
+            (1, &json!(0))
+        );
+    }
+}
+
+#[test]
+fn a_notice_follows_its_source_through_a_rename() {
+    let mut shop = Shop::started();
+    let mut event = shop
+        .btcpay
+        .step(&shop.checkout(BTCPAY, "O42"), Step::Settle);
+    event["storeId"] = json!("OtherStore");
+    assert_eq!(shop.send(BTCPAY, &event), "ignored");
+    rename(&mut shop, "sources", BTCPAY, "bitcoin");
+    assert_eq!(shop.stats()["notices"], 1);
+}

@@ -21,7 +21,13 @@ fn after_pruning_an_old_event_is_still_a_duplicate_and_unfinished_work_survives(
     };
     until(
         "only the stuck event and the failed intent have bodies",
-        || (kept("bodies"), kept("payloads")) == (1, 1),
+        || {
+            (
+                kept("bodies"),
+                kept("payloads"),
+                kept("attempts WHERE detail <> ''"),
+            ) == (1, 1, 1)
+        },
     );
 
     assert_eq!(shop.send(STRIPE, &event), "duplicate");

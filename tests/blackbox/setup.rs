@@ -28,11 +28,16 @@ fn init_writes_a_private_starter_and_replaces_only_an_unedited_one() {
         (starter.clone(), 0o600)
     );
 
-    std::fs::write(&path, starter.replace(":8787", ":0").replace(":8788", ":0")).unwrap();
+    std::fs::write(&path, starter.replace("# shop_name", "shop_name")).unwrap();
     assert_has(
         run_in(dir.path(), &["init"]).failed(),
         "not an unedited starter",
     );
+    // Its ports and database may have been set, as the package does.
+    let on_free_ports = starter.replace(":8787", ":0").replace(":8788", ":0");
+    std::fs::write(&path, &on_free_ports).unwrap();
+    run_in(dir.path(), &["init"]).ok();
+    assert_eq!(std::fs::read_to_string(&path).unwrap(), on_free_ports);
     let server = Server::start(dir.path(), &[]);
     until("it names the next step", || server.log().contains("Next: "));
     assert_lacks(server.log(), "sign-in");

@@ -105,8 +105,7 @@ pub(super) fn report_lost_keys(tx: &Tx, order: &Order) -> Result<()> {
             );
             notices::open(
                 tx,
-                &Notice::new(NoticeKind::RevocationUntold, &order.id, message)
-                    .about_order(order.seq),
+                &Notice::new(NoticeKind::StillHasAccess, &order.id, message).about_order(order.seq),
             )?;
         }
     }

@@ -118,27 +118,17 @@ fn save(db: &Db, products: &[Product]) -> store::Result<()> {
 
 /// Tells the owner, once, of each product that was sold and removed before products were recorded.
 pub fn report_unrecorded(tx: &Tx) -> Result<()> {
+    let kind = NoticeKind::NothingToDeliver;
     for id in store::entitlements::unnamed_products(tx.db)? {
-        let subject = format!("product:{id}");
-        if store::notices::last_opened_at(tx.db, NoticeKind::NothingToDeliver, &subject)?.is_none()
-        {
-            let message = format!(
-                "Product {} was sold, but its name and file are not known. \
-                 Put it back in the configuration for one start, and its buyers keep them for good.",
-                quoted(&id)
-            );
-            notices::open(
-                tx,
-                &Notice::new(NoticeKind::NothingToDeliver, &subject, message),
-            )?;
-        }
+        let message = format!(
+            "Product {} was sold, but its name and file are not known. \
+             Put it back in the configuration for one start, and its buyers keep them for good.",
+            quoted(&id)
+        );
+        notices::open_once(tx, &Notice::new(kind, &format!("product:{id}"), message))?;
     }
     for product in tx.shop.config.catalogue.for_sale.keys() {
-        notices::close(
-            tx,
-            NoticeKind::NothingToDeliver,
-            &format!("product:{product}"),
-        )?;
+        notices::close(tx, kind, &format!("product:{product}"))?;
     }
     Ok(())
 }

@@ -35,7 +35,7 @@ pub fn apply(tx: &Tx, intent: &Intent, change: Change) -> Result<Intent> {
     }
     if next.state == State::Done {
         // It is never sent again.
-        store::intents::empty_payload(tx.db, intent.seq)?;
+        store::intents::drop_payload(tx.db, intent.seq)?;
     }
     // Its order may have been revoked or restored during the attempt.
     if intent.state == State::Running

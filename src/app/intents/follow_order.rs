@@ -26,32 +26,6 @@ pub fn on_revoked(tx: &Tx, order: &Order) -> Result<()> {
     cancel_outdated(tx, order)
 }
 
-/// A `products` filter cannot name a product that has left the configuration, so its effect misses the revocation.
-pub fn report_untold_revocation(tx: &Tx, order: &Order, about: About) -> Result<()> {
-    let config = &tx.shop.config;
-    let Some(product) = config.catalogue.first_not_for_sale(order) else {
-        return Ok(());
-    };
-    let told = queue::listeners(tx, Trigger::OrderRevoked, about)?;
-    let untold = config.effects.values().find(|effect| {
-        effect.on.contains(&Trigger::OrderRevoked)
-            && !effect.on.contains(&Trigger::OrderPaid)
-            && !effect.products.is_empty()
-            && told.iter().all(|other| other.name != effect.name)
-    });
-    let Some(effect) = untold else { return Ok(()) };
-    let message = format!(
-        "Order {} is revoked, but your {} was not told, as product {} has left the configuration. Take its access away by hand.",
-        quoted(&order.id),
-        crate::views::words::effect(tx.shop, &effect.name),
-        quoted(product)
-    );
-    notices::open(
-        tx,
-        &Notice::new(NoticeKind::RevocationUntold, &order.id, message).about_order(order.seq),
-    )
-}
-
 /// A delivery that is retried after its order's end was told would give access back, so the end is told once more.
 pub fn repeat_end_after(tx: &Tx, retried: &Intent) -> Result<()> {
     let order = crate::context::find::order_at(tx, retried.order_seq)?

@@ -96,6 +96,9 @@ pub fn enqueue(tx: &Tx, occurrence: &Occurrence, about: About) -> Result<usize> 
     for effect in &effects {
         enqueue_for(tx, effect, occurrence, about)?;
     }
+    if let Some(order) = about.order {
+        super::untold::report(tx, occurrence.trigger, order, &effects)?;
+    }
     Ok(effects.len())
 }
 

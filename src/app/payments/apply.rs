@@ -224,6 +224,9 @@ fn store_payment(
     watch::own_refunds(tx, &payment)?;
     if let Some(stored) = stored {
         wake_for_buyer_details(tx, &payment, stored)?;
+        if stored.state == PaymentState::Processing && payment.state != stored.state {
+            notices::close(tx, NoticeKind::PaymentUnwatched, &payment.seq.to_string())?;
+        }
     }
     Ok(payment)
 }
@@ -255,7 +258,6 @@ fn change_access(tx: &Tx, order: &Order, occurrence: &Occurrence, about: About) 
         Trigger::OrderRevoked => {
             entitlements::revoke(tx, order)?;
             follow_order::on_revoked(tx, order)?;
-            follow_order::report_untold_revocation(tx, order, about)?;
         }
         Trigger::OrderRestored => {
             entitlements::reinstate(tx, order)?;

@@ -1,7 +1,8 @@
 //! The owner asks for a refund. It is an intent, so it survives a crash and is made once.
 
+use super::apply;
 use crate::{
-    app::intents::queue::check_request_key,
+    app::{history::Cause, intents::queue::check_request_key},
     context::{Error, Result, Tx, find},
     domain::{
         intent::{Intent, IntentKind, REFUND_REQUESTED, history::Outcome},
@@ -71,6 +72,11 @@ pub fn request(tx: &Tx, id: &str, key: &str, amount: Option<&str>) -> Result<Req
         "you asked for a refund",
         tx.now,
     )?;
+    if !payment.is_approved() && amount.is_none_or(|amount| amount == remaining) {
+        let mut marked = payment.clone();
+        marked.assessment.is_being_refunded = true;
+        apply::redecide(tx, marked, payment, Cause::Owner("you asked for a refund"))?;
+    }
     Ok(Requested {
         intent,
         is_new: true,

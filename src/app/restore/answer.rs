@@ -8,7 +8,7 @@ use crate::{
         intents::{change, owner},
         payments::apply,
     },
-    context::{Result, Tx, find},
+    context::{Error, Result, Tx, find},
     domain::{
         failure::{Failure, FailureKind},
         intent::{
@@ -47,6 +47,21 @@ pub fn resume(tx: &Tx, answer: Option<AfterRestore>) -> Result<usize> {
     store::lanes::open_all(tx.db)?;
     store::installation::set_paused(tx.db, false)?;
     Ok(settled)
+}
+
+/// The owner says of one held payment that a lost database delivered it. Saying so again changes nothing.
+pub fn count_payment_as_delivered(tx: &Tx, id: &str) -> Result<String> {
+    let payment = find::payment(tx, id)?;
+    if payment.review == Some(Review::AfterRestore) {
+        store::keys::keep_pools_frozen(tx.db)?;
+        resolve_payment(tx, payment, AfterRestore::Delivered)?;
+    } else if !payment.spent {
+        return Err(Error::Conflict(format!(
+            "payment {} is not held as after_restore",
+            payment.id
+        )));
+    }
+    Ok("Counted as delivered: its order is paid, and nothing is sent again.".to_owned())
 }
 
 fn resolve_payments(tx: &Tx, answer: AfterRestore) -> Result<usize> {

@@ -4,4 +4,4 @@ mod answer;
 pub mod clear;
 pub mod doubt;
 
-pub use answer::resume;
+pub use answer::{count_payment_as_delivered, resume};

@@ -5,6 +5,7 @@ use crate::{
     context::Result,
     domain::{
         ids::InstallationSecret,
+        notice::{Notice, NoticeKind},
         source::{SourceId, SourceProfile, recognise},
         time::{Millis, SECOND},
     },
@@ -32,14 +33,47 @@ pub fn enrol(store: &Store, config: &Config, now: Millis) -> Result<Vec<SourceRe
     if stored == updated {
         return Ok(stored);
     }
+    let alert_delay = config.review_delay;
     let saved = store.submit(move |db| {
         let records = updated_records(db, &configured, now)?;
+        for (before, after) in store::sources::all(db)?.iter().zip(&records) {
+            if before.is_configured
+                && (!after.is_configured || after.profile.account != before.profile.account)
+            {
+                report_confirming_payments(db, before, now, now + alert_delay)?;
+            }
+        }
         for record in &records {
             store::sources::save(db, record)?;
         }
         Ok(records)
     });
     saved.wait()
+}
+
+/// Nothing will tell us how they end.
+fn report_confirming_payments(
+    db: &Db,
+    source: &SourceRecord,
+    now: Millis,
+    alert_at: Millis,
+) -> store::Result<()> {
+    for payment in store::payments::processing_at(db, source.id)? {
+        let message = payment.redact_checkout_id(format!(
+            "Payment {} was being confirmed when {} was removed or given another store. Put that source back until it settles, or check it at the provider.",
+            payment.id, source.profile.name
+        ));
+        let notice = Notice {
+            order_seq: payment.order_seq,
+            ..Notice::new(
+                NoticeKind::PaymentUnwatched,
+                &payment.seq.to_string(),
+                message,
+            )
+        };
+        store::notices::open(db, &notice, now, Some(alert_at))?;
+    }
+    Ok(())
 }
 
 fn profile(source: &Source, installation: &InstallationSecret) -> SourceProfile {

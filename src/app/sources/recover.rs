@@ -12,7 +12,7 @@ use crate::{
 
 const BATCH: usize = 200;
 
-/// Closes the notices about sources or polls that are gone, and reports the events that removed sources left undecided.
+/// Notices follow a renamed source, and end with a source or poll that is gone. Events that one left undecided are reported.
 pub fn review_removed(tx: &Tx) -> Result<()> {
     for kind in [
         NoticeKind::SourceFailing,
@@ -23,12 +23,17 @@ pub fn review_removed(tx: &Tx) -> Result<()> {
         NoticeKind::CheckoutsUnchecked,
     ] {
         for stored in store::notices::open_of_kind(tx.db, kind, BATCH)? {
-            let source = tx.shop.config.sources.get(&stored.notice.subject);
-            if source
-                .is_none_or(|source| kind == NoticeKind::SourceFailing && source.poll.is_none())
-            {
-                notices::close(tx, kind, &stored.notice.subject)?;
+            let name = &stored.notice.subject;
+            let source =
+                tx.shop.source(name).ok().filter(|source| {
+                    kind != NoticeKind::SourceFailing || source.config.poll.is_some()
+                });
+            match source {
+                Some(source) if source.name() == name => continue,
+                Some(renamed) => store::notices::set_subject(tx.db, stored.seq, renamed.name())?,
+                None => {}
             }
+            notices::close(tx, kind, name)?;
         }
     }
     for id in store::events::sources_needing_lookups(tx.db)? {

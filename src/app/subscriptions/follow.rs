@@ -56,7 +56,7 @@ pub fn keep_in_step(tx: &Tx, provider: &str, id: &str) -> Result<()> {
     let payments = store::payments::of_subscription(tx.db, provider, id)?;
     plan::follow(tx, &subscription, &mut order)?;
     if subscription.snapshot.account.is_none() {
-        plan::report_refunded_changes(tx, &order, &payments)?;
+        super::odd_changes::report_refunded_changes(tx, &order, &payments)?;
     }
     let renewals = subscription.take_renewals(&payments);
     announce_renewals(tx, &renewals, &subscription, &order, &payments)?;
@@ -126,7 +126,7 @@ fn announce_renewals(
             is_in_doubt: match payment {
                 Some(payment) => payment.assessment.doubt.is_open(),
                 // Nothing tells when it was renewed, so it may have been while we were away.
-                None => !store::doubts::of_source(tx.db, subscription.source)?.is_empty(),
+                None => store::doubts::has_any(tx.db, subscription.source)?,
             },
             ..Occurrence::new(Trigger::OrderRenewed, &format!("{}#{end}", order.id))
         };

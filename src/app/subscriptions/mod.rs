@@ -3,4 +3,5 @@
 pub mod ask;
 pub mod follow;
 pub mod news;
+mod odd_changes;
 mod plan;

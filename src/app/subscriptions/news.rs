@@ -51,11 +51,11 @@ pub fn take_in(
         && !before.lines.is_empty()
         && before.lines != subscription.snapshot.lines
     {
-        super::plan::report_if_not_ours(tx, &subscription)?;
+        super::odd_changes::report_if_not_ours(tx, &subscription)?;
     }
 
     repeat_end_if_in_doubt(tx, &subscription, &before)?;
-    super::plan::report_one_off_products(tx, &subscription, &news.one_off_items)?;
+    super::odd_changes::report_one_off_products(tx, &subscription, &news.one_off_items)?;
 
     let start = tx.policy(source.id)?.since;
     let mut payments = Vec::new();
@@ -78,12 +78,12 @@ pub fn take_in(
     Ok(payments)
 }
 
-/// One that had ended and has changed since may have been back in between, as only the lost database told.
+/// It had ended, and has changed since. A lost database may have given access back in between, so the end is told again.
 fn repeat_end_if_in_doubt(tx: &Tx, subscription: &Subscription, before: &Snapshot) -> Result<()> {
     let after = &subscription.snapshot;
     if after.status.gives_access()
         || (after.status, &after.account) == (before.status, &before.account)
-        || store::doubts::of_source(tx.db, subscription.source)?.is_empty()
+        || !store::doubts::has_any(tx.db, subscription.source)?
     {
         return Ok(());
     }
@@ -123,11 +123,11 @@ fn start_order(
     {
         None if policy.ignores_unmatched => return Ok(None),
         None => format!(
-            "no product has its plan {}. Add one and restart, and it is delivered",
+            "no product has its plan {}. Add one and reload the configuration, and it is delivered",
             quoted(plan)
         ),
         Some(_) if news.snapshot.created < policy.since => format!(
-            "it began before this source's start ({}), so it was probably delivered by hand. To deliver such subscribers, set the source's `since` earlier and restart",
+            "it began before this source's start ({}), so it was probably delivered by hand. To deliver such subscribers, set the source's `since` earlier and reload the configuration",
             iso(policy.since)
         ),
         Some(product) => {

@@ -37,10 +37,9 @@ impl Answers {
             .context("that provider is set up by editing the configuration")
     }
 
-    pub fn to_toml(&self, token: &str) -> Result<String> {
+    pub fn to_toml(&self, basics: &str) -> Result<String> {
         let mut file = format!(
-            "# Paths are relative to this file. Restart after a change; `paidonce doctor` checks it.\n\
-             listen = \"127.0.0.1:8787\"\nadmin_listen = \"127.0.0.1:8788\"\nadmin_token = \"{token}\"\n{}",
+            "# Paths are relative to this file. After a change, reload it from the dashboard.\n{basics}{}",
             self.top
         );
         let mut source = self.source.clone();

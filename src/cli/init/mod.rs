@@ -110,18 +110,29 @@ pub fn write(path: &Path, text: &str) -> Result<()> {
 }
 
 pub fn write_starter(path: &Path) -> Result<()> {
-    write(path, &starter::text(Secret::random().expose()))
+    write(path, &starter::text(&new_basics()?))
+}
+
+/// The container image sets the variable, as nothing reaches a container's loopback.
+fn new_basics() -> Result<String> {
+    let host = match std::env::var("PAIDONCE_LISTEN_HOST") {
+        Ok(host) => host
+            .parse()
+            .context("PAIDONCE_LISTEN_HOST must be an address such as 0.0.0.0")?,
+        Err(_) => std::net::Ipv4Addr::LOCALHOST.into(),
+    };
+    Ok(starter::basics(host, Secret::random().expose()))
 }
 
 impl Init {
     pub fn run(self, context: &Context) -> Result<()> {
         let path = &context.config;
-        let token = match std::fs::read_to_string(path) {
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
-                Secret::random().expose().to_owned()
-            }
-            text => match text.as_deref().ok().and_then(starter::token_if_unedited) {
-                Some(token) => token.to_owned(),
+        let basics = match std::fs::read_to_string(path) {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => new_basics()?,
+            text => match starter::basics_if_unedited(
+                &text.with_context(|| format!("cannot read {}", path.display()))?,
+            ) {
+                Some(basics) => basics.to_owned(),
                 None => bail!(
                     "{} exists and is not an unedited starter file; edit it, or name another with --config",
                     path.display()
@@ -135,17 +146,17 @@ impl Init {
                 self.smtp_url.is_none() || self.from.is_some(),
                 "a mail server is given, so add --from and your address"
             );
-            check(&answers, path, &token, true)?;
+            check(&answers, path, &basics, true)?;
         } else if std::io::stdin().is_terminal() && std::io::stderr().is_terminal() {
-            connects = questions::ask(&mut answers, path, &token)?;
+            connects = questions::ask(&mut answers, path, &basics)?;
         } else {
-            write(path, &starter::text(&token))?;
+            write(path, &starter::text(&basics))?;
             return print(&format!(
                 "Wrote a starter configuration to {}. Next: add a source to it, then run `paidonce serve`.",
                 path.display()
             ));
         }
-        write(path, &answers.to_toml(&token)?)?;
+        write(path, &answers.to_toml(&basics)?)?;
         // Opening the database fixes the source's start: payments from now on count.
         let app = context.open()?;
         print(&format!("Wrote {}.", path.display()))?;
@@ -171,7 +182,7 @@ impl Init {
             " It works by polling until you set public_url and run `paidonce connect {SOURCE}`."
         );
         print(&format!(
-            "Next: `paidonce serve`.{}",
+            "Next: run `paidonce serve` or, if it is running, reload the configuration from its dashboard.{}",
             if connects || answers.source.contains_key("secret") {
                 ""
             } else {
@@ -220,8 +231,8 @@ impl Init {
 }
 
 /// Checks the answers so far as a configuration and, with `asks_provider`, against the provider.
-fn check(answers: &Answers, path: &Path, token: &str, asks_provider: bool) -> Result<()> {
-    let config = Config::parse(path, &answers.to_toml(token)?, &Registry::default());
+fn check(answers: &Answers, path: &Path, basics: &str, asks_provider: bool) -> Result<()> {
+    let config = Config::parse(path, &answers.to_toml(basics)?, &Registry::default());
     let config = config.map_err(|error| anyhow::anyhow!("{}", error.cause()))?;
     for file in config
         .catalogue

@@ -53,14 +53,14 @@ fn ask_line(question: &str, initial: &str) -> io::Result<String> {
 }
 
 /// Fills in the answers, and returns whether to create the webhook.
-pub fn ask(answers: &mut Answers, path: &Path, token: &str) -> Result<bool> {
+pub fn ask(answers: &mut Answers, path: &Path, basics: &str) -> Result<bool> {
     // A mail server from the environment waits for its turn, as it does not check out without an address.
     let smtp = std::mem::take(&mut answers.smtp);
-    ask_until_right(answers, path, token, true, ask_source)?;
-    ask_until_right(answers, path, token, false, ask_address)?;
-    ask_until_right(answers, path, token, false, ask_product)?;
+    ask_until_right(answers, path, basics, true, ask_source)?;
+    ask_until_right(answers, path, basics, false, ask_address)?;
+    ask_until_right(answers, path, basics, false, ask_product)?;
     answers.smtp = smtp;
-    ask_until_right(answers, path, token, false, ask_mail)?;
+    ask_until_right(answers, path, basics, false, ask_mail)?;
 
     let can_connect =
         answers.top.contains_key("public_url") && answers.source.contains_key("api_key");
@@ -76,12 +76,12 @@ pub fn ask(answers: &mut Answers, path: &Path, token: &str) -> Result<bool> {
 fn ask_until_right(
     answers: &mut Answers,
     path: &Path,
-    token: &str,
+    basics: &str,
     asks_provider: bool,
     group: fn(&mut Answers) -> Result<()>,
 ) -> Result<()> {
     group(answers)?;
-    while let Err(error) = check(answers, path, token, asks_provider) {
+    while let Err(error) = check(answers, path, basics, asks_provider) {
         eprintln!("That will not work: {error}\n");
         group(answers)?;
     }

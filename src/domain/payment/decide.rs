@@ -24,7 +24,6 @@ pub struct Decision {
 #[derive(Debug)]
 pub struct PaymentDecision {
     pub payment: Payment,
-
     pub occurrences: Vec<Occurrence>,
 }
 
@@ -96,7 +95,7 @@ pub fn decide(
 
 fn update_state(payment: &mut Payment, now: Millis) {
     let next = payment.state_given(&payment.facts);
-    if payment.state.may_become(next) {
+    if payment.may_become(next) {
         payment.state = next;
     }
     if payment.state == PaymentState::Settled {
@@ -212,7 +211,9 @@ fn set_review(
         None => failed_check,
     };
     let mut review = hold.as_ref().map(|hold| hold.reason);
-    if review == payment.assessment.dismissed || payment.assessment.ignored {
+    let is_dismissed =
+        review == payment.assessment.dismissed && !payment.assessment.has_grown_since_dismissal;
+    if is_dismissed || payment.assessment.ignored {
         review = None;
     }
     if review != payment.review {

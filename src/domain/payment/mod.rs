@@ -48,11 +48,6 @@ pub enum PaymentState {
 }
 
 impl PaymentState {
-    /// Money that has settled never goes back to being awaited.
-    pub fn may_become(self, next: Self) -> bool {
-        !self.has_settled() || next.has_settled()
-    }
-
     pub fn has_settled(self) -> bool {
         matches!(self, Self::Settled | Self::Reversed)
     }
@@ -137,6 +132,10 @@ pub struct Assessment {
     pub accepted: bool,
     /// The hold that the owner dismissed.
     pub dismissed: Option<Review>,
+    /// A dismissal covers only the money that the owner saw.
+    pub has_grown_since_dismissal: bool,
+    /// The owner asked for all of it to be refunded before it had paid an order.
+    pub is_being_refunded: bool,
     /// It fails a check, but is not worth the owner's time: it is another shop's, or for nothing.
     pub ignored: bool,
     /// It makes up the price together with a payment that the owner accepted.
@@ -221,6 +220,7 @@ impl Payment {
 
     /// Takes in an observation, unless it is a stale snapshot that would unsettle the payment.
     pub fn observe(&mut self, observation: Observation) {
+        let received_before = self.facts.received();
         if observation.is_complete {
             let mut facts = observation.facts;
             for (id, refund) in &self.facts.refunds {
@@ -229,15 +229,25 @@ impl Payment {
                     .entry(id.clone())
                     .or_insert_with(|| refund.clone());
             }
-            if self.state.may_become(self.state_given(&facts)) {
+            if self.may_become(self.state_given(&facts)) {
                 self.facts = facts;
             }
         } else {
             self.facts.merge(observation.facts);
         }
+        if self.assessment.dismissed.is_some() && self.facts.received() > received_before {
+            self.assessment.has_grown_since_dismissal = true;
+        }
         if self.assessment.forgotten {
             self.forget_buyer();
         }
+    }
+
+    /// Money that has settled never goes back to being awaited. A part that was refunded unsettled can get more.
+    fn may_become(&self, next: PaymentState) -> bool {
+        let has_settled =
+            self.assessment.settled_at.is_some() || self.facts.status() == Status::Settled;
+        !has_settled || next.has_settled()
     }
 
     pub fn forget_buyer(&mut self) {

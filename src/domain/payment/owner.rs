@@ -47,6 +47,7 @@ pub fn dismiss(payment: &mut Payment) -> Result<(), String> {
         None if assessment.dismissed.is_some() || assessment.refunded_in_full => {}
         None => return Err("is not under review".to_owned()),
     }
+    assessment.has_grown_since_dismissal = false;
     Ok(())
 }
 

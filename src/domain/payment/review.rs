@@ -92,10 +92,10 @@ pub fn check(payment: &Payment, order: Option<&Order>, rules: &Rules) -> Result<
     holds.extend(check_against_order(payment, order, rules).err());
     match refund::hold_if_unclear(payment) {
         Some(hold) => holds.push(hold),
-        None => holds.extend(refund::hold_if_on_offer(
-            payment,
-            rules.policy(payment).wording,
-        )),
+        None => holds.extend(
+            refund::hold_if_on_offer(payment, rules.policy(payment).wording)
+                .or_else(|| refund::hold_if_requested(payment)),
+        ),
     }
     if let Some(product) = order.and_then(|order| rules.catalogue.first_not_for_sale(order)) {
         let note = format!(
@@ -276,7 +276,10 @@ fn ended_with_money(payment: &Payment, wording: Wording) -> Hold {
     let facts = &payment.facts;
     let (asked, received) = (facts.money(facts.asked()), facts.money(facts.received()));
     let gap = facts.money((received.amount - asked.amount).abs());
-    let amounts = format!("Expected {asked}, received {received}");
+    let mut amounts = format!("Expected {asked}, received {received}");
+    if !facts.refunded().is_zero() {
+        amounts += &format!(" (of which {} was refunded)", facts.money(facts.refunded()));
+    }
     if received.amount < asked.amount {
         return Hold::new(
             Review::PaidPartial,

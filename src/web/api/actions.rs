@@ -99,7 +99,7 @@ pub async fn register_order(
     let registration = register::validate(
         &id,
         read_json(&state, &request, payload).await?,
-        &state.app.config().catalogue,
+        &state.app().config().catalogue,
     )?;
     let Json((is_new, order)) = write(&state, move |tx| {
         Ok((

@@ -41,7 +41,7 @@ async fn write<T: Send + 'static>(
     state: &Data<State>,
     job: impl FnOnce(&Tx) -> Result<T> + Clone + Send + 'static,
 ) -> Answer<T> {
-    Ok(Json(state.app.submit(job).done().await?))
+    Ok(Json(state.app().submit(job).done().await?))
 }
 
 /// Names each route once, for both the router and the document.

@@ -151,7 +151,7 @@ pub async fn stream_ledger(
     query: Query,
 ) -> crate::context::Result<HttpResponse> {
     let export = crate::web::read(&state, move |tx| Export::start(tx, &query)).await?;
-    let name = export.file_name(state.app.now());
+    let name = export.file_name(state.app().now());
     Ok(stream_csv(state, &name, export, Export::next_csv))
 }
 

@@ -95,13 +95,14 @@ async fn show(
     context["stats"] = json!(stats);
     context["has_tasks"] = json!(
         state
-            .app
+            .app()
             .config()
             .effects
             .values()
             .any(|effect| effect.is_manual())
     );
-    context["shop"] = json!(state.app.config().shop_name);
+    context["shop"] = json!(state.app().config().shop_name);
+    context["can_reload"] = json!(state.reload.get().is_some());
     context["section"] = json!(request.path().split('/').nth(1));
     context["form"] = json!({
         "csrf": session.map(|session| session.csrf),

@@ -12,6 +12,7 @@ use sha2::{Digest, Sha256};
 
 use super::{actions, form::Form};
 use crate::{
+    context::App,
     domain::ids::same_secret,
     web::{
         State,
@@ -93,7 +94,14 @@ pub async fn act(state: Data<State>, request: HttpRequest, payload: Payload) -> 
         }
         _ => {
             let draft = form.get("keys").map(|keys| (id, keys));
-            match call(&state, move |app| actions::perform(app, &form)).await {
+            let shared = state.clone();
+            let perform = move |app: &App| match shared.reload.get() {
+                Some(reload) if action == "reload" => {
+                    reload().map(|()| "The configuration is reloaded.".to_owned())
+                }
+                _ => actions::perform(app, &form),
+            };
+            match call(&state, perform).await {
                 Ok(message) => Flash {
                     is_good: true,
                     message,

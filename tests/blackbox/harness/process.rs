@@ -133,6 +133,10 @@ impl Server {
             / 1024
     }
 
+    pub fn hang_up(&self) {
+        kill_process(self.pid, Signal::HUP).unwrap();
+    }
+
     pub fn terminate(&self) {
         kill_process(self.pid, Signal::TERM).unwrap();
     }

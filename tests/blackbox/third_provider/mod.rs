@@ -34,9 +34,9 @@ fn with_acme(test: impl FnOnce(&Shop, &App)) {
     .unwrap();
     let ports = Ports::bind(&mut config.listen, &mut config.admin_listen).unwrap();
     let app = Arc::new(startup::open(config, Options::default(), None).unwrap());
-    let (web, worker) = (
+    let (web, mut worker) = (
         Web::start(Arc::clone(&app), ports).unwrap(),
-        Worker::start(Arc::clone(&app)).unwrap(),
+        Worker::start(&app).unwrap(),
     );
     for id in ["O1", "O2"] {
         let order = NewOrder {

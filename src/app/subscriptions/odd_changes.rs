@@ -1,0 +1,119 @@
+//! Changes to a subscription that only the owner can settle.
+
+use crate::{
+    app::notices,
+    context::{Result, Tx, find},
+    domain::{
+        matching,
+        notice::{Notice, NoticeKind},
+        order::Order,
+        payment::{Payment, PaymentState},
+        subscription::Subscription,
+        text::quoted,
+        trigger::Trigger,
+    },
+};
+
+/// An effect for only some products may gain or lose the order, and hear nothing of it.
+pub fn report_untold_change(
+    tx: &Tx,
+    subscription: &Subscription,
+    before: &Order,
+    after: &Order,
+) -> Result<()> {
+    let source = tx.source_name(subscription.source)?;
+    for effect in tx.shop.config.effects.values() {
+        let covers = |order| {
+            effect
+                .on
+                .iter()
+                .any(|trigger| effect.fires_for(*trigger, Some(order), Some(&source)))
+        };
+        if covers(before) != covers(after)
+            && !effect.writes_to_buyer()
+            && !effect.on.contains(&Trigger::OrderChanged)
+        {
+            let message = format!(
+                "Order {} has changed its plan, but your {} does not listen for order.changed. Give or take that access by hand.",
+                quoted(&after.id),
+                crate::views::words::effect(tx.shop, &effect.name)
+            );
+            let subject = format!("{}#{}", after.id, effect.name);
+            notices::open(
+                tx,
+                &Notice::new(NoticeKind::EffectNotTold, &subject, message).about_order(after.seq),
+            )?;
+        }
+    }
+    Ok(())
+}
+
+/// The provider keeps the new plan when the payment for the change goes back, and so do we.
+pub fn report_refunded_changes(tx: &Tx, order: &Order, payments: &[Payment]) -> Result<()> {
+    for payment in payments {
+        let kind = NoticeKind::StillHasAccess;
+        if payment.state == PaymentState::Reversed
+            && payment.is_renewal()
+            && payment.facts.period_end.is_none()
+        {
+            let message = format!(
+                "Payment {} was taken back, but it bought no period, so order {} keeps its plan. If it paid for an upgrade, change the plan back at the provider.",
+                payment.id,
+                quoted(&order.id)
+            );
+            notices::open_once(
+                tx,
+                &Notice::new(kind, &payment.id, message).about_order(order.seq),
+            )?;
+        }
+    }
+    Ok(())
+}
+
+/// A subscription's order ends with it, and so cannot hold what was bought for good.
+pub fn report_one_off_products(
+    tx: &Tx,
+    subscription: &Subscription,
+    codes: &[String],
+) -> Result<()> {
+    for code in codes {
+        if let Some(product) = tx
+            .shop
+            .config
+            .catalogue
+            .by_item(&subscription.provider, code)
+        {
+            let message = format!(
+                "Subscription {} was paid together with {}, which is not part of it. Send that with `paidonce orders give`.",
+                subscription.id, product.name
+            );
+            let subject = format!("{}#{}", subscription.id, product.id);
+            notices::open_once(
+                tx,
+                &Notice::new(NoticeKind::NothingToDeliver, &subject, message),
+            )?;
+        }
+    }
+    Ok(())
+}
+
+/// For a subscription whose lines have just changed.
+pub fn report_if_not_ours(tx: &Tx, subscription: &Subscription) -> Result<()> {
+    let Err(cause) = matching::items_subscribed_to(subscription, &tx.shop.config.catalogue) else {
+        return notices::close(tx, NoticeKind::UnmatchedSubscriber, &subscription.id);
+    };
+    let Some(order) =
+        find::order_at(tx, subscription.order_seq)?.filter(|order| !order.items.is_empty())
+    else {
+        return Ok(());
+    };
+    let message = format!(
+        "The subscription of order {} has changed its plan, but {cause}. The buyer keeps what they had.",
+        quoted(&order.id)
+    );
+    notices::open(
+        tx,
+        &Notice::new(NoticeKind::UnmatchedSubscriber, &subscription.id, message)
+            .about_order(order.seq),
+    )
+}
