@@ -1,5 +1,6 @@
 """Holding a request or an object against its provider's own description of it."""
 
+import functools
 import json
 import re
 import sys
@@ -10,11 +11,15 @@ import stripe
 import typing_extensions
 from shop import PROVIDERS
 
-STRIPE_OBJECTS = json.loads((PROVIDERS / "stripe-fixtures/openapi__fixtures3.json").read_text())["resources"]
-# Stripe does not always send these, so its fixtures lack them.
-STRIPE_OBJECTS["invoice"]["payments"] = STRIPE_OBJECTS["invoice_payment"]["payment"]["payment_intent"] = None
-assert "payments" in stripe.Invoice.__annotations__
-assert "payment_intent" in stripe.InvoicePayment.Payment.__annotations__
+
+@functools.cache
+def stripe_objects():
+    objects = json.loads((PROVIDERS / "stripe-fixtures/openapi__fixtures3.json").read_text())["resources"]
+    # Stripe does not always send these, so its fixtures lack them.
+    objects["invoice"]["payments"] = objects["invoice_payment"]["payment"]["payment_intent"] = None
+    assert "payments" in stripe.Invoice.__annotations__
+    assert "payment_intent" in stripe.InvoicePayment.Payment.__annotations__
+    return objects
 
 
 def as_json_schema(node):
@@ -69,7 +74,7 @@ def differences_from_stripe(ours, theirs=None):
         return [found for item in ours for found in differences_from_stripe(item, (theirs or [None])[0])]
     if not isinstance(ours, dict):
         return [] if None in (ours, theirs) or type(ours) is type(theirs) else [f"{ours!r} against {theirs!r}"]
-    theirs = STRIPE_OBJECTS.get(str(ours.get("object")), theirs)
+    theirs = stripe_objects().get(str(ours.get("object")), theirs)
     found = []
     for name, value in ours.items():
         if isinstance(theirs, dict) and theirs and name not in theirs:

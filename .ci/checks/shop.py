@@ -11,12 +11,14 @@ import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import pytest
 import requests
 import stripe
 
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = os.environ["PAIDONCE_BINARY"]
 PROVIDERS = Path(os.environ["SHARED"]) / "providers"
+needs_fixtures = pytest.mark.skipif(not PROVIDERS.is_dir(), reason=f"no fixtures of the providers in {PROVIDERS}")
 PORTS = iter(range(21000, 32000))
 TOKEN = "the-admin-token-of-the-checks"
 STRIPE_SECRET = "whsec_checks"
@@ -51,8 +53,10 @@ class Server(ThreadingHTTPServer):
 class StandIn(Server):
     """Records each POST, and answers a GET from `records` by the last part of its path."""
 
-    def __init__(self):
+    def __init__(self, tls=None):
         super().__init__(("127.0.0.1", 0), Handler)
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.calls, self.records = [], {}
         threading.Thread(target=self.serve_forever, daemon=True).start()
@@ -127,12 +131,15 @@ class Shop:
         until(is_idle)
 
     def send(self, body, url=None, **options):
-        """Delivers an event signed by Stripe's own SDK."""
-        now = int(time.time())
-        header = f"t={now},v1={stripe.WebhookSignature._compute_signature(f'{now}.{body}', STRIPE_SECRET)}"
-        assert stripe.WebhookSignature.verify_header(body, header, STRIPE_SECRET, tolerance=300)
-        url = f"{url or self.public}/webhooks/cards"
-        return requests.post(url, body.encode(), headers={"stripe-signature": header}, **options)
+        return send_signed(url or self.public, body, **options)
+
+
+def send_signed(url, body, **options):
+    """Delivers an event signed by Stripe's own SDK."""
+    now = int(time.time())
+    header = f"t={now},v1={stripe.WebhookSignature._compute_signature(f'{now}.{body}', STRIPE_SECRET)}"
+    assert stripe.WebhookSignature.verify_header(body, header, STRIPE_SECRET, tolerance=300)
+    return requests.post(f"{url}/webhooks/cards", body.encode(), headers={"stripe-signature": header}, **options)
 
 
 def checkout(name, **fields):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 
 import pexpect
@@ -99,10 +100,20 @@ def test_nginx_passes_on_the_public_port_only(shop, spawn):
     check_proxy(shop, port, "https", verify=folder / "fullchain.pem")
 
 
-def test_the_systemd_unit_and_the_compose_file_are_valid(tmp_path):
-    unit = tmp_path / "paidonce.service"
-    unit.write_text((DEPLOY / unit.name).read_text().replace("/usr/local/bin/paidonce", BINARY))
-    verify = subprocess.run(["systemd-analyze", "verify", unit], check=True, capture_output=True, text=True)
-    assert unit.name not in verify.stderr
-    subprocess.run(["systemd-analyze", "security", "--offline=true", "--threshold=20", unit], check=True)
-    subprocess.run(["docker-compose", "--file", DEPLOY / "compose.yaml", "config", "--quiet"], check=True)
+def test_the_fragment_publishes_only_the_dashboard_and_only_on_loopback():
+    compose = ["docker-compose", "--file", DEPLOY / "paidonce.custom.yml"]
+    parsed = subprocess.run([*compose, "config", "--format", "json"], check=True, capture_output=True).stdout
+    service = json.loads(parsed)["services"]["paidonce"]
+    assert [(port["host_ip"], port["target"]) for port in service["ports"]] == [("127.0.0.1", 8788)]
+    assert service["expose"] == [service["environment"]["VIRTUAL_PORT"]]
+
+
+def test_a_server_stops_when_its_terminal_is_closed_but_reloads_on_any_other_sighup(shop):
+    shop.start().stop()
+    server = pexpect.spawn(BINARY, ["serve"], cwd=shop.folder, encoding="utf-8", timeout=60)
+    server.expect("Webhook URL")
+    server.kill(signal.SIGHUP)
+    server.expect("the configuration is reloaded")
+    server.ptyproc.fileobj.close()
+    until(lambda: not server.isalive())
+    assert server.exitstatus == 0

@@ -9,7 +9,7 @@ import pytest
 import requests
 import standardwebhooks
 from contracts import check_btcpay
-from shop import BINARY, EFFECT_SECRET, PROVIDERS, ROOT, checkout, free_port, is_listening, until
+from shop import BINARY, EFFECT_SECRET, PROVIDERS, ROOT, checkout, free_port, is_listening, needs_fixtures, until
 
 # What each fixture's content calls for: the event is ignored, or its payment has this state and amount.
 STRIPE_OUTCOMES = {
@@ -59,6 +59,7 @@ def test_stripes_sdk_signs_what_we_accept_and_standardwebhooks_verifies_what_we_
 @pytest.mark.parametrize(
     "name", sorted({*STRIPE_OUTCOMES, *(p.stem.removeprefix("ruby-mock__") for p in STRIPE_EVENTS)})
 )
+@needs_fixtures
 def test_each_stripe_fixture_gets_the_outcome_that_its_content_calls_for(shop, name):
     [path] = [path for path in STRIPE_EVENTS if path.stem.removeprefix("ruby-mock__") == name]
     result = shop.start(live="false").send(path.read_text()).json()["result"]
@@ -67,6 +68,7 @@ def test_each_stripe_fixture_gets_the_outcome_that_its_content_calls_for(shop, n
     assert shop.api("stats")["intents"]["done"] == 0
 
 
+@needs_fixtures
 def test_the_objects_of_stripes_current_api_are_understood(shop):
     objects = json.loads((PROVIDERS / "stripe-fixtures/openapi__fixtures3.json").read_text())["resources"]
     kinds = {
@@ -109,6 +111,7 @@ def start_with_samples(shop):
     return invoices
 
 
+@needs_fixtures
 def test_each_btcpay_webhook_sample_gets_the_outcome_that_its_content_calls_for(shop):
     invoices = start_with_samples(shop)
     pull = json.loads((SAMPLES / "webhook-invoice-refund.json").read_text())["pullPaymentId"]
@@ -138,6 +141,7 @@ def test_each_btcpay_webhook_sample_gets_the_outcome_that_its_content_calls_for(
     assert len(shop.stand_in.calls) == 2
 
 
+@needs_fixtures
 def test_each_btcpay_invoice_sample_is_judged_rightly(shop):
     invoices = start_with_samples(shop)
     shop.stand_in.records["invoices?includeArchived=true&startDate=1767225600&take=250"] = list(invoices.values())
@@ -155,6 +159,7 @@ def test_each_btcpay_invoice_sample_is_judged_rightly(shop):
     assert cart == [{"product": "field-guide", "quantity": 1}, {"product": "sticker", "quantity": 2}]
 
 
+@needs_fixtures
 def test_our_btcpay_stand_in_answers_as_greenfields_own_schemas_say(demo):
     config = Path(demo["Commands"].split()[2])
     source = tomllib.loads(config.read_text())["sources"]["shop"]

@@ -15,7 +15,7 @@ import pytest
 import requests
 from contracts import check_btcpay, differences_from_stripe, fits_stripe_parameter
 from playwright.sync_api import expect
-from shop import BINARY, EFFECT_SECRET, ROOT, Server, free_port, is_listening, until
+from shop import BINARY, EFFECT_SECRET, ROOT, Server, free_port, is_listening, needs_fixtures, until
 from stripe import params
 
 SHOPS = ROOT / "examples/shops"
@@ -205,6 +205,7 @@ def trade_through_a_relay(demo, shop, name, listing):
         return relay.exchanges
 
 
+@needs_fixtures
 def test_our_requests_and_our_stand_in_agree_with_btcpays_schemas(demo, shop):
     exchanges = trade_through_a_relay(demo, shop, "shop", "btcpay_plan")
     for pattern, (request_schema, answer_schema) in BTCPAY_SCHEMAS.items():
@@ -216,6 +217,7 @@ def test_our_requests_and_our_stand_in_agree_with_btcpays_schemas(demo, shop):
                 check_btcpay(request_schema, json.loads(sent))
 
 
+@needs_fixtures
 def test_our_requests_agree_with_stripes_sdk_and_our_stand_in_with_its_fixtures(demo, shop):
     exchanges = trade_through_a_relay(demo, shop, "cards", "stripe_price")
     misfits = set()

@@ -25,8 +25,16 @@ pub struct Server {
     pub dir: tempfile::TempDir,
 }
 
-fn free_address() -> Result<String> {
-    Ok(TcpListener::bind("127.0.0.1:0")?.local_addr()?.to_string())
+/// Both are bound at once, so that they differ.
+fn free_addresses() -> Result<[String; 2]> {
+    let (first, second) = (
+        TcpListener::bind("127.0.0.1:0")?,
+        TcpListener::bind("127.0.0.1:0")?,
+    );
+    Ok([
+        first.local_addr()?.to_string(),
+        second.local_addr()?.to_string(),
+    ])
 }
 
 pub fn wait_until(mut holds: impl FnMut() -> Result<bool>) -> Result<()> {
@@ -56,10 +64,13 @@ impl Server {
     fn new(program: PathBuf, settings: &Settings) -> Result<Self> {
         // Beside the build, as the system's temporary folder may be in memory, where a sync costs nothing.
         let dir = tempfile::tempdir_in(std::env::current_exe()?.parent().context("no folder")?)?;
+        // First, or it could take one of the server's ports.
+        let receiver = Receiver::start()?;
+        let [address, admin] = free_addresses()?;
         Ok(Self {
-            address: free_address()?,
-            admin: free_address()?,
-            receiver: Receiver::start()?,
+            address,
+            admin,
+            receiver,
             program,
             preload: settings
                 .slow_sync

@@ -172,10 +172,9 @@ impl App {
     }
 
     /// Returns once the job's changes are all on disk, or all undone.
-    /// The job may run more than once, so it must act on nothing but the database.
     pub fn write<T: Send + 'static>(
         &self,
-        job: impl FnOnce(&Tx) -> Result<T> + Clone + Send + 'static,
+        job: impl FnOnce(&Tx) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         self.submit(job).wait()
     }
@@ -183,7 +182,7 @@ impl App {
     /// As `write`, for one of a long series. It then leaves a pause, in which another process can take the lock.
     pub fn write_in_turn<T: Send + 'static>(
         &self,
-        job: impl FnOnce(&Tx) -> Result<T> + Clone + Send + 'static,
+        job: impl FnOnce(&Tx) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let started = std::time::Instant::now();
         let result = self.write(job);
@@ -194,7 +193,7 @@ impl App {
     /// As `write`, for a caller that must not block.
     pub fn submit<T: Send + 'static>(
         &self,
-        job: impl FnOnce(&Tx) -> Result<T> + Clone + Send + 'static,
+        job: impl FnOnce(&Tx) -> Result<T> + Send + 'static,
     ) -> Pending<T, Error> {
         let (shop, is_retired) = (
             Arc::clone(&self.shop),

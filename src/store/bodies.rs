@@ -5,7 +5,6 @@ use rusqlite::params;
 use super::{Db, Error, Result};
 
 /// Made before the transaction, so that the writer does not spend its time on it.
-#[derive(Clone)]
 pub struct Body {
     bytes: Vec<u8>,
     is_compressed: bool,

@@ -170,10 +170,9 @@ impl Store {
     }
 
     /// Queues `job` for the writer. Its changes are all on disk when the result is `Ok`, and all gone when it is `Err`.
-    /// It may be run more than once before that, so it must act on nothing but the database.
     pub fn submit<T, E>(
         &self,
-        job: impl FnOnce(&Db) -> Result<T, E> + Clone + Send + 'static,
+        job: impl FnOnce(&Db) -> Result<T, E> + Send + 'static,
     ) -> Pending<T, E>
     where
         T: Send + 'static,

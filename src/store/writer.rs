@@ -34,7 +34,7 @@ fn overloaded() -> Error {
 }
 
 trait Job: Send {
-    /// False if its changes must be undone. It may be run again after a rollback.
+    /// False if its changes must be undone.
     fn run(&mut self, db: &Db) -> bool;
     fn answer(self: Box<Self>, commit: &Result<()>);
 }
@@ -43,16 +43,16 @@ type QueuedJob = Box<dyn Job>;
 type Batch = Vec<QueuedJob>;
 
 struct Closure<F, T, E> {
-    work: F,
+    work: Option<F>,
     result: Option<Result<T, E>>,
     reply: oneshot::Sender<Result<T, E>>,
 }
 
-impl<F: FnOnce(&Db) -> Result<T, E> + Clone + Send, T: Send, E: From<Error> + Send> Job
+impl<F: FnOnce(&Db) -> Result<T, E> + Send, T: Send, E: From<Error> + Send> Job
     for Closure<F, T, E>
 {
     fn run(&mut self, db: &Db) -> bool {
-        self.result = Some(self.work.clone()(db));
+        self.result = self.work.take().map(|work| work(db));
         matches!(self.result, Some(Ok(_)))
     }
 
@@ -118,7 +118,7 @@ impl Writer {
 
     pub fn submit<T, E>(
         &self,
-        work: impl FnOnce(&Db) -> Result<T, E> + Clone + Send + 'static,
+        work: impl FnOnce(&Db) -> Result<T, E> + Send + 'static,
     ) -> Pending<T, E>
     where
         T: Send + 'static,
@@ -128,7 +128,7 @@ impl Writer {
         if let Some((queue, _)) = &self.running {
             // A job that does not fit is dropped with its reply channel, which its caller reads as overload.
             let _ = queue.try_send(Box::new(Closure {
-                work,
+                work: Some(work),
                 result: None,
                 reply,
             }));
@@ -170,29 +170,24 @@ fn run(
     }
 }
 
-/// Returns the database's new progress, if anything changed.
+/// Runs the batch, adding to it whatever is queued meanwhile. Returns the database's new progress, if anything changed.
 fn commit_batch(
     db: &Db,
     batch: &mut Batch,
     jobs: &Receiver<QueuedJob>,
     last_progress: i64,
 ) -> Result<Option<i64>> {
-    let begin = |batch: &mut Batch| {
-        // If the lock cannot be had, the jobs that queued meanwhile fail too, so that none waits for it twice.
-        db.execute("BEGIN IMMEDIATE", [])
-            .inspect_err(|_| batch.extend(jobs.try_iter().take(QUEUE)))
-    };
-    begin(batch)?;
+    // If the lock cannot be had, the jobs that queued meanwhile fail too, so that none waits for it twice.
+    db.execute("BEGIN IMMEDIATE", [])
+        .inspect_err(|_| batch.extend(jobs.try_iter().take(QUEUE)))?;
     let changes_before = db.connection.total_changes();
-    // A savepoint copies every page that its job touches, which costs as much as the job. So a batch runs
-    // without them until a job fails after writing, and only then runs again with one around each job.
-    if !run_together(db, batch, jobs)? {
-        db.execute("ROLLBACK", [])?;
-        db.forget_since(0);
-        begin(batch)?;
-        batch
-            .iter_mut()
-            .try_for_each(|job| run_alone(db, job.as_mut()))?;
+    while let Some(job) = batch.last_mut() {
+        run_job(db, job.as_mut())?;
+        if batch.len() >= LARGEST_BATCH {
+            break;
+        }
+        let Ok(next) = jobs.try_recv() else { break };
+        batch.push(next);
     }
     let progress = if db.connection.total_changes() == changes_before {
         None
@@ -215,42 +210,17 @@ fn commit_batch(
     Ok(progress)
 }
 
-/// Runs the batch, adding to it whatever is queued meanwhile. False if a failed job has left changes behind.
-fn run_together(db: &Db, batch: &mut Batch, jobs: &Receiver<QueuedJob>) -> Result<bool> {
-    while let Some(job) = batch.last_mut() {
-        let (changes, mark) = (db.connection.total_changes(), db.mark());
-        if !job.run(db) {
-            check_still_open(db)?;
-            if db.connection.total_changes() != changes {
-                return Ok(false);
-            }
-            db.forget_since(mark);
-        }
-        if batch.len() >= LARGEST_BATCH {
-            break;
-        }
-        let Ok(next) = jobs.try_recv() else { break };
-        batch.push(next);
-    }
-    Ok(true)
-}
-
-fn run_alone(db: &Db, job: &mut dyn Job) -> Result<()> {
+/// A job that fails leaves nothing behind, and the rest of its batch goes on.
+fn run_job(db: &Db, job: &mut dyn Job) -> Result<()> {
     db.execute("SAVEPOINT job", [])?;
     let mark = db.mark();
     if !job.run(db) {
-        check_still_open(db)?;
+        // Some errors make SQLite roll back the whole transaction.
+        if db.connection.is_autocommit() {
+            return Err(Error::Unavailable("the disk is full or failing".to_owned()));
+        }
         db.execute("ROLLBACK TO job", [])?;
         db.forget_since(mark);
     }
-    db.execute("RELEASE job", []).map(drop)
-}
-
-/// Some errors make SQLite roll back the whole transaction.
-fn check_still_open(db: &Db) -> Result<()> {
-    if db.connection.is_autocommit() {
-        Err(Error::Unavailable("the disk is full or failing".to_owned()))
-    } else {
-        Ok(())
-    }
+    db.run("RELEASE job", [])
 }

@@ -143,7 +143,7 @@ fn every_command_in_the_manual_exists() {
         let page = page.replace("\\\n", "");
         let in_blocks = blocks(&page, "sh")
             .flat_map(str::lines)
-            .map(|line| line.trim_start_matches("sudo -u paidonce "));
+            .map(|line| line.trim_start().trim_start_matches("sudo "));
         for command in in_blocks
             .chain(page.split('`'))
             .filter(|text| text.starts_with("paidonce "))
@@ -189,7 +189,7 @@ fn every_link_in_the_manual_leads_somewhere() {
             let is_heading = |line: &str| {
                 line.starts_with('#')
                     && line
-                        .replace(['#', '`', '[', ']', '\''], "")
+                        .replace(['#', '`', '[', ']', '\'', ','], "")
                         .trim()
                         .to_lowercase()
                         .replace(' ', "-")

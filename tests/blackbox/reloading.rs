@@ -42,14 +42,17 @@ fn a_mistake_leaves_the_old_configuration_running_and_is_shown_until_it_is_mende
     for (order, (mistake, cause)) in [
         ("products.app.price = 'cheap'", "products.app.price"),
         ("effects.receipt.subject = '{{ unclosed'", "effects.receipt"),
-        ("products.app.file = 'missing.zip'", "products.app.file"),
+        (
+            "public_url = 'http://127.0.0.1'\nproducts.app.file = 'missing.zip'",
+            "products.app.file",
+        ),
         ("database = 'other.db'", "needs a restart"),
     ]
     .into_iter()
     .enumerate()
     {
         change(&mut shop, mistake);
-        until("the home page shows it", || {
+        until(&format!("the home page says {cause}"), || {
             Browser::sign_in(&shop).get("/").text.contains(cause)
         });
         shop.buy(STRIPE, &format!("O{order}"));

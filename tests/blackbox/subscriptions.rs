@@ -343,8 +343,16 @@ fn a_fixed_term_ends_once_even_if_the_server_was_down() {
 
 #[test]
 fn the_manuals_subscription_guide_works() {
+    let sample: toml::Table = project::sample("docs/subscriptions.md", "products.pro")
+        .parse()
+        .unwrap();
+    let mut product = sample["products"]["pro"].clone();
+    product["buy"] = STRIPE.into();
+    let receipt = &sample["effects"]["receipt"];
     let shop = Shop::new()
-        .with(&project::sample("docs/subscriptions.md", "products.pro"))
+        .with(&format!(
+            "public_url = 'http://127.0.0.1'\nproducts.pro = {product}\neffects.receipt = {receipt}"
+        ))
         .start();
     let id = subscribe(&shop, STRIPE, &plan("price_month"), false);
     cycle(&shop, STRIPE, &id, Cycle::Renew);

@@ -1,5 +1,7 @@
 //! Catching up with a provider whose webhooks may have been lost.
 
+use std::ops::Range;
+
 use indexmap::IndexMap;
 
 use super::{
@@ -70,81 +72,103 @@ pub fn poll(
     };
 
     let mut found = 0;
-    let mut visit = |page| {
+    let visit = |page| {
         found += store_page(app, source, page)?;
         on_page(found);
         Ok(())
     };
-    let mut read_all = || {
-        let polling = polling(source)?;
-        let recent = if is_whole {
-            polling.poll(from)
-        } else {
-            polling.poll_lightly(from)
-        };
-        let watch_from = each_page(app, source, recent, &mut visit)?.watch_from;
-        let (Some(sweeps), Some(before)) = (polling.sweeps(), sweep.read_before) else {
-            return Ok((watch_from, None));
-        };
-        let stretch = sweeps.stretch(earliest(source, &record), before);
-        Ok((
-            watch_from,
-            each_page(app, source, stretch, &mut visit)?.resume_before,
-        ))
-    };
-    let (watch_from, sweep_before) = match read_all() {
-        Ok(reached) => reached,
-        Err(Error::Provider(failure)) => {
-            let message = format!("Polling {} fails. {failure}", source.name());
-            let notice = Notice::new(NoticeKind::SourceFailing, source.name(), message);
-            app.write(move |tx| notices::open(tx, &notice))?;
-            return Err(failure.into());
-        }
-        Err(error) => return Err(error),
-    };
+    let stretch = sweep
+        .read_before
+        .map(|before| earliest(source, &record)..before);
+    let reached = read_pages(app, source, (from, is_whole), stretch, visit)
+        .or_else(|error| report_failure(app, source, error))?;
 
     // A window that the owner chose may leave a gap after the cursor.
     let moves_cursor = is_sweep || !matches!(scope, PollScope::Since(_));
     let cursor = Cursor {
         polled_to: Some(source.provider_time(started)),
         swept_at: sweep.began_at,
-        watch_from,
-        sweep_before,
+        watch_from: reached.watch_from,
+        sweep_before: reached.resume_before,
     };
-
-    let began_too_late = app.write(move |tx| {
+    let must_start_over = app.write(move |tx| {
         let source = tx.configured_source(id)?;
         clock::check_start(tx, source)?;
-        let began_too_late = moves_cursor
-            && began_too_late(source, &record, &store::sources::get(tx.db, id)?, cursor);
-        if began_too_late {
-            store::sources::set_cursor(tx.db, id, Cursor::default())?;
-        } else if moves_cursor {
-            report_out_of_reach(tx, source, record.cursor)?;
-            // The cursor moves only here, once the whole window is stored.
-            store::sources::set_cursor(tx.db, id, cursor)?;
-            for doubt in doubts {
-                store::doubts::update(
-                    tx.db,
-                    &SourceDoubt {
-                        is_polled: true,
-                        ..doubt
-                    },
-                )?;
-            }
-        }
+        let must_start_over = moves_cursor && move_cursor(tx, source, &record, cursor, doubts)?;
         // Where a payment can change unannounced, so can a subscriber.
         if sweep.checks_subscribers && polling(source)?.sweeps().is_some() {
             store::subscriptions::check_all(tx.db, id, tx.now)?;
         }
         store::events::retry_after_outage(tx.db, id, tx.now)?;
         notices::close(tx, NoticeKind::SourceFailing, source.name())?;
-        Ok(began_too_late)
+        Ok(must_start_over)
     })?;
-    if began_too_late {
+    if must_start_over {
         found += poll(app, source, PollScope::Sweep, on_page)?;
     }
     Ok(found)
+}
+
+/// Reads the poll's own window, and then a stretch of a sweep if there is one.
+fn read_pages(
+    app: &App,
+    source: &LiveSource,
+    (from, is_whole): (Millis, bool),
+    stretch: Option<Range<Millis>>,
+    mut visit: impl FnMut(Page) -> Result<()>,
+) -> Result<Reached> {
+    let polling = polling(source)?;
+    let recent = if is_whole {
+        polling.poll(from)
+    } else {
+        polling.poll_lightly(from)
+    };
+    let watch_from = each_page(app, source, recent, &mut visit)?.watch_from;
+    let mut resume_before = None;
+    if let (Some(sweeps), Some(stretch)) = (polling.sweeps(), stretch) {
+        let older = sweeps.stretch(stretch.start, stretch.end);
+        resume_before = each_page(app, source, older, &mut visit)?.resume_before;
+    }
+    Ok(Reached {
+        watch_from,
+        resume_before,
+    })
+}
+
+/// Tells the owner if it is the provider that failed, and passes the error on.
+fn report_failure<T>(app: &App, source: &LiveSource, error: Error) -> Result<T> {
+    if let Error::Provider(failure) = &error {
+        let message = format!("Polling {} fails. {failure}", source.name());
+        let notice = Notice::new(NoticeKind::SourceFailing, source.name(), message);
+        app.write(move |tx| notices::open(tx, &notice))?;
+    }
+    Err(error)
+}
+
+/// The cursor moves only here, once the whole window is stored. True if the poll must start over instead.
+fn move_cursor(
+    tx: &Tx,
+    source: &LiveSource,
+    before: &SourceRecord,
+    cursor: Cursor,
+    doubts: Vec<SourceDoubt>,
+) -> Result<bool> {
+    if began_too_late(
+        source,
+        before,
+        &store::sources::get(tx.db, source.id)?,
+        cursor,
+    ) {
+        store::sources::set_cursor(tx.db, source.id, Cursor::default())?;
+        return Ok(true);
+    }
+    report_out_of_reach(tx, source, before.cursor)?;
+    store::sources::set_cursor(tx.db, source.id, cursor)?;
+    for mut doubt in doubts {
+        doubt.is_polled = true;
+        store::doubts::update(tx.db, &doubt)?;
+    }
+    Ok(false)
 }
 
 /// The provider no longer lists all that happened since the poll before.

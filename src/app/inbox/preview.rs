@@ -74,7 +74,7 @@ fn observations_in(app: &App, source: &LiveSource, page: Page) -> Result<Vec<Obs
 /// A job that fails is undone, so this one sends its result out by a channel and then fails.
 fn run_and_undo<T: Send + 'static>(
     app: &App,
-    job: impl FnOnce(&Tx) -> Result<T> + Clone + Send + 'static,
+    job: impl FnOnce(&Tx) -> Result<T> + Send + 'static,
 ) -> Result<T> {
     let (sender, result) = std::sync::mpsc::channel();
     let Err(error) = app.write(move |tx| -> Result<Infallible> {

@@ -1,7 +1,5 @@
 //! Receiving a webhook.
 
-use std::sync::Arc;
-
 use super::events::{self, Ack};
 use crate::{
     context::{App, Error, LiveSource, Pending},
@@ -42,6 +40,6 @@ pub fn receive(
         source.note_refusal(&cause, now);
         Refusal::Unreadable(cause)
     })?;
-    let (source, body) = (source.id, Arc::new(Body::pack(body.as_ref())));
+    let (source, body) = (source.id, Body::pack(body.as_ref()));
     Ok(app.submit(move |tx| events::take_in(tx, tx.configured_source(source)?, event, &body)))
 }

@@ -172,7 +172,7 @@ impl Guide for BtcpayType {
     }
 
     fn product_question(&self) -> &'static str {
-        "Your first product's item id at the Point of Sale, or nothing to skip"
+        "A short id for your first product (at a Point of Sale, its item id), or nothing to skip"
     }
 
     fn complete_product(

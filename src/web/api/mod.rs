@@ -39,7 +39,7 @@ async fn read<T: Send + 'static>(
 
 async fn write<T: Send + 'static>(
     state: &Data<State>,
-    job: impl FnOnce(&Tx) -> Result<T> + Clone + Send + 'static,
+    job: impl FnOnce(&Tx) -> Result<T> + Send + 'static,
 ) -> Answer<T> {
     Ok(Json(state.app().submit(job).done().await?))
 }

@@ -14,9 +14,6 @@ use crate::{
     domain::time::{Millis, std_duration},
 };
 
-/// A busy idempotent lane lets this much time gather its outcomes and claims into one commit.
-const GATHER: Millis = 8;
-
 pub struct Dispatcher {
     app: Arc<App>,
     lanes: BTreeMap<String, Lane>,
@@ -34,9 +31,7 @@ impl Task for Dispatcher {
         if self.has_slept && self.reports.is_empty() {
             self.due = self.app.read(delivery::due_lanes)?;
         }
-        if let Some(wait) = self.time_to_gather() {
-            runner.sleep(wait);
-        }
+
         self.collect(false);
         let wanted = self.wanted();
         self.has_slept = wanted.is_empty() && self.unrecorded.is_empty();
@@ -98,23 +93,6 @@ impl Dispatcher {
             self.lane(&job.intent.lane).start(job, now);
         }
         Ok(())
-    }
-
-    /// Gathering helps only if every busy lane claims ahead. For any other, each call needs a commit first.
-    fn time_to_gather(&self) -> Option<Millis> {
-        let now = self.app.now();
-        let mut last_claim = 0;
-        for lane in self.lanes.values() {
-            let is_busy = !lane.has_just_failed
-                && (lane.unfinished > 0 || (0..GATHER).contains(&(now - lane.claimed_at)));
-            if is_busy && lane.ahead == 0 {
-                return None;
-            }
-            if is_busy {
-                last_claim = last_claim.max(lane.claimed_at);
-            }
-        }
-        Some(last_claim + GATHER - now).filter(|wait| (1..=GATHER).contains(wait))
     }
 
     /// Takes in the calls that have ended, and the claimed jobs that should not wait any longer.
