@@ -1,5 +1,6 @@
 """What .ci/release has built. `.ci/run` runs this with only loopback, and with throwaway layers over the system."""
 
+import gzip
 import json
 import os
 import socket
@@ -130,16 +131,20 @@ def test_the_image_makes_a_sale_as_a_user_other_than_root(tmp_path, spawn, backe
     def buildah(*arguments):
         return run("buildah", "--root", tmp_path / "containers", "--storage-driver", "vfs", *arguments)
 
-    containers = {
-        arch: buildah("from", "-q", f"docker-archive:{DIST}/paidonce-{VERSION}-{arch}-image.tar.gz")
-        for arch in ["x86_64", "aarch64"]
-    }
+    containers = {}
+    for arch in ["x86_64", "aarch64"]:
+        # Unlike `docker load`, Debian's buildah does not read it compressed.
+        unpacked = tmp_path / f"{arch}.tar"
+        unpacked.write_bytes(gzip.decompress((DIST / f"paidonce-{VERSION}-{arch}-image.tar.gz").read_bytes()))
+        containers[arch] = buildah("from", "-q", f"docker-archive:{unpacked}")
     assert json.loads(buildah("inspect", containers["aarch64"]))["OCIv1"]["architecture"] == "arm64"
     image = json.loads(buildah("inspect", containers["x86_64"]))["OCIv1"]["config"]
     root = Path(buildah("mount", containers["x86_64"]))
     assert stat.S_IMODE((root / "tmp").stat().st_mode) == 0o1777
 
     # No engine is needed to run it as one would: in its own root, with its own user, folder and variables.
+    (root / "dev").mkdir(exist_ok=True)
+    run("cp", "--archive", "/dev/null", "/dev/random", "/dev/urandom", root / "dev")
     start = ["/usr/bin/unshare", f"--root={root}", f"--wd={image['WorkingDir']}"]
     start += [f"--{name}={number}" for name, number in zip(["setuid", "setgid"], image["User"].split(":"), strict=True)]
     variables = dict(pair.split("=", 1) for pair in image["Env"])
