@@ -48,7 +48,7 @@ fn time_imports(server: &Server, report: &mut Report) -> Result<()> {
     );
     std::fs::write(
         server.dir.path().join("keys.txt"),
-        orders(100_000).join("-1\n"),
+        orders(100_000).join("\n"),
     )?;
     report.add(
         "import 100,000 keys",

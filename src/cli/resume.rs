@@ -9,11 +9,12 @@ use crate::{
     views,
 };
 
-pub const AFTER_A_RESTORE: &str = "After a move, or if paidonce was only switched off:
-  paidonce resume --deliver-again   nothing was lost, so deliver all that waits
+const AFTER_A_MOVE: &str = "After a move, or if paidonce was only switched off:
+  paidonce resume --deliver-again   nothing was lost, so deliver all that waits";
 
-After a restore, the database does not know what was delivered since its backup.
-Run `paidonce sync` to learn of the payments since, and `paidonce status` to see them. Have your backend register again the orders that it made since. Then one of:
+pub const AFTER_A_RESTORE: &str = "After a restore, the database does not know what was delivered since its backup.
+Run `paidonce sync` to learn of the payments since, and `paidonce status` to see them. Accept those that never went out.
+If you have a backend, have it register again the orders that it made since. Then one of:
   paidonce resume --delivered       all that is in doubt went out already
   paidonce resume --deliver-again   none of it did, or twice does no harm
   paidonce resume                   you will settle each one yourself
@@ -22,7 +23,7 @@ A key pool that stays frozen needs `paidonce keys confirm PRODUCT`.";
 
 /// Run effects again, after a pause or a restore
 #[derive(clap::Args)]
-#[command(after_help = AFTER_A_RESTORE)]
+#[command(after_help = format!("{AFTER_A_MOVE}\n\n{AFTER_A_RESTORE}"))]
 pub struct Resume {
     /// Count all that a restore left in doubt as delivered, and send none of it
     #[arg(long)]

@@ -47,7 +47,11 @@ pub fn run(context: &Context) -> Result<()> {
             } else {
                 String::new()
             },
-            section(&held, &attention.payments, &["id", "review", "note"]),
+            section(
+                &held,
+                &attention.payments,
+                &["id", "email", "review", "note"],
+            ),
             section(
                 &stopped,
                 &attention.intents,

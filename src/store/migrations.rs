@@ -52,6 +52,8 @@ pub fn migrate(connection: &mut Connection, path: &Path) -> Result<bool> {
     // SQLite changes a CHECK only by rebuilding its table, which foreign keys would forbid.
     // The pragma has no effect inside a transaction.
     connection.pragma_update(None, "foreign_keys", false)?;
+    // Rebuilding a table takes scratch space of its size.
+    connection.pragma_update(None, "temp_store", "FILE")?;
     add_text_functions(connection)?;
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     // Another process may have migrated while we waited for the lock.
@@ -77,6 +79,7 @@ pub fn migrate(connection: &mut Connection, path: &Path) -> Result<bool> {
     crate::crash::point("before-migration-commit");
     transaction.commit()?;
     connection.pragma_update(None, "foreign_keys", true)?;
+    connection.pragma_update(None, "temp_store", "MEMORY")?;
     Ok(format == 0)
 }
 

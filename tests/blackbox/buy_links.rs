@@ -260,7 +260,10 @@ fn a_buy_link_sells_a_subscription(kind: ProviderKind) {
     let config = paidonce::config::Config::load(&shop.path("paidonce.toml")).unwrap();
     shop.provider(kind)
         .put_on_sale(&config.catalogue.for_sale["pro"]);
-    assert_has(shop.public("/buy/pro").text, "every month");
+    let page = shop.public("/buy/pro").text;
+    assert_has(&page, "every month");
+    // Stripe's two prices differ in their period alone.
+    assert_eq!(page.contains("every year"), kind == STRIPE);
     let answer = try_to_buy(
         &shop,
         "pro",

@@ -287,13 +287,11 @@ impl StandIn for Stripe {
                 .listings
                 .values()
                 .any(|listing| listing.plan.is_some());
-        for code in product
-            .listings
-            .get(NAME)
-            .iter()
-            .flat_map(|listing| &listing.items)
-        {
-            let recurring = recurs.then(|| json!({ "interval": "month", "interval_count": 1 }));
+        let listing = product.listings.get(NAME);
+        let codes = listing.iter().flat_map(|listing| &listing.items);
+        // A shop's second price is usually its yearly one.
+        for (code, interval) in codes.zip(["month", "year"].into_iter().cycle()) {
+            let recurring = recurs.then(|| json!({ "interval": interval, "interval_count": 1 }));
             self.records().prices.insert(code.clone(), json!({ "id": code, "object": "price", "active": true, "currency": "usd", "unit_amount": 5000, "recurring": recurring }));
         }
     }
