@@ -19,6 +19,7 @@ from shop import BINARY, EFFECT_SECRET, ROOT, Server, free_port, is_listening, n
 from stripe import params
 
 SHOPS = ROOT / "examples/shops"
+CLUB = '[products.club]\nname = "Club"\nstripe_price = ["monthly", "yearly"]\nkeys = "generate"\nbuy = ["cards"]\n'
 STRIPE_PARAMETERS = {
     "POST checkout/sessions": params.checkout.SessionCreateParams,
     "GET checkout/sessions": params.checkout.SessionListParams,
@@ -151,7 +152,8 @@ def test_a_ticket_opens_the_workshops_door_once(tmp_path, spawn, page):
     pay(page)
     until(lambda: "is recorded" in log.read_text())
     ticket = page.locator(".copy").inner_text()
-    assert [requests.post(f"{url}/door", code).status_code for code in ["FORGED", ticket, ticket]] == [403, 200, 403]
+    codes = ["FORGED", ticket.lower().replace("-", " "), ticket]
+    assert [requests.post(f"{url}/door", code).status_code for code in codes] == [403, 200, 403]
 
 
 class Relay(BaseHTTPRequestHandler):
@@ -230,3 +232,22 @@ def test_our_requests_agree_with_stripes_sdk_and_our_stand_in_with_its_fixtures(
     for name, value in [("line_items[0][prize]", "x"), ("mode", "gift"), ("expires_at", "soon")]:
         assert not fits_stripe_parameter(params.checkout.SessionCreateParams, name, value)
     assert differences_from_stripe({"object": "subscription", "current_period_end": 1, "created": "now"}) != []
+
+def test_a_pretend_subscription_can_be_renewed_and_cancelled(tmp_path, spawn, page):
+    copy_of("stripe-keys", tmp_path, ("[smtp]", CLUB + "[smtp]"))
+    printed = start_trying(spawn, tmp_path)
+    buy(page, printed, "Club", "every month")
+    checkout_url = page.url
+    pay(page)
+    key = page.locator(".copy").inner_text()
+
+    def check():
+        return requests.post(f"{printed['Public port']}/keys/check", json={"key": key}).json()
+
+    first_end = check()["valid_until"]
+    page.goto(checkout_url)
+    page.get_by_role("button", name="Renew").click()
+    until(lambda: check()["valid_until"] > first_end)
+    page.goto(checkout_url)
+    page.get_by_role("button", name="Cancel now").click()
+    until(lambda: check()["expired"])

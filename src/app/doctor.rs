@@ -4,6 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use super::sources::refused;
 use crate::{
+    app::checkouts::offers,
     clock::Clock,
     config::{Config, Source, check_readable},
     context::{App, Error, LiveSource, Result, Tx},
@@ -167,6 +168,27 @@ fn check_key(source: &Source, setup: &dyn Setup, findings: &mut Vec<Finding>) ->
     true
 }
 
+fn examine_buy_pages(source: &LiveSource, config: &Config) -> Vec<Finding> {
+    let Ok(provider) = offers::capability(source) else {
+        return Vec::new();
+    };
+    let mut findings = Vec::new();
+    for product in config.catalogue.for_sale.values() {
+        let is_sold_here = product
+            .buy
+            .iter()
+            .flatten()
+            .any(|name| name == source.name());
+        if is_sold_here && let Err(failure) = offers::fetch(provider, source, product) {
+            findings.push(Finding::fault(
+                failure.message,
+                "copy its id from the provider again, and let the API key read prices or plans",
+            ));
+        }
+    }
+    findings
+}
+
 fn examine_source(source: &LiveSource, config: &Config, refused: Option<String>) -> Vec<Finding> {
     let mut findings = Vec::new();
     if let Some(setup) = source.provider.setup()
@@ -178,6 +200,12 @@ fn examine_source(source: &LiveSource, config: &Config, refused: Option<String>)
             setup,
             &config.webhook_url(source.name()),
         ));
+    }
+    if findings
+        .iter()
+        .all(|finding| finding.severity != Severity::Fault)
+    {
+        findings.extend(examine_buy_pages(source, config));
     }
     if let Some(message) = refused {
         findings.push(Finding::fault(

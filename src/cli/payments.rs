@@ -39,8 +39,13 @@ pub enum Payments {
         #[arg(long, conflicts_with = "order")]
         product: Option<String>,
     },
-    /// After a restore: count a held payment as delivered already, so that its key and link work
-    Delivered { id: String },
+    /// After a restore: count a held payment as delivered already, so that its link and generated keys work
+    Delivered {
+        id: String,
+        /// What was bought, if its order was lost too
+        #[arg(long)]
+        product: Option<String>,
+    },
     /// Erase the payer's personal data for good
     Forget { id: String },
     /// Take a held payment off your list, delivering nothing
@@ -120,10 +125,10 @@ impl Payments {
                 })?;
                 out.either(&payment, |_| news)
             }
-            Self::Delivered { id } => {
+            Self::Delivered { id, product } => {
                 let (news, payment) = app.write(move |tx| {
                     Ok((
-                        restore::count_payment_as_delivered(tx, &id)?,
+                        restore::count_payment_as_delivered(tx, &id, product)?,
                         views::payments::get(tx, &id)?,
                     ))
                 })?;

@@ -1,13 +1,14 @@
 //! The pages of `try`: a checkout with pretend buttons at each stand-in, and a front page with the mailbox.
 
-use std::{io, sync::Arc};
+use std::{collections::HashMap, io, sync::Arc};
 
 use minijinja::{Environment, value::Serde};
+use parking_lot::Mutex;
 use rust_decimal::Decimal;
 use serde_json::{Value, json};
 
 use super::{
-    Created, SECRET, StandIn, Step, deliver,
+    Created, Cycle, SECRET, StandIn, Step, deliver,
     receiver::Receiver,
     smtp::Smtp,
     wire::{Request, Response, Server},
@@ -28,6 +29,8 @@ struct Site {
     around: Surroundings,
     app: Arc<App>,
     dashboard: String,
+    /// Those that are running, by the id of their checkout.
+    subscriptions: Mutex<HashMap<String, String>>,
 }
 
 /// Serves the front page until the result is dropped.
@@ -36,6 +39,7 @@ pub fn serve(around: Surroundings, app: Arc<App>, dashboard: String) -> io::Resu
         around,
         app,
         dashboard,
+        subscriptions: Mutex::default(),
     });
     let for_front = Arc::clone(&site);
     let front = Server::http(0, move |request| for_front.front(&request))?;
@@ -141,7 +145,11 @@ impl Site {
         };
         if let (Some(button), "POST") = (request.field::<String>("button"), request.method.as_str())
         {
-            for event in press(&**provider, &created, &button) {
+            let events = match &created.payment {
+                Some(payment) => press(&**provider, &created, payment, &button),
+                None => self.press_for_subscription(&**provider, &created, &button),
+            };
+            for event in events {
                 let _ = deliver(
                     &self.app.config().webhook_url(source),
                     &provider.sign(&event, SECRET),
@@ -152,25 +160,47 @@ impl Site {
         render(&json!({
             "page": "checkout", "home": home, "source": source, "price": created.sale.price.to_string(), "order": created.sale.order,
             "is_subscription": created.payment.is_none(), "is_paid": provider.is_paid(&created),
+            "is_running": self.subscriptions.lock().contains_key(&created.id),
         }))
+    }
+
+    fn press_for_subscription(
+        &self,
+        provider: &dyn StandIn,
+        created: &Created,
+        button: &str,
+    ) -> Vec<Value> {
+        let mut running = self.subscriptions.lock();
+        match (button, running.get(&created.id).cloned()) {
+            ("pay", None) if !provider.is_paid(created) => {
+                let (id, events) = provider.subscribe(&created.sale, false);
+                running.insert(created.id.clone(), id);
+                events
+            }
+            ("renew", Some(id)) => provider.cycle(&id, Cycle::Renew),
+            ("cancel", Some(id)) => {
+                running.remove(&created.id);
+                provider.cycle(&id, Cycle::Cancel)
+            }
+            _ => Vec::new(),
+        }
     }
 }
 
 /// Returns the webhooks that follow. A button that no longer applies does nothing.
-fn press(provider: &dyn StandIn, created: &Created, button: &str) -> Vec<Value> {
+fn press(provider: &dyn StandIn, created: &Created, payment: &str, button: &str) -> Vec<Value> {
     let price = created.sale.price.amount;
-    match (&created.payment, button, provider.is_paid(created)) {
-        (Some(payment), "refund", true) => provider.refund_rest(payment),
-        (_, _, true) | (_, "refund", _) => Vec::new(),
-        (None, ..) => provider.subscribe(&created.sale, false).1,
-        (Some(payment), "underpay", _) => vec![provider.underpay(payment, price / Decimal::TWO)],
-        (Some(payment), "late", _) => [Step::Fail, Step::Late]
+    match (button, provider.is_paid(created)) {
+        ("refund", true) => provider.refund_rest(payment),
+        (_, true) | ("refund", _) => Vec::new(),
+        ("underpay", _) => vec![provider.underpay(payment, price / Decimal::TWO)],
+        ("late", _) => [Step::Fail, Step::Late]
             .map(|step| provider.step(payment, step))
             .to_vec(),
-        (Some(payment), "twice", _) => {
+        ("twice", _) => {
             let settled = provider.step(payment, Step::Settle);
             vec![settled.clone(), settled, provider.step(payment, Step::Echo)]
         }
-        (Some(payment), ..) => vec![provider.step(payment, Step::Settle)],
+        _ => vec![provider.step(payment, Step::Settle)],
     }
 }

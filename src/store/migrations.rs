@@ -58,6 +58,11 @@ pub fn migrate(connection: &mut Connection, path: &Path) -> Result<bool> {
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     // Another process may have migrated while we waited for the lock.
     let format = format_of(&transaction, path)?;
+    if (1..FORMAT).contains(&format) {
+        log::info!(
+            "upgrading the database from format {format} to {FORMAT}; a large one takes some minutes"
+        );
+    }
     for migration in &MIGRATIONS[format..] {
         transaction.execute_batch(migration)?;
     }

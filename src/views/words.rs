@@ -4,7 +4,7 @@ use crate::{
     config::Action,
     context::{Result, Shop, Tx, find},
     domain::{
-        intent::{CancelReason, Intent, IntentKind, State},
+        intent::{CancelReason, Doubt, Intent, IntentKind, State},
         order::Order,
         payment::Payment,
         text::{quoted, sentence},
@@ -145,10 +145,22 @@ pub fn dismissal(tx: &Tx, payment: &Payment) -> Result<String> {
 /// What has come of accepting a payment.
 pub fn acceptance(tx: &Tx, payment: &Payment) -> Result<String> {
     let order = store::orders::id_of(tx.db, payment.order_seq)?.unwrap_or_default();
-    let paused = if store::installation::pause(tx.db)? == Pause::No {
-        ""
+    let intents = store::intents::of_order(tx.db, payment.order_seq.unwrap_or_default())?;
+    let in_doubt = intents
+        .iter()
+        .filter(|intent| intent.state == State::Unknown(Doubt::OlderCopy));
+    let retries: Vec<_> = in_doubt
+        .map(|intent| format!("`paidonce intents retry {}`", intent.seq))
+        .collect();
+    let waiting = if !retries.is_empty() {
+        format!(
+            " It may have gone out before the restore, so it waits. If it did not, run {}.",
+            retries.join(" and ")
+        )
+    } else if store::installation::pause(tx.db)? != Pause::No {
+        " It is delivered when you resume.".to_owned()
     } else {
-        " It is delivered when you resume."
+        String::new()
     };
     let offer = if payment
         .facts
@@ -160,7 +172,7 @@ pub fn acceptance(tx: &Tx, payment: &Payment) -> Result<String> {
     } else {
         ""
     };
-    Ok(format!("Accepted: order {order} is paid.{paused}{offer}"))
+    Ok(format!("Accepted: order {order} is paid.{waiting}{offer}"))
 }
 
 /// What has come of giving a product away: its order, and whether that is new.

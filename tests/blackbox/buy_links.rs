@@ -413,3 +413,12 @@ fn an_abandoned_orders_buyer_is_forgotten() {
     });
     assert_eq!(shop.payment(&checkout.id)["email"], Value::Null);
 }
+
+#[test]
+fn doctor_names_a_product_whose_price_the_provider_lacks() {
+    let shop = Shop::new()
+        .with(PLANS)
+        .with("products.pro.buy = ['stripe']")
+        .start();
+    assert_has(shop.cli("doctor").failed(), "product pro cannot be read");
+}

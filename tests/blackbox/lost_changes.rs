@@ -132,3 +132,38 @@ fn the_owner_is_told_when_access_ends_for_a_key_that_only_the_lost_database_knew
     shop.settle();
     assert_has(shop.cli("status").out, "keys disable");
 }
+
+#[test]
+fn buy_page_sales_from_after_the_backup_end_with_one_pool_key_and_one_delivery_each() {
+    let mut shop = polling_shop("products.app = { buy = ['stripe'], keys = 'pool' }");
+    import_keys(&shop, 0..9);
+    back_up(&shop);
+    let [served, unserved] = [1, 2].map(|visitor| {
+        let answer = try_to_buy(&shop, "app", visitor, &[("email", "zoe@example.com")]).unwrap();
+        checkout_of(&shop, STRIPE, answer.header("location"))
+    });
+    settle(&shop, STRIPE, &served);
+    let (served, unserved) = (served.payment.unwrap(), unserved.payment.unwrap());
+    shop.stripe.step(&unserved, Step::Settle);
+    restore(&mut shop);
+
+    shop.cli(&format!("payments delivered {served} --product app"))
+        .ok();
+    let advice = shop
+        .cli(&format!("payments accept {unserved} --product app"))
+        .ok();
+    for command in advice
+        .split('`')
+        .filter_map(|part| part.strip_prefix("paidonce "))
+    {
+        shop.cli(command).ok();
+    }
+    shop.cli("resume --delivered").ok();
+    shop.cli("keys confirm app").ok();
+    shop.settle();
+    assert_eq!(
+        crate::older_copies::keys_sent(&shop),
+        ["KEY-0000", "KEY-0001"]
+    );
+    assert_has(shop.cli("status").ok(), "Nothing needs you");
+}

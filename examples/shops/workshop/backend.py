@@ -50,8 +50,8 @@ def update_guests(key: str, body: bytes) -> str:
 def admit(code: str) -> bool:
     """Each ticket opens the door once."""
     with database:
-        sql = "UPDATE tickets SET is_used = 1 WHERE code = ? AND is_valid AND NOT is_used"
-        return database.execute(sql, [code.strip().upper()]).rowcount == 1
+        sql = "UPDATE tickets SET is_used = 1 WHERE replace(code, '-', '') = ? AND is_valid AND NOT is_used"
+        return database.execute(sql, ["".join(filter(str.isalnum, code.upper()))]).rowcount == 1
 
 
 class Handler(BaseHTTPRequestHandler):

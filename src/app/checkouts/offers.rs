@@ -25,14 +25,9 @@ pub fn capability(source: &LiveSource) -> Result<&dyn Checkouts> {
 /// Our own price, unless the provider's is a subscription's or we have none.
 pub fn of(app: &App, source: &LiveSource, product: &Product) -> Result<Vec<Offer>> {
     let provider = capability(source)?;
-    let listing = product
-        .listings
-        .get(source.provider_name())
-        .cloned()
-        .unwrap_or_default();
     let mut offers = source
         .offers
-        .get_or_fetch(&product.id, || provider.offers(&listing))
+        .get_or_fetch(&product.id, || fetch(provider, source, product))
         .map_err(|failure| turn_away(app, source, failure))?;
     if let Some(price) = product
         .prices
@@ -55,6 +50,26 @@ pub fn of(app: &App, source: &LiveSource, product: &Product) -> Result<Vec<Offer
         ));
     }
     Ok(offers)
+}
+
+/// The prices or plans that the product names at the provider.
+pub fn fetch(
+    provider: &dyn Checkouts,
+    source: &LiveSource,
+    product: &Product,
+) -> Result<Vec<Offer>, Failure> {
+    let listing = product
+        .listings
+        .get(source.provider_name())
+        .cloned()
+        .unwrap_or_default();
+    provider.offers(&listing).map_err(|failure| Failure {
+        message: format!(
+            "The price or plan of product {} cannot be read: {}",
+            product.id, failure.message
+        ),
+        ..failure
+    })
 }
 
 /// Tells the owner why a buyer could not buy, and returns the same as an error.

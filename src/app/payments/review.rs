@@ -20,8 +20,12 @@ pub fn accept(tx: &Tx, id: &str, order_id: Option<&str>) -> Result<Payment> {
         Some(order_id) => store::orders::by_id(tx.db, order_id)?.ok_or_else(|| {
             Error::invalid("order", format!("there is no order {}", quoted(order_id)))
         })?,
-        None => matching::assign(tx, &mut payment)?
-            .ok_or_else(|| Error::invalid("order", "the payment matches no order, so name one"))?,
+        None => matching::assign(tx, &mut payment)?.ok_or_else(|| {
+            Error::invalid(
+                "order",
+                "the payment matches no order, so name one, or a product",
+            )
+        })?,
     };
     owner::accept(&mut payment, &order)
         .map_err(|refusal| Error::Conflict(format!("payment {} {refusal}", stored.id)))?;

@@ -6,7 +6,7 @@ use crate::{
         goods::{entitlements, keys, terms},
         history::Cause,
         intents::{change, owner},
-        payments::apply,
+        payments::{apply, review},
     },
     context::{Error, Result, Tx, find},
     domain::{
@@ -49,19 +49,28 @@ pub fn resume(tx: &Tx, answer: Option<AfterRestore>) -> Result<usize> {
     Ok(settled)
 }
 
-/// The owner says of one held payment that a lost database delivered it. Saying so again changes nothing.
-pub fn count_payment_as_delivered(tx: &Tx, id: &str) -> Result<String> {
-    let payment = find::payment(tx, id)?;
-    if payment.review == Some(Review::AfterRestore) {
-        store::keys::keep_pools_frozen(tx.db)?;
-        resolve_payment(tx, payment, AfterRestore::Delivered)?;
-    } else if !payment.spent {
+/// The owner says of one payment that a lost database delivered it. `product` is for one whose order was lost too.
+/// Saying so again changes nothing.
+pub fn count_payment_as_delivered(tx: &Tx, id: &str, product: Option<String>) -> Result<String> {
+    let mut payment = find::payment(tx, id)?;
+    if !payment.assessment.doubt.is_open() {
         return Err(Error::Conflict(format!(
-            "payment {} is not held as after_restore",
+            "payment {} is not from before a restore",
             payment.id
         )));
     }
-    Ok("Counted as delivered: its order is paid, and nothing is sent again.".to_owned())
+    store::keys::keep_pools_frozen(tx.db)?;
+    if payment.review == Some(Review::AfterRestore) {
+        resolve_payment(tx, payment, AfterRestore::Delivered)?;
+    } else {
+        if !payment.spent {
+            payment = review::accept_as_told(tx, id, None, product)?;
+        }
+        if let Some(order) = find::order_at(tx, payment.order_seq)? {
+            count_as_delivered(tx, &order)?;
+        }
+    }
+    Ok("Counted as delivered. Nothing is sent again.".to_owned())
 }
 
 fn resolve_payments(tx: &Tx, answer: AfterRestore) -> Result<usize> {
@@ -123,7 +132,8 @@ fn count_as_delivered(tx: &Tx, order: &Order) -> Result<()> {
         if matches!(
             intent.trigger(),
             Some(Trigger::OrderPaid | Trigger::OrderRenewed)
-        ) && intent.state.status() == IntentStatus::Pending
+        ) && (intent.state.status() == IntentStatus::Pending
+            || intent.state == State::Unknown(Doubt::OlderCopy))
         {
             change::apply(tx, &intent, Change::Owner(IntentAction::Done))?;
         }

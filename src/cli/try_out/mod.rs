@@ -63,7 +63,7 @@ impl Try {
         init::write(&token_file, config.admin_token.expose())?;
         let front = pretend::serve(around, Arc::clone(&server.app), server.web.sign_in_link())?;
         print(&format!(
-            "Your shop is running, with pretend providers. {}\n  Start here   {}\n  Mailbox      {}/mail\n  Public port  http://{}\n  Admin API    http://{}\n  Token file   {}\nPress Ctrl-C to stop; nothing is kept.",
+            "Your shop is running, with pretend providers. {}\n  Start here   {}\n  Mailbox      {}/mail\n  Public port  http://{}\n  Admin API    http://{}\n  Token file   {}\nOther paidonce commands act on your real shop; for this one, use the dashboard.\nPress Ctrl-C to stop; nothing is kept.",
             if self.send_effects {
                 "Your own effects are really called."
             } else {

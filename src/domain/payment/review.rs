@@ -305,7 +305,7 @@ fn why_unmatched(payment: &Payment, catalogue: &Catalogue) -> String {
     let received = facts.money(facts.received());
     if let Some(id) = matching::buy_page_order(payment) {
         return format!(
-            "Received {received} for order {} from a buy page, but this database lacks that order. Unless it is another shop's, deliver the product that was bought: it keeps its link and its generated keys.",
+            "Received {received} for order {} from a buy page, but this database lacks that order. Unless it is another shop's, accept it as the product that was bought: it keeps its link and its generated keys. If it went out before a restore, use `paidonce payments delivered ID --product NAME` instead.",
             quoted(id)
         );
     }

@@ -44,7 +44,7 @@ pub fn perform(app: &App, form: &Form) -> Result<String> {
             };
             app.write(move |tx| words::acceptance(tx, &review::accept_as_product(tx, &id, item)?))
         }
-        "delivered" => app.write(move |tx| restore::count_payment_as_delivered(tx, &id)),
+        "delivered" => app.write(move |tx| restore::count_payment_as_delivered(tx, &id, None)),
         "dismiss" => dismiss(app, form),
         "dismiss-listed" => {
             let filter = PaymentFilter {
