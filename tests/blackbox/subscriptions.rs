@@ -360,3 +360,26 @@ fn the_manuals_subscription_guide_works() {
     assert_has(shop.cli(&format!("orders show {id}")).ok(), "ended");
     assert_eq!(shop.smtp.mailbox().mail.len(), 3);
 }
+
+#[test]
+fn a_resend_after_the_end_is_followed_by_the_end_again() {
+    let shop = Shop::new().with(PLANS).start();
+    let id = subscribe(&shop, STRIPE, &plan("pro"), false);
+    cycle(&shop, STRIPE, &id, Cycle::Cancel);
+    shop.cli(&format!("orders resend {id} --effect ship")).ok();
+    shop.settle();
+    assert_eq!(heard(&shop), "paid ended paid ended");
+}
+
+#[test]
+fn an_effect_that_heard_of_a_subscription_hears_its_renewals_after_its_filter_has_changed() {
+    let mut shop = Shop::new()
+        .with(PLANS)
+        .with("effects.ship.products = ['pro']")
+        .start();
+    let id = subscribe(&shop, STRIPE, &plan("pro"), false);
+    shop.set("effects.ship.products = ['team']\nproducts.pro = '-'");
+    shop.restart();
+    cycle(&shop, STRIPE, &id, Cycle::Renew);
+    assert_eq!(heard(&shop), "paid renewed");
+}

@@ -26,7 +26,7 @@ pub fn on_revoked(tx: &Tx, order: &Order) -> Result<()> {
     cancel_outdated(tx, order)
 }
 
-/// A delivery that is retried after its order's end was told would give access back, so the end is told once more.
+/// A delivery that is retried or resent after its order's end was told would give access back, so the end is told once more.
 pub fn repeat_end_after(tx: &Tx, retried: &Intent) -> Result<()> {
     let order = crate::context::find::order_at(tx, retried.order_seq)?
         .filter(|order| order.is_end_announced);

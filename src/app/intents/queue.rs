@@ -78,6 +78,7 @@ fn has_granted(tx: &Tx, effect: &Effect, trigger: Trigger, about: About) -> Resu
             | Trigger::OrderRestored
             | Trigger::OrderEnded
             | Trigger::OrderChanged
+            | Trigger::OrderRenewed
     );
     let Some(order) = about
         .order

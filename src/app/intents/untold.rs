@@ -17,7 +17,7 @@ use crate::{
 
 pub fn report(tx: &Tx, trigger: Trigger, order: &Order, told: &[&Effect]) -> Result<()> {
     let (news, remedy) = match trigger {
-        Trigger::OrderPaid | Trigger::OrderRestored => {
+        Trigger::OrderPaid | Trigger::OrderRestored | Trigger::OrderRenewed => {
             ("is paid", "Deliver by hand whatever it lacks")
         }
         Trigger::OrderRevoked => ("is revoked", "Take its access away by hand"),

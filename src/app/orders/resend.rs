@@ -3,15 +3,15 @@
 use serde::Deserialize;
 use utoipa::ToSchema;
 
-use crate::domain::buyer;
 use crate::{
     app::intents::{
-        change,
+        change, follow_order,
         queue::{self, About, check_request_key},
     },
     config::Effect,
     context::{Error, Result, Tx, find},
     domain::{
+        buyer,
         ids::check_email,
         intent::{
             CancelReason, Details, Intent, Occurrence, history::Outcome, resend, transition::Change,
@@ -130,6 +130,9 @@ fn enqueue(tx: &Tx, order: &Order, subject: &str, request: &Resend) -> Result<()
                 "you asked for a resend",
                 tx.now,
             )?;
+            if let Some(resent) = store::intents::get(tx.db, seq)? {
+                follow_order::repeat_end_after(tx, &resent)?;
+            }
         }
     }
     Ok(())
