@@ -309,7 +309,15 @@ impl Shop {
     /// Delivers a new event, and waits for all that follows.
     #[track_caller]
     pub fn announce(&self, kind: ProviderKind, event: &Value) {
-        assert_eq!(self.send(kind, event), "accepted");
+        let result = self.send(kind, event);
+        // The poll at a start can find the event first.
+        let poll = self.config["sources"]
+            .get(kind)
+            .and_then(|source| source.get("poll")?.as_str());
+        assert!(
+            result == "accepted" || (result == "duplicate" && poll != Some("off")),
+            "{result}"
+        );
         self.settle();
     }
 
