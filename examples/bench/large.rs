@@ -10,7 +10,7 @@ use crate::{
     load::send,
     parts::{ACKS, CONNECTIONS, EFFECTS, fresh_run, sell},
     report::{Figures, Report, median, millis},
-    servers::Server,
+    servers::{Server, wait_until},
     traffic::{USUAL_BODY, orders, stripe_requests},
 };
 
@@ -104,6 +104,8 @@ pub fn million(settings: &Settings) -> Result<()> {
         beside_webhooks(&server, || server.run("ledger export --output ledger.csv"))?,
     );
     time_imports(&server, &mut report)?;
+    // A call that is not yet recorded would be made again, and be counted in the next run.
+    wait_until(|| Ok(server.stats()?["intents"]["running"] == 0))?;
     server.kill();
     report.add(
         "start after a kill",
