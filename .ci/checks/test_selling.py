@@ -233,6 +233,7 @@ def test_our_requests_agree_with_stripes_sdk_and_our_stand_in_with_its_fixtures(
         assert not fits_stripe_parameter(params.checkout.SessionCreateParams, name, value)
     assert differences_from_stripe({"object": "subscription", "current_period_end": 1, "created": "now"}) != []
 
+
 def test_a_pretend_subscription_can_be_renewed_and_cancelled(tmp_path, spawn, page):
     copy_of("stripe-keys", tmp_path, ("[smtp]", CLUB + "[smtp]"))
     printed = start_trying(spawn, tmp_path)
