@@ -108,6 +108,8 @@ class Shop:
         """)
         self.process = self.spawn(*wrapper, BINARY, "serve", cwd=self.folder)
         until(lambda: is_listening(self.admin_port))
+        # The port opens before the sources are recorded, and a sale from before that would be held.
+        assert requests.get(self.admin).status_code == 401
         return self
 
     def stop(self):
