@@ -107,7 +107,7 @@ def test_the_sample_shop_with_its_own_backend_can_pay_its_own_order(tmp_path, sp
     printed = start_trying(spawn, tmp_path)
     headers = {"authorization": f"Bearer {Path(printed['Token file']).read_text().strip()}"}
     order = {"amount": "25.00", "currency": "USD"}
-    assert requests.put(f"{printed['Admin API']}/api/orders/O42", json=order, headers=headers).status_code == 201
+    assert requests.put(f"{printed['Admin port']}/api/orders/O42", json=order, headers=headers).status_code == 201
     page.goto(printed["Start here"])
     page.get_by_label("The order's id").fill("O42")
     page.get_by_role("button", name="Open its checkout").click()

@@ -9,6 +9,7 @@ use super::{
     sources::refused,
 };
 use crate::{
+    app::subscriptions::ask,
     context::{App, Result, Tx, find},
     domain::{
         intent::{Details, Occurrence, lane::Streak},
@@ -31,7 +32,7 @@ pub fn raise(app: &App) -> Result<()> {
     }
     while app.read(is_any_due)? {
         let held = app.read(|tx| Ok(store::payments::due_an_alert(tx.db, tx.now, BATCH)?))?;
-        crate::app::subscriptions::ask::trace(app, &held)?;
+        ask::trace(app, &held)?;
         let traced: Vec<i64> = held.iter().map(|payment| payment.seq).collect();
         app.write(move |tx| raise_batch(tx, &traced))?;
     }

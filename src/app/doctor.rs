@@ -71,9 +71,11 @@ fn examine_config(config: &Config) -> Vec<Finding> {
             "add an effect with on = \"order.paid\"",
         );
     }
-    if is_heard(Trigger::OrderRevoked) && !is_heard(Trigger::OrderRestored) {
+    if (is_heard(Trigger::OrderRevoked) || is_heard(Trigger::OrderEnded))
+        && !is_heard(Trigger::OrderRestored)
+    {
         warn(
-            "an effect hears when access is revoked, but none hears when it is back",
+            "an effect hears when access is revoked or ends, but none hears when it is back",
             "add \"order.restored\" to its `on`",
         );
     }

@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering;
 
 use super::restore;
 use crate::{
+    app::goods::terms,
     context::{App, Result, Shop, Tx},
     domain::{
         restore::is_gap,
@@ -71,7 +72,7 @@ pub fn check(tx: &Tx) -> Result<()> {
         Some(alive_at) if alive_at > tx.now => {
             store::schedule::undo_future_plans(tx.db, tx.now, tx.shop.config.review_delay)?;
             store::sources::move_unchecked_starts(tx.db, tx.now - alive_at, tx.now)?;
-            crate::app::goods::terms::after_clock_set_back(tx)?;
+            terms::after_clock_set_back(tx)?;
         }
         Some(alive_at) => restore::doubt::after_gap(tx, tx.now - alive_at)?,
         None => {}

@@ -11,6 +11,7 @@ use super::{
     sources::{enrol::enrol, recover, refused},
 };
 use crate::{
+    app::subscriptions,
     config::Config,
     context::{App, LiveSource, Options, Result, ServerLock, Shop},
     domain::{
@@ -49,7 +50,9 @@ pub fn open(config: Config, options: Options, lock: Option<&ServerLock>) -> Resu
 
 /// The same database under another configuration. `running` goes on working, whatever comes of this.
 pub fn reopen(running: &App, config: Config) -> Result<App> {
+    // A mistake in a template must stop us before anything of the new configuration is recorded.
     build_effects(&config)?;
+    // The new shop starts with none of what the running one keeps in memory.
     refused::review(running, true)?;
     presence::beat(running)?;
     let app = configure(
@@ -76,16 +79,17 @@ fn configure(store: Arc<Store>, mut config: Config, options: Options) -> Result<
     Ok(App::new(Arc::new(shop), store))
 }
 
-/// The owner may not be watching the log.
-pub fn report_refused_configuration(app: &App, cause: &str) -> Result<()> {
-    let message = format!(
-        "The changed configuration was not taken up, and the one before is still running. {cause}"
-    );
+/// The owner may not be watching the log, where the caller has put it.
+pub fn report_failed_reload(app: &App, trouble: &str) -> Result<()> {
+    let notice = Notice::new(NoticeKind::ConfigurationRefused, "", trouble.to_owned());
     app.write(move |tx| {
-        notices::open(
-            tx,
-            &Notice::new(NoticeKind::ConfigurationRefused, "", message),
-        )
+        let alert_at = tx.now + tx.shop.config.review_delay;
+        Ok(store::notices::open(
+            tx.db,
+            &notice,
+            tx.now,
+            Some(alert_at),
+        )?)
     })
 }
 
@@ -136,11 +140,13 @@ pub fn recover(app: &App) -> Result<()> {
         notices::close(tx, NoticeKind::ConfigurationRefused, "")?;
         delivery::recover_interrupted(tx)?;
         recover::review_removed(tx)?;
+        products::record_prices(tx)?;
         products::report_unrecorded(tx)?;
         store::subscriptions::check_those_with_no_order(tx.db, tx.now)?;
         for product in tx.shop.config.catalogue.all() {
             keys::serve_waiting(tx, product)?;
         }
+        subscriptions::follow::apply_plans_now_known(tx)?;
         inbox::owner::retry_stuck(tx)
     })?;
     for source in &app.shop.sources {

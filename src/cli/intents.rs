@@ -10,7 +10,7 @@ use super::{
 use crate::{
     app::{
         bulk::{self, BulkResult, IntentFilter},
-        intents::owner,
+        intents::{owner, tasks},
     },
     context::App,
     domain::{intent::transition::IntentAction, text::count},
@@ -74,7 +74,7 @@ impl Target {
     ) -> Result<()> {
         if let Some(id) = self.id {
             let (intent, news) = app.write(move |tx| {
-                crate::app::intents::tasks::set_note(tx, &id, note.as_deref())?;
+                tasks::set_note(tx, &id, note.as_deref())?;
                 let intent = owner::act(tx, &id, action, None)?;
                 Ok((
                     views::intents::view(tx, &intent)?,

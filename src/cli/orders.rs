@@ -14,6 +14,7 @@ use crate::{
         goods::downloads,
         import::import_orders,
         orders::{
+            cancel,
             register::{NewItem, NewOrder, register, validate},
             resend::{Resend, resend},
             unpaid_for::{self, Gift},
@@ -221,9 +222,8 @@ impl Orders {
                 })
             }
             Self::Cancel { id } => {
-                let order = app.write(move |tx| {
-                    views::orders::view(tx, &crate::app::orders::cancel::cancel(tx, &id)?)
-                })?;
+                let order =
+                    app.write(move |tx| views::orders::view(tx, &cancel::cancel(tx, &id)?))?;
                 out.either(&order, |order| format!("Order {} is cancelled.", order.id))
             }
             Self::Export { state, output } => {

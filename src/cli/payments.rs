@@ -128,7 +128,9 @@ impl Payments {
             Self::Delivered { id, product } => {
                 let (news, payment) = app.write(move |tx| {
                     Ok((
-                        restore::count_payment_as_delivered(tx, &id, product)?,
+                        words::counted_as_delivered(restore::count_payment_as_delivered(
+                            tx, &id, product,
+                        )?),
                         views::payments::get(tx, &id)?,
                     ))
                 })?;

@@ -57,27 +57,30 @@ impl Reloads {
             && std::io::stdout().is_terminal() == had_terminal
         {
             let replies: Vec<_> = self.requests.try_iter().collect();
-            let outcome = match self.open_changed(&server.app, context) {
-                Ok(app) => Ok(server.switch_to(app)?),
-                Err(error) => Err(format!("{error:#}")),
-            };
+            let outcome = self.reload(server, context)?;
             match &outcome {
                 Ok(()) => log::info!("the configuration is reloaded"),
-                Err(cause) => {
-                    log::error!("the configuration is not reloaded: {cause}");
+                Err(trouble) => {
+                    log::error!("{trouble}");
                     // If the database cannot be written, the owner is being told of that.
-                    let _ = startup::report_refused_configuration(&server.app, cause);
+                    let _ = startup::report_failed_reload(&server.app, trouble);
                 }
             }
             for reply in replies {
-                let _ = reply.send(
-                    outcome
-                        .clone()
-                        .map_err(|cause| Error::Conflict(format!("nothing has changed. {cause}"))),
-                );
+                let _ = reply.send(outcome.clone().map_err(Error::Conflict));
             }
         }
         Ok(())
+    }
+
+    /// The inner error is for the owner, and the server goes on.
+    fn reload(&self, server: &mut Server, context: &Context) -> Result<Result<(), String>> {
+        Ok(match self.open_changed(&server.app, context) {
+            Ok(app) => server.switch_to(app)?.map_err(|error| {
+                format!("The changed configuration is running, but waiting work has not caught up with it: {error}. Reload it again.")
+            }),
+            Err(error) => Err(format!("The changed configuration was not taken up, and the one before is still running. {error:#}")),
+        })
     }
 
     fn open_changed(&self, running: &App, context: &Context) -> Result<App> {

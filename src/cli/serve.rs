@@ -13,7 +13,7 @@ use super::{Context, init, output::print, reload};
 use crate::{
     app::startup,
     config::Config,
-    context::{App, Options, ServerLock},
+    context::{self, App, Options, ServerLock},
     views,
     web::{Ports, Web},
     worker::Worker,
@@ -71,15 +71,14 @@ impl Server {
     }
 
     /// Goes on as `app`. Webhooks are taken throughout, and the effects in flight finish first.
-    pub fn switch_to(&mut self, app: App) -> Result<()> {
+    /// The outer error ends the server. The inner one says that the stored work has not been brought up to date.
+    pub fn switch_to(&mut self, app: App) -> Result<context::Result<()>> {
         self.worker.stop();
         self.app = Arc::new(app);
         self.web.switch_to(Arc::clone(&self.app));
-        if let Err(error) = startup::recover(&self.app) {
-            log::error!("cannot catch up with the changed configuration; reload it again: {error}");
-        }
+        let recovered = startup::recover(&self.app);
         self.worker = Worker::start(&self.app)?;
-        Ok(())
+        Ok(recovered)
     }
 
     /// Finishes what is in flight. Another signal ends the process at once, which is as safe as any crash.

@@ -16,7 +16,7 @@ use serde::Deserialize;
 
 use crate::{
     domain::{
-        catalogue::Catalogue,
+        catalogue::{Catalogue, Product},
         ids::check_email,
         time::{DAY, HOUR, MINUTE, Millis},
         trigger::Trigger,
@@ -189,6 +189,18 @@ impl Config {
         Ok(config)
     }
 
+    /// Whether the effect of this name is an email to the buyer.
+    pub fn writes_to_buyer(&self, effect: &str) -> bool {
+        self.effects
+            .get(effect)
+            .is_some_and(Effect::writes_to_buyer)
+    }
+
+    /// Whether the effect of this name is a to-do.
+    pub fn is_manual(&self, effect: &str) -> bool {
+        self.effects.get(effect).is_some_and(Effect::is_manual)
+    }
+
     pub fn can_mail_links(&self) -> bool {
         self.effects
             .values()
@@ -202,7 +214,7 @@ impl Config {
             .unwrap_or_else(|| format!("http://{}", self.listen))
     }
 
-    pub fn buy_url(&self, product: &crate::domain::catalogue::Product) -> Option<String> {
+    pub fn buy_url(&self, product: &Product) -> Option<String> {
         product
             .buy
             .as_ref()

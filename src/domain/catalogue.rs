@@ -166,6 +166,10 @@ impl Catalogue {
         self.for_sale.values().chain(self.discontinued.values())
     }
 
+    pub fn tracks_any_stock(&self) -> bool {
+        self.for_sale.values().any(|product| product.track_stock)
+    }
+
     pub fn first_not_for_sale<'o>(&self, order: &'o Order) -> Option<&'o str> {
         order
             .items

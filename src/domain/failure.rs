@@ -37,6 +37,14 @@ impl Failure {
         }
     }
 
+    /// Says which request it was, such as `GET /v1/events`.
+    pub fn of(self, request: &str) -> Self {
+        Self {
+            message: format!("{request} failed. {}", self.message),
+            ..self
+        }
+    }
+
     /// It surely did not happen, and may work next time.
     pub fn is_temporary(&self) -> bool {
         matches!(self.kind, FailureKind::Unreachable | FailureKind::Busy)

@@ -110,6 +110,8 @@ impl AfterRestore {
             Some("the money may have gone back while paidonce was down, and then nobody was told")
         } else if intent.trigger() == Some(Trigger::OrderEnded) {
             Some("its access may have ended while paidonce was down, and then nobody was told")
+        } else if intent.trigger() == Some(Trigger::OrderRestored) {
+            Some("its access may have come back while paidonce was down, and then nobody was told")
         } else if intent.trigger() == Some(Trigger::OrderChanged) {
             Some("its plan may have changed while paidonce was down, and then nobody was told")
         } else {

@@ -44,14 +44,10 @@ pub enum Trigger {
 
 impl Trigger {
     pub fn is_about_order(self) -> bool {
-        self.grants_access()
+        self.is_about_access()
             || matches!(
                 self,
-                Self::OrderRevoked
-                    | Self::OrderEnded
-                    | Self::OrderCancelled
-                    | Self::TaskDone
-                    | Self::LinksRequested
+                Self::OrderCancelled | Self::TaskDone | Self::LinksRequested
             )
     }
 
@@ -65,6 +61,14 @@ impl Trigger {
             self,
             Self::OrderPaid | Self::OrderRestored | Self::OrderRenewed | Self::OrderChanged
         )
+    }
+
+    pub fn ends_access(self) -> bool {
+        matches!(self, Self::OrderRevoked | Self::OrderEnded)
+    }
+
+    pub fn is_about_access(self) -> bool {
+        self.grants_access() || self.ends_access()
     }
 
     /// An alert is for the owner.

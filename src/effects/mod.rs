@@ -12,7 +12,10 @@ pub use http::signature;
 
 use crate::{
     config::{Action, Config, Effect},
-    domain::{failure::Failure, time::Millis},
+    domain::{
+        failure::{Failure, FailureKind},
+        time::Millis,
+    },
 };
 
 /// One attempt at one intent.
@@ -54,7 +57,7 @@ pub fn build(effect: &Effect, config: &Config) -> Result<Box<dyn Perform>, Failu
         Action::Email(action) => Box::new(email::Email::new(effect, action, config)?),
         Action::Manual => {
             return Err(Failure::new(
-                crate::domain::failure::FailureKind::Configuration,
+                FailureKind::Configuration,
                 "a manual effect is done by its owner",
             ));
         }

@@ -23,6 +23,8 @@ use crate::{
     views,
 };
 
+const NO_PAGES: &str =
+    "The demo's providers have no pages. To pay with pretend money, run <code>paidonce try</code>.";
 const DAYS: Millis = 30;
 const NAMES: [&str; 12] = [
     "Ada", "Bruno", "Chen", "Dara", "Emeka", "Freya", "Gita", "Hugo", "Inès", "Jonas", "Kenji",
@@ -53,7 +55,17 @@ impl World {
     pub fn start(has_past: bool) -> io::Result<Self> {
         let clock = Clock::default();
         clock.advance(if has_past { -DAYS * DAY } else { 0 });
-        let start = |provider| super::start(provider, &toml::Table::new(), &clock, 0);
+        let start = |name| {
+            let provider = super::start(name, &toml::Table::new(), &clock, 0)?;
+            provider.api().intercept(|request, usual| {
+                if request.is_for_an_api() {
+                    usual()
+                } else {
+                    Response::html(NO_PAGES)
+                }
+            });
+            io::Result::Ok(provider)
+        };
         Ok(Self {
             coins: Counter {
                 source: "shop",

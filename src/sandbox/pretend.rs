@@ -48,11 +48,7 @@ pub fn serve(around: Surroundings, app: Arc<App>, dashboard: String) -> io::Resu
         provider
             .api()
             .intercept(move |request, usual| match site.upgrade() {
-                Some(site)
-                    if !request.path.starts_with("/v1/") && !request.path.starts_with("/api/") =>
-                {
-                    site.checkout(position, request, &home)
-                }
+                Some(site) if !request.is_for_an_api() => site.checkout(position, request, &home),
                 _ => usual(),
             });
     }

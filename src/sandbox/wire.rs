@@ -33,6 +33,11 @@ impl Request {
         self.headers.get(name).map_or("", String::as_str)
     }
 
+    /// False for a browser's visit to a provider's page.
+    pub fn is_for_an_api(&self) -> bool {
+        self.path.starts_with("/v1/") || self.path.starts_with("/api/")
+    }
+
     pub fn json(&self) -> Value {
         serde_json::from_str(&self.body).unwrap_or_default()
     }

@@ -230,12 +230,14 @@ pub fn settle_write_off(db: &Db, product: &str) -> Result<()> {
     add_write_off(db, product, -(retired as i64))
 }
 
-/// Whether a lost database is known to have sold from this pool.
-pub fn has_written_off(db: &Db, product: &str) -> Result<bool> {
-    db.exists(
-        "SELECT 1 FROM keys_to_write_off WHERE product = ?",
-        [product],
-    )
+/// Whether a lost database gave the entitlement keys from a pool, and we do not know which.
+pub fn has_lost_some(db: &Db, owned: &Entitlement) -> Result<bool> {
+    let known = of_entitlement(db, owned)?.len() as i64;
+    Ok(known < owned.quantity - owned.keys_owed
+        && db.exists(
+            "SELECT 1 FROM keys_to_write_off WHERE product = ?",
+            [&owned.product],
+        )?)
 }
 
 pub fn add_imported(db: &Db, owned: &Entitlement, key: &str, disabled: bool) -> Result<()> {

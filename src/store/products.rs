@@ -75,3 +75,7 @@ pub fn set_stock(db: &Db, product: &str, quantity: i64) -> Result<()> {
         params![product, quantity],
     )
 }
+
+pub fn has_stock(db: &Db, product: &str) -> Result<bool> {
+    db.exists("SELECT 1 FROM stock WHERE product = ?", [product])
+}

@@ -1,7 +1,7 @@
 //! Planned times, across all tables.
 
 use super::{Db, Result, db::Deferred, lanes};
-use crate::domain::time::Millis;
+use crate::domain::{checkout::CREATION_TIMEOUT, time::Millis};
 
 /// Moves back what was planned while the clock was ahead, as it would otherwise wait until that time came.
 pub fn undo_future_plans(db: &Db, now: Millis, review_delay: Millis) -> Result<()> {
@@ -23,7 +23,7 @@ pub fn undo_future_plans(db: &Db, now: Millis, review_delay: Millis) -> Result<(
     )?;
     db.run(
         "UPDATE checkouts SET check_at = ?1 WHERE check_at > ?1",
-        [now + crate::domain::checkout::CREATION_TIMEOUT],
+        [now + CREATION_TIMEOUT],
     )?;
     lanes::probe_now(db, now)?;
     db.defer(Deferred::WakeIntents);

@@ -8,34 +8,35 @@ use super::{Db, Result, columns::Json, keys, lists::Listing};
 use crate::domain::{order::Order, payment::Payment, text::fold};
 
 /// Of each kind of id, so that a search for one letter does not load the whole shop.
-pub const MOST_MATCHES: usize = 1000;
+const MOST_MATCHES: usize = 1000;
 
 #[derive(Default)]
 pub struct Matches {
     pub all: BTreeSet<i64>,
     /// Those whose own id is the very text.
     pub exact: BTreeSet<i64>,
-    /// There were more than `MOST_MATCHES`, and the oldest are left out.
+    /// There were more than `MOST_MATCHES`, and some are left out.
     pub is_cut: bool,
 }
 
-/// The newest rows whose `$column` starts with the text.
+/// Of an index's entries, for one search. Reading all that start with one letter would take a large shop seconds.
+const MOST_READ: usize = 5000;
+
+/// The row numbers in `$wanted` of the rows whose `$column` starts with the text. An entry with none gives 0.
 macro_rules! starting {
     ($wanted:literal, $table:literal, $column:literal) => {
         concat!(
-            "SELECT ",
+            "SELECT coalesce(",
             $wanted,
-            " FROM ",
+            ", 0) FROM ",
             $table,
             " WHERE ",
             $column,
             " >= ?1 AND ",
             $column,
-            " < ?1 || char(1114111) AND ",
-            $wanted,
-            " + 0 > 0 ORDER BY +",
-            $wanted,
-            " DESC LIMIT 1001"
+            " < ?1 || char(1114111) ORDER BY ",
+            $column,
+            " DESC"
         )
     };
 }
@@ -49,9 +50,14 @@ impl Finder<'_> {
     fn find(&mut self, text: &str, queries: &[&str]) -> Result<BTreeSet<i64>> {
         let mut found = BTreeSet::new();
         for sql in queries {
-            let seqs = self.db.values::<i64>(sql, [text])?;
+            let mut seqs = self
+                .db
+                .values::<i64>(&format!("{sql} LIMIT {MOST_READ}"), [text])?;
+            self.is_cut |= seqs.len() == MOST_READ;
+            seqs.retain(|seq| *seq > 0);
             self.is_cut |= seqs.len() > MOST_MATCHES;
-            found.extend(seqs.into_iter().take(MOST_MATCHES));
+            seqs.sort_unstable();
+            found.extend(seqs.into_iter().rev().take(MOST_MATCHES));
         }
         Ok(found)
     }
@@ -84,9 +90,9 @@ pub fn matches(db: &Db, listing: Listing, text: &str) -> Result<Matches> {
         text,
         &["SELECT seq FROM orders WHERE id = ?1 OR id = ltrim(?1, '#')"],
     )?;
-    exact_orders.extend(finder.find(
-        &term,
-        &["SELECT order_seq FROM search_terms WHERE term = ?1 AND order_seq > 0 LIMIT 1"],
+    exact_orders.extend(db.value::<i64>(
+        "SELECT order_seq FROM search_terms WHERE term = ? AND order_seq > 0",
+        [&term],
     )?);
     let exact_payments = finder.find(text, &["SELECT seq FROM payments WHERE id = ?1"])?;
 
@@ -126,7 +132,7 @@ pub fn matches(db: &Db, listing: Listing, text: &str) -> Result<Matches> {
         text,
         &[
             starting!("seq", "events", "event_id"),
-            "SELECT seq FROM events WHERE subject = ?1 AND state <> 'done' LIMIT 1001",
+            "SELECT seq FROM events WHERE subject = ?1 AND state <> 'done'",
         ],
     )?;
 

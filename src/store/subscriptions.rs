@@ -6,7 +6,9 @@ use super::{
     Db, Result,
     columns::{Columns, Json},
 };
-use crate::domain::{source::SourceId, subscription::Subscription, time::Millis};
+use crate::domain::{
+    notice::NoticeKind, source::SourceId, subscription::Subscription, time::Millis,
+};
 
 macro_rules! select {
     ($rest:literal) => {
@@ -101,4 +103,10 @@ pub fn has_any(db: &Db) -> Result<bool> {
 pub fn check_those_with_no_order(db: &Db, now: Millis) -> Result<()> {
     db.run("UPDATE subscriptions SET check_at = ? WHERE order_seq IS NULL AND snapshot ->> 'account' IS NOT NULL
         AND snapshot ->> 'status' IN ('trialing', 'active', 'past_due')", [now])
+}
+
+/// Those with an order whose plan the owner was told of as unknown, even if that notice was dismissed.
+pub fn with_plan_once_unknown(db: &Db) -> Result<Vec<Subscription>> {
+    let sql = select!("WHERE order_seq IN (SELECT order_seq FROM notices WHERE kind = ?)");
+    db.all(sql, [NoticeKind::UnmatchedSubscriber], read)
 }

@@ -3,7 +3,6 @@
 use serde::Serialize;
 
 use crate::{
-    config::Effect,
     context::{Error, Result, Tx, find},
     domain::{
         buyer::{self, Stage},
@@ -46,6 +45,8 @@ struct Line {
     quantity: i64,
     keys: Vec<Key>,
     are_keys_coming: bool,
+    /// A database that was since lost gave them out, so only the receipt has them.
+    are_keys_lost: bool,
     files: Vec<File>,
 }
 
@@ -182,6 +183,7 @@ fn line(tx: &Tx, order: &Order, item: &Item) -> Result<Line> {
             }
         }
         line.are_keys_coming = entitlement.keys_owed > 0;
+        line.are_keys_lost = store::keys::has_lost_some(tx.db, &entitlement)?;
         line.files = files(tx, &entitlement)?;
     }
     Ok(line)
@@ -261,12 +263,7 @@ pub fn return_link(tx: &Tx, source: &str, checkout_id: &str, waited: u32) -> Res
 
 fn has_receipt(tx: &Tx, order: &Order) -> Result<bool> {
     let is_receipt = |intent: &Intent| {
-        let is_email = tx
-            .shop
-            .config
-            .effects
-            .get(&intent.lane)
-            .is_some_and(Effect::writes_to_buyer);
+        let is_email = tx.shop.config.writes_to_buyer(&intent.lane);
         is_email && intent.state.status() == IntentStatus::Done
     };
     Ok(tx.shop.config.public_url.is_some()

@@ -99,12 +99,20 @@ pub fn view(tx: &Tx, intent: &Intent) -> Result<IntentView> {
     let mut view = IntentView::bare(intent, tx.shop.idempotency_key(intent));
     let order = find::order_at(tx, intent.order_seq)?;
     view.title = words::intent(tx.shop, intent);
-    view.actions = useful_actions(intent, order.as_ref());
+    let payment = find::payment_at(tx, intent.payment_seq)?;
+    let outdated = order
+        .as_ref()
+        .and_then(|order| ordering::outdated(intent, order, payment.as_ref()));
+    view.actions = useful_actions(intent, outdated.is_some());
     view.order = order.map(|order| order.id);
-    view.payment = find::payment_at(tx, intent.payment_seq)?.map(|payment| payment.id);
-    if intent.state == State::Done && words::is_unclaimed(tx, intent)? {
-        view.category = Some("unclaimed");
-        view.next_action = Some("Send the buyer its claim link.");
+    view.payment = payment.map(|payment| payment.id);
+    match words::refund_made(tx, intent)? {
+        Some(refund) if refund.is_open() => {
+            view.category = Some("unclaimed");
+            view.next_action = Some("Send the buyer its claim link.");
+        }
+        Some(refund) if refund.is_withdrawn() => view.category = Some("withdrawn"),
+        _ => {}
     }
     if intent.state == State::Waiting(Wait::EarlierIntent)
         && let Some(blocker) = ordering::blocker(intent, &store::intents::siblings(tx.db, intent)?)

@@ -15,7 +15,7 @@ use crate::{
         payment::{PaymentState, Review, ledger::LedgerKind},
         text::parse_name,
     },
-    store::{self, lists::Filter},
+    store::{self, Db, lists::Filter},
 };
 
 pub use crate::store::lists::Listing;
@@ -70,7 +70,7 @@ impl Query {
 pub struct Page<T> {
     pub items: Vec<T>,
     pub next: Option<String>,
-    /// A search had over 1,000 matches, and the oldest are left out.
+    /// A search had over 1,000 matches, and some are left out.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_cut: bool,
 }
@@ -189,7 +189,7 @@ pub(super) fn page<Record, View: Serialize>(
     tx: &Tx,
     listing: Listing,
     query: &Query,
-    load: fn(&crate::store::Db, i64) -> crate::store::Result<Option<Record>>,
+    load: fn(&Db, i64) -> crate::store::Result<Option<Record>>,
     view: fn(&Tx, &Record) -> Result<View>,
 ) -> Result<Page<View>> {
     let mut filter = filter_of(tx, listing, query)?;

@@ -14,7 +14,7 @@ use super::{
 use crate::{
     context::{Result, Tx, find},
     domain::{
-        buyer::email_address,
+        buyer::{self, email_address},
         entitlement::Access,
         intent::{CancelReason, Intent, State},
         order::{Item, Order, OrderAccess, OrderState},
@@ -162,8 +162,7 @@ fn keys(tx: &Tx, order: &Order) -> Result<Vec<KeyView>> {
 pub fn paid_to(tx: &Tx, email: &str) -> Result<Vec<(Order, String)>> {
     let mut found = Vec::new();
     for order in store::orders::paid_with_address(tx.db, email)? {
-        let address =
-            crate::domain::buyer::recipient(None, Some(&order), find::payer(tx, &order)?.as_ref());
+        let address = buyer::recipient(None, Some(&order), find::payer(tx, &order)?.as_ref());
         found.extend(
             address
                 .filter(|address| address.eq_ignore_ascii_case(email))

@@ -16,7 +16,7 @@ pub struct ProductView {
     pub name: String,
     /// False if it has left the configuration.
     pub for_sale: bool,
-    /// None if only a provider's own count.
+    /// Empty if only a provider's own count.
     pub prices: Vec<String>,
     /// Negative when oversold; null unless tracked.
     pub stock: Option<i64>,

@@ -4,9 +4,11 @@ use crate::{
     config::Action,
     context::{Result, Shop, Tx, find},
     domain::{
+        buyer,
         intent::{CancelReason, Doubt, Intent, IntentKind, State},
         order::Order,
-        payment::Payment,
+        payment::{Payment, facts::Refund},
+        refund,
         text::{quoted, sentence},
         trigger::Trigger,
     },
@@ -65,32 +67,22 @@ pub fn whose_intent(tx: &Tx, subject: &Intent) -> Result<String> {
 }
 
 fn lacks_address(tx: &Tx, subject: &Intent) -> Result<bool> {
-    let is_for_buyer = tx
-        .shop
-        .config
-        .effects
-        .get(&subject.lane)
-        .is_some_and(|effect| effect.writes_to_buyer());
+    let is_for_buyer = tx.shop.config.writes_to_buyer(&subject.lane);
     let Some(order) = find::order_at(tx, subject.order_seq)?.filter(|_| is_for_buyer) else {
         return Ok(false);
     };
     let payer = find::payer(tx, &order)?;
-    Ok(
-        crate::domain::buyer::recipient(subject.chosen_address(), Some(&order), payer.as_ref())
-            .is_none(),
-    )
+    Ok(buyer::recipient(subject.chosen_address(), Some(&order), payer.as_ref()).is_none())
 }
 
-/// Whether it made a refund that its buyer has yet to claim.
-pub fn is_unclaimed(tx: &Tx, subject: &Intent) -> Result<bool> {
-    if !subject.is_refund() {
-        return Ok(false);
+/// For a refund's intent that is done: the refund as its provider shows it.
+pub fn refund_made(tx: &Tx, subject: &Intent) -> Result<Option<Refund>> {
+    if !subject.is_refund() || subject.state != State::Done {
+        return Ok(None);
     }
     let payment = find::payment_at(tx, subject.payment_seq)?;
-    let made = payment.as_ref().and_then(|payment| {
-        crate::domain::refund::made_for(payment, subject, &tx.shop.installation)
-    });
-    Ok(made.is_some_and(|refund| refund.is_open()))
+    Ok(payment
+        .and_then(|payment| refund::made_for(&payment, subject, &tx.shop.installation).cloned()))
 }
 
 /// How an intent stands after the owner has acted on it.
@@ -108,10 +100,11 @@ pub fn intent_outcome(tx: &Tx, subject: &Intent) -> Result<String> {
         }
         State::Due { .. } | State::Running => "is on its way",
         State::Waiting(_) => "is waiting",
-        State::Done if is_unclaimed(tx, subject)? => {
-            "is offered, and the buyer has yet to claim it"
-        }
-        State::Done => "is done",
+        State::Done => match refund_made(tx, subject)? {
+            Some(refund) if refund.is_open() => "is offered, and the buyer has yet to claim it",
+            Some(refund) if refund.is_withdrawn() => "was withdrawn before the buyer claimed it",
+            _ => "is done",
+        },
         State::Failed(_) => "has failed",
         State::Unknown(_) => "may or may not have gone out",
         State::Cancelled(CancelReason::OrderRevoked) => {
@@ -182,5 +175,14 @@ pub fn gift((order, is_new): &(Order, bool)) -> String {
         format!("Given to {email}, as order {id}.")
     } else {
         format!("Nothing more was given: {email} had it already, as order {id}.")
+    }
+}
+
+/// What has come of counting a payment as delivered. `overruled` is any other hold that it had.
+pub fn counted_as_delivered(overruled: Option<String>) -> String {
+    let news = "Counted as delivered. Nothing is sent again.";
+    match overruled {
+        Some(hold) => format!("{news} It is accepted too, although it was held: {hold}"),
+        None => news.to_owned(),
     }
 }

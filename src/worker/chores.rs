@@ -4,7 +4,10 @@ use std::time::Instant;
 
 use super::runner::{RECHECK, Runner, Task};
 use crate::{
-    app::{alerts, backups, emergency::Alarm, presence, retention},
+    app::{
+        alerts, backups, checkouts::expire, emergency::Alarm, goods::terms, orders::cancel,
+        presence, retention, subscriptions::ask,
+    },
     context::Result,
     domain::time::{MINUTE, Millis, SECOND, std_duration},
 };
@@ -23,7 +26,7 @@ pub struct SubscriptionChecks;
 
 impl Task for SubscriptionChecks {
     fn run_due(&mut self, runner: &Runner) -> Result<Millis> {
-        Ok(if crate::app::subscriptions::ask::check_due(&runner.app)? {
+        Ok(if ask::check_due(&runner.app)? {
             0
         } else {
             RECHECK
@@ -36,7 +39,7 @@ pub struct CheckoutChecks;
 
 impl Task for CheckoutChecks {
     fn run_due(&mut self, runner: &Runner) -> Result<Millis> {
-        Ok(if crate::app::checkouts::expire::check_due(&runner.app)? {
+        Ok(if expire::check_due(&runner.app)? {
             0
         } else {
             RECHECK
@@ -49,8 +52,8 @@ pub struct Endings;
 
 impl Task for Endings {
     fn run_due(&mut self, runner: &Runner) -> Result<Millis> {
-        let has_ended_access = crate::app::goods::terms::announce_due(&runner.app)?;
-        let has_expired_orders = crate::app::orders::cancel::expire_due(&runner.app)?;
+        let has_ended_access = terms::announce_due(&runner.app)?;
+        let has_expired_orders = cancel::expire_due(&runner.app)?;
         Ok(if has_ended_access || has_expired_orders {
             0
         } else {

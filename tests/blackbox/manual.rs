@@ -89,7 +89,7 @@ fn every_configuration_sample_in_the_manual_loads() {
 fn each_sample_shop_delivers_and_alerts() {
     for (shop, delivery, alert) in [
         ("btcpay-ebook", "and downloads", "payments accept"),
-        ("stripe-keys", "Licence key", "payments accept"),
+        ("stripe-keys", "Your key", "payments accept"),
         ("own-backend", "\"order.paid\"", "title: paidonce"),
     ] {
         let sample = std::fs::read_to_string(

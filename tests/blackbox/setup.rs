@@ -291,7 +291,7 @@ fn every_scenario_plays_against_the_users_configuration_and_touches_nothing_real
     }
     assert_has(
         shop.cli(&format!("simulate paid --source {kind}")).ok(),
-        "Licence key: TEST-KEY",
+        "Your key: TEST-KEY",
     );
     assert_eq!(
         (shop.receiver.count(), shop.smtp.mailbox().mail.len()),

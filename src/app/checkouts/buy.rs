@@ -220,7 +220,6 @@ fn send_free(app: &App, product: &Product, form: &BuyForm) -> Result<Bought> {
     })
 }
 
-#[derive(Clone)]
 struct Purchase {
     /// The same for a form that is sent twice.
     name: String,

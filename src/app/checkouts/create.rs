@@ -20,7 +20,6 @@ use crate::{
 /// How long a repeated request waits for the first one's checkout. It is longer than a provider may take.
 const PATIENCE: Duration = Duration::from_secs(35);
 
-#[derive(Clone)]
 pub enum Begun {
     /// The stock is reserved, and the caller must create the checkout.
     New(Box<Order>, Checkout),
@@ -130,8 +129,9 @@ pub fn begin(
             });
         }
         Some(known) => {
+            let place = known.url.map(|url| format!(": {url}")).unwrap_or_default();
             return refusal(format!(
-                "has a checkout at {} that can still be paid",
+                "has a checkout at {} that can still be paid{place}",
                 tx.source_name(known.source)?
             ));
         }

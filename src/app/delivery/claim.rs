@@ -5,7 +5,7 @@ use super::{
     job::{Job, Work, retry_policy},
 };
 use crate::{
-    app::intents::change,
+    app::intents::{change, follow_order},
     context::{
         Result, Tx,
         find::{self, Subjects},
@@ -75,24 +75,15 @@ fn prepare_effect(
     trigger: Trigger,
     details: &Details,
 ) -> Result<Readiness> {
-    if tx
-        .shop
-        .config
-        .effects
-        .get(&intent.lane)
-        .is_some_and(|effect| effect.is_manual())
-    {
+    if tx.shop.config.is_manual(&intent.lane) {
         return Ok(Readiness::MustWait(Wait::Owner));
     }
     let mut subjects = find::subjects_of(tx, intent)?;
+    if let Some(order) = &subjects.order {
+        follow_order::repeat_end_after(tx, intent, order)?;
+    }
     let mut to = None;
-    if tx
-        .shop
-        .config
-        .effects
-        .get(&intent.lane)
-        .is_some_and(|effect| effect.writes_to_buyer())
-    {
+    if tx.shop.config.writes_to_buyer(&intent.lane) {
         subjects.order = buyer::visible_order(subjects.order, subjects.payment.as_ref());
         // A renewal may carry no address of its own.
         let payer = subjects

@@ -138,19 +138,9 @@ pub fn recover_interrupted(tx: &Tx) -> Result<()> {
     for lane in store::intents::pending_lanes(tx.db)? {
         for intent in store::intents::waiting(tx.db, &lane)? {
             let still_lacks_address = intent.state == State::Waiting(Wait::Address)
-                && tx
-                    .shop
-                    .config
-                    .effects
-                    .get(&lane)
-                    .is_some_and(|effect| effect.writes_to_buyer());
-            let is_still_to_do = intent.state == State::Waiting(Wait::Owner)
-                && tx
-                    .shop
-                    .config
-                    .effects
-                    .get(&lane)
-                    .is_some_and(|effect| effect.is_manual());
+                && tx.shop.config.writes_to_buyer(&lane);
+            let is_still_to_do =
+                intent.state == State::Waiting(Wait::Owner) && tx.shop.config.is_manual(&lane);
             if !still_lacks_address && !is_still_to_do {
                 change::apply(tx, &intent, Change::Wake)?;
             }

@@ -95,9 +95,7 @@ pub fn revoke(tx: &Tx, order: &Order) -> Result<()> {
 /// After a restore, we may not know which key from the pool an order got.
 pub(super) fn report_lost_keys(tx: &Tx, order: &Order) -> Result<()> {
     for owned in store::entitlements::of_order(tx.db, order.seq)? {
-        let lacks_keys = (store::keys::of_entitlement(tx.db, &owned)?.len() as i64)
-            < owned.quantity - owned.keys_owed;
-        if lacks_keys && store::keys::has_written_off(tx.db, &owned.product)? {
+        if store::keys::has_lost_some(tx.db, &owned)? {
             let message = format!(
                 "Order {} has lost its access, but its key for {} went out before a restore and is still valid. Find it in your sent mail, and run `paidonce keys disable KEY`.",
                 quoted(&order.id),

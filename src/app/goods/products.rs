@@ -25,7 +25,14 @@ pub fn record(store: &Store, config: &mut Config, now: Millis) -> Result<()> {
     for product in config.catalogue.for_sale.values_mut() {
         let known = recorded.iter().find(|known| known.id == product.id);
         product.former_prices = former_prices(product, known, now);
-        let record = as_recorded(product, &config.file.dir);
+        // A command may be run on a file that is still being edited, so prices are left to `record_prices`.
+        let record = Product {
+            prices: known.map(|known| known.prices.clone()).unwrap_or_default(),
+            former_prices: known
+                .map(|known| known.former_prices.clone())
+                .unwrap_or_default(),
+            ..as_recorded(product, &config.file.dir)
+        };
         if known != Some(&record) {
             check_new_file(store, &config.file, &record, known)?;
             changed.push(record);
@@ -50,12 +57,20 @@ pub fn record(store: &Store, config: &mut Config, now: Millis) -> Result<()> {
     Ok(())
 }
 
+/// Only the server calls this, as only the prices that it has run with were ever asked of a buyer.
+pub fn record_prices(tx: &Tx) -> Result<()> {
+    for product in tx.shop.config.catalogue.for_sale.values() {
+        store::products::save(tx.db, &as_recorded(product, &tx.shop.config.file.dir))?;
+    }
+    Ok(())
+}
+
 fn former_prices(product: &Product, known: Option<&Product>, now: Millis) -> Vec<FormerPrices> {
     let Some(known) = known else {
         return Vec::new();
     };
     let mut former = known.former_prices.clone();
-    if known.prices != product.prices {
+    if !known.prices.is_empty() && known.prices != product.prices {
         former.push(FormerPrices {
             until: now,
             prices: known.prices.clone(),

@@ -125,7 +125,7 @@ pub fn is_sold_out(tx: &Tx, order: &Order) -> Result<bool> {
 /// The owner is told of an oversale.
 pub(super) fn take(tx: &Tx, order: &Order, product: &Product, quantity: i64) -> Result<()> {
     if !product.track_stock {
-        return Ok(());
+        return report_uncounted(tx, order, product, quantity);
     }
     let Taken { left, oversold } =
         stock::take(store::products::stock(tx.db, &product.id)?, quantity);
@@ -138,6 +138,28 @@ pub(super) fn take(tx: &Tx, order: &Order, product: &Product, quantity: i64) -> 
         quoted(&order.id),
         product.name
     );
+    report(tx, order, product, message)
+}
+
+/// A product that had stock and has left the configuration may be on sale under another id, with the same units.
+fn report_uncounted(tx: &Tx, order: &Order, product: &Product, quantity: i64) -> Result<()> {
+    let catalogue = &tx.shop.config.catalogue;
+    if catalogue.for_sale.contains_key(&product.id)
+        || !catalogue.tracks_any_stock()
+        || !store::products::has_stock(tx.db, &product.id)?
+    {
+        return Ok(());
+    }
+    let message = format!(
+        "Order {} took {quantity} of product {}, which has left the configuration. \
+         If you renamed it, take that off the new product's stock.",
+        quoted(&order.id),
+        quoted(&product.id)
+    );
+    report(tx, order, product, message)
+}
+
+fn report(tx: &Tx, order: &Order, product: &Product, message: String) -> Result<()> {
     let subject = format!("{}/{}", product.id, order.id);
     notices::open(
         tx,

@@ -25,6 +25,7 @@ pub fn set(tx: &Tx, mut order: Order, term: Option<Term>, may_announce: bool) ->
         .map(|term| term.ends_at);
     store::orders::set_term(tx.db, &order, announce_at)?;
     if is_back {
+        follow_order::cancel_outdated(tx, &order)?;
         announce(tx, &order, Trigger::OrderRestored)?;
     }
     Ok(())
@@ -76,6 +77,7 @@ pub fn announce_some(tx: &Tx) -> Result<bool> {
         order.is_end_announced = true;
         order.endings += 1;
         store::orders::set_term(tx.db, &order, None)?;
+        follow_order::on_access_lost(tx, &order)?;
         announce(tx, &order, Trigger::OrderEnded)?;
         super::entitlements::report_lost_keys(tx, &order)?;
     }
@@ -105,7 +107,6 @@ pub fn is_after_restore(tx: &Tx) -> Result<bool> {
 }
 
 fn announce(tx: &Tx, order: &Order, trigger: Trigger) -> Result<()> {
-    follow_order::cancel_outdated(tx, order)?;
     // An older copy counts afresh, so the count alone could repeat the key of another period's end.
     let period = order.term.map_or(0, |term| term.valid_until);
     let occurrence = Occurrence {

@@ -1,9 +1,6 @@
 //! `customers import`: buyers from another platform, with the keys that they have. Nothing is sent or booked.
 
-use std::{
-    hash::{BuildHasher, RandomState},
-    sync::Arc,
-};
+use std::hash::{BuildHasher, RandomState};
 
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -70,6 +67,18 @@ pub struct CustomersImported {
     pub ignored_columns: Vec<String>,
 }
 
+impl CustomersImported {
+    fn count(&mut self, customer: &Customer, was_added: bool) {
+        if !was_added {
+            self.known += 1;
+            return;
+        }
+        self.added += 1;
+        self.without_access += usize::from(customer.is_revoked || customer.is_key_disabled);
+        self.open_ended += usize::from(customer.is_subscriber && customer.valid_until.is_none());
+    }
+}
+
 impl std::fmt::Display for CustomersImported {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(
@@ -96,7 +105,7 @@ impl std::fmt::Display for CustomersImported {
     }
 }
 
-#[derive(Clone, Hash)]
+#[derive(Hash)]
 struct Customer {
     id: String,
     email: String,
@@ -150,25 +159,15 @@ pub fn import_customers(
             Ok(Line::Customer(customer)) => Some(customer),
             _ => None,
         });
-    while let batch = customers.by_ref().take(BATCH / 5).collect::<Arc<[_]>>()
+    while let batch = Vec::from_iter(customers.by_ref().take(BATCH))
         && !batch.is_empty()
     {
-        let rows = Arc::clone(&batch);
-        let were_added = app.write_in_turn(move |tx| {
-            rows.iter()
-                .map(|customer| add(tx, customer))
-                .collect::<Result<Vec<_>>>()
-        })?;
-        for (customer, was_added) in batch.iter().zip(were_added) {
-            if !was_added {
-                imported.known += 1;
-                continue;
+        imported = app.write_in_turn(move |tx| {
+            for customer in &batch {
+                imported.count(customer, add(tx, customer)?);
             }
-            imported.added += 1;
-            imported.without_access += usize::from(customer.is_revoked || customer.is_key_disabled);
-            imported.open_ended +=
-                usize::from(customer.is_subscriber && customer.valid_until.is_none());
-        }
+            Ok(imported)
+        })?;
     }
     Ok(imported)
 }

@@ -1,7 +1,5 @@
 //! `keys import` and `keys remove`: one key a line, or the `key` column of a table.
 
-use std::sync::Arc;
-
 use super::{
     BATCH, Errors, decode, pool_checks, refusal,
     table::{Column, Table, check_not_rounded, rows},
@@ -55,10 +53,10 @@ impl Keys {
         self.one_a_line.lines()
     }
 
-    fn batches(&self) -> impl Iterator<Item = Arc<[String]>> {
+    fn batches(&self) -> impl Iterator<Item = Vec<String>> {
         let mut keys = self.iter().map(str::to_owned);
         std::iter::from_fn(move || {
-            Some(keys.by_ref().take(BATCH).collect::<Arc<[_]>>()).filter(|batch| !batch.is_empty())
+            Some(Vec::from_iter(keys.by_ref().take(BATCH))).filter(|batch| !batch.is_empty())
         })
     }
 }

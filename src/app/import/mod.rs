@@ -17,7 +17,7 @@ use crate::context::Error;
 
 pub const LARGEST_FILE: usize = 32 << 20;
 /// Rows to a transaction, so that webhooks never wait long behind an import.
-const BATCH: usize = 5000;
+const BATCH: usize = 500;
 const ERRORS_SHOWN: usize = 20;
 
 /// What is wrong with a file, line by line.

@@ -1,9 +1,6 @@
 //! `orders import`.
 
-use std::{
-    hash::{BuildHasher, RandomState},
-    sync::Arc,
-};
+use std::hash::{BuildHasher, RandomState};
 
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -67,7 +64,7 @@ pub fn import_orders(app: &App, file: &[u8]) -> Result<OrdersImported> {
     {
         let heading = quoted(&column.heading);
         return Err(refusal(&format!(
-            " Its column {heading} would be lost: this import makes orders that are still to be paid. Remove the column if that is what you want."
+            " Its column {heading} would be lost: this import makes orders that are still to be paid. Remove the column if that is what you want. For paid ones, use `paidonce customers import`."
         )));
     }
     app.read(|tx| check_rows(tx, &table))?;
@@ -79,14 +76,14 @@ pub fn import_orders(app: &App, file: &[u8]) -> Result<OrdersImported> {
     let mut orders = table
         .rows_below()
         .filter_map(|row| read_row(&app.config().catalogue, &table, &row).ok());
-    while let batch = orders.by_ref().take(BATCH).collect::<Arc<[_]>>()
+    while let batch = Vec::from_iter(orders.by_ref().take(BATCH))
         && !batch.is_empty()
     {
         let rows = batch.len();
         let added = app.write_in_turn(move |tx| {
             let mut added = 0;
-            for registration in batch.iter() {
-                added += usize::from(register(tx, registration.clone())?);
+            for registration in batch {
+                added += usize::from(register(tx, registration)?);
             }
             Ok(added)
         })?;

@@ -5,8 +5,8 @@ use super::{
     known::{self, Known},
 };
 use crate::{
-    app::{notices, subscriptions::news},
-    context::{App, LiveSource, Result, Tx},
+    app::{notices, restore::clear, subscriptions::news},
+    context::{App, LiveSource, Result, Tx, find},
     domain::{
         event::{Event, EventStatus},
         failure::{Failure, FailureKind},
@@ -171,10 +171,8 @@ fn tie_to_payment(
         .iter()
         .find(|payment| found.announced_payment.as_ref() == Some(&payment.id));
     event.status.payment_seq = announced.or(payments.last()).map(|payment| payment.seq);
-    if let Some(payment) =
-        crate::context::find::payment_at(tx, announced.map(|payment| payment.seq))?
-    {
-        crate::app::restore::clear::by_webhook(tx, source, event.seq, payment)?;
+    if let Some(payment) = find::payment_at(tx, announced.map(|payment| payment.seq))? {
+        clear::by_webhook(tx, source, event.seq, payment)?;
     }
     if payments.iter().any(|payment| payment.assessment.forgotten) {
         store::retention::erase_event_body(tx.db, event.seq)?;

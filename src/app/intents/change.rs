@@ -33,8 +33,8 @@ pub fn apply(tx: &Tx, intent: &Intent, change: Change) -> Result<Intent> {
     if let Some((outcome, detail)) = history::line_for(change) {
         store::intents::add_history(tx.db, intent.seq, outcome, detail, tx.now)?;
     }
-    if next.state == State::Done {
-        // It is never sent again.
+    // What is done is never sent again, and what is revived late must tell how its order stands now.
+    if next.state == State::Done || is_revived_out_of_turn(tx, intent, &next)? {
         store::intents::drop_payload(tx.db, intent.seq)?;
     }
     // Its order may have been revoked or restored during the attempt.
@@ -53,9 +53,25 @@ pub fn apply(tx: &Tx, intent: &Intent, change: Change) -> Result<Intent> {
     Ok(next)
 }
 
+fn is_revived_out_of_turn(tx: &Tx, before: &Intent, after: &Intent) -> Result<bool> {
+    let is_revived = matches!(before.state, State::Failed(_) | State::Cancelled(_))
+        && matches!(after.state, State::Due { .. });
+    match before.order_seq.filter(|_| is_revived) {
+        Some(order_seq) => Ok(ordering::is_overtaken(
+            before,
+            &store::intents::of_order(tx.db, order_seq)?,
+        )),
+        None => Ok(false),
+    }
+}
+
 /// Why the intent must not go out, if its order's access has changed since it was made.
 pub fn outdated(tx: &Tx, intent: &Intent) -> Result<Option<CancelReason>> {
-    Ok(find::order_at(tx, intent.order_seq)?.and_then(|order| ordering::outdated(intent, &order)))
+    let Some(order) = find::order_at(tx, intent.order_seq)? else {
+        return Ok(None);
+    };
+    let payment = find::payment_at(tx, intent.payment_seq)?;
+    Ok(ordering::outdated(intent, &order, payment.as_ref()))
 }
 
 /// Returns the intent if it was cancelled.

@@ -8,71 +8,46 @@ use crate::{
     app::notices,
     context::{Result, Tx},
     domain::{
-        intent::{
-            CancelReason, Intent, Occurrence, State, Wait, ordering, reinstatement,
-            transition::Change,
-        },
-        notice::{Notice, NoticeKind},
+        intent::{Intent, Occurrence, State, Wait, ordering, transition::Change},
+        notice::NoticeKind,
         order::Order,
         payment::Payment,
-        text::quoted,
         trigger::Trigger,
     },
     store,
 };
 
-pub fn on_revoked(tx: &Tx, order: &Order) -> Result<()> {
+/// For an order that has been revoked, or whose access has ended.
+pub fn on_access_lost(tx: &Tx, order: &Order) -> Result<()> {
     notices::close(tx, NoticeKind::Reinstated, &order.id)?;
     cancel_outdated(tx, order)
 }
 
-/// A delivery that is retried or resent after its order's end was told would give access back, so the end is told once more.
-pub fn repeat_end_after(tx: &Tx, retried: &Intent) -> Result<()> {
-    let order = crate::context::find::order_at(tx, retried.order_seq)?
-        .filter(|order| order.is_end_announced);
-    let (Some(order), Some(effect)) = (order, tx.shop.config.effects.get(&retried.lane)) else {
-        return Ok(());
-    };
-    if !effect.writes_to_buyer()
-        && ordering::would_undo_end(retried, &store::intents::of_order(tx.db, order.seq)?)
+/// A delivery that goes out after its order's end was told would give access back, so the end is told once more.
+pub fn repeat_end_after(tx: &Tx, delivery: &Intent, order: &Order) -> Result<()> {
+    if order.is_end_announced
+        && let Some(effect) = tx.shop.config.effects.get(&delivery.lane)
+        && !effect.writes_to_buyer()
+        && ordering::would_undo_end(delivery, &store::intents::of_order(tx.db, order.seq)?)
     {
-        let ended = Occurrence::new(
-            Trigger::OrderEnded,
-            &format!("{}#{}", retried.subject, retried.attempts),
-        );
-        queue::enqueue_for(tx, effect, &ended, About::order(&order, None))?;
+        let name = format!("{}#{}", delivery.subject, delivery.attempts);
+        let ended = Occurrence::new(Trigger::OrderEnded, &name);
+        queue::enqueue_for(tx, effect, &ended, About::order(order, None))?;
     }
     Ok(())
 }
 
-/// Deliveries that the revocation cancelled go out after all.
-pub fn on_reinstated(tx: &Tx, order: &Order, about: About) -> Result<()> {
+/// Money of the order has gone back, or has come back. What its loss cancelled then goes out after all.
+pub fn follow_money(tx: &Tx, order: &Order) -> Result<()> {
     cancel_outdated(tx, order)?;
-    let intents = store::intents::of_order(tx.db, order.seq)?;
-    let mut rearmed = Vec::new();
-    for intent in &intents {
-        if intent.trigger() == Some(Trigger::OrderPaid)
-            && intent.state == State::Cancelled(CancelReason::OrderRevoked)
+    for intent in store::intents::of_order(tx.db, order.seq)? {
+        // A new `order.restored` speaks for any earlier one.
+        if matches!(intent.state, State::Cancelled(reason) if reason.can_be_undone())
+            && intent.trigger() != Some(Trigger::OrderRestored)
+            && change::outdated(tx, &intent)?.is_none()
         {
-            rearmed.push(change::apply(tx, intent, Change::Rearm)?.lane);
+            change::apply(tx, &intent, Change::Rearm)?;
         }
-    }
-    let listeners = queue::listeners(tx, Trigger::OrderRestored, about)?;
-    let listeners: Vec<_> = listeners
-        .iter()
-        .map(|effect| (effect.name.as_str(), effect.on.as_slice()))
-        .collect();
-    if let Some(uninformed) = reinstatement::uninformed(&intents, &listeners, &rearmed) {
-        let message = format!(
-            "Order {} is paid again, but your {} was told of its revocation. Undo that by hand, \
-             and add order.restored to the effect's `on` for next time.",
-            quoted(&order.id),
-            crate::views::words::effect(tx.shop, &uninformed.lane)
-        );
-        notices::open(
-            tx,
-            &Notice::new(NoticeKind::Reinstated, &order.id, message).about_order(order.seq),
-        )?;
     }
     Ok(())
 }

@@ -5,4 +5,4 @@ pub mod follow_order;
 pub mod owner;
 pub mod queue;
 pub mod tasks;
-mod untold;
+pub mod untold;

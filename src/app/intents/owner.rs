@@ -4,7 +4,7 @@ use super::change;
 use crate::{
     context::{Error, Result, Tx, find},
     domain::intent::{
-        Intent, State, Wait,
+        CancelReason, Intent, State, Wait, history,
         lane::Streak,
         transition::{
             Change, IntentAction, holds_after_an_attempt, is_in_doubt_from_fresh_retry, transition,
@@ -57,21 +57,22 @@ pub fn act_as_seen(
     act(tx, id, action, seen_attempts)
 }
 
-fn is_outdated_retry(tx: &Tx, intent: &Intent, action: IntentAction) -> Result<bool> {
-    let is_open_to_retry = matches!(intent.state, State::Done | State::Unknown(_));
-    Ok(action == IntentAction::Retry
-        && !is_open_to_retry
-        && change::outdated(tx, intent)?.is_some())
+/// Why a retry must be refused. One of an intent that is in doubt is the owner's word that it did not happen.
+fn obstacle_to(tx: &Tx, intent: &Intent, action: IntentAction) -> Result<Option<CancelReason>> {
+    if action != IntentAction::Retry || matches!(intent.state, State::Done | State::Unknown(_)) {
+        return Ok(None);
+    }
+    change::outdated(tx, intent)
 }
 
 pub fn allows(tx: &Tx, intent: &Intent, action: IntentAction) -> Result<bool> {
     Ok(transition(intent, Change::Owner(action), tx.now).is_ok()
-        && !is_outdated_retry(tx, intent, action)?)
+        && obstacle_to(tx, intent, action)?.is_none())
 }
 
 pub fn act_on(tx: &Tx, intent: &Intent, action: IntentAction) -> Result<Intent> {
-    if is_outdated_retry(tx, intent, action)? {
-        let cause = "its order has since been revoked or reinstated";
+    if let Some(reason) = obstacle_to(tx, intent, action)? {
+        let cause = history::why_cancelled(reason);
         return Err(Error::Conflict(format!(
             "{} cannot be retried: {cause}",
             words::whose_intent(tx, intent)?
@@ -86,9 +87,7 @@ pub fn act_on(tx: &Tx, intent: &Intent, action: IntentAction) -> Result<Intent> 
         super::tasks::announce_done(tx, intent)?;
     }
     let intent = change::apply(tx, intent, Change::Owner(action))?;
-    if action == IntentAction::Retry && !intent.state.is_finished() {
-        super::follow_order::repeat_end_after(tx, &intent)?;
-    }
+
     // A delivery that did not happen, of an order that is now revoked, waits for that order to be paid again.
     Ok(change::cancel_if_outdated(tx, &intent)?.unwrap_or(intent))
 }

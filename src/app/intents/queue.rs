@@ -1,5 +1,6 @@
 //! Making an intent for each effect that listens for what has happened.
 
+use super::untold;
 use crate::{
     config::Effect,
     context::{Error, Result, Tx, find},
@@ -72,17 +73,9 @@ pub fn listeners<'t>(tx: &Tx<'t>, trigger: Trigger, about: About) -> Result<Vec<
 
 /// An effect that was told of a sale hears what becomes of it, even if its filters have changed since.
 fn has_granted(tx: &Tx, effect: &Effect, trigger: Trigger, about: About) -> Result<bool> {
-    let is_about_access = matches!(
-        trigger,
-        Trigger::OrderRevoked
-            | Trigger::OrderRestored
-            | Trigger::OrderEnded
-            | Trigger::OrderChanged
-            | Trigger::OrderRenewed
-    );
     let Some(order) = about
         .order
-        .filter(|_| is_about_access && effect.on.contains(&trigger))
+        .filter(|_| trigger.is_about_access() && effect.on.contains(&trigger))
     else {
         return Ok(false);
     };
@@ -98,7 +91,10 @@ pub fn enqueue(tx: &Tx, occurrence: &Occurrence, about: About) -> Result<usize> 
         enqueue_for(tx, effect, occurrence, about)?;
     }
     if let Some(order) = about.order {
-        super::untold::report(tx, occurrence.trigger, order, &effects)?;
+        untold::report_filtered_out(tx, occurrence.trigger, order, &effects)?;
+        if occurrence.trigger == Trigger::OrderRestored {
+            untold::report_unheard_return(tx, order)?;
+        }
     }
     Ok(effects.len())
 }

@@ -19,13 +19,7 @@ pub fn set_note(tx: &Tx, id: &str, note: Option<&str>) -> Result<()> {
         return Ok(());
     };
     let intent = find::intent(tx, id)?;
-    if !tx
-        .shop
-        .config
-        .effects
-        .get(&intent.lane)
-        .is_some_and(|effect| effect.is_manual())
-    {
+    if !tx.shop.config.is_manual(&intent.lane) {
         return Err(Error::invalid(
             "note",
             "is only for the to-dos of a manual effect",

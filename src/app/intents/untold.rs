@@ -1,13 +1,14 @@
-//! A `products` filter cannot name a product that has left the configuration, as after a rename.
-//! Whether such an effect should hear of that product's orders is then for the owner to say.
+//! Telling the owner of an effect that should have heard of a change to an order's access, and did not.
 
 use crate::{
     app::notices,
     config::Effect,
     context::{Result, Tx},
     domain::{
+        intent::reinstatement,
         notice::{Notice, NoticeKind},
         order::Order,
+        subscription::Subscription,
         text::quoted,
         trigger::Trigger,
     },
@@ -15,7 +16,14 @@ use crate::{
     views::words,
 };
 
-pub fn report(tx: &Tx, trigger: Trigger, order: &Order, told: &[&Effect]) -> Result<()> {
+/// A `products` filter cannot name a product that has left the configuration, as after a rename.
+/// Whether such an effect should hear of that product's orders is then for the owner to say.
+pub(super) fn report_filtered_out(
+    tx: &Tx,
+    trigger: Trigger,
+    order: &Order,
+    told: &[&Effect],
+) -> Result<()> {
     let (news, remedy) = match trigger {
         Trigger::OrderPaid | Trigger::OrderRestored | Trigger::OrderRenewed => {
             ("is paid", "Deliver by hand whatever it lacks")
@@ -39,11 +47,7 @@ pub fn report(tx: &Tx, trigger: Trigger, order: &Order, told: &[&Effect]) -> Res
                 words::effect(tx.shop, &effect.name),
                 quoted(product)
             );
-            let subject = format!("{}#{}", order.id, effect.name);
-            notices::open(
-                tx,
-                &Notice::new(NoticeKind::EffectNotTold, &subject, message).about_order(order.seq),
-            )?;
+            open(tx, order, effect, message)?;
         }
     }
     Ok(())
@@ -60,4 +64,72 @@ fn may_be_concerned(tx: &Tx, effect: &Effect, trigger: Trigger, order: &Order) -
             intent.trigger() == Some(Trigger::OrderPaid)
                 && !tx.shop.config.effects.contains_key(&intent.lane)
         }))
+}
+
+fn open(tx: &Tx, order: &Order, effect: &Effect, message: String) -> Result<()> {
+    let subject = format!("{}#{}", order.id, effect.name);
+    notices::open(
+        tx,
+        &Notice::new(NoticeKind::EffectNotTold, &subject, message).about_order(order.seq),
+    )
+}
+
+/// An effect for only some products may gain or lose the order, and hear nothing of it.
+pub fn report_unheard_change(
+    tx: &Tx,
+    subscription: &Subscription,
+    before: &Order,
+    after: &Order,
+) -> Result<()> {
+    let source = tx.source_name(subscription.source)?;
+    for effect in tx.shop.config.effects.values() {
+        let covers = |order| {
+            effect
+                .on
+                .iter()
+                .any(|trigger| effect.fires_for(*trigger, Some(order), Some(&source)))
+        };
+        if covers(before) != covers(after)
+            && !effect.writes_to_buyer()
+            && !effect.on.contains(&Trigger::OrderChanged)
+        {
+            let message = format!(
+                "Order {} has changed its plan, but your {} does not listen for order.changed. Give or take that access by hand.",
+                quoted(&after.id),
+                words::effect(tx.shop, &effect.name)
+            );
+            open(tx, after, effect, message)?;
+        }
+    }
+    Ok(())
+}
+
+/// For an order whose access has just come back.
+pub(super) fn report_unheard_return(tx: &Tx, order: &Order) -> Result<()> {
+    let effects = &tx.shop.config.effects;
+    let mut intents = store::intents::of_order(tx.db, order.seq)?;
+    // An email to the buyer neither takes access away nor gives it back.
+    intents.retain(|intent| !tx.shop.config.writes_to_buyer(&intent.lane));
+    let only_grants = |lane: &str| {
+        effects
+            .get(lane)
+            .is_some_and(|effect| !effect.on.iter().any(|trigger| trigger.ends_access()))
+    };
+    let uninformed: Vec<String> = reinstatement::uninformed(&intents, only_grants)
+        .into_iter()
+        .map(|lane| words::effect(tx.shop, lane))
+        .collect();
+    if uninformed.is_empty() {
+        return Ok(());
+    }
+    let message = format!(
+        "Order {} has its access back, but your {} was told that it was gone. Undo that by hand, \
+         and add order.restored to the effect's `on` for next time.",
+        quoted(&order.id),
+        uninformed.join(" and ")
+    );
+    notices::open(
+        tx,
+        &Notice::new(NoticeKind::Reinstated, &order.id, message).about_order(order.seq),
+    )
 }

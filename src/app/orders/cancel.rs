@@ -2,6 +2,7 @@
 
 use crate::{
     app::{
+        goods::terms,
         intents::queue::{self, About},
         presence,
     },
@@ -52,7 +53,7 @@ fn cancel_and_tell(tx: &Tx, order: Order) -> Result<Order> {
     // Its stock stays reserved until its checkout is closed.
     store::checkouts::check_at(tx.db, order.seq, tx.now)?;
     let cancelled = Occurrence {
-        is_in_doubt: crate::app::goods::terms::is_after_restore(tx)?,
+        is_in_doubt: terms::is_after_restore(tx)?,
         ..Occurrence::new(Trigger::OrderCancelled, &order.id)
     };
     queue::enqueue(tx, &cancelled, About::order(&order, None))?;

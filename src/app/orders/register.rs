@@ -6,7 +6,7 @@ use utoipa::ToSchema;
 
 use crate::{
     app::{history::Cause, inbox::events, payments::apply},
-    context::{Error, Result, Tx},
+    context::{Error, Result, Tx, find},
     domain::{
         catalogue::Catalogue,
         ids::{check_email, check_order_id, is_plain_id},
@@ -53,7 +53,6 @@ pub struct NewItem {
 }
 
 /// An order that has passed every check that needs no database.
-#[derive(Clone)]
 pub struct Registration {
     order: Order,
     payments: Vec<String>,
@@ -153,7 +152,7 @@ pub fn register(tx: &Tx, registration: Registration) -> Result<bool> {
         redecide_all(tx, store::payments::seqs_claiming(tx.db, &order.id)?)?;
         return Ok(true);
     }
-    let stored = crate::context::find::order(tx, &order.id)?;
+    let stored = find::order(tx, &order.id)?;
     let expires_at = order.expires_at;
     check_same_as_stored(
         tx,

@@ -5,7 +5,7 @@ use utoipa::ToSchema;
 
 use crate::{
     app::intents::{
-        change, follow_order,
+        change,
         queue::{self, About, check_request_key},
     },
     config::Effect,
@@ -80,13 +80,7 @@ fn warn_of_old_address(tx: &Tx, order: &Order, request: &Resend) -> Result<Optio
     let Some(old) = old.filter(|old| request.to.as_ref().is_some_and(|new| new != old)) else {
         return Ok(None);
     };
-    let is_email = |intent: &Intent| {
-        tx.shop
-            .config
-            .effects
-            .get(&intent.lane)
-            .is_some_and(Effect::writes_to_buyer)
-    };
+    let is_email = |intent: &Intent| tx.shop.config.writes_to_buyer(&intent.lane);
     let has_left = store::intents::of_order(tx.db, order.seq)?
         .iter()
         .any(|intent| is_email(intent) && resend::may_have_gone_out(intent));
@@ -130,9 +124,6 @@ fn enqueue(tx: &Tx, order: &Order, subject: &str, request: &Resend) -> Result<()
                 "you asked for a resend",
                 tx.now,
             )?;
-            if let Some(resent) = store::intents::get(tx.db, seq)? {
-                follow_order::repeat_end_after(tx, &resent)?;
-            }
         }
     }
     Ok(())
@@ -144,8 +135,17 @@ fn choose_effects<'t>(
     about: About,
     request: &Resend,
 ) -> Result<Vec<&'t Effect>> {
+    let config = &tx.shop.config;
     let mut effects = queue::listeners(tx, Trigger::OrderPaid, about)?;
     if let Some(name) = &request.effect {
+        // No filter can name a product that has left the configuration, so the owner's word stands in for one.
+        if config.catalogue.first_not_for_sale(order).is_some() {
+            effects = config
+                .effects
+                .values()
+                .filter(|effect| effect.on.contains(&Trigger::OrderPaid))
+                .collect();
+        }
         effects.retain(|effect| effect.name == *name);
     }
     let effects = resend::choose_effects(

@@ -13,6 +13,7 @@ use crate::{
         },
         notices, presence, restore,
         sources::clock,
+        subscriptions::follow,
     },
     context::{Error, LiveSource, Result, Tx},
     domain::{
@@ -112,7 +113,7 @@ fn decide_and_store(
     }
     let decided =
         decided.ok_or_else(|| Error::Conflict("the decision lost its payment".to_owned()))?;
-    crate::app::subscriptions::follow::after_decision(tx, &decided)?;
+    follow::after_decision(tx, &decided)?;
     Ok(decided)
 }
 
@@ -224,6 +225,9 @@ fn store_payment(
     watch::own_refunds(tx, &payment)?;
     if let Some(stored) = stored {
         wake_for_buyer_details(tx, &payment, stored)?;
+        if let Some(order) = order {
+            watch::missed_revocation(tx, &payment, order, stored)?;
+        }
         if stored.state == PaymentState::Processing && payment.state != stored.state {
             notices::close(tx, NoticeKind::PaymentUnwatched, &payment.seq.to_string())?;
         }
@@ -257,11 +261,11 @@ fn change_access(tx: &Tx, order: &Order, occurrence: &Occurrence, about: About) 
     match occurrence.trigger {
         Trigger::OrderRevoked => {
             entitlements::revoke(tx, order)?;
-            follow_order::on_revoked(tx, order)?;
+            follow_order::on_access_lost(tx, order)?;
         }
         Trigger::OrderRestored => {
             entitlements::reinstate(tx, order)?;
-            follow_order::on_reinstated(tx, order, about)?;
+            follow_order::follow_money(tx, order)?;
         }
         _ => return fulfil(tx, order, occurrence, about),
     }

@@ -10,6 +10,7 @@ use crate::{
         refund,
     },
     store,
+    views::payments,
 };
 
 pub struct Requested {
@@ -41,7 +42,7 @@ pub fn request(tx: &Tx, id: &str, key: &str, amount: Option<&str>) -> Result<Req
     }
 
     let remaining = refund::refundable(&payment, &intents, &tx.shop.installation);
-    if let Some(obstacle) = crate::views::payments::refund_obstacle(tx, &payment, remaining) {
+    if let Some(obstacle) = payments::refund_obstacle(tx, &payment, remaining) {
         return Err(Error::Conflict(format!(
             "payment {} cannot be refunded: {obstacle}",
             payment.id

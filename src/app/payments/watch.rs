@@ -1,5 +1,7 @@
 //! What follows from news of a payment's disputes and refunds, beyond the decision.
 
+use rust_decimal::Decimal;
+
 use crate::{
     app::{intents::change, notices},
     context::{Result, Tx},
@@ -7,8 +9,11 @@ use crate::{
         failure::{Failure, FailureKind},
         intent::{State, transition::Change},
         notice::{Notice, NoticeKind},
+        order::Order,
         payment::{Payment, facts::Refund},
         refund,
+        text::quoted,
+        trigger::Trigger,
     },
     store,
 };
@@ -70,6 +75,50 @@ pub fn failed_refunds(tx: &Tx, payment: &Payment, stored: Option<&Payment>) -> R
         }
     }
     Ok(())
+}
+
+/// We hear of a full refund only now that it has failed. Another copy of the database may have revoked its order.
+pub fn missed_revocation(
+    tx: &Tx,
+    payment: &Payment,
+    order: &Order,
+    stored: &Payment,
+) -> Result<()> {
+    let facts = &payment.facts;
+    let missed: Decimal = facts
+        .refunds
+        .iter()
+        .filter(|(id, refund)| {
+            refund.failed_at.is_some() && !stored.facts.refunds.contains_key(*id)
+        })
+        .map(|(_, refund)| refund.paid)
+        .sum();
+    let is_heard = || {
+        tx.shop
+            .config
+            .effects
+            .values()
+            .any(|effect| effect.on.contains(&Trigger::OrderRevoked))
+    };
+    let was_full = !missed.is_zero() && missed + facts.refunded() >= facts.full_refund_amount();
+    if !was_full
+        || !stored.is_good()
+        || !payment.is_good()
+        || !is_heard()
+        || !store::doubts::has_any(tx.db, payment.source)?
+    {
+        return Ok(());
+    }
+    let message = format!(
+        "A refund of order {} was made and failed while paidonce was away, so the order is paid. \
+         If a lost database told your shop that it was revoked, give its access back by hand.",
+        quoted(&order.id)
+    );
+    open(
+        tx,
+        payment,
+        Notice::new(NoticeKind::Reinstated, &order.id, message),
+    )
 }
 
 /// A restore can lose the intent of a refund that we made.

@@ -21,6 +21,7 @@ use crate::{
         trigger::Trigger,
     },
     store::{self, keys::Freeze},
+    views::attention,
 };
 
 /// Ends a pause. Returns how many payments and intents the `answer` settled.
@@ -32,7 +33,7 @@ pub fn resume(tx: &Tx, answer: Option<AfterRestore>) -> Result<usize> {
         store::keys::end_doubt_of_seats(tx.db)?;
         store::keys::thaw_pools(tx.db, Freeze::UntilAnswered)?;
         clear::thaw_pools(tx)?;
-    } else if crate::views::attention::gap_needs_answer(tx)? {
+    } else if attention::gap_needs_answer(tx)? {
         store::keys::keep_pools_frozen(tx.db)?;
     }
 
@@ -50,9 +51,13 @@ pub fn resume(tx: &Tx, answer: Option<AfterRestore>) -> Result<usize> {
 }
 
 /// The owner says of one payment that a lost database delivered it. `product` is for one whose order was lost too.
-/// Saying so again changes nothing.
-pub fn count_payment_as_delivered(tx: &Tx, id: &str, product: Option<String>) -> Result<String> {
-    let mut payment = find::payment(tx, id)?;
+/// Saying so again changes nothing. Returns the hold that this has overruled, if there was one besides the restore.
+pub fn count_payment_as_delivered(
+    tx: &Tx,
+    id: &str,
+    product: Option<String>,
+) -> Result<Option<String>> {
+    let payment = find::payment(tx, id)?;
     if !payment.assessment.doubt.is_open() {
         return Err(Error::Conflict(format!(
             "payment {} is not from before a restore",
@@ -62,15 +67,23 @@ pub fn count_payment_as_delivered(tx: &Tx, id: &str, product: Option<String>) ->
     store::keys::keep_pools_frozen(tx.db)?;
     if payment.review == Some(Review::AfterRestore) {
         resolve_payment(tx, payment, AfterRestore::Delivered)?;
-    } else {
-        if !payment.spent {
-            payment = review::accept_as_told(tx, id, None, product)?;
-        }
-        if let Some(order) = find::order_at(tx, payment.order_seq)? {
-            count_as_delivered(tx, &order)?;
-        }
+        return Ok(None);
     }
-    Ok("Counted as delivered. Nothing is sent again.".to_owned())
+
+    // The lost database can have delivered it only if the owner accepted it there.
+    let overruled = payment
+        .note
+        .clone()
+        .filter(|_| !payment.spent && payment.order_seq.is_some());
+    let accepted = if payment.spent {
+        payment
+    } else {
+        review::accept_as_told(tx, id, None, product)?
+    };
+    if let Some(order) = find::order_at(tx, accepted.order_seq)? {
+        count_as_delivered(tx, &order)?;
+    }
+    Ok(overruled)
 }
 
 fn resolve_payments(tx: &Tx, answer: AfterRestore) -> Result<usize> {

@@ -7,6 +7,7 @@ use crate::{
         intent::{Doubt, State, transition::Change},
         payment::Payment,
         restore::CopyDoubt,
+        time::MINUTE,
         trigger::Trigger,
     },
     store::{self, doubts::SourceDoubt, keys::Freeze},
@@ -78,7 +79,7 @@ fn caught_up(tx: &Tx) -> Result<Vec<SourceDoubt>> {
         let mut busy = store::events::sources_needing_lookups(tx.db)?;
         busy.extend(store::subscriptions::sources_to_check(
             tx.db,
-            tx.now + crate::domain::time::MINUTE,
+            tx.now + MINUTE,
         )?);
         doubts.retain(|doubt| !busy.contains(&doubt.source));
     }

@@ -24,15 +24,22 @@ pub fn review_removed(tx: &Tx) -> Result<()> {
     ] {
         for stored in store::notices::open_of_kind(tx.db, kind, BATCH)? {
             let name = &stored.notice.subject;
-            let source =
-                tx.shop.source(name).ok().filter(|source| {
-                    kind != NoticeKind::SourceFailing || source.config.poll.is_some()
-                });
-            match source {
-                Some(source) if source.name() == name => continue,
-                Some(renamed) => store::notices::set_subject(tx.db, stored.seq, renamed.name())?,
-                None => {}
+            let may_still_apply = |source: &&LiveSource| {
+                kind != NoticeKind::SourceFailing || source.config.poll.is_some()
+            };
+            let current_name = tx
+                .shop
+                .source(name)
+                .ok()
+                .filter(may_still_apply)
+                .map(LiveSource::name);
+            if current_name == Some(name) {
+                continue;
             }
+            if let Some(new_name) = current_name {
+                store::notices::set_subject(tx.db, stored.seq, new_name)?;
+            }
+            // If it has not moved to a new name, it ends here.
             notices::close(tx, kind, name)?;
         }
     }

@@ -5,15 +5,22 @@ use crate::{
     app::{
         goods::{downloads, terms},
         history::Cause,
-        intents::queue::{self, About},
+        intents::{
+            follow_order,
+            queue::{self, About},
+        },
+        notices,
         payments::apply,
     },
     context::{Result, Tx, find},
     domain::{
         intent::Occurrence,
+        matching,
+        notice::NoticeKind,
         order::{Order, OrderState},
         payment::{Payment, PaymentState},
         subscription::Subscription,
+        time::Millis,
         trigger::Trigger,
     },
     store,
@@ -53,6 +60,7 @@ pub fn keep_in_step(tx: &Tx, provider: &str, id: &str) -> Result<()> {
     else {
         return Ok(());
     };
+    follow_order::follow_money(tx, &order)?;
     let payments = store::payments::of_subscription(tx.db, provider, id)?;
     plan::follow(tx, &subscription, &mut order)?;
     if subscription.snapshot.account.is_none() {
@@ -113,7 +121,7 @@ fn join_payments(tx: &Tx, provider: &str, id: &str) -> Result<()> {
 
 fn announce_renewals(
     tx: &Tx,
-    period_ends: &[crate::domain::time::Millis],
+    period_ends: &[Millis],
     subscription: &Subscription,
     order: &Order,
     payments: &[Payment],
@@ -143,6 +151,17 @@ fn announce_renewals(
             },
         )?;
         downloads::start_afresh(tx, order)?;
+    }
+    Ok(())
+}
+
+/// For subscribers who changed to a plan that was not in the configuration then.
+pub fn apply_plans_now_known(tx: &Tx) -> Result<()> {
+    for subscription in store::subscriptions::with_plan_once_unknown(tx.db)? {
+        if matching::items_subscribed_to(&subscription, &tx.shop.config.catalogue).is_ok() {
+            notices::close(tx, NoticeKind::UnmatchedSubscriber, &subscription.id)?;
+            keep_in_step(tx, &subscription.provider, &subscription.id)?;
+        }
     }
     Ok(())
 }

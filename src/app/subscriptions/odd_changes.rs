@@ -10,43 +10,8 @@ use crate::{
         payment::{Payment, PaymentState},
         subscription::Subscription,
         text::quoted,
-        trigger::Trigger,
     },
 };
-
-/// An effect for only some products may gain or lose the order, and hear nothing of it.
-pub fn report_untold_change(
-    tx: &Tx,
-    subscription: &Subscription,
-    before: &Order,
-    after: &Order,
-) -> Result<()> {
-    let source = tx.source_name(subscription.source)?;
-    for effect in tx.shop.config.effects.values() {
-        let covers = |order| {
-            effect
-                .on
-                .iter()
-                .any(|trigger| effect.fires_for(*trigger, Some(order), Some(&source)))
-        };
-        if covers(before) != covers(after)
-            && !effect.writes_to_buyer()
-            && !effect.on.contains(&Trigger::OrderChanged)
-        {
-            let message = format!(
-                "Order {} has changed its plan, but your {} does not listen for order.changed. Give or take that access by hand.",
-                quoted(&after.id),
-                crate::views::words::effect(tx.shop, &effect.name)
-            );
-            let subject = format!("{}#{}", after.id, effect.name);
-            notices::open(
-                tx,
-                &Notice::new(NoticeKind::EffectNotTold, &subject, message).about_order(after.seq),
-            )?;
-        }
-    }
-    Ok(())
-}
 
 /// The provider keeps the new plan when the payment for the change goes back, and so do we.
 pub fn report_refunded_changes(tx: &Tx, order: &Order, payments: &[Payment]) -> Result<()> {
@@ -108,7 +73,7 @@ pub fn report_if_not_ours(tx: &Tx, subscription: &Subscription) -> Result<()> {
         return Ok(());
     };
     let message = format!(
-        "The subscription of order {} has changed its plan, but {cause}. The buyer keeps what they had.",
+        "The subscription of order {} has changed its plan, but {cause}. The buyer keeps what they had until you add that product and reload the configuration.",
         quoted(&order.id)
     );
     notices::open(

@@ -3,7 +3,10 @@
 use crate::{
     app::{
         goods::keys,
-        intents::queue::{self, About},
+        intents::{
+            queue::{self, About},
+            untold,
+        },
         notices,
     },
     context::{Result, Tx},
@@ -54,7 +57,7 @@ pub fn follow(tx: &Tx, subscription: &Subscription, order: &mut Order) -> Result
     }
     let before = order.clone();
     order.items = items;
-    super::odd_changes::report_untold_change(tx, subscription, &before, order)?;
+    untold::report_unheard_change(tx, subscription, &before, order)?;
     store::orders::set_items(tx.db, order)?;
     let subject = format!("{}#{}", order.id, subscription.checked_at);
     let changed = Occurrence {

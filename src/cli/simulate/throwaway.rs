@@ -20,7 +20,7 @@ use crate::{
     },
     providers::{Connection, Registry},
     sandbox::{self, API_KEY, SECRET, Sale, StandIn},
-    settings::{Network, Secret},
+    settings::{ConfigFile, Network, Secret},
 };
 
 const SAMPLE_EFFECT: &str = r#"
@@ -50,7 +50,7 @@ fn load(context: &Context) -> Result<Config> {
         Err(error) => error,
     };
     let text = std::fs::read_to_string(path)?;
-    let mut settings = crate::settings::ConfigFile::parse::<toml::Table>(path, &text)?.1;
+    let mut settings = ConfigFile::parse::<toml::Table>(path, &text)?.1;
     settings.insert("admin_token".to_owned(), Secret::random().expose().into());
     let sources = settings
         .get_mut("sources")

@@ -14,6 +14,7 @@ use crate::{
     domain::catalogue::KeySupply,
     providers::Registry,
     sandbox::pretend::{self, Surroundings},
+    settings::ConfigFile,
     web::Ports,
 };
 
@@ -41,7 +42,7 @@ impl Try {
             )
         })?;
         let dir = tempfile::Builder::new().prefix("paidonce-try-").tempdir()?;
-        let mut settings = crate::settings::ConfigFile::parse::<toml::Table>(path, &text)?.1;
+        let mut settings = ConfigFile::parse::<toml::Table>(path, &text)?.1;
         let around = disguise::point_at_stand_ins(&mut settings, dir.path(), self.send_effects)?;
         // Its lines are no longer those of the user's file.
         let mut config = Config::parse(path, &settings.to_string(), &Registry::default())
@@ -63,7 +64,7 @@ impl Try {
         init::write(&token_file, config.admin_token.expose())?;
         let front = pretend::serve(around, Arc::clone(&server.app), server.web.sign_in_link())?;
         print(&format!(
-            "Your shop is running, with pretend providers. {}\n  Start here   {}\n  Mailbox      {}/mail\n  Public port  http://{}\n  Admin API    http://{}\n  Token file   {}\nOther paidonce commands act on your real shop; for this one, use the dashboard.\nPress Ctrl-C to stop; nothing is kept.",
+            "Your shop is running, with pretend providers. {}\n  Start here   {}\n  Mailbox      {}/mail\n  Public port  http://{}\n  Admin port   http://{}  (dashboard and API)\n  Token file   {}\nOther paidonce commands act on your real shop; for this one, use the dashboard.\nPress Ctrl-C to stop; nothing is kept.",
             if self.send_effects {
                 "Your own effects are really called."
             } else {

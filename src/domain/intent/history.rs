@@ -80,7 +80,8 @@ pub fn why_cancelled(reason: CancelReason) -> &'static str {
     match reason {
         CancelReason::Owner => "you cancelled it",
         CancelReason::OrderRevoked => "its order was revoked",
-        CancelReason::OrderRestored => "its order is paid again",
+        CancelReason::PaymentTakenBack => "its payment was taken back",
+        CancelReason::OrderRestored => "its order has access again",
         CancelReason::OrderEnded => "its access has ended again",
         CancelReason::Collected => {
             "the buyer gave no address, and has had everything from their page"

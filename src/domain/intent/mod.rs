@@ -112,6 +112,8 @@ pub enum CancelReason {
     Owner,
     #[strum(serialize = "revoked")]
     OrderRevoked,
+    /// The payment of the renewal that it tells of has gone back.
+    PaymentTakenBack,
     OrderRestored,
     OrderEnded,
     /// A resend has taken its place.
@@ -173,6 +175,13 @@ impl Occurrence {
 
     pub fn with(self, details: Details) -> Self {
         Self { details, ..self }
+    }
+}
+
+impl CancelReason {
+    /// The money may come back, and the intent then goes out after all.
+    pub fn can_be_undone(self) -> bool {
+        matches!(self, Self::OrderRevoked | Self::PaymentTakenBack)
     }
 }
 

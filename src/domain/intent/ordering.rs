@@ -3,6 +3,7 @@
 use super::{CancelReason, Intent, State, Wait};
 use crate::domain::{
     order::{Order, OrderState},
+    payment::Payment,
     trigger::Trigger,
 };
 
@@ -48,7 +49,8 @@ pub fn next_in_line(siblings: &[Intent]) -> Option<&Intent> {
 }
 
 /// Why the intent must not go out, if it would tell of access that has changed since.
-pub fn outdated(intent: &Intent, order: &Order) -> Option<CancelReason> {
+/// `payment` is the intent's own.
+pub fn outdated(intent: &Intent, order: &Order, payment: Option<&Payment>) -> Option<CancelReason> {
     let (trigger, order_state) = (intent.trigger()?, order.state);
     match trigger {
         Trigger::OrderCancelled if order.paid_at.is_some() => {
@@ -64,6 +66,9 @@ pub fn outdated(intent: &Intent, order: &Order) -> Option<CancelReason> {
     }
     if trigger.grants_access() && order_state != OrderState::Paid {
         return Some(CancelReason::OrderRevoked);
+    }
+    if trigger == Trigger::OrderRenewed && payment.is_some_and(|payment| !payment.is_good()) {
+        return Some(CancelReason::PaymentTakenBack);
     }
     if trigger == Trigger::OrderRevoked && order_state != OrderState::Revoked {
         return Some(CancelReason::OrderRestored);
@@ -81,6 +86,21 @@ pub fn would_undo_end(intent: &Intent, intents: &[Intent]) -> bool {
             || end.doubt_at.is_some()
     };
     intent.trigger().is_some_and(Trigger::grants_access) && last_end.is_some_and(may_be_told)
+}
+
+/// Whether it never got through, and a later intent has since told its effect of a newer plan or period.
+/// `intents` are its order's.
+pub fn is_overtaken(intent: &Intent, intents: &[Intent]) -> bool {
+    let tells_of_more = |other: &Intent| {
+        other.lane == intent.lane
+            && other.seq > intent.seq
+            && other.attempts > 0
+            && matches!(
+                other.trigger(),
+                Some(Trigger::OrderRenewed | Trigger::OrderChanged)
+            )
+    };
+    intent.doubt_at.is_none() && intents.iter().any(tells_of_more)
 }
 
 /// An intent that is running or in doubt is left to finish: it may have happened already.

@@ -1,32 +1,41 @@
-//! Which effect is left believing that a reinstated order is still revoked.
+//! Which effects are left believing that an order's access is gone, after it has come back.
+
+use std::collections::BTreeSet;
 
 use super::{Intent, State};
 use crate::domain::trigger::Trigger;
 
-/// The revocation that may have reached an effect which will not hear that it is over.
+/// The lanes that may have heard that access was gone, and will not hear that it is back. `intents` are the order's.
 ///
-/// `listeners` are the effects on `order.restored`, each with its triggers. `rearmed` are those whose cancelled
-/// delivery goes out after all.
-pub fn uninformed<'i>(
-    intents: &'i [Intent],
-    listeners: &[(&str, &[Trigger])],
-    rearmed: &[String],
-) -> Option<&'i Intent> {
-    // An effect on `order.restored` alone is taken to undo what the effects on `order.revoked` did.
-    if listeners
-        .iter()
-        .any(|(_, on)| !on.contains(&Trigger::OrderRevoked))
-    {
-        return None;
-    }
-    let will_hear =
-        |lane: &String| rearmed.contains(lane) || listeners.iter().any(|(name, _)| name == lane);
+/// `only_grants` is true of a lane that never hears of lost access. On `order.restored`, such a lane is taken
+/// to undo what the others did.
+pub fn uninformed(intents: &[Intent], only_grants: impl Fn(&str) -> bool) -> BTreeSet<&str> {
+    let undoes = |grant: &Intent, loss: &Intent| {
+        let is_for_all =
+            grant.trigger() == Some(Trigger::OrderRestored) && only_grants(&grant.lane);
+        (grant.lane == loss.lane || is_for_all) && gives_access_after(grant, loss)
+    };
     intents
         .iter()
-        .find(|intent| may_have_told_of_revocation(intent) && !will_hear(&intent.lane))
+        .filter(|loss| may_have_told_of_loss(loss))
+        .filter(|loss| !intents.iter().any(|grant| undoes(grant, loss)))
+        .map(|loss| loss.lane.as_str())
+        .collect()
 }
 
-fn may_have_told_of_revocation(intent: &Intent) -> bool {
-    let surely_did_not = matches!(intent.state, State::Cancelled(_)) && intent.doubt_at.is_none();
-    intent.trigger() == Some(Trigger::OrderRevoked) && !surely_did_not
+fn is_called_off(intent: &Intent) -> bool {
+    matches!(intent.state, State::Cancelled(_))
+}
+
+fn may_have_told_of_loss(intent: &Intent) -> bool {
+    let surely_did_not = is_called_off(intent) && intent.doubt_at.is_none();
+    intent.trigger().is_some_and(Trigger::ends_access) && !surely_did_not
+}
+
+fn gives_access_after(grant: &Intent, loss: &Intent) -> bool {
+    // One that is armed again is news only if no earlier attempt can have got through.
+    let is_still_to_come = matches!(grant.state, State::Due { .. }) && grant.doubt_at.is_none();
+    grant.trigger().is_some_and(Trigger::grants_access)
+        && !is_called_off(grant)
+        && (grant.seq > loss.seq || is_still_to_come)
 }

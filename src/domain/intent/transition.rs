@@ -3,12 +3,11 @@
 use IntentAction::{Cancel, Done, Retry};
 
 use super::{
-    CancelReason, Doubt, Intent, State, Wait, ordering,
+    CancelReason, Doubt, Intent, State, Wait,
     retry::{RetryPolicy, next_attempt_at},
 };
 use crate::domain::{
     failure::{Failure, FailureKind},
-    order::Order,
     time::{Millis, SECOND},
 };
 
@@ -41,7 +40,7 @@ pub enum Change<'a> {
     /// The server died during the attempt.
     Interrupt(&'a Failure, RetryPolicy<'a>),
     Cancel(CancelReason),
-    /// The revocation that cancelled it is over.
+    /// The money whose loss cancelled it is back.
     Rearm,
     /// The database has turned out to be an older copy.
     Doubt,
@@ -87,8 +86,8 @@ pub fn transition(intent: &Intent, change: Change, now: Millis) -> Result<Intent
                 last_failure: None, ..
             },
             Change::Wake,
-        )
-        | (State::Cancelled(CancelReason::OrderRevoked), Change::Rearm) => State::due_at(now),
+        ) => State::due_at(now),
+        (State::Cancelled(reason), Change::Rearm) if reason.can_be_undone() => State::due_at(now),
         (State::Due { .. }, Change::Start) => {
             next.attempts += 1;
             State::Running
@@ -141,7 +140,7 @@ pub fn transition(intent: &Intent, change: Change, now: Millis) -> Result<Intent
 fn can_still_run(state: &State) -> bool {
     match state {
         State::Due { .. } | State::Waiting(_) | State::Running | State::Failed(_) => true,
-        State::Cancelled(reason) => *reason == CancelReason::OrderRevoked,
+        State::Cancelled(reason) => reason.can_be_undone(),
         State::Done | State::Unknown(_) => false,
     }
 }
@@ -198,8 +197,7 @@ fn by_owner(intent: &Intent, action: IntentAction, now: Millis) -> Result<Intent
 }
 
 /// The actions that would change something, and not be refused.
-pub fn useful_actions(intent: &Intent, order: Option<&Order>) -> Vec<IntentAction> {
-    let is_outdated = order.is_some_and(|order| ordering::outdated(intent, order).is_some());
+pub fn useful_actions(intent: &Intent, is_outdated: bool) -> Vec<IntentAction> {
     match &intent.state {
         State::Running | State::Done => Vec::new(),
         State::Cancelled(CancelReason::Owner) if !intent.is_refund() && !is_outdated => vec![Retry],

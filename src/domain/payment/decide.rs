@@ -46,10 +46,11 @@ pub fn decide(
         choose_payer(order, &mut payments);
     }
     let is_paid = payments.iter().any(Payment::is_good);
-    let lost_part = price::hold_if_part_is_lost(&payments);
+    let shortfall = price::hold_if_part_is_lost(&payments)
+        .or_else(|| price::hold_if_stand_in_is_short(&payments));
     for (payment, mut hold) in payments.iter_mut().zip(holds) {
         if payment.is_good() {
-            hold.clone_from(&lost_part);
+            hold.clone_from(&shortfall);
         }
         payment.assessment.is_part &= is_paid;
         payment.assessment.ignored = rules.ignores(payment, order.as_ref(), hold.as_ref());

@@ -92,6 +92,15 @@ impl Refund {
     pub fn made_at(&self) -> Option<Millis> {
         Some(self.created).filter(|created| *created > 0)
     }
+    /// It was offered, and the offer was taken back before anything was paid.
+    pub fn is_withdrawn(&self) -> bool {
+        let paid = self
+            .unpriced
+            .as_ref()
+            .map_or(self.paid, |unpriced| unpriced.paid.amount);
+        paid.is_zero() && !self.is_open()
+    }
+
     /// Whether the buyer may still claim some of it.
     pub fn is_open(&self) -> bool {
         self.unpriced

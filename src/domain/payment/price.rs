@@ -2,7 +2,7 @@
 
 use rust_decimal::Decimal;
 
-use super::{Hold, Payment, Review, facts::Facts};
+use super::{Hold, Payment, PaymentState, Review, facts::Facts};
 use crate::domain::{money::Money, order::Order, source::SourcePolicy};
 
 pub fn check(payment: &Payment, order: &Order, policy: SourcePolicy) -> Result<(), Hold> {
@@ -96,6 +96,30 @@ pub fn hold_if_part_is_lost(payments: &[Payment]) -> Option<Hold> {
     let amount = lost.facts.money(lost.facts.received());
     let note = format!(
         "Its order was paid in parts, and the part of {amount} has been taken back. Accept it to let the buyer keep the order, or dismiss it to revoke the order."
+    );
+    Some(Hold::new(Review::RefundUnclear, note))
+}
+
+/// The payment that paid the order is gone, and a second one that stands in for it has been refunded in part.
+pub fn hold_if_stand_in_is_short(payments: &[Payment]) -> Option<Hold> {
+    let has_lost_its_payer = payments
+        .iter()
+        .any(|payment| payment.spent && payment.state == PaymentState::Reversed);
+    let is_short = |payment: &Payment| {
+        let facts = &payment.facts;
+        let is_cut =
+            !facts.refunded().is_zero() && facts.received() - facts.refunded() < facts.asked();
+        is_cut && !payment.assessment.accepted && facts.subscription.is_none()
+    };
+    let mut good = payments.iter().filter(|payment| payment.is_good());
+    if !has_lost_its_payer || !good.clone().all(is_short) {
+        return None;
+    }
+    let facts = &good.next()?.facts;
+    let note = format!(
+        "Its order's first payment has been taken back, and only {} is left of this one. \
+         Accept it to let the buyer keep the order, or dismiss it to revoke the order.",
+        facts.money(facts.received() - facts.refunded())
     );
     Some(Hold::new(Review::RefundUnclear, note))
 }

@@ -98,10 +98,13 @@ pub fn check(payment: &Payment, order: Option<&Order>, rules: &Rules) -> Result<
         ),
     }
     if let Some(product) = order.and_then(|order| rules.catalogue.first_not_for_sale(order)) {
-        let note = format!(
+        let mut note = format!(
             "Its order holds product {}, which has left the configuration.",
             quoted(product)
         );
+        if rules.catalogue.tracks_any_stock() {
+            note += " If you renamed it, first check that one is left.";
+        }
         holds.push(Hold::new(Review::ProductRemoved, note));
     }
     if rules.is_sold_out {

@@ -78,11 +78,17 @@ fn version(btcpay: &Btcpay) -> [u32; 3] {
 
 impl Setup for Btcpay {
     fn check_key(&self, findings: &mut Vec<Finding>) -> Result<Option<Millis>, Failure> {
-        let reply = self.api.get_reply(&self.in_store("/invoices?take=1"))?;
-        self.api.read::<Vec<Value>>(&reply)?;
+        let path = self.in_store("/invoices?take=1");
+        let named = |failure: Failure| failure.of(&format!("GET {path}"));
+        let reply = self.api.get_reply(&path).map_err(named)?;
+        self.api.read::<Vec<Value>>(&reply).map_err(named)?;
         findings.push(Finding::ok("the API key can read the store's invoices"));
 
-        let key: Value = self.api.get("/api/v1/api-keys/current")?;
+        let path = "/api/v1/api-keys/current";
+        let key: Value = self
+            .api
+            .get(path)
+            .map_err(|failure| failure.of(&format!("GET {path}")))?;
         let suffix = format!(":{}", self.store_id);
         let held: Vec<&str> = (key["permissions"]
             .as_array()

@@ -62,7 +62,11 @@ impl Setup for Stripe {
         ];
         let mut date = None;
         for (path, permission, is_needed, loss) in wanted {
-            let reply = self.api.get_reply(&format!("/v1/{path}?limit=1"))?;
+            let named = |failure: Failure| failure.of(&format!("GET /v1/{path}"));
+            let reply = self
+                .api
+                .get_reply(&format!("/v1/{path}?limit=1"))
+                .map_err(named)?;
             date = reply.date();
             if reply.status == 403 {
                 let report = if is_needed {
@@ -79,7 +83,7 @@ impl Setup for Stripe {
                     Ok(_) => {
                         findings.push(Finding::ok(format!("the API key can read {permission}")))
                     }
-                    Err(failure) if is_needed => return Err(failure),
+                    Err(failure) if is_needed => return Err(named(failure)),
                     Err(failure) => findings.push(Finding::warning(
                         format!("{permission} cannot be checked. {failure}"),
                         "check the key's permissions",

@@ -47,6 +47,13 @@ struct Accept {
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
+struct Delivered {
+    /// What was bought, if its order was lost too.
+    product: Option<String>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
 struct Refund {
     /// By default, all that remains.
     amount: Option<String>,
@@ -183,6 +190,24 @@ pub async fn accept(
             tx,
             &review::accept_as_told(tx, &id, order.as_deref(), product)?,
         )
+    })
+    .await
+}
+
+/// After a restore: count a held payment as delivered already
+#[utoipa::path(post, path = "/api/payments/{id}/delivered", params(("id" = String, Path)), request_body = Option<Delivered>,
+    responses((status = 200, description = "", body = PaymentView)))]
+pub async fn count_as_delivered(
+    state: Data<State>,
+    request: HttpRequest,
+    id: Path<String>,
+    payload: Payload,
+) -> Answer<PaymentView> {
+    let Delivered { product } = read_json(&state, &request, payload).await?;
+    let id = id.into_inner();
+    write(&state, move |tx| {
+        restore::count_payment_as_delivered(tx, &id, product)?;
+        Ok(views::payments::get(tx, &id)?.payment)
     })
     .await
 }

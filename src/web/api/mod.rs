@@ -11,8 +11,6 @@ use actix_web::{
     http::StatusCode,
     web::{self, Data, Json, Payload},
 };
-pub use error::{ApiError, error_response};
-pub use reads::{stream_ledger, stream_orders};
 use serde::de::DeserializeOwned;
 use utoipa::{
     OpenApi,
@@ -24,9 +22,13 @@ use utoipa::{
 
 use super::{State, body::LARGEST_BODY};
 use crate::{
+    app::goods::licences::KeyAction,
     context::{Error, Result, Tx},
     domain::intent::transition::IntentAction,
 };
+
+pub use error::{ApiError, error_response};
+pub use reads::{stream_ledger, stream_orders};
 
 type Answer<T> = Result<Json<T>, ApiError>;
 
@@ -51,7 +53,7 @@ macro_rules! api {
         #[openapi(
             info(title = "paidonce", description = "The admin API. Amounts are decimal strings in major units; times are RFC 3339."),
             paths($($($module::$handler),+),+),
-            components(schemas(error::ErrorBody, IntentAction, crate::app::goods::licences::KeyAction)),
+            components(schemas(error::ErrorBody, IntentAction, KeyAction)),
             security(("admin_token" = []))
         )]
         struct Document;
@@ -90,6 +92,7 @@ api! {
     "/api/payments" => get reads::payments;
     "/api/payments/{id}" => get reads::payment;
     "/api/payments/{id}/accept" => post actions::accept;
+    "/api/payments/{id}/delivered" => post actions::count_as_delivered;
     "/api/payments/{id}/dismiss" => post actions::dismiss;
     "/api/payments/{id}/forget" => post actions::forget_payer;
     "/api/payments/{id}/refund" => post actions::refund;

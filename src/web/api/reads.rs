@@ -7,6 +7,7 @@ use actix_web::{
 
 use super::{Answer, ApiError, read};
 use crate::{
+    context::Tx,
     views::{
         self,
         attention::Attention,
@@ -192,7 +193,7 @@ fn stream_csv<E: Send + 'static>(
     state: Data<State>,
     name: &str,
     export: E,
-    next: fn(&mut E, &crate::context::Tx) -> crate::context::Result<Vec<u8>>,
+    next: fn(&mut E, &Tx) -> crate::context::Result<Vec<u8>>,
 ) -> HttpResponse {
     // An error cuts the connection, so that half an export cannot pass for a whole one.
     let chunks =

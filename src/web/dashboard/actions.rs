@@ -9,9 +9,10 @@ use crate::{
             licences::{self, KeyAction},
             stock,
         },
-        import::{import_keys, read_keys, remove_keys},
+        import::{self, import_keys, read_keys, remove_keys},
         inbox, intents, notices,
         orders::{
+            cancel,
             resend::{Resend, resend},
             unpaid_for::{self, Gift},
         },
@@ -44,7 +45,9 @@ pub fn perform(app: &App, form: &Form) -> Result<String> {
             };
             app.write(move |tx| words::acceptance(tx, &review::accept_as_product(tx, &id, item)?))
         }
-        "delivered" => app.write(move |tx| restore::count_payment_as_delivered(tx, &id, None)),
+        "delivered" => app.write(move |tx| {
+            restore::count_payment_as_delivered(tx, &id, None).map(words::counted_as_delivered)
+        }),
         "dismiss" => dismiss(app, form),
         "dismiss-listed" => {
             let filter = PaymentFilter {
@@ -111,14 +114,14 @@ pub fn perform(app: &App, form: &Form) -> Result<String> {
         }
         "cancel-order" => say(
             "The order is cancelled.",
-            app.write(move |tx| crate::app::orders::cancel::cancel(tx, &id)),
+            app.write(move |tx| cancel::cancel(tx, &id)),
         ),
         "mark-paid" => say(
             "The order is paid, and is being delivered.",
             app.write(move |tx| unpaid_for::mark_paid(tx, &id)),
         ),
         "import-customers" => {
-            Ok(crate::app::import::import_customers(app, form.pasted_keys()?, None)?.to_string())
+            Ok(import::import_customers(app, form.pasted_keys()?, None)?.to_string())
         }
         "disable-key" => act_on_key(app, id, KeyAction::Disable),
         "enable-key" => act_on_key(app, id, KeyAction::Enable),

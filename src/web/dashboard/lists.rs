@@ -9,6 +9,7 @@ use strum::VariantNames;
 
 use super::{parse_query, show};
 use crate::{
+    context::Error,
     domain::payment::Review,
     views::{
         self,
@@ -64,7 +65,7 @@ pub async fn list(
                     context["totals"] = json!(views::ledger::totals(tx, &query)?);
                 }
                 // The form stays, to be corrected.
-                Err(error @ crate::context::Error::Invalid { .. }) => {
+                Err(error @ Error::Invalid { .. }) => {
                     context["page"] = json!({ "items": [] });
                     context["mistake"] = json!(error.to_string());
                 }

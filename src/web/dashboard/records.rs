@@ -9,7 +9,10 @@ use serde_json::{Value, json};
 
 use super::{parse_query, show};
 use crate::{
-    app::goods::downloads,
+    app::{
+        goods::downloads,
+        intents::queue::{self, About},
+    },
     context::{Result, Tx, find},
     domain::trigger::Trigger,
     views,
@@ -61,8 +64,8 @@ fn order_context(tx: &Tx, id: &str) -> Result<Value> {
         .iter()
         .map(|payment| views::payments::detail(tx, payment))
         .collect();
-    let about = crate::app::intents::queue::About::order(&order, payments.first());
-    let deliveries = crate::app::intents::queue::listeners(tx, Trigger::OrderPaid, about)?;
+    let about = About::order(&order, payments.first());
+    let deliveries = queue::listeners(tx, Trigger::OrderPaid, about)?;
     Ok(json!({
         "order": view,
         "licences": licences,

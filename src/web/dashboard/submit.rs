@@ -12,7 +12,7 @@ use sha2::{Digest, Sha256};
 
 use super::{actions, form::Form};
 use crate::{
-    context::App,
+    context::{App, Error},
     domain::ids::same_secret,
     web::{
         State,
@@ -111,9 +111,7 @@ pub async fn act(state: Data<State>, request: HttpRequest, payload: Payload) -> 
                     is_good: false,
                     message: match error {
                         // It was pasted, and is no file.
-                        crate::context::Error::Invalid { field, message } if field == "file" => {
-                            message
-                        }
+                        Error::Invalid { field, message } if field == "file" => message,
                         error => error.to_string(),
                     },
                     draft,
