@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 from playwright.sync_api import sync_playwright
-from shop import BINARY, Shop, StandIn, until
+from shop import BINARY, Shop, StandIn, printed_to
 
 
 @pytest.fixture
@@ -38,8 +38,7 @@ def demo(tmp_path, spawn):
     """What a running demo has printed, by label."""
     log = tmp_path / "demo.log"
     spawn(BINARY, "demo", stdout=log.open("w"), cwd=tmp_path)
-    until(lambda: "Ctrl-C" in log.read_text())
-    return {line[2:15].strip(): line[15:] for line in log.read_text().splitlines() if line.startswith("  ")}
+    return printed_to(log)
 
 
 @pytest.fixture

@@ -160,3 +160,10 @@ def checkout(name, **fields):
     }
     event = {"id": f"evt_{uuid.uuid4().hex}", "type": "checkout.session.completed", "livemode": True, "created": now}
     return json.dumps(event | {"data": {"object": session | fields}}, indent=2, ensure_ascii=False)
+
+
+def printed_to(log):
+    """What `demo` or `try` has printed, by label, once it is running. Remarks after a value are left out."""
+    until(lambda: "Ctrl-C" in log.read_text())
+    lines = [line for line in log.read_text().splitlines() if line.startswith("  ")]
+    return {line[2:15].strip(): line[15:].split("  ")[0] for line in lines}

@@ -15,7 +15,7 @@ import pytest
 import requests
 from contracts import check_btcpay, differences_from_stripe, fits_stripe_parameter
 from playwright.sync_api import expect
-from shop import BINARY, EFFECT_SECRET, ROOT, Server, free_port, is_listening, needs_fixtures, until
+from shop import BINARY, EFFECT_SECRET, ROOT, Server, free_port, is_listening, needs_fixtures, printed_to, until
 from stripe import params
 
 SHOPS = ROOT / "examples/shops"
@@ -58,8 +58,7 @@ def start_trying(spawn, folder, *options, **environment):
     """What it has printed, by label."""
     log = folder / "try.log"
     spawn(BINARY, "try", *options, cwd=folder, stdout=log.open("w"), env=environment)
-    until(lambda: "Ctrl-C" in log.read_text())
-    return {line[2:15].strip(): line[15:] for line in log.read_text().splitlines() if line.startswith("  ")}
+    return printed_to(log)
 
 
 def buy(page, printed, product, way):

@@ -46,10 +46,7 @@ fn time_imports(server: &Server, report: &mut Report) -> Result<()> {
         "import 100,000 orders",
         beside_webhooks(server, || server.register(&orders(100_000), "app"))?,
     );
-    std::fs::write(
-        server.dir.path().join("keys.txt"),
-        orders(100_000).join("\n"),
-    )?;
+    server.write("keys.txt", &orders(100_000).join("\n"))?;
     report.add(
         "import 100,000 keys",
         beside_webhooks(server, || server.run("keys import app keys.txt"))?,

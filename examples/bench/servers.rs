@@ -93,7 +93,7 @@ impl Server {
              [effects.fulfil]\non = 'order.paid'\ntype = 'http'\nurl = '{}'\nidempotent = {idempotent}\n{more}",
             server.address, server.admin, server.receiver.url
         );
-        std::fs::write(server.dir.path().join("paidonce.toml"), config)?;
+        server.write("paidonce.toml", &config)?;
         server.start("serve")?;
         Ok(server)
     }
@@ -107,7 +107,7 @@ impl Server {
             server.address.replace("127.0.0.1:", ""),
             server.receiver.url
         );
-        std::fs::write(server.dir.path().join("qhook.yaml"), config)?;
+        server.write("qhook.yaml", &config)?;
         rusqlite::Connection::open(server.dir.path().join("qhook.db"))?
             .execute_batch("PRAGMA journal_mode = WAL")?;
         server.start("start")?;
@@ -194,9 +194,9 @@ impl Server {
         let rows = orders
             .iter()
             .map(|id| format!("{id},25.00,USD,{product}\n"));
-        std::fs::write(
-            self.dir.path().join("orders.csv"),
-            "id,amount,currency,product\n".to_owned() + &rows.collect::<String>(),
+        self.write(
+            "orders.csv",
+            &format!("id,amount,currency,product\n{}", rows.collect::<String>()),
         )?;
         self.run("orders import orders.csv")
     }

@@ -146,47 +146,51 @@ pub fn select(
         last_seq,
         ..
     } = *selection;
-    let past_at: Option<Millis> = db.value("SELECT at FROM ledger WHERE seq = ?", [past])?;
-    let (beyond, order) = match direction {
-        Direction::OldestFirst => {
-            from = past_at.map_or(from, |at| at.max(from));
-            (">", "ASC")
-        }
-        Direction::NewestFirst => {
-            to = past_at.map_or(to, |at| at.min(to));
-            ("<", "DESC")
-        }
-    };
     let (index, of_kind, kind) = match kinds {
-        Kinds::All => ("ledger_by_time", "?6 IS NULL", None),
-        Kinds::Only(LedgerKind::Sale) => ("ledger_by_time", "kind = ?6", Some(LedgerKind::Sale)),
-        Kinds::Only(kind) => ("ledger_by_kind", "kind <> 'sale' AND kind = ?6", Some(kind)),
-        Kinds::AllButSales => ("ledger_by_kind", "kind <> 'sale' AND ?6 IS NULL", None),
+        Kinds::All => ("ledger_by_time", "?4 IS NULL", None),
+        Kinds::Only(LedgerKind::Sale) => ("ledger_by_time", "kind = ?4", Some(LedgerKind::Sale)),
+        Kinds::Only(kind) => ("ledger_by_kind", "kind <> 'sale' AND kind = ?4", Some(kind)),
+        Kinds::AllButSales => ("ledger_by_kind", "kind <> 'sale' AND ?4 IS NULL", None),
     };
     let (index, of_payments) = match selection.payments {
         Some(_) => (
             "sqlite_autoindex_ledger_1",
-            "payment_seq IN (SELECT value FROM json_each(?7))",
+            "payment_seq IN (SELECT value FROM json_each(?5))",
         ),
-        None => (index, "?7 = 'null'"),
+        None => (index, "?5 = 'null'"),
     };
-    let sql = format!(
-        "{} INDEXED BY {index} WHERE at BETWEEN ?1 AND ?2 AND l.seq <= ?3 AND (at IS NOT ?4 OR l.seq {beyond} ?5)
-            AND {of_kind} AND {of_payments} ORDER BY at {order}, l.seq {order} LIMIT ?8",
-        select!("")
-    );
-    db.all(
-        &sql,
-        params![
-            from,
-            to,
-            last_seq,
-            past_at,
-            past,
-            kind,
-            Json(&selection.payments),
-            limit as i64
-        ],
-        read,
-    )
+    let (beyond, order) = match direction {
+        Direction::OldestFirst => (">", "ASC"),
+        Direction::NewestFirst => ("<", "DESC"),
+    };
+    let query = |place: &str, first: i64, second: i64, limit: usize| {
+        let sql = format!(
+            "{} INDEXED BY {index} WHERE {place} AND +l.seq <= ?3 AND {of_kind} AND {of_payments}
+             ORDER BY at {order}, l.seq {order} LIMIT ?6",
+            select!("")
+        );
+        let payments = Json(&selection.payments);
+        db.all(
+            &sql,
+            params![first, second, last_seq, kind, payments, limit as i64],
+            read,
+        )
+    };
+
+    // The rest of that entry's own instant is read apart, as only then can SQLite seek to its row number.
+    let mut rows = Vec::new();
+    if let (Some(seq), Some(at)) = (
+        past,
+        db.value("SELECT at FROM ledger WHERE seq = ?", [past])?,
+    ) {
+        if (from..=to).contains(&at) {
+            rows = query(&format!("at = ?1 AND l.seq {beyond} ?2"), at, seq, limit)?;
+        }
+        match direction {
+            Direction::OldestFirst => from = from.max(at + 1),
+            Direction::NewestFirst => to = to.min(at - 1),
+        }
+    }
+    rows.extend(query("at BETWEEN ?1 AND ?2", from, to, limit - rows.len())?);
+    Ok(rows)
 }

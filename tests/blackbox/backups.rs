@@ -51,8 +51,7 @@ fn yesterdays_file_copied_back_by_hand_sends_nothing_twice() {
     );
 
     shop.restart();
-    let restored_in = now();
-    until("a later second", || now() > restored_in);
+    wait_for_a_later_second();
     shop.buy(STRIPE, "new");
     assert_eq!(
         (shop.receiver.count(), &shop.stats()["restored"]),
@@ -208,7 +207,7 @@ fn restore_refuses_a_bad_file_and_changes_nothing() {
     let shop = Shop::new();
     shop.cli("orders add O42 5 USD").ok();
     shop.cli("backup good.db").ok();
-    let mut damaged = std::fs::read(shop.path("good.db")).unwrap();
+    let mut damaged = shop.read("good.db");
     let middle = damaged.len() / 2;
     damaged[middle..].fill(0xff);
     shop.write("damaged.db", damaged);
@@ -239,8 +238,7 @@ fn a_restored_pool_is_frozen_until_the_keys_sold_since_are_taken_out() {
     shop.cli("restore copy.db").ok();
     shop.cli("resume").ok();
     shop.restart();
-    let restored_in = now();
-    until("a later second", || now() > restored_in);
+    wait_for_a_later_second();
 
     shop.buy(STRIPE, "after");
     assert_eq!(

@@ -2,10 +2,7 @@
 
 use paidonce::sandbox::Created;
 
-use crate::{
-    harness::*,
-    subscriptions::{PLANS, heard},
-};
+use crate::{harness::*, subscriptions::PLANS};
 
 pub fn selling_shop(config: &str, stock: i64) -> Shop {
     let shop = Shop::new().with("products.app.buy = ['btcpay', 'stripe']\neffects.ship.on = ['order.paid', 'order.cancelled']").with(config).start();
@@ -273,7 +270,7 @@ fn a_buy_link_sells_a_subscription(kind: ProviderKind) {
     .unwrap();
     let checkout = checkout_of(&shop, kind, answer.header("location"));
     let (id, events) = shop.provider(kind).subscribe(&checkout.sale, false);
-    events.iter().for_each(|event| shop.announce(kind, event));
+    shop.announce_all(kind, &events);
     assert_eq!(
         shop.order(&id)["id"].as_str(),
         checkout.sale.order.as_deref()

@@ -22,9 +22,7 @@ fn a_buyer_is_told_to_send_the_rest_only_while_the_invoice_is_open() {
         ("New", "InvoiceReceivedPayment", "send the rest"),
         ("Expired", "InvoiceExpired", "send nothing more"),
     ] {
-        shop.btcpay.records().set(&invoice, status, Some("20.00"));
-        let event = shop.btcpay.records().event(kind, &invoice);
-        shop.announce(BTCPAY, &event);
+        shop.change_invoice(&invoice, status, "20.00", kind);
         let text = shop.public(&format!("/return/btcpay/{invoice}")).text;
         assert_has(&text, "5.00 USD short");
         assert_has(&text, advice);
@@ -101,19 +99,13 @@ fn a_key_is_found_as_people_type_it_and_a_link_with_a_trailing_slash() {
         .as_str()
         .unwrap()
         .to_owned();
-    let url = format!("{}/keys/check", shop.server().public);
+
     for typed in [
         key.replace('-', ""),
         key.replace('-', " -\n").to_lowercase(),
         key.replace('1', "I").replace('0', "O"),
     ] {
-        let body = json!({ "key": typed }).to_string();
-        let answer = request(
-            "POST",
-            &url,
-            &[("content-type", "application/json")],
-            Some(body.as_bytes()),
-        );
+        let answer = shop.key_call("check", json!({ "key": typed }));
         assert_eq!(answer.json()["valid"], true, "{typed}");
     }
 
@@ -153,7 +145,7 @@ fn a_buyer_who_gave_no_address_and_has_seen_their_page_needs_no_receipt() {
         shop.public(&format!("/return/btcpay/{invoice}")).status,
         303
     );
-    assert_lacks(page(&shop, &invoice), "your receipt");
+    assert_has(page(&shop, &invoice), "Your key");
     until("the receipt has stopped waiting", || {
         shop.intent(&invoice, "receipt")["state"] != "pending"
     });

@@ -15,17 +15,7 @@ fn selling_a_file() -> Shop {
 }
 
 fn return_link(shop: &Shop, kind: ProviderKind, payment: &str) -> String {
-    format!(
-        "/return/{kind}/{}",
-        if kind == STRIPE {
-            shop.purchase(payment).session["id"]
-                .as_str()
-                .unwrap()
-                .to_owned()
-        } else {
-            payment.to_owned()
-        }
-    )
+    format!("/return/{kind}/{}", shop.checkout_id(kind, payment))
 }
 
 fn the_page_follows_a_purchase_from_the_return_link_to_a_refund(kind: ProviderKind) {
@@ -148,10 +138,7 @@ fn a_short_or_held_payment_is_explained_and_markup_stays_text() {
         "review",
         "the buyer paid all that was asked"
     );
-    let late = shop.btcpay.open(&Sale {
-        name: Some(HOSTILE.into()),
-        ..app("25.00 USD", 1)
-    });
+    let late = shop.btcpay.open(&app("25.00 USD", 1));
     shop.tell(BTCPAY, &late, Step::Fail);
     assert_eq!(stage(&shop, &format!("/return/btcpay/{late}")), "expired");
     shop.tell(BTCPAY, &late, Step::Late);

@@ -59,14 +59,6 @@ fn following_access() -> Shop {
     Shop::new().with("effects.receipt = '-'\neffects.ship.on = ['order.paid', 'order.revoked']")
 }
 
-fn heard(shop: &Shop) -> Vec<String> {
-    shop.receiver
-        .calls()
-        .iter()
-        .map(|call| call.json()["type"].as_str().unwrap().to_owned())
-        .collect()
-}
-
 #[test]
 fn a_revocation_waits_for_the_slow_call_that_gave_access() {
     for is_idempotent in [false, true] {
@@ -82,11 +74,11 @@ fn a_revocation_waits_for_the_slow_call_that_gave_access() {
             shop.receiver.count() > 1
                 || shop.intent("O42", "ship")["category"] == "waiting_for_earlier"
         });
-        assert_eq!(heard(&shop), ["order.paid"]);
+        assert_eq!(heard(&shop), "paid");
 
         drop(held);
         shop.settle();
-        assert_eq!(heard(&shop), ["order.paid", "order.revoked"]);
+        assert_eq!(heard(&shop), "paid revoked");
     }
 }
 
@@ -99,7 +91,7 @@ fn a_later_call_waits_behind_a_doubtful_one_and_says_why_while_other_orders_go_o
     shop.tell(STRIPE, &payment, refund("25"));
     shop.restart();
     shop.buy(STRIPE, "other");
-    assert_eq!(heard(&shop), ["order.paid", "order.paid"]);
+    assert_eq!(heard(&shop), "paid paid");
     assert_has(
         &shop.intent("O42", "ship")["error"],
         &format!("(number {})", doubtful["id"].as_str().unwrap()),
@@ -107,7 +99,7 @@ fn a_later_call_waits_behind_a_doubtful_one_and_says_why_while_other_orders_go_o
 
     shop.act_on(&doubtful, "done");
     shop.settle();
-    assert_eq!(heard(&shop), ["order.paid", "order.paid", "order.revoked"]);
+    assert_eq!(heard(&shop), "paid paid revoked");
 }
 
 /// Refunds the payment in full, and then has that refund fail.
@@ -125,16 +117,13 @@ fn the_backend_hears_each_time_that_access_is_back() {
         .start();
     let payment = shop.buy(STRIPE, "O42");
     refund_and_fail(&shop, &payment);
-    assert_eq!(
-        heard(&shop),
-        ["order.paid", "order.revoked", "order.restored"]
-    );
+    assert_eq!(heard(&shop), "paid revoked restored");
 
     shop.tell(STRIPE, &payment, refund("25"));
     let again = shop.pay(STRIPE, &sale("25.00 USD").for_order("O42"));
     shop.cli(&format!("payments accept {again}")).ok();
     shop.settle();
-    assert_eq!(heard(&shop)[3..], ["order.revoked", "order.restored"]);
+    assert_eq!(heard(&shop), "paid revoked restored revoked restored");
     assert_eq!(
         shop.receiver.calls()[4].json()["data"]["order"]["keys"][0]["revoked"],
         false
@@ -151,7 +140,7 @@ fn a_revocation_that_was_never_sent_is_cancelled_when_access_comes_back() {
     shop.cli("resume").ok();
     shop.settle();
 
-    assert_eq!(heard(&shop), ["order.paid"]);
+    assert_eq!(heard(&shop), "paid");
     assert_eq!(shop.intent("O42", "ship")["state"], "cancelled");
     assert_lacks(shop.get("/api/attention"), "reinstated");
 }

@@ -1,6 +1,6 @@
 //! Unpaid orders that expire or are cancelled.
 
-use crate::{buy_links::selling_shop, harness::*, subscriptions::heard};
+use crate::{buy_links::selling_shop, harness::*};
 
 #[test]
 fn an_order_expires_or_is_cancelled_once_and_takes_payments_later() {
@@ -29,6 +29,7 @@ fn an_order_expires_or_is_cancelled_once_and_takes_payments_later() {
         "/api/orders/O42/checkout",
         json!({ "source": STRIPE }),
     );
+    assert_has(shop.public("/buy/app").text, "Sold out");
     for _ in 0..2 {
         shop.cli("orders cancel O42").ok();
     }

@@ -15,12 +15,6 @@ fn polled(kind: ProviderKind) -> Shop {
     Shop::new().with(&format!("sources.{kind}.poll = '100ms'"))
 }
 
-fn settle_silently(shop: &Shop, kind: ProviderKind) -> (String, Value) {
-    let payment = shop.provider(kind).open(&app("25.00 USD", 1));
-    let event = shop.provider(kind).step(&payment, Step::Settle);
-    (payment, event)
-}
-
 fn until_paid(shop: &Shop, orders: usize) {
     until("the orders are paid", || {
         shop.stats()["orders"]["paid"] == orders
@@ -36,7 +30,7 @@ fn payments_made_while_down_are_each_fulfilled_once(kind: ProviderKind) {
             .any(|source| source["last_poll_at"].is_string())
     });
     shop.kill();
-    let missed = [(); 3].map(|()| settle_silently(&shop, kind));
+    let missed = [(); 3].map(|()| sell_unseen(&shop, kind));
     // A day passes: the sales lie between the last poll and any recent window.
     let day = 86_400;
     shop.database()
@@ -57,8 +51,7 @@ fn payments_made_while_down_are_each_fulfilled_once(kind: ProviderKind) {
 
     shop.restart();
     until_paid(&shop, 3);
-    assert_ne!(shop.send(kind, &missed[0].1), "503");
-    shop.settle();
+    shop.announce(kind, &missed[0].1);
     assert_eq!(
         (
             shop.receiver.count(),
@@ -73,7 +66,7 @@ fn a_source_with_no_secret_works_by_polling_alone(kind: ProviderKind) {
     let shop = polled(kind)
         .with(&format!("sources.{kind}.secret = '-'"))
         .start();
-    let (payment, event) = settle_silently(&shop, kind);
+    let (payment, event) = sell_unseen(&shop, kind);
     assert_eq!(
         shop.deliver(kind, &shop.provider(kind).sign(&event, ""))
             .unwrap()
@@ -93,7 +86,7 @@ fn a_source_with_no_secret_works_by_polling_alone(kind: ProviderKind) {
 fn a_sale_refunded_while_down_is_never_delivered(kind: ProviderKind) {
     let mut shop = polled(kind).start();
     shop.kill();
-    let (payment, _) = settle_silently(&shop, kind);
+    let (payment, _) = sell_unseen(&shop, kind);
     shop.provider(kind).step(&payment, refund("25"));
     shop.restart();
     until("it has caught up", || shop.ledger().len() == 2);
@@ -154,7 +147,7 @@ fn a_sweep_finds_an_old_archived_invoice_that_was_marked_by_hand() {
 fn events_recover_by_themselves_when_an_outage_ends(kind: ProviderKind) {
     let shop = polled(kind).alerting(&["attention"]).start();
     shop.provider(kind).trouble().outage = Some(502);
-    let (payment, event) = settle_silently(&shop, kind);
+    let (payment, event) = sell_unseen(&shop, kind);
     shop.announce(kind, &event);
     shop.database()
         .execute("UPDATE events SET attempts = 50, due_at = 0", [])
@@ -178,7 +171,7 @@ fn events_recover_by_themselves_when_an_outage_ends(kind: ProviderKind) {
 fn a_429_is_obeyed_and_nothing_is_lost(kind: ProviderKind) {
     let mut shop = polled(kind).start();
     shop.kill();
-    let (payment, _) = settle_silently(&shop, kind);
+    let (payment, _) = sell_unseen(&shop, kind);
     shop.provider(kind).trouble().rate_limited = 2;
     let started = std::time::Instant::now();
     shop.restart();
@@ -236,7 +229,7 @@ fn sync_previews_older_payments_and_changes_nothing_without_apply(kind: Provider
     let shop = Shop::new()
         .with(&format!("sources.{kind}.since = '2100-01-01'"))
         .start();
-    let (older, _) = settle_silently(&shop, kind);
+    let (older, _) = sell_unseen(&shop, kind);
     shop.provider(kind)
         .step(&shop.checkout(kind, "O42"), Step::Settle);
     assert_has(shop.cli("sync").ok(), &format!("{kind}: nothing new"));
@@ -338,7 +331,7 @@ fn absurd_invoices_stop_no_poll_and_an_unreadable_one_holds_back_no_other() {
     shop.btcpay.open(&sale("18000000000000000000 USD"));
     shop.btcpay
         .step(&shop.btcpay.open(&sale("0 <no/such>")), Step::Settle);
-    settle_silently(&shop, BTCPAY);
+    sell_unseen(&shop, BTCPAY);
     until_paid(&shop, 1);
     assert_eq!(
         (
@@ -350,7 +343,7 @@ fn absurd_invoices_stop_no_poll_and_an_unreadable_one_holds_back_no_other() {
 
     let unreadable = shop.btcpay.open(&sale("1 USD"));
     shop.btcpay.records().invoices[&unreadable]["paidAmount"] = json!("some");
-    settle_silently(&shop, BTCPAY);
+    sell_unseen(&shop, BTCPAY);
     until_paid(&shop, 2);
     until("the owner is told", || {
         shop.list("sources")[0]["poll_error"]

@@ -30,9 +30,7 @@ fn a_settled_invoice_may_be_short_by_rounding_or_a_tolerance_of_one_percent_and_
     for (paid, tolerance, passes) in cases {
         let invoice = shop.btcpay.open(&app("25.00 USD", 1));
         shop.btcpay.records().invoices[&invoice]["checkout"]["paymentTolerance"] = json!(tolerance);
-        shop.btcpay.records().set(&invoice, "Settled", Some(paid));
-        let event = shop.btcpay.records().event("InvoiceSettled", &invoice);
-        shop.announce(BTCPAY, &event);
+        shop.change_invoice(&invoice, "Settled", paid, "InvoiceSettled");
         assert_eq!(
             shop.order(&invoice)["state"],
             if passes { "paid" } else { "held" },
@@ -140,8 +138,7 @@ fn a_price_that_changes_while_a_checkout_is_open_holds_no_buyer_who_paid_what_wa
         ["paid", "25.00"]
     );
 
-    let raised_in = now();
-    until("a later second", || now() > raised_in);
+    wait_for_a_later_second();
     assert_held(
         &shop,
         &shop.pay(kind, &app("25.00 USD", 1)),
@@ -277,14 +274,7 @@ fn a_buyer_who_waits_at_the_return_link_has_the_payment_looked_up(kind: Provider
     let shop = Shop::started();
     let payment = shop.provider(kind).open(&app("25.00 USD", 1));
     shop.provider(kind).step(&payment, Step::Settle);
-    let checkout = if kind == STRIPE {
-        shop.purchase(&payment).session["id"]
-            .as_str()
-            .unwrap()
-            .to_owned()
-    } else {
-        payment.clone()
-    };
+    let checkout = shop.checkout_id(kind, &payment);
     until("it leads to the order", || {
         shop.public(&format!("/return/{kind}/{checkout}")).status == 303
     });

@@ -150,9 +150,9 @@ fn a_newer_or_foreign_database_is_refused_untouched() {
         (foreign, "another program's database"),
         (text, "not a database"),
     ] {
-        let before = std::fs::read(shop.path("paidonce.db")).unwrap();
+        let before = shop.read("paidonce.db");
         assert_has(shop.cli("serve").failed(), cause);
-        assert_eq!(std::fs::read(shop.path("paidonce.db")).unwrap(), before);
+        assert_eq!(shop.read("paidonce.db"), before);
     }
 }
 

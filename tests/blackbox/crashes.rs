@@ -2,8 +2,6 @@
 
 use std::time::{Duration, Instant};
 
-use rustix::process::{Resource, Rlimit, prlimit};
-
 use crate::harness::*;
 
 for_both_providers!(
@@ -45,28 +43,17 @@ fn a_database_that_cannot_be_written_answers_503_until_it_can(kind: ProviderKind
     let event = shop
         .provider(kind)
         .step(&shop.checkout(kind, "O42"), Step::Settle);
-    let limit_files_to = |bytes| {
-        prlimit(
-            Some(shop.server().pid),
-            Resource::Fsize,
-            Rlimit {
-                current: bytes,
-                maximum: None,
-            },
-        )
-        .unwrap()
-    };
 
     // No write at all, as on a read-only disk; then room for only part of the commit, as on a full one.
     for limit in [
         0,
         shop.path("paidonce.db-wal").metadata().unwrap().len() + 6000,
     ] {
-        limit_files_to(Some(limit));
+        shop.server().limit_files_to(Some(limit));
         assert_refused_without_a_trace(&shop, kind, &event);
     }
 
-    limit_files_to(None);
+    shop.server().limit_files_to(None);
     assert_eq!(shop.send(kind, &event), "accepted");
     shop.assert_once("O42");
 }
@@ -170,7 +157,7 @@ mod at_named_points {
     #[test]
     fn a_migration_that_is_cut_short_leaves_nothing_behind() {
         let shop = Shop::new();
-        shop.cli("completions bash").ok();
+        shop.write_config();
         let status = binary(&shop.path(""))
             .arg("status")
             .env("PAIDONCE_CRASH_AT", "before-migration-commit")

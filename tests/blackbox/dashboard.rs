@@ -69,6 +69,8 @@ fn guesses_are_throttled_but_a_script_with_an_old_token_locks_nobody_out() {
     assert_eq!(try_token(&shop, TOKEN).status, 303);
     assert!((0..30).any(|guess| try_token(&shop, &guess.to_string()).status == 429));
     assert_eq!(try_token(&shop, TOKEN).status, 429);
+    // The backend has a count of its own.
+    shop.register("O42", "25.00 USD");
 }
 
 #[test]
@@ -174,14 +176,4 @@ fn every_page_shows_with_every_kind_of_trouble_and_markup_stays_text() {
     }
     assert_has(browser.get(&records[0]).text, "&lt;b&gt;&quot;Zoë");
     assert_eq!(browser.get("/orders/nothing").status, 404);
-}
-
-#[test]
-fn wrong_sign_ins_do_not_lock_the_backend_out() {
-    let shop = Shop::started();
-    let statuses: Vec<u16> = (0..15)
-        .map(|guess| try_token(&shop, &format!("guess-{guess}")).status)
-        .collect();
-    assert_eq!(statuses.last(), Some(&429));
-    shop.register("O42", "25.00 USD");
 }

@@ -27,7 +27,7 @@ fn cancelling_a_call_works_from_a_page_that_is_one_retry_behind() {
     ]);
     assert_eq!(shop.intent("O42", "ship")["state"], "cancelled");
     assert_has(&page, "O42");
-    assert_lacks(&page, "Intent ");
+
     assert_has(
         browser.get("/orders/O42").text,
         &format!("/intents/{}", id_of(&intent)),

@@ -71,3 +71,21 @@ fn the_order_list_shows_the_items_and_the_buyer_of_a_held_order() {
     assert_has(&list, "The app");
     assert_has(&list, "buyer@example.com");
 }
+
+#[test]
+fn a_search_with_too_many_matches_says_so_and_still_finds_the_exact_one() {
+    let shop = Shop::started();
+    let rows: String = (0..6000)
+        .map(|number| format!("n{number},1,USD\n"))
+        .collect();
+    shop.write("orders.csv", format!("id,amount,currency\nn,1,USD\n{rows}"));
+    shop.cli("orders import orders.csv").ok();
+    for (text, is_cut, first) in [("n", true, "n"), ("n1", true, "n1"), ("n59", false, "n59")] {
+        let page = shop.get(&format!("/api/orders?q={text}"));
+        assert_eq!(
+            (page["is_cut"] == true, &page["items"][0]["id"]),
+            (is_cut, &json!(first))
+        );
+    }
+    assert_eq!(found(&shop, "n1")[1], "n1999");
+}

@@ -4,9 +4,7 @@ use crate::harness::*;
 
 /// The invoice has expired with this much on it in all.
 fn expire_with(shop: &Shop, invoice: &str, paid: &str) {
-    shop.btcpay.records().set(invoice, "Expired", Some(paid));
-    let event = shop.btcpay.records().event("InvoiceExpired", invoice);
-    shop.announce(BTCPAY, &event);
+    shop.change_invoice(invoice, "Expired", paid, "InvoiceExpired");
 }
 
 #[test]
@@ -61,3 +59,20 @@ fn a_held_payment_whose_refund_is_still_queued_pays_no_order(kind: ProviderKind)
 }
 
 for_both_providers!(a_held_payment_whose_refund_is_still_queued_pays_no_order);
+
+#[test]
+fn a_second_payment_that_was_mostly_refunded_does_not_keep_its_order_paid_unasked() {
+    for (answer, state) in [("accept", "paid"), ("dismiss", "revoked")] {
+        let shop = Shop::started();
+        let first = shop.buy(STRIPE, "O42");
+        let second = shop.pay(STRIPE, &sale("25.00 USD").for_order("O42"));
+        shop.tell(STRIPE, &second, refund("24"));
+        shop.cli(&format!("payments dismiss {second}")).ok();
+        shop.tell(STRIPE, &first, refund("25"));
+        assert_held(&shop, &second, "refund_unclear", "only 1.00 USD is left");
+
+        shop.cli(&format!("payments {answer} {second}")).ok();
+        assert_eq!(shop.order("O42")["state"], state);
+        assert_has(shop.cli("status").out, "Nothing needs you");
+    }
+}

@@ -29,7 +29,7 @@ fn running_totals_and_single_refunds_add_up_in_any_order() {
         if round > 0 {
             rng.shuffle(&mut events);
         }
-        events.iter().for_each(|event| shop.announce(STRIPE, event));
+        shop.announce_all(STRIPE, &events);
 
         assert_eq!(
             [

@@ -5,7 +5,7 @@ use crate::{
     harness::*,
     lost_sales::{back_up, polling_shop, restore},
     older_copies::{keys_sent, sell},
-    subscriptions::{PLANS, cycle, heard, plan, subscribe},
+    subscriptions::{PLANS, cycle, plan, subscribe},
 };
 
 fn check(shop: &Shop, key: &Value) -> Value {
@@ -117,7 +117,7 @@ fn a_pass_that_ran_out_before_the_restore_stays_ended() {
     let end = shop.order(&order)["valid_until"].clone();
     restore(&mut shop);
     shop.cli("resume --delivered").ok();
-    assert!(shop.order(&order)["valid_until"].as_str() <= end.as_str());
+    assert!(shop.order(&order)["valid_until"].as_str().unwrap() <= end.as_str().unwrap());
 }
 
 #[test]
@@ -166,4 +166,63 @@ fn buy_page_sales_from_after_the_backup_end_with_one_pool_key_and_one_delivery_e
         ["KEY-0000", "KEY-0001"]
     );
     assert_has(shop.cli("status").ok(), "Nothing needs you");
+}
+
+#[test]
+fn a_refund_that_was_told_and_then_failed_while_we_were_down_is_put_before_the_owner() {
+    let mut shop =
+        polling_shop("effects.ship.on = ['order.paid', 'order.revoked', 'order.restored']");
+    let payment = sell(&shop, STRIPE);
+    back_up(&shop);
+    let refunded = shop.stripe.step(&payment, refund("25"));
+    shop.announce(STRIPE, &refunded);
+    // Its webhook does not reach the old server.
+    shop.stripe_event(
+        "refund.failed",
+        with(&refunded["data"]["object"], json!({ "status": "failed" })),
+    );
+    restore(&mut shop);
+    shop.cli("resume --delivered").ok();
+    assert_eq!(heard(&shop), "paid revoked");
+    assert_has(shop.cli("status").out, "give its access back by hand");
+}
+
+#[test]
+fn one_payment_is_counted_as_delivered_by_a_button_a_call_or_a_command() {
+    let mut shop = polling_shop("products.app.keys = 'pool'");
+    import_keys(&shop, 0..9);
+    back_up(&shop);
+    let [by_button, by_call] = [(); 2].map(|()| sell(&shop, STRIPE));
+    let short = shop.pay(STRIPE, &app("24.00 USD", 1));
+    restore(&mut shop);
+    assert_has(shop.cli("status").out, "buyer@example.com");
+
+    let browser = Browser::sign_in(&shop);
+    assert_has(browser.get("/").text, "It was delivered");
+    assert_has(
+        browser.click(&[("action", "delivered"), ("id", &by_button)]),
+        "Counted as delivered",
+    );
+    for _ in 0..2 {
+        let answer = shop.post(&format!("/api/payments/{by_call}/delivered"));
+        assert_eq!(
+            (answer.status, &answer.json()["review"]),
+            (200, &Value::Null)
+        );
+    }
+    assert_has(
+        shop.cli(&format!("payments delivered {short}")).ok(),
+        "1.00 USD short",
+    );
+
+    shop.cli("resume").ok();
+    shop.settle();
+    assert_eq!(
+        (shop.receiver.count(), &shop.stats()["orders"]["paid"]),
+        (2, &json!(3))
+    );
+    assert_has(
+        shop.public(&shop.page_path(&by_call)).text,
+        "It is in the email that you were sent",
+    );
 }

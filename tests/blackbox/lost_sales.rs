@@ -2,7 +2,7 @@
 
 use crate::{
     harness::*,
-    older_copies::{keys_sent, pool_shop, restart_after_a_gap, sell, wait_for_a_later_second},
+    older_copies::{keys_sent, pool_shop, restart_after_a_gap, sell},
 };
 
 const SHIP_AND_REVOKE: &str = "effects.ship.on = ['order.paid', 'order.revoked']";

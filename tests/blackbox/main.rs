@@ -29,6 +29,7 @@ mod harness;
 mod http_effect;
 mod imports;
 mod kills;
+mod late_calls;
 mod later_money;
 mod ledger;
 mod ledger_dates;

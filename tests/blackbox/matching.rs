@@ -85,11 +85,7 @@ fn a_failed_payment_leaves_a_paid_order_paid(paid_with: ProviderKind) {
 fn a_listed_payment_wins_over_a_claim_and_cannot_be_spent_twice(kind: ProviderKind) {
     let shop = Shop::started();
     let payment = shop.checkout(kind, "claimed");
-    let listed = if kind == STRIPE {
-        shop.purchase(&payment).session["id"].clone()
-    } else {
-        json!(payment)
-    };
+    let listed = json!(shop.checkout_id(kind, &payment));
     let order = |id: &Value| json!({ "amount": "25.00", "currency": "USD", "items": [{ "product": "app" }], "payments": [id] });
     assert_eq!(
         shop.call("PUT", "/api/orders/listing", order(&listed))

@@ -23,7 +23,7 @@ fn join_and_leave(shop: &Shop, field: &str, answer: &str) -> String {
         .unwrap()
         .session["custom_fields"] =
         json!([{ "key": field, "type": "text", "text": { "value": answer } }]);
-    events.iter().for_each(|event| shop.announce(STRIPE, event));
+    shop.announce_all(STRIPE, &events);
     shop.announce(STRIPE, &shop.stripe.cycle(&id, Cycle::Cancel)[0]);
     id
 }

@@ -1,7 +1,5 @@
 //! A database that a release wrote opens whole in this version.
 
-use std::os::unix::process::ExitStatusExt;
-
 use crate::harness::{project::root, *};
 
 fn fixture(name: &str) -> Vec<u8> {
@@ -172,9 +170,11 @@ fn a_sale_of_format_1_is_revoked_by_its_refund_after_its_source_has_gone() {
 }
 
 #[test]
+#[cfg(debug_assertions)]
 fn a_migration_that_is_killed_half_way_loses_nothing() {
+    use std::os::unix::process::ExitStatusExt;
     let (shop, expected) = released_shop();
-    shop.write("paidonce.toml", shop.config.to_string());
+    shop.write_config();
     let mut server = binary(&shop.path(""));
     let status = server
         .arg("serve")

@@ -43,12 +43,6 @@ pub fn sell(shop: &Shop, kind: ProviderKind) -> String {
     payment
 }
 
-pub fn sell_unseen(shop: &Shop, kind: ProviderKind) -> (String, Value) {
-    let payment = shop.provider(kind).open(&app("25.00 USD", 1));
-    let event = shop.provider(kind).step(&payment, Step::Settle);
-    (payment, event)
-}
-
 pub fn restart_after_a_gap(shop: &mut Shop) {
     shop.kill();
     shop.database()
@@ -58,11 +52,6 @@ pub fn restart_after_a_gap(shop: &mut Shop) {
         )
         .unwrap();
     shop.restart();
-}
-
-pub fn wait_for_a_later_second() {
-    let second = now();
-    until("a later second", || now() > second);
 }
 
 pub fn keys_sent(shop: &Shop) -> Vec<Value> {

@@ -154,3 +154,19 @@ fn a_refund_that_was_cancelled_in_doubt_is_looked_for_before_another_is_made(kin
         assert_eq!(shop.payment(&payment)["intents"][0]["state"], "done");
     }
 }
+
+#[test]
+fn a_refund_that_was_archived_unclaimed_is_not_called_done() {
+    let shop = Shop::started();
+    let invoice = shop.buy(BTCPAY, "O42");
+    let ask = || shop.cli(&format!("payments refund {invoice}")).ok();
+    ask();
+    shop.settle();
+    shop.btcpay.records().pull_payments[0]["archived"] = json!(true);
+    shop.cli("sync").ok();
+    assert_has(ask(), "was withdrawn before the buyer claimed it");
+    assert_eq!(
+        shop.payment(&invoice)["intents"][0]["category"],
+        "withdrawn"
+    );
+}

@@ -54,7 +54,7 @@ fn a_one_off_product_in_a_subscriptions_checkout_is_put_before_the_owner() {
         let line = json!({ "parent": { "type": "invoice_item_details" }, "pricing": { "price_details": { "price": "app" } } });
         lines.as_array_mut().unwrap().push(line);
     });
-    events.iter().for_each(|event| shop.announce(STRIPE, event));
+    shop.announce_all(STRIPE, &events);
     assert_has(shop.cli("status").out, "paid together with The app");
 }
 
@@ -66,7 +66,24 @@ fn a_refunded_upgrade_is_put_before_the_owner() {
     change_last_invoice(&shop, |lines| {
         lines[0]["parent"]["subscription_item_details"]["proration"] = json!(true)
     });
-    events.iter().for_each(|event| shop.announce(STRIPE, event));
+    shop.announce_all(STRIPE, &events);
     shop.tell(STRIPE, &shop.stripe.payments_of(&id)[1], refund("50.00"));
     assert_has(shop.cli("status").out, "bought no period");
+}
+
+#[test]
+fn a_change_to_an_unknown_plan_applies_once_its_product_is_added() {
+    let mut shop = Shop::new().with(PLANS).start();
+    let id = subscribe(&shop, STRIPE, &plan("pro"), false);
+    cycle(&shop, STRIPE, &id, Cycle::Change("max", 1));
+    assert_has(shop.cli("status").out, "until you add that product");
+
+    shop.set("products.max = { name = 'Max', stripe_price = 'max', keys = 'generate' }");
+    for _ in 0..2 {
+        shop.restart();
+        shop.settle();
+    }
+    assert_eq!(shop.order(&id)["items"][0]["product"], "max");
+    assert_eq!(heard(&shop), "paid changed");
+    assert_has(shop.cli("status").out, "Nothing needs you");
 }

@@ -2,9 +2,7 @@
 
 use paidonce::{
     app::inbox::polling::{self, PollScope},
-    clock::Clock,
     context::App,
-    providers::Registry,
     views,
 };
 
@@ -27,13 +25,7 @@ impl Store {
             invoice["monitoringExpiration"] = json!(now() - 60);
             ids.push(id);
         }
-        let path = shop.path("paidonce.toml");
-        let app = open_in_process(
-            &path,
-            &shop.config.to_string(),
-            &Clock::default(),
-            &Registry::default(),
-        );
+        let app = shop.open_in_process();
         (Self { shop, app }, ids)
     }
 

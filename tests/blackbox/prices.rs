@@ -115,9 +115,7 @@ fn a_short_then_late_invoice_is_explained_and_fulfils_once() {
         shop.register("O42", "10000 SATS");
         let invoice = shop.btcpay.open(&sale("10000 SATS").for_order("O42"));
         let change = |status, paid, kind| {
-            shop.btcpay.records().set(&invoice, status, Some(paid));
-            let event = shop.btcpay.records().event(kind, &invoice);
-            shop.announce(BTCPAY, &event);
+            shop.change_invoice(&invoice, status, paid, kind);
         };
         change("New/PaidPartial", "7000", "InvoiceReceivedPayment");
         change("Expired/PaidPartial", "7000", "InvoiceExpired");
@@ -159,13 +157,11 @@ fn a_zero_confirmation_payment_is_held_only_if_it_is_on_chain_and_not_allowed() 
 }
 
 #[test]
-fn a_tolerated_shortfall_is_held_and_an_old_server_without_paid_amount_works() {
+fn a_large_shortfall_is_held_whatever_the_tolerance_and_an_old_server_without_paid_amount_works() {
     let shop = Shop::started();
     let invoice = shop.checkout(BTCPAY, "O42");
     shop.btcpay.records().invoices[&invoice]["checkout"]["paymentTolerance"] = json!(100.0);
-    shop.btcpay.records().set(&invoice, "Settled", Some("0"));
-    let event = shop.btcpay.records().event("InvoiceSettled", &invoice);
-    shop.announce(BTCPAY, &event);
+    shop.change_invoice(&invoice, "Settled", "0", "InvoiceSettled");
     assert_held(&shop, &invoice, "amount_short", "received 0.00 USD");
 
     shop.btcpay.records().reports_paid_amount = false;
@@ -218,9 +214,7 @@ fn a_top_up_invoice_is_worth_only_the_payment_that_settled_it() {
     let top_up = |amount, paid| {
         let invoice = shop.btcpay.open(&sale(amount).for_order("O42"));
         shop.btcpay.records().invoices[&invoice]["type"] = json!("TopUp");
-        shop.btcpay.records().set(&invoice, "Settled", Some(paid));
-        let event = shop.btcpay.records().event("InvoiceSettled", &invoice);
-        shop.announce(BTCPAY, &event);
+        shop.change_invoice(&invoice, "Settled", paid, "InvoiceSettled");
         invoice
     };
     assert_held(
@@ -231,4 +225,18 @@ fn a_top_up_invoice_is_worth_only_the_payment_that_settled_it() {
     );
     top_up("24.9991 USD", "25.00");
     shop.assert_delivered_once("O42");
+}
+
+#[test]
+fn a_mistyped_price_that_only_a_command_has_seen_is_never_taken() {
+    let mut shop = Shop::started();
+    shop.set("products.app.price = '2.50 USD'");
+    shop.cli("status").ok();
+    wait_for_a_later_second();
+    let cheap = shop.btcpay.open(&app("2.50 USD", 1));
+    wait_for_a_later_second();
+    shop.set("products.app.price = '25.00 USD'");
+    shop.restart();
+    shop.tell(BTCPAY, &cheap, Step::Settle);
+    assert_held(&shop, &cheap, "amount_short", "22.50 USD short");
 }

@@ -2,10 +2,8 @@
 
 use paidonce::{
     app::{doctor::broken_invariants, import::import_orders, inbox::lookups},
-    clock::Clock,
     context::App,
     domain::money::parse_amount,
-    providers::Registry,
     sandbox::Signed,
     views::{self, lists::Query},
 };
@@ -28,15 +26,6 @@ fn check<S: Strategy>(cases: u32, strategy: S, test: impl Fn(S::Value)) {
         })
         .map_err(|error| error.to_string())
         .unwrap();
-}
-
-fn open(shop: &Shop) -> App {
-    open_in_process(
-        &shop.path("paidonce.toml"),
-        &shop.config.to_string(),
-        &Clock::default(),
-        &Registry::default(),
-    )
 }
 
 /// False if it was refused.
@@ -151,7 +140,7 @@ fn story(shop: &Shop, payment: &str, ending: usize) -> (Vec<Value>, [&'static st
 fn any_order_and_repetition_of_a_purchases_events_ends_the_same() {
     let shop =
         Shop::new().with("sources.stripe = { api_key = '-', poll = '-', since = '2020-01-01' }");
-    let running = open(&shop);
+    let running = shop.open_in_process();
     let arrivals = (0..5_usize, prop::collection::vec(0..11_usize, 0..8)).prop_flat_map(
         |(ending, repeats)| {
             (
@@ -229,7 +218,7 @@ fn any_order_and_repetition_of_a_purchases_events_ends_the_same() {
 #[test]
 fn no_signature_header_panics_or_passes() {
     let shop = Shop::new();
-    let running = open(&shop);
+    let running = shop.open_in_process();
     let headers = prop_oneof![
         ".{0,80}",
         "((t|v1|v0|sha256)=(-?[0-9]{0,22}|[0-9a-f]{63,65}|.?),?){0,5}"
@@ -251,7 +240,7 @@ fn no_signature_header_panics_or_passes() {
 #[test]
 fn no_amount_panics_and_those_taken_are_exact() {
     let shop = Shop::new();
-    let running = open(&shop);
+    let running = shop.open_in_process();
     check(
         1500,
         prop_oneof![
@@ -299,7 +288,7 @@ fn spoil(document: &mut Value, place: Index, replacement: &Value) {
 #[test]
 fn no_event_body_or_invoice_panics_or_breaks_an_invariant() {
     let shop = Shop::new().with("sources.stripe = { api_key = '-', poll = '-' }");
-    let running = open(&shop);
+    let running = shop.open_in_process();
     let oddities = json!([null, true, -1, 0, 1.5, i64::MAX, i64::MIN, u64::MAX, "", "x", "-5", "99999999999999999999999999999999", "999999999999999", "\u{0}é", [], [[]], {}, { "id": 1 }]);
     let changes = prop::collection::vec(
         (

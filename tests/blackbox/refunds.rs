@@ -145,14 +145,12 @@ fn a_marked_invoice_pays_with_what_really_arrived_and_can_be_turned_invalid_and_
         .start();
     let invoice = shop.checkout(BTCPAY, "O42");
     let mark = |status: &str| {
-        shop.btcpay
-            .records()
-            .set(&invoice, &format!("{status}/Marked"), Some("0"));
-        let event = shop
-            .btcpay
-            .records()
-            .event(&format!("Invoice{status}"), &invoice);
-        shop.announce(BTCPAY, &event);
+        shop.change_invoice(
+            &invoice,
+            &format!("{status}/Marked"),
+            "0",
+            &format!("Invoice{status}"),
+        );
         shop.order("O42")["state"].clone()
     };
     assert_eq!(

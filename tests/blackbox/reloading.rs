@@ -6,7 +6,10 @@ const BOOK: &str = "products.book = { name = 'The book', price = '9 USD', keys =
 
 /// Sends SIGHUP, and waits for the outcome.
 fn reload(shop: &Shop) {
-    let outcomes = || shop.server().log().matches("the configuration is").count();
+    let outcomes = || {
+        let log = shop.server().log();
+        log.matches("is reloaded").count() + log.matches("was not taken up").count()
+    };
     let before = outcomes();
     shop.server().hang_up();
     until("it has read the file", || outcomes() > before);
@@ -77,7 +80,7 @@ fn the_dashboard_reloads_and_says_how_it_went() {
     assert_has(&page, "The book");
     shop.set("products.book.prise = '9 USD'");
     let page = click(&shop);
-    assert_has(&page, "Nothing has changed");
+    assert_has(&page, "was not taken up");
     assert_has(&page, "prise");
 }
 

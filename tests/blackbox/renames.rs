@@ -69,16 +69,7 @@ fn a_renamed_effect_fires_for_no_past_order_and_its_old_intents_fail_visibly() {
     let mut shop = Shop::started();
     shop.cli("pause").ok();
     let payment = shop.buy(STRIPE, "O42");
-    let ship = shop.config["effects"]
-        .as_table_mut()
-        .unwrap()
-        .remove("ship")
-        .unwrap();
-    shop.config["effects"]
-        .as_table_mut()
-        .unwrap()
-        .insert("dispatch".into(), ship);
-    shop.restart();
+    rename(&mut shop, "effects", "ship", "dispatch");
     shop.cli("resume").ok();
     shop.tell(STRIPE, &payment, Step::Echo);
 
@@ -124,10 +115,8 @@ fn a_refund_revokes_a_sale_made_before_its_source_was_renamed() {
 fn sell_while_down(shop: &mut Shop, kind: ProviderKind) -> String {
     shop.cli("sync").ok();
     shop.kill();
-    let payment = shop.provider(kind).open(&app("25.00 USD", 1));
-    shop.provider(kind).step(&payment, Step::Settle);
-    let sold_in = now();
-    until("a later second", || now() > sold_in);
+    let (payment, _) = sell_unseen(shop, kind);
+    wait_for_a_later_second();
     payment
 }
 
@@ -207,8 +196,7 @@ fn a_sale_made_while_a_sources_name_and_keys_all_changed_goes_to_the_owner() {
     shop.kill();
     let payment = shop.stripe.open(&app("25.00 USD", 1));
     shop.stripe.step(&payment, Step::Settle);
-    let sold_in = now();
-    until("a later second", || now() > sold_in);
+    wait_for_a_later_second();
     shop.set(&format!(
         "[sources.stripe]\n{}secret = '{SECRET}'\npoll = 'off'",
         shop.stripe.source_lines()
@@ -322,4 +310,38 @@ fn a_notice_follows_its_source_through_a_rename() {
     assert_eq!(shop.send(BTCPAY, &event), "ignored");
     rename(&mut shop, "sources", BTCPAY, "bitcoin");
     assert_eq!(shop.stats()["notices"], 1);
+}
+
+#[test]
+fn a_unit_that_is_accepted_under_a_products_old_id_is_not_left_out_of_the_count_in_silence() {
+    let mut shop = Shop::started();
+    let payment = shop.checkout(STRIPE, "O42");
+    rename(&mut shop, "products", "app", "seat");
+    shop.tell(STRIPE, &payment, Step::Settle);
+    assert_held(&shop, &payment, "product_removed", "check that one is left");
+    shop.cli(&format!("payments accept {payment}")).ok();
+    assert_has(
+        shop.cli("status").out,
+        "take that off the new product's stock",
+    );
+}
+
+#[test]
+fn an_order_can_be_sent_again_after_its_product_and_its_filtered_receipt_are_renamed() {
+    let mut shop = Shop::new()
+        .with("effects.receipt.products = ['app']")
+        .start();
+    shop.buy(STRIPE, "O42");
+    shop.set("effects.receipt.products = ['tool']");
+    rename(&mut shop, "products", "app", "tool");
+    shop.cli("orders resend O42").ok();
+    shop.settle();
+
+    rename(&mut shop, "effects", "receipt", "mail");
+    shop.cli("orders resend O42 --effect mail").ok();
+    shop.settle();
+    assert_eq!(
+        (shop.smtp.mailbox().mail.len(), shop.receiver.count()),
+        (3, 1)
+    );
 }

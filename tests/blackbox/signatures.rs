@@ -149,7 +149,7 @@ fn bad_requests_get_their_own_answers_and_leave_no_trace(kind: ProviderKind) {
 }
 
 #[test]
-fn published_signature_vectors_hold() {
+fn signatures_match_fixed_vectors() {
     let stripe = stripe::signature("whsec_test", 1_700_000_000, r#"{"id":"evt_1"}"#);
     assert_eq!(
         stripe,

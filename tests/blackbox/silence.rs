@@ -3,7 +3,6 @@
 use std::io::Write;
 
 use paidonce::sandbox::wire::Server as RawServer;
-use rustix::process::{Resource, Rlimit, prlimit};
 
 use crate::harness::*;
 
@@ -44,19 +43,8 @@ fn a_full_disk_shows_everywhere_and_buyers_can_still_download() {
     let event = shop
         .stripe
         .step(&shop.checkout(STRIPE, "O43"), Step::Settle);
-    let limit_files_to = |bytes| {
-        prlimit(
-            Some(shop.server().pid),
-            Resource::Fsize,
-            Rlimit {
-                current: bytes,
-                maximum: None,
-            },
-        )
-        .unwrap();
-    };
 
-    limit_files_to(Some(4096));
+    shop.server().limit_files_to(Some(4096));
     assert_eq!(shop.send(STRIPE, &event), "503");
     assert_eq!(shop.public("/healthz").status, 503);
     assert_eq!(
@@ -73,7 +61,7 @@ fn a_full_disk_shows_everywhere_and_buyers_can_still_download() {
         "the book"
     );
 
-    limit_files_to(None);
+    shop.server().limit_files_to(None);
     until("it has found that out by itself", || {
         shop.public("/healthz").status == 200
     });

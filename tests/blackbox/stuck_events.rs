@@ -6,10 +6,7 @@ use crate::harness::*;
 fn a_double_clicked_event_retry_fulfils_once() {
     for kind in [BTCPAY, STRIPE] {
         let shop = Shop::started();
-        let payment = shop.provider(kind).open(&Sale {
-            link: Some("plink_app".into()),
-            ..sale("25.00 USD").with_item("app", 1)
-        });
+        let payment = shop.provider(kind).open(&app("25.00 USD", 1));
         shop.provider(kind).trouble().outage = Some(404);
         shop.tell(kind, &payment, Step::Settle);
         let id = shop.list("events")[0]["id"].as_str().unwrap().to_owned();

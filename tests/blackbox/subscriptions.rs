@@ -20,27 +20,14 @@ fn subscribing_shop(config: &str) -> Shop {
         .start()
 }
 
-fn announce_all(shop: &Shop, kind: ProviderKind, events: &[Value]) {
-    events.iter().for_each(|event| shop.announce(kind, event));
-}
-
 pub fn subscribe(shop: &Shop, kind: ProviderKind, sale: &Sale, is_trial: bool) -> String {
     let (id, events) = shop.provider(kind).subscribe(sale, is_trial);
-    announce_all(shop, kind, &events);
+    shop.announce_all(kind, &events);
     id
 }
 
 pub fn cycle(shop: &Shop, kind: ProviderKind, id: &str, step: Cycle) {
-    announce_all(shop, kind, &shop.provider(kind).cycle(id, step));
-}
-
-pub fn heard(shop: &Shop) -> String {
-    let calls = shop.receiver.calls();
-    let types: Vec<String> = calls
-        .iter()
-        .map(|call| call.json()["type"].as_str().unwrap().replace("order.", ""))
-        .collect();
-    types.join(" ")
+    shop.announce_all(kind, &shop.provider(kind).cycle(id, step));
 }
 
 for_both_providers!(
@@ -199,7 +186,7 @@ fn a_renewals_payment_raises_no_alert_even_if_its_invoice_is_never_told_of() {
             (heard(&shop).as_str(), shop.alerts.count()),
             ("paid renewed", 0)
         );
-        announce_all(&shop, STRIPE, &events[1..]);
+        shop.announce_all(STRIPE, &events[1..]);
         assert_eq!(
             (heard(&shop).as_str(), shop.ledger().len()),
             ("paid renewed", 2)

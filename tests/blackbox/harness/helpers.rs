@@ -62,15 +62,8 @@ pub fn rename(shop: &mut Shop, table: &str, from: &str, to: &str) {
 }
 
 pub fn is_key_valid(shop: &Shop, order: &str) -> bool {
-    let question = json!({ "key": shop.order(order)["keys"][0]["key"] }).to_string();
-    request(
-        "POST",
-        &format!("{}/keys/check", shop.server().public),
-        &[],
-        Some(question.as_bytes()),
-    )
-    .json()["valid"]
-        == true
+    let question = json!({ "key": shop.order(order)["keys"][0]["key"] });
+    shop.key_call("check", question).json()["valid"] == true
 }
 
 pub fn assert_same_call_repeated(shop: &Shop, times: usize) {
@@ -155,4 +148,60 @@ pub fn write_marker_as_if_untouched(folder: &std::path::Path, marker: &[u8]) {
         format!("{} {} {:020}\n", fields[0], fields[1], born.as_micros()),
     )
     .unwrap();
+}
+
+pub fn wait_for_a_later_second() {
+    let second = now();
+    until("a later second", || now() > second);
+}
+
+pub fn sell_unseen(shop: &Shop, kind: ProviderKind) -> (String, Value) {
+    let payment = shop.provider(kind).open(&app("25.00 USD", 1));
+    let event = shop.provider(kind).step(&payment, Step::Settle);
+    (payment, event)
+}
+
+/// The types of the calls so far, without `order.`, between spaces.
+pub fn heard(shop: &Shop) -> String {
+    let calls = shop.receiver.calls();
+    let types: Vec<String> = calls
+        .iter()
+        .map(|call| call.json()["type"].as_str().unwrap().replace("order.", ""))
+        .collect();
+    types.join(" ")
+}
+
+impl Shop {
+    pub fn announce_all(&self, kind: ProviderKind, events: &[Value]) {
+        events.iter().for_each(|event| self.announce(kind, event));
+    }
+
+    /// Gives a BTCPay invoice a status and an amount that was paid, and tells of that with an event of this `kind`.
+    pub fn change_invoice(&self, invoice: &str, status: &str, paid: &str, kind: &str) {
+        self.btcpay.records().set(invoice, status, Some(paid));
+        let event = self.btcpay.records().event(kind, invoice);
+        self.announce(BTCPAY, &event);
+    }
+
+    /// The id in the payment's return link.
+    pub fn checkout_id(&self, kind: ProviderKind, payment: &str) -> String {
+        if kind == STRIPE {
+            self.purchase(payment).session["id"]
+                .as_str()
+                .unwrap()
+                .to_owned()
+        } else {
+            payment.to_owned()
+        }
+    }
+
+    /// As `open_in_process`, on the real clock.
+    pub fn open_in_process(&self) -> App {
+        open_in_process(
+            &self.path("paidonce.toml"),
+            &self.config.to_string(),
+            &Clock::default(),
+            &Registry::default(),
+        )
+    }
 }

@@ -84,7 +84,7 @@ impl InProcess {
     }
 }
 
-/// Does what the server's worker would.
+/// Does what the server's worker would, but for polling and the expiry of checkouts and orders.
 pub fn work_in_process(app: &App) {
     presence::beat(app).unwrap();
     app.shop

@@ -8,7 +8,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Resource, Rlimit, Signal, kill_process, prlimit};
 use serde_json::Value;
 
 use super::until;
@@ -131,6 +131,15 @@ impl Server {
             })
             .unwrap()
             / 1024
+    }
+
+    /// As on a disk with only so much room.
+    pub fn limit_files_to(&self, bytes: Option<u64>) {
+        let limit = Rlimit {
+            current: bytes,
+            maximum: None,
+        };
+        prlimit(Some(self.pid), Resource::Fsize, limit).unwrap();
     }
 
     pub fn hang_up(&self) {
