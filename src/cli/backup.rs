@@ -11,7 +11,9 @@ use crate::app::backups;
 /// Copy the database to a new file, and check the copy; the server can keep running
 #[derive(clap::Args)]
 #[command(
-    after_help = "For backups on a schedule, add a [backup] table to the configuration.\n\nExample:\n  paidonce backup shop-2027-01-31.db"
+    after_help = "For backups on a schedule, add a [backup] table to the configuration.\n\n\
+                  Example:\n  \
+                  paidonce backup shop-2027-01-31.db"
 )]
 pub struct Backup {
     file: PathBuf,
@@ -20,7 +22,9 @@ pub struct Backup {
 /// Put a backup in the database's place; the one it replaces is kept
 #[derive(clap::Args)]
 #[command(
-    after_help = "Stop the server first. Effects stay paused until `paidonce resume`.\n\nExample:\n  paidonce restore shop-2027-01-31.db"
+    after_help = "Stop the server first. Effects stay paused until `paidonce resume`.\n\n\
+                  Example:\n  \
+                  paidonce restore shop-2027-01-31.db"
 )]
 pub struct Restore {
     file: PathBuf,

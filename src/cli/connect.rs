@@ -9,7 +9,10 @@ use crate::app::sources::connect::connect;
 /// Create or repair a source's webhook at its provider
 #[derive(clap::Args)]
 #[command(
-    after_help = "It is safe to run twice, and a running server takes the new secret up by itself.\n\nExample:\n  paidonce connect shop"
+    after_help = "It is safe to run twice, and a running server takes the new secret up by \
+                  itself.\n\n\
+                  Example:\n  \
+                  paidonce connect shop"
 )]
 pub struct Connect {
     pub source: String,

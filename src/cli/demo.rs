@@ -25,7 +25,10 @@ use crate::{
 /// Watch one order being fulfilled once, then explore a month of trade
 #[derive(clap::Args)]
 #[command(
-    after_help = "It runs the real server on a throwaway database, with stand-ins for the providers, all on loopback.\n\nExample:\n  paidonce demo"
+    after_help = "It runs the real server on a throwaway database, with stand-ins for the \
+                  providers, all on loopback.\n\n\
+                  Example:\n  \
+                  paidonce demo"
 )]
 pub struct Demo {
     /// Stop after the counts, instead of staying up
@@ -57,8 +60,12 @@ impl Demo {
             while_showing("Filling in a month of trade", || world.trade(&server.app))?;
             let config = server.app.config();
             print(&format!(
-                "\nThe shop now has a month of trade, and a few things that need its owner.\n  Dashboard    {}\n  Admin token  {}\n  \
-                 Commands     paidonce --config {} status\nPress Ctrl-C to stop; nothing is kept.",
+                "\n\
+                 The shop now has a month of trade, and a few things that need its owner.\n  \
+                 Dashboard    {}\n  \
+                 Admin token  {}\n  \
+                 Commands     paidonce --config {} status\n\
+                 Press Ctrl-C to stop; nothing is kept.",
                 server.web.sign_in_link(),
                 config.admin_token.expose(),
                 path.display()
@@ -92,7 +99,9 @@ fn play_duplicates(world: &World, server: &Server, context: &Context) -> Result<
     let (stats, calls) = (app.read(views::stats::get)?, world.receiver.count());
     let counts = json!({ "deliveries": stats.deliveries, "events": stats.events, "orders_paid": stats.orders["paid"], "calls_received": calls });
     context.out.either(&counts, |_| {
-        let mut story = format!("The shop registers order O42 for {price}. A buyer pays BTCPay invoice {invoice}.\n");
+        let mut story = format!(
+            "The shop registers order O42 for {price}. A buyer pays BTCPay invoice {invoice}.\n"
+        );
         for (number, delivery) in (1..).zip(&deliveries) {
             let meaning = match delivery.answer.as_str() {
                 answer if answer.contains("duplicate") => {
@@ -115,7 +124,9 @@ fn play_duplicates(world: &World, server: &Server, context: &Context) -> Result<
         }
         story
             + &format!(
-                "\nIn the database:  {} deliveries, {} events, {} paid order\nAt the receiver:  {calls} call",
+                "\n\
+                 In the database:  {} deliveries, {} events, {} paid order\n\
+                 At the receiver:  {calls} call",
                 stats.deliveries, stats.events, stats.orders["paid"]
             )
     })?;

@@ -13,9 +13,10 @@ use crate::{
 
 /// Look into what providers have sent
 #[derive(clap::Subcommand)]
-#[command(
-    after_help = "Examples:\n  paidonce events list --state ignored\n  paidonce events show evt_1Nx --body\n  paidonce events retry 17"
-)]
+#[command(after_help = "Examples:\n  \
+                  paidonce events list --state ignored\n  \
+                  paidonce events show evt_1Nx --body\n  \
+                  paidonce events retry 17")]
 pub enum Events {
     /// List events, newest first
     List(ListArgs),

@@ -22,9 +22,11 @@ use crate::{
 
 /// Fill the pools of licence keys, and deal with a key that has leaked
 #[derive(clap::Subcommand)]
-#[command(
-    after_help = "Examples:\n  paidonce keys import app keys.txt\n  paidonce keys list app\n  paidonce keys remove app mistakes.txt\n  paidonce keys confirm app --used sold.txt"
-)]
+#[command(after_help = "Examples:\n  \
+                  paidonce keys import app keys.txt\n  \
+                  paidonce keys list app\n  \
+                  paidonce keys remove app mistakes.txt\n  \
+                  paidonce keys confirm app --used sold.txt")]
 pub enum Keys {
     /// Add keys, one a line, to a product's pool. It is safe to repeat
     Import { product: String, file: PathBuf },

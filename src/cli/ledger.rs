@@ -9,9 +9,8 @@ use crate::views::{ledger::Export, lists::Query};
 
 /// Export the record of money in and out
 #[derive(clap::Subcommand)]
-#[command(
-    after_help = "Example:\n  paidonce ledger export --from 2027-01-01 --to 2027-03-31 --output q1.csv"
-)]
+#[command(after_help = "Example:\n  \
+                  paidonce ledger export --from 2027-01-01 --to 2027-03-31 --output q1.csv")]
 pub enum Ledger {
     /// Write CSV for an accountant; money out is negative
     Export {

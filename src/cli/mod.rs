@@ -77,9 +77,11 @@ pub struct Cli {
 enum Command {
     Init(Box<init::Init>),
     /// Run the server
-    #[command(
-        after_help = "With no configuration file, it writes a starter one. SIGHUP reloads the configuration.\nRUST_LOG=paidonce=warn quietens the log.\n\nExample:\n  paidonce serve --config /etc/paidonce/paidonce.toml"
-    )]
+    #[command(after_help = "With no configuration file, it writes a starter one. \
+                      SIGHUP reloads the configuration.\n\
+                      RUST_LOG=paidonce=warn quietens the log.\n\n\
+                      Example:\n  \
+                      paidonce serve --config /etc/paidonce/paidonce.toml")]
     Serve,
     Demo(demo::Demo),
     Try(try_out::Try),
@@ -91,7 +93,10 @@ enum Command {
     Status,
     /// Check the configuration, the providers and the database
     #[command(
-        after_help = "Each finding comes with its fix. A fault gives exit status 1; a warning does not.\n\nExample:\n  paidonce doctor"
+        after_help = "Each finding comes with its fix. A fault gives exit status 1; \
+                      a warning does not.\n\n\
+                      Example:\n  \
+                      paidonce doctor"
     )]
     Doctor,
     #[command(subcommand)]
@@ -119,9 +124,9 @@ enum Command {
     Pause,
     Resume(resume::Resume),
     /// Print a completion script for a shell
-    #[command(
-        after_help = "Example:\n  paidonce completions bash > ~/.local/share/bash-completion/completions/paidonce"
-    )]
+    #[command(after_help = "Example:\n  \
+                      paidonce completions bash > \
+                      ~/.local/share/bash-completion/completions/paidonce")]
     Completions {
         shell: clap_complete::Shell,
     },

@@ -77,9 +77,15 @@ impl Reloads {
     fn reload(&self, server: &mut Server, context: &Context) -> Result<Result<(), String>> {
         Ok(match self.open_changed(&server.app, context) {
             Ok(app) => server.switch_to(app)?.map_err(|error| {
-                format!("The changed configuration is running, but waiting work has not caught up with it: {error}. Reload it again.")
+                format!(
+                    "The changed configuration is running, but waiting work has not caught up \
+                     with it: {error}. Reload it again."
+                )
             }),
-            Err(error) => Err(format!("The changed configuration was not taken up, and the one before is still running. {error:#}")),
+            Err(error) => Err(format!(
+                "The changed configuration was not taken up, and the one before is still \
+                 running. {error:#}"
+            )),
         })
     }
 

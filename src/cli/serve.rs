@@ -144,7 +144,10 @@ fn greeting(server: &Server, context: &Context) -> Result<String> {
     }
     if config.sources.is_empty() {
         let file = context.config.display();
-        lines.push(format!("Next: run `paidonce init` or add a source to {file}, and then reload it from the dashboard. `paidonce demo` shows a shop at work."));
+        lines.push(format!(
+            "Next: run `paidonce init` or add a source to {file}, and then reload it from the \
+             dashboard. `paidonce demo` shows a shop at work."
+        ));
     }
     if stats.paused {
         let cause = if stats.restored {

@@ -140,6 +140,7 @@ fn describe(source: &str, report: &Report) -> String {
     let payments = table(&Vec::from_iter(report.payments.values()), &columns);
     let found = count(report.found, "payment");
     format!(
-        "{source}: {found} would be taken in. Nothing has changed; add --apply to do it.\n{payments}"
+        "{source}: {found} would be taken in. Nothing has changed; add --apply to do it.\n\
+         {payments}"
     )
 }

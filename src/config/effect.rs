@@ -279,7 +279,8 @@ fn http(section: &Section, raw: RawEffect) -> Result<HttpAction, ConfigError> {
             .ok()?;
         if key.len() >= 24 { Some(key) } else { None }
     };
-    let fix = "must be whsec_ and 24 or more bytes in base64; try `echo whsec_$(openssl rand -base64 32)`";
+    let fix = "must be whsec_ and 24 or more bytes in base64; try \
+               `echo whsec_$(openssl rand -base64 32)`";
     let signing_keys = section
         .secrets("secret", raw.secret)?
         .iter()
@@ -340,7 +341,8 @@ fn email(
     {
         return Err(section.error(
             "text",
-            "is missing; there are built-in texts for buyers only on order.paid, .renewed, .changed, .ended and .restored, and on task.done",
+            "is missing; there are built-in texts for buyers only on order.paid, .renewed, \
+             .changed, .ended and .restored, and on task.done",
         ));
     }
     if to.is_none()
@@ -353,7 +355,8 @@ fn email(
     {
         return Err(config.file.error(
             "public_url",
-            "is missing; emailed download links need the address that buyers can reach. With no such address, set attach = true on the product",
+            "is missing; emailed download links need the address that buyers can reach. \
+             With no such address, set attach = true on the product",
         ));
     }
     Ok(EmailAction {
@@ -398,7 +401,8 @@ fn command(
     let name = section.required("argv", argv.next())?;
     let found = which::which_in(&name, std::env::var_os("PATH"), &config.file.dir);
     let fix = format!(
-        "cannot run {name}: it is missing or not executable. There is no shell, so give each argument as its own item"
+        "cannot run {name}: it is missing or not executable. There is no shell, so give each \
+         argument as its own item"
     );
     let secret = |(name, value): (String, Value)| {
         Ok((

@@ -219,7 +219,11 @@ fn read_download(table: &Table) -> Result<Option<DownloadTerms>, ConfigError> {
             .sum::<u64>()
             > LARGEST_ATTACHMENTS
     {
-        return Err(table.error("attach", "mail servers refuse files of over 15 MB in all; set public_url and let buyers download them"));
+        return Err(table.error(
+            "attach",
+            "mail servers refuse files of over 15 MB in all; set public_url and let buyers \
+             download them",
+        ));
     }
     let is_word = |key: &str, word: &str| matches!(table.get::<String>(key), Ok(Some(text)) if text.eq_ignore_ascii_case(word));
     let mut terms = DownloadTerms {

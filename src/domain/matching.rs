@@ -257,7 +257,11 @@ pub fn misfits(payment: &Payment, order: &Order) -> Vec<String> {
         .values()
         .any(|refund| refund.is_open())
     {
-        misfits.push("The buyer can still claim a refund, and would have both. Withdraw it at the provider first.".to_owned());
+        misfits.push(
+            "The buyer can still claim a refund, and would have both. \
+             Withdraw it at the provider first."
+                .to_owned(),
+        );
     }
     if order.state == OrderState::Revoked {
         misfits.push("The order was refunded, and would have its access back.".to_owned());

@@ -127,7 +127,8 @@ pub fn hold_if_unclear(payment: &Payment) -> Option<Hold> {
     } else {
         return None;
     };
-    let choice = "Accept if it was meant as partial; dismiss if it was a full refund, which reverses the payment.";
+    let choice = "Accept if it was meant as partial; dismiss if it was a full refund, which \
+                  reverses the payment.";
     Some(Hold::new(
         Review::RefundUnclear,
         format!("{doubt}. {choice}"),
@@ -164,7 +165,8 @@ pub fn hold_if_on_offer(payment: &Payment, wording: Wording) -> Option<Hold> {
 
 /// The provider may not have heard of the owner's refund yet, as during a pause or an outage.
 pub fn hold_if_requested(payment: &Payment) -> Option<Hold> {
-    let note = "You asked for a refund of all of it. Accept it only if that refund was cancelled or has failed.";
+    let note = "You asked for a refund of all of it. Accept it only if that refund was cancelled \
+                or has failed.";
     (payment.assessment.is_being_refunded && !payment.facts.is_taken_back())
         .then(|| Hold::new(Review::RefundOffered, note))
 }

@@ -163,7 +163,8 @@ impl Http {
             _ if body.is_empty() => "the body comes out empty".to_owned(),
             Err(error) if *escape == Escape::Json => {
                 format!(
-                    "the body is not JSON ({error}); put values in quotes, or set a Content-Type header"
+                    "the body is not JSON ({error}); put values in quotes, or set a Content-Type \
+                     header"
                 )
             }
             _ => return Ok((method, headers, body)),

@@ -12,7 +12,8 @@ use crate::{
     settings::Secret,
 };
 
-pub(super) const WRONG_SECRET: &str = "the signature does not match: the source's secret is not this webhook's, or a proxy changed the body";
+pub(super) const WRONG_SECRET: &str = "the signature does not match: the source's secret is not this webhook's, or a proxy changed \
+     the body";
 
 pub trait Provider: Send + Sync {
     /// The error is the likely cause, in the owner's words.

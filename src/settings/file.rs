@@ -25,7 +25,8 @@ impl ConfigError {
     pub fn unreadable(path: &Path, error: &std::io::Error) -> Self {
         let fix = match error.kind() {
             std::io::ErrorKind::NotFound if Path::new("/etc/paidonce").is_dir() => {
-                "; for the installed service's shop use sudo, or name a file with --config. `paidonce init` makes a new shop here"
+                "; for the installed service's shop use sudo, or name a file with --config. \
+                 `paidonce init` makes a new shop here"
             }
             std::io::ErrorKind::NotFound => {
                 "; make one with `paidonce init`, or name yours with --config"

@@ -39,7 +39,8 @@ impl Network {
             network.proxy = ureq::Proxy::new(proxy.expose()).ok();
             // Plain socks5:// would ask local DNS for the name, which leaks it and cannot find an onion address.
             if network.proxy.is_none() || !proxy.expose().starts_with("socks5h://") {
-                let fix = "must look like \"socks5h://127.0.0.1:9050\"; the h has the proxy look up the name";
+                let fix = "must look like \"socks5h://127.0.0.1:9050\"; \
+                           the h has the proxy look up the name";
                 return Err(section.error("proxy", fix));
             }
         }

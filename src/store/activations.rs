@@ -55,5 +55,9 @@ pub fn remove(db: &Db, key_seq: i64, machine: &str) -> Result<()> {
 
 /// A machine's name often holds its owner's.
 pub(super) fn erase_names(db: &Db, order_seq: i64) -> Result<()> {
-    db.run("UPDATE activations SET name = NULL WHERE key_seq IN (SELECT seq FROM licence_keys WHERE order_seq = ?)", [order_seq])
+    db.run(
+        "UPDATE activations SET name = NULL WHERE key_seq IN (SELECT seq FROM licence_keys
+         WHERE order_seq = ?)",
+        [order_seq],
+    )
 }

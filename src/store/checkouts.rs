@@ -7,7 +7,11 @@ use crate::domain::{checkout::Checkout, order::Item, time::Millis};
 
 macro_rules! select {
     ($rest:literal) => {
-        concat!("SELECT order_seq, source_seq, started_at, id, url, is_subscription, expires_at FROM checkouts ", $rest)
+        concat!(
+            "SELECT order_seq, source_seq, started_at, id, url, is_subscription, expires_at
+             FROM checkouts ",
+            $rest
+        )
     };
 }
 
@@ -40,8 +44,18 @@ pub fn save(db: &Db, checkout: &Checkout, visitor: Option<&str>) -> Result<()> {
         expires_at,
     } = checkout;
     db.run(
-        "INSERT INTO checkouts VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?7, ?8) ON CONFLICT DO UPDATE SET id = ?4, url = ?5, expires_at = ?7, check_at = ?7",
-        params![order_seq, source, started_at, id, url, is_subscription, expires_at, visitor],
+        "INSERT INTO checkouts VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?7, ?8) ON CONFLICT DO UPDATE
+         SET id = ?4, url = ?5, expires_at = ?7, check_at = ?7",
+        params![
+            order_seq,
+            source,
+            started_at,
+            id,
+            url,
+            is_subscription,
+            expires_at,
+            visitor
+        ],
     )
 }
 
@@ -68,7 +82,11 @@ pub fn due_a_check(db: &Db, now: Millis, limit: usize) -> Result<Vec<Checkout>> 
 
 /// Of those opened from buy pages, by this visitor or by anyone.
 pub fn count_open(db: &Db, visitor: Option<&str>) -> Result<i64> {
-    db.count("SELECT count(*) FROM checkouts c JOIN orders o ON o.seq = c.order_seq WHERE visitor = coalesce(?, visitor) AND o.paid_at IS NULL", [visitor])
+    db.count(
+        "SELECT count(*) FROM checkouts c JOIN orders o ON o.seq = c.order_seq
+         WHERE visitor = coalesce(?, visitor) AND o.paid_at IS NULL",
+        [visitor],
+    )
 }
 
 pub fn reserve(db: &Db, order_seq: i64, item: &Item) -> Result<()> {
@@ -97,5 +115,9 @@ pub fn reserved(db: &Db, product: &str) -> Result<i64> {
 }
 
 pub fn reserved_by(db: &Db, product: &str, visitor: &str) -> Result<i64> {
-    db.count("SELECT sum(quantity) FROM reservations JOIN checkouts USING (order_seq) WHERE product = ? AND visitor = ?", [product, visitor])
+    db.count(
+        "SELECT sum(quantity) FROM reservations JOIN checkouts USING (order_seq)
+         WHERE product = ? AND visitor = ?",
+        [product, visitor],
+    )
 }

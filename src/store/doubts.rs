@@ -28,7 +28,8 @@ fn read(row: &rusqlite::Row) -> rusqlite::Result<SourceDoubt> {
 
 /// The next poll of each source is then a sweep.
 pub fn open_for_all(db: &Db, sign: Sign, now: Millis) -> Result<()> {
-    let sql = "INSERT OR REPLACE INTO doubts (source_seq, sign, noticed_at) SELECT seq, ?, ? FROM sources WHERE is_configured";
+    let sql = "INSERT OR REPLACE INTO doubts (source_seq, sign, noticed_at) SELECT seq, ?, ?
+               FROM sources WHERE is_configured";
     db.run(sql, params![sign, now])?;
     db.run("UPDATE sources SET swept_at = NULL", [])
 }

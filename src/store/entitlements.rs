@@ -12,7 +12,8 @@ use crate::domain::{
 macro_rules! select {
     ($rest:literal) => {
         concat!(
-            "SELECT order_seq, product, coalesce(name, product), quantity, keys_owed, granted_at, valid_until, ends_at, revoked_at FROM entitlements ",
+            "SELECT order_seq, product, coalesce(name, product), quantity, keys_owed, granted_at,
+             valid_until, ends_at, revoked_at FROM entitlements ",
             $rest
         )
     };
@@ -120,7 +121,8 @@ pub fn set_keys_owed(db: &Db, entitlement: &Entitlement) -> Result<()> {
 /// The one that has waited longest for a product's keys.
 pub fn first_owed_keys(db: &Db, product: &str) -> Result<Option<Entitlement>> {
     let sql = select!(
-        "INDEXED BY entitlements_owed_keys WHERE product = ? AND keys_owed > 0 AND revoked_at IS NULL ORDER BY granted_at, order_seq"
+        "INDEXED BY entitlements_owed_keys
+         WHERE product = ? AND keys_owed > 0 AND revoked_at IS NULL ORDER BY granted_at, order_seq"
     );
     db.one(sql, [product], read)
 }
@@ -129,18 +131,27 @@ pub fn first_owed_keys(db: &Db, product: &str) -> Result<Option<Entitlement>> {
 pub fn first_owed_keys_in_copy(db: &Db, product: &str) -> Result<Option<Entitlement>> {
     let sql = select!(
         "WHERE product = ?1 AND keys_owed > 0 AND revoked_at IS NULL
-           AND order_seq IN (SELECT order_seq FROM waiting_in_copy WHERE product = ?1) ORDER BY granted_at, order_seq"
+         AND order_seq IN (SELECT order_seq FROM waiting_in_copy WHERE product = ?1)
+         ORDER BY granted_at, order_seq"
     );
     db.one(sql, [product], read)
 }
 
 pub fn count_owed_keys(db: &Db, product: &str) -> Result<i64> {
-    db.count("SELECT count(*) FROM entitlements INDEXED BY entitlements_owed_keys WHERE product = ? AND keys_owed > 0 AND revoked_at IS NULL", [product])
+    db.count(
+        "SELECT count(*) FROM entitlements INDEXED BY entitlements_owed_keys
+         WHERE product = ? AND keys_owed > 0 AND revoked_at IS NULL",
+        [product],
+    )
 }
 
 /// Products that were sold before their names were recorded, which format 1 did not do.
 pub fn unnamed_products(db: &Db) -> Result<Vec<String>> {
-    db.values("SELECT DISTINCT product FROM entitlements INDEXED BY entitlements_unnamed WHERE name IS NULL", [])
+    db.values(
+        "SELECT DISTINCT product FROM entitlements INDEXED BY entitlements_unnamed
+         WHERE name IS NULL",
+        [],
+    )
 }
 
 pub fn fill_in_name(db: &Db, product: &str, name: &str) -> Result<()> {
@@ -151,7 +162,8 @@ pub fn fill_in_name(db: &Db, product: &str, name: &str) -> Result<()> {
 }
 
 pub fn download_use(db: &Db, order_seq: i64, file: &str) -> Result<DownloadUse> {
-    let sql = "SELECT used_millionths, last_at, renewed_at FROM downloads WHERE order_seq = ? AND file = ?";
+    let sql = "SELECT used_millionths, last_at, renewed_at FROM downloads
+               WHERE order_seq = ? AND file = ?";
     let read = |row: &Row| {
         Ok(DownloadUse {
             used: Share(row.get(0)?),

@@ -78,15 +78,29 @@ pub fn insert(db: &Db, event: &NewEvent, status: &EventStatus, now: Millis) -> R
     let inserted = db.insert(
         "INSERT INTO events (event_id, source_seq, type, deliveries, received_at, delivered_at,
                              state, subject, payment_seq, due_at, reason, error)
-         VALUES (?1, ?2, ?3, ?4, ?5, ?5, ?6, ?7, ?8, ?9, ?10, ?11) ON CONFLICT (event_id, source_seq) DO NOTHING",
-        params![event_id, source, kind, is_delivery, now, state, subject, payment_seq, due_at, reason, error],
+         VALUES (?1, ?2, ?3, ?4, ?5, ?5, ?6, ?7, ?8, ?9, ?10, ?11)
+         ON CONFLICT (event_id, source_seq) DO NOTHING",
+        params![
+            event_id,
+            source,
+            kind,
+            is_delivery,
+            now,
+            state,
+            subject,
+            payment_seq,
+            due_at,
+            reason,
+            error
+        ],
     )?;
     if let Some(seq) = inserted {
         bodies::insert(db, seq, body)?;
         after_status_change(db, None, status);
         db.defer(Deferred::LastEvent { source, seq });
     } else if is_delivery {
-        let sql = "UPDATE events SET deliveries = deliveries + 1, delivered_at = ? WHERE event_id = ? AND source_seq = ?";
+        let sql = "UPDATE events SET deliveries = deliveries + 1, delivered_at = ?
+                   WHERE event_id = ? AND source_seq = ?";
         db.run(sql, params![now, event_id, source])?;
     }
     if is_delivery {
@@ -107,9 +121,20 @@ pub fn set_status(db: &Db, event: &Event, status: &EventStatus) -> Result<()> {
         error,
     } = status;
     let changed = db.execute(
-        "UPDATE events SET state = ?, subject = ?, payment_seq = ?, attempts = ?, due_at = ?, reason = ?, error = ?
+        "UPDATE events SET state = ?, subject = ?, payment_seq = ?, attempts = ?, due_at = ?,
+         reason = ?, error = ?
          WHERE seq = ? AND state = ?",
-        params![state, subject, payment_seq, attempts, due_at, reason, error, event.seq, event.status.state],
+        params![
+            state,
+            subject,
+            payment_seq,
+            attempts,
+            due_at,
+            reason,
+            error,
+            event.seq,
+            event.status.state
+        ],
     )?;
     if changed == 1 {
         after_status_change(db, Some(event.status.state), status);
@@ -151,7 +176,8 @@ pub fn of_payment(db: &Db, payment: &Payment) -> Result<Vec<Event>> {
 
 pub fn unapplied_about(db: &Db, source: SourceId, subject: &str) -> Result<Vec<Event>> {
     let sql = select!(
-        "INDEXED BY events_by_subject WHERE subject = ? AND state <> 'done' AND source_seq = ? ORDER BY seq"
+        "INDEXED BY events_by_subject WHERE subject = ? AND state <> 'done' AND source_seq = ?
+         ORDER BY seq"
     );
     db.all(sql, params![subject, source], read)
 }
@@ -194,7 +220,8 @@ pub fn last(db: &Db, source: SourceId) -> Result<Option<Event>> {
 /// Makes the events that are waiting out an outage due now.
 pub fn retry_after_outage(db: &Db, source: SourceId, now: Millis) -> Result<()> {
     let sql = "UPDATE events SET due_at = ?1
-               WHERE source_seq = ?2 AND due_at > ?1 AND (reason = 'unreachable' OR reason = 'configuration')";
+               WHERE source_seq = ?2 AND due_at > ?1 AND (reason = 'unreachable'
+               OR reason = 'configuration')";
     if db.execute(sql, params![now, source])? > 0 {
         db.defer(Deferred::WakeEvents);
     }
@@ -213,7 +240,8 @@ pub fn retry_all(db: &Db, source: SourceId, now: Millis) -> Result<()> {
 pub fn first_stuck(db: &Db, source: SourceId) -> Result<Option<Event>> {
     let sql = select!(
         "INDEXED BY events_by_state
-         WHERE state <> 'done' AND state IN ('pending', 'failed') AND source_seq = ? AND error IS NOT NULL"
+         WHERE state <> 'done' AND state IN ('pending', 'failed') AND source_seq = ?
+         AND error IS NOT NULL"
     );
     db.one(sql, [source], read)
 }
@@ -250,8 +278,9 @@ pub fn note_foreign_checkout(db: &Db, checkout_id: &str, payment_id: &str) -> Re
 pub fn foreign_about(db: &Db, id: &str) -> Result<Vec<Event>> {
     let sql = select!(
         "INDEXED BY events_by_subject WHERE state <> 'done' AND reason = 'setting'
-           AND subject = coalesce((SELECT payment_id FROM foreign_checkouts WHERE checkout_id = ?1), ?1)
-           AND EXISTS (SELECT 1 FROM bodies WHERE event_seq = seq)"
+         AND subject = coalesce((SELECT payment_id FROM foreign_checkouts
+         WHERE checkout_id = ?1), ?1)
+         AND EXISTS (SELECT 1 FROM bodies WHERE event_seq = seq)"
     );
     db.all(sql, [id], read)
 }

@@ -54,7 +54,8 @@ pub fn record_restore(db: &Db, marker_progress: i64) -> Result<()> {
     // The doubt that this starts covers any gap too.
     db.run(
         "UPDATE installation SET paused = 1, restore_open = 1, alive_at = NULL,
-                copy_made_at = nullif(max(coalesce(alive_at, 0), coalesce((SELECT max(updated_at) FROM payments), 0)), 0)",
+         copy_made_at = nullif(max(coalesce(alive_at, 0), coalesce((SELECT max(updated_at)
+         FROM payments), 0)), 0)",
         [],
     )?;
     totals::add_progress(db, (marker_progress - totals::progress(db)?).max(0) + 1)
@@ -85,7 +86,11 @@ pub fn broken_invariants(db: &Db) -> Result<Vec<String>> {
 }
 
 pub fn record_gap(db: &Db) -> Result<()> {
-    db.run("UPDATE installation SET last_event_before_gap = (SELECT coalesce(max(seq), 0) FROM events)", [])
+    db.run(
+        "UPDATE installation SET last_event_before_gap = (SELECT coalesce(max(seq), 0)
+         FROM events)",
+        [],
+    )
 }
 
 pub fn last_event_before_gap(db: &Db) -> Result<i64> {

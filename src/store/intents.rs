@@ -22,8 +22,9 @@ use crate::domain::{
 macro_rules! select {
     ($rest:literal) => {
         concat!(
-            "SELECT seq, lane, subject, trigger, details, order_seq, payment_seq, state, due_at, reason, error,
-                    attempts, doubt_at, retried_at, created_at FROM intents ",
+            "SELECT seq, lane, subject, trigger, details, order_seq, payment_seq, state, due_at,
+             reason, error,
+             attempts, doubt_at, retried_at, created_at FROM intents ",
             $rest
         )
     };
@@ -115,9 +116,20 @@ pub fn insert(db: &Db, intent: &mut Intent) -> Result<bool> {
         ..
     } = &*intent;
     let inserted = db.insert(
-        "INSERT INTO intents (lane, subject, trigger, details, order_seq, payment_seq, state, due_at, created_at, updated_at)
+        "INSERT INTO intents (lane, subject, trigger, details, order_seq, payment_seq, state,
+         due_at, created_at, updated_at)
          VALUES (?1, ?2, ?3, ?4, ?5, ?6, 'pending', ?8, ?7, ?7) ON CONFLICT DO NOTHING",
-        params![lane, subject, intent.trigger(), details, order_seq, payment_seq, created_at, intent.state.next_attempt_at()])?;
+        params![
+            lane,
+            subject,
+            intent.trigger(),
+            details,
+            order_seq,
+            payment_seq,
+            created_at,
+            intent.state.next_attempt_at()
+        ],
+    )?;
     let Some(seq) = inserted else {
         return Ok(false);
     };
@@ -140,9 +152,21 @@ pub fn update(db: &Db, intent: &Intent, from: IntentStatus, now: Millis) -> Resu
     let (status, due_at) = (state.status(), state.next_attempt_at());
     let error = state.failure().map(|failure| &failure.message);
     let changed = db.execute(
-        "UPDATE intents SET state = ?, due_at = ?, reason = ?, error = ?, attempts = ?, doubt_at = ?, retried_at = ?, updated_at = ?
+        "UPDATE intents SET state = ?, due_at = ?, reason = ?, error = ?, attempts = ?,
+         doubt_at = ?, retried_at = ?, updated_at = ?
          WHERE seq = ? AND state = ?",
-        params![status, due_at, state.category(), error, attempts, doubt_at, retried_at, now, seq, from],
+        params![
+            status,
+            due_at,
+            state.category(),
+            error,
+            attempts,
+            doubt_at,
+            retried_at,
+            now,
+            seq,
+            from
+        ],
     )?;
     if changed == 0 {
         return Ok(false);
@@ -186,7 +210,9 @@ pub fn of_payment(db: &Db, payment_seq: i64) -> Result<Vec<Intent>> {
 /// The other unfinished intents of the same lane and order, oldest first.
 pub fn siblings(db: &Db, intent: &Intent) -> Result<Vec<Intent>> {
     let sql = select!(
-        "INDEXED BY intents_of_order WHERE order_seq = ? AND lane = ? AND seq <> ? AND state <> 'done' AND state <> 'cancelled'"
+        "INDEXED BY intents_of_order
+         WHERE order_seq = ? AND lane = ? AND seq <> ? AND state <> 'done'
+         AND state <> 'cancelled'"
     );
     let mut siblings = db.all(
         sql,
@@ -227,7 +253,8 @@ pub fn due(db: &Db, lane: &str, which: Runnable, now: Millis, limit: usize) -> R
 }
 
 pub fn seqs_untried(db: &Db, lane: &str, trigger: Trigger) -> Result<Vec<i64>> {
-    let sql = "SELECT seq FROM intents WHERE state <> 'done' AND state = 'pending' AND lane = ? AND trigger = ? AND attempts = 0";
+    let sql = "SELECT seq FROM intents WHERE state <> 'done' AND state = 'pending' AND lane = ?
+               AND trigger = ? AND attempts = 0";
     db.values(sql, params![lane, trigger])
 }
 
@@ -255,7 +282,8 @@ pub fn waiting(db: &Db, lane: &str) -> Result<Vec<Intent>> {
 
 /// Takes one index seek for each lane, however many intents wait.
 pub fn pending_lanes(db: &Db) -> Result<Vec<String>> {
-    let sql = "SELECT lane FROM intents WHERE state <> 'done' AND state = 'pending' AND lane > ? ORDER BY lane LIMIT 1";
+    let sql = "SELECT lane FROM intents WHERE state <> 'done' AND state = 'pending' AND lane > ?
+               ORDER BY lane LIMIT 1";
     let mut lanes: Vec<String> = Vec::new();
     while let Some(lane) = db.value(sql, [lanes.last().map_or("", String::as_str)])? {
         lanes.push(lane);
@@ -264,19 +292,25 @@ pub fn pending_lanes(db: &Db) -> Result<Vec<String>> {
 }
 
 pub fn first_due_at(db: &Db, lane: &str, which: Runnable) -> Result<Option<Millis>> {
-    let sql = "SELECT due_at FROM intents WHERE state <> 'done' AND state = 'pending' AND lane = ? AND due_at IS NOT NULL
+    let sql = "SELECT due_at FROM intents
+               WHERE state <> 'done' AND state = 'pending' AND lane = ? AND due_at IS NOT NULL
                  AND (? OR trigger IN ('payment.needs_review', 'intent.failed', 'attention'))
                ORDER BY due_at";
     db.value(sql, params![lane, which == Runnable::All])
 }
 
 pub fn has_any_under_way(db: &Db, lane: &str) -> Result<bool> {
-    db.exists("SELECT 1 FROM intents WHERE state <> 'done' AND state IN ('pending', 'running') AND lane = ?", [lane])
+    db.exists(
+        "SELECT 1 FROM intents WHERE state <> 'done' AND state IN ('pending', 'running')
+         AND lane = ?",
+        [lane],
+    )
 }
 
 pub fn oldest_pending_since(db: &Db) -> Result<Option<Millis>> {
     let sql = "SELECT created_at FROM intents
-               WHERE seq = (SELECT min(+seq) FROM intents WHERE state <> 'done' AND state = 'pending' AND reason IS NOT 'to_do')";
+               WHERE seq = (SELECT min(+seq) FROM intents
+               WHERE state <> 'done' AND state = 'pending' AND reason IS NOT 'to_do')";
     db.value(sql, [])
 }
 
@@ -294,7 +328,8 @@ pub fn drop_payload(db: &Db, seq: i64) -> Result<()> {
 
 pub fn add_history(db: &Db, seq: i64, outcome: Outcome, detail: &str, at: Millis) -> Result<()> {
     let sql = "INSERT INTO attempts
-               VALUES (?1, (SELECT coalesce(max(number), 0) + 1 FROM attempts WHERE intent_seq = ?1), ?2, ?3, ?4)";
+               VALUES (?1, (SELECT coalesce(max(number), 0) + 1 FROM attempts
+               WHERE intent_seq = ?1), ?2, ?3, ?4)";
     db.run(sql, params![seq, at, outcome, detail])
 }
 

@@ -100,7 +100,8 @@ pub fn take_from_pool(db: &Db, order_seq: i64, product: &str, unit: i64) -> Resu
 }
 
 pub fn count_in_pool(db: &Db, product: &str) -> Result<i64> {
-    let sql = "SELECT count(*) FROM licence_keys INDEXED BY keys_free WHERE product = ? AND order_seq IS NULL AND retired = 0";
+    let sql = "SELECT count(*) FROM licence_keys INDEXED BY keys_free
+               WHERE product = ? AND order_seq IS NULL AND retired = 0";
     db.count(sql, [product])
 }
 
@@ -114,7 +115,8 @@ pub fn delete_from_pool(db: &Db, key: &str) -> Result<()> {
 /// In the order in which they will be sold, with their row numbers.
 pub fn in_pool(db: &Db, product: &str, after: i64, limit: usize) -> Result<Vec<(i64, String)>> {
     let sql = "SELECT seq, key FROM licence_keys INDEXED BY keys_free
-               WHERE product = ? AND order_seq IS NULL AND retired = 0 AND seq > ? ORDER BY seq LIMIT ?";
+               WHERE product = ? AND order_seq IS NULL AND retired = 0 AND seq > ?
+               ORDER BY seq LIMIT ?";
     db.all(sql, params![product, after, limit as i64], |row| {
         row.try_into()
     })
@@ -128,7 +130,8 @@ pub fn retire_from_pool(db: &Db, key: &str) -> Result<()> {
 }
 
 pub fn retire_from_order(db: &Db, order_seq: i64, product: &str) -> Result<()> {
-    let sql = "UPDATE licence_keys SET retired = 1, order_seq = NULL, unit = NULL WHERE order_seq = ? AND product = ?";
+    let sql = "UPDATE licence_keys SET retired = 1, order_seq = NULL, unit = NULL
+               WHERE order_seq = ? AND product = ?";
     db.run(sql, params![order_seq, product])
 }
 
@@ -146,11 +149,16 @@ pub enum Freeze {
 /// An empty pool is frozen too, as the other copy may have filled it and sold from it.
 pub fn freeze_pools(db: &Db, until: Freeze) -> Result<()> {
     // An order that waits behind an earlier doubt came after the sales in that doubt.
-    db.run("INSERT OR IGNORE INTO waiting_in_copy SELECT product, order_seq FROM entitlements
-         WHERE keys_owed > 0 AND revoked_at IS NULL AND product NOT IN (
-           SELECT product FROM frozen_pools UNION SELECT product FROM keys_to_write_off WHERE quantity > 0)", [])?;
     db.run(
-        "INSERT OR IGNORE INTO frozen_pools (product, until) SELECT id, ? FROM products WHERE keys = 'pool'",
+        "INSERT OR IGNORE INTO waiting_in_copy SELECT product, order_seq FROM entitlements
+         WHERE keys_owed > 0 AND revoked_at IS NULL AND product NOT IN (
+           SELECT product FROM frozen_pools UNION SELECT product FROM keys_to_write_off
+           WHERE quantity > 0)",
+        [],
+    )?;
+    db.run(
+        "INSERT OR IGNORE INTO frozen_pools (product, until) SELECT id, ? FROM products
+         WHERE keys = 'pool'",
         [until],
     )?;
     if until == Freeze::UntilConfirmed {
@@ -241,7 +249,8 @@ pub fn has_lost_some(db: &Db, owned: &Entitlement) -> Result<bool> {
 }
 
 pub fn add_imported(db: &Db, owned: &Entitlement, key: &str, disabled: bool) -> Result<()> {
-    let sql = "INSERT INTO licence_keys (key, folded, product, order_seq, unit, disabled) VALUES (?, ?, ?, ?, 1, ?)";
+    let sql = "INSERT INTO licence_keys (key, folded, product, order_seq, unit, disabled)
+               VALUES (?, ?, ?, ?, 1, ?)";
     db.run(
         sql,
         params![key, fold_key(key), owned.product, owned.order_seq, disabled],
@@ -256,5 +265,9 @@ pub fn set_disabled(db: &Db, seq: i64, disabled: bool) -> Result<()> {
 }
 
 pub fn retire_and_disable(db: &Db, seq: i64) -> Result<()> {
-    db.run("UPDATE licence_keys SET retired = 1, disabled = 1, order_seq = NULL, unit = NULL WHERE seq = ?", [seq])
+    db.run(
+        "UPDATE licence_keys SET retired = 1, disabled = 1, order_seq = NULL, unit = NULL
+         WHERE seq = ?",
+        [seq],
+    )
 }

@@ -33,8 +33,10 @@ pub struct LedgerRow {
 macro_rules! select {
     ($rest:literal) => {
         concat!(
-            "SELECT l.seq, kind, amount, currency, at, payment_id, provider, source, coalesce(order_id,
-                    (SELECT o.id FROM payments p JOIN orders o ON o.seq = p.order_seq WHERE p.seq = payment_seq))
+            "SELECT l.seq, kind, amount, currency, at, payment_id, provider, source,
+             coalesce(order_id,
+                    (SELECT o.id FROM payments p JOIN orders o ON o.seq = p.order_seq
+                    WHERE p.seq = payment_seq))
              FROM ledger l ",
             $rest
         )
@@ -74,9 +76,21 @@ pub fn append(
     // A payment that has not paid its order may yet move to another.
     let order_id = order_id.filter(|_| payment.spent);
     db.execute(
-        "INSERT INTO ledger (payment_seq, number, kind, amount, currency, at, payment_id, provider, source, order_id)
+        "INSERT INTO ledger (payment_seq, number, kind, amount, currency, at, payment_id,
+         provider, source, order_id)
          VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        params![seq, number, kind, money.amount_text(), money.currency, at, id, provider, source, order_id],
+        params![
+            seq,
+            number,
+            kind,
+            money.amount_text(),
+            money.currency,
+            at,
+            id,
+            provider,
+            source,
+            order_id
+        ],
     )?;
     let total = money.for_totals();
     let sales = i64::from(*kind == LedgerKind::Sale);
@@ -99,7 +113,12 @@ pub fn of_payment(db: &Db, payment_seq: i64) -> Result<Vec<Entry>> {
             at: columns.take()?,
         })
     };
-    db.all("SELECT number, kind, amount, currency, at FROM ledger WHERE payment_seq = ? ORDER BY number", [payment_seq], read)
+    db.all(
+        "SELECT number, kind, amount, currency, at FROM ledger WHERE payment_seq = ?
+         ORDER BY number",
+        [payment_seq],
+        read,
+    )
 }
 
 pub fn last_seq(db: &Db) -> Result<i64> {

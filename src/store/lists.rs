@@ -81,7 +81,8 @@ pub fn list(db: &Db, listing: Listing, filter: &Filter) -> Result<Vec<i64>> {
         );
     };
     let sql = format!(
-        "SELECT seq FROM {table} NOT INDEXED WHERE seq IN (SELECT value FROM json_each(?5)) AND {page}"
+        "SELECT seq FROM {table} NOT INDEXED
+         WHERE seq IN (SELECT value FROM json_each(?5)) AND {page}"
     );
     let among =
         |seqs: Vec<&i64>| db.values::<i64>(&sql, &*[page_params, params![Json(seqs)]].concat());

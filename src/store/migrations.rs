@@ -34,7 +34,8 @@ pub fn format_of(connection: &Connection, path: &Path) -> Result<usize> {
         Ok((APPLICATION_ID, format, _)) if format <= FORMAT => return Ok(format),
         Ok((APPLICATION_ID, format, _)) => {
             format!(
-                "a newer paidonce wrote it (format {format}; this one reads up to {FORMAT}), so upgrade paidonce"
+                "a newer paidonce wrote it (format {format}; this one reads up to {FORMAT}), so \
+                 upgrade paidonce"
             )
         }
         Ok(_) => "it is another program's database; set `database` to a file of paidonce's own"
@@ -60,7 +61,8 @@ pub fn migrate(connection: &mut Connection, path: &Path) -> Result<bool> {
     let format = format_of(&transaction, path)?;
     if (1..FORMAT).contains(&format) {
         log::info!(
-            "upgrading the database from format {format} to {FORMAT}; a large one takes some minutes"
+            "upgrading the database from format {format} to {FORMAT}; \
+             a large one takes some minutes"
         );
     }
     for migration in &MIGRATIONS[format..] {

@@ -96,7 +96,8 @@ impl Store {
         if Marker::read(path)?.is_some_and(|seen| seen.progress > 0)
             && files::is_missing_or_empty(path)
         {
-            let fix = "put it back or run `paidonce restore BACKUP`; to start with nothing, delete the .marker file too";
+            let fix = "put it back or run `paidonce restore BACKUP`; \
+                       to start with nothing, delete the .marker file too";
             return Err(Error::file(
                 path,
                 format!("it is gone, though its marker shows that it held records; {fix}"),

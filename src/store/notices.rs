@@ -47,14 +47,16 @@ pub fn open(db: &Db, notice: &Notice, now: Millis, alert_at: Option<Millis>) -> 
         order_seq,
     } = notice;
     db.run(
-        "INSERT INTO notices (kind, subject, message, order_seq, opened_at, alert_at) VALUES (?1, ?2, ?3, ?4, ?5, ?6)
+        "INSERT INTO notices (kind, subject, message, order_seq, opened_at, alert_at)
+         VALUES (?1, ?2, ?3, ?4, ?5, ?6)
          ON CONFLICT DO UPDATE SET message = ?3 WHERE message <> ?3",
         params![kind, subject, message, order_seq, now, alert_at],
     )
 }
 
 pub fn close(db: &Db, kind: NoticeKind, subject: &str, now: Millis) -> Result<()> {
-    let sql = "UPDATE notices SET closed_at = ?, alert_at = NULL WHERE kind = ? AND subject = ? AND closed_at IS NULL";
+    let sql = "UPDATE notices SET closed_at = ?, alert_at = NULL
+               WHERE kind = ? AND subject = ? AND closed_at IS NULL";
     db.run(sql, params![now, kind, subject])
 }
 

@@ -16,8 +16,10 @@ use crate::domain::{
 macro_rules! select {
     ($rest:literal) => {
         concat!(
-            "SELECT seq, id, registered, state, amount, currency, email, items, metadata, paid_by, paid_at, revocations, forgotten, created_at, corrected_email, is_collected, basis, valid_until, ends_at, is_end_announced, endings,
-                buyer, is_from_buy_page, has_checkout, expires_at, cancelled_at FROM orders ",
+            "SELECT seq, id, registered, state, amount, currency, email, items, metadata, paid_by,
+             paid_at, revocations, forgotten, created_at, corrected_email, is_collected, basis,
+             valid_until, ends_at, is_end_announced, endings,
+             buyer, is_from_buy_page, has_checkout, expires_at, cancelled_at FROM orders ",
             $rest
         )
     };
@@ -101,9 +103,22 @@ pub fn insert(db: &Db, order: &mut Order) -> Result<bool> {
         ..
     } = &*order;
     let inserted = db.insert(
-        "INSERT INTO orders (id, registered, state, amount, currency, email, items, metadata, created_at, is_from_buy_page, expires_at)
+        "INSERT INTO orders (id, registered, state, amount, currency, email, items, metadata,
+         created_at, is_from_buy_page, expires_at)
          VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
-        params![id, registered, state, price.amount_text(), price.currency, email, Json(items), metadata, created_at, order.is_from_buy_page, order.expires_at],
+        params![
+            id,
+            registered,
+            state,
+            price.amount_text(),
+            price.currency,
+            email,
+            Json(items),
+            metadata,
+            created_at,
+            order.is_from_buy_page,
+            order.expires_at
+        ],
     )?;
     if let Some(seq) = inserted {
         db.count_move("orders", None, state.into_str());
@@ -116,7 +131,8 @@ pub fn insert(db: &Db, order: &mut Order) -> Result<bool> {
 /// Stores what a decision changes.
 pub fn update(db: &Db, order: &Order, from: OrderState) -> Result<()> {
     db.count_move("orders", Some(from.into_str()), order.state.into_str());
-    let sql = "UPDATE orders SET state = ?, paid_by = ?, paid_at = ?, basis = ?, cancelled_at = ?, revocations = ? WHERE seq = ?";
+    let sql = "UPDATE orders SET state = ?, paid_by = ?, paid_at = ?, basis = ?, cancelled_at = ?,
+               revocations = ? WHERE seq = ?";
     db.run(
         sql,
         params![
@@ -133,7 +149,8 @@ pub fn update(db: &Db, order: &Order, from: OrderState) -> Result<()> {
 
 /// For a catalogue order that is not yet paid and whose quantities have only now become known.
 pub fn reprice(db: &Db, order: &Order) -> Result<()> {
-    let sql = "UPDATE orders SET amount = ?, currency = ?, items = ? WHERE seq = ? AND NOT registered AND paid_by IS NULL";
+    let sql = "UPDATE orders SET amount = ?, currency = ?, items = ?
+               WHERE seq = ? AND NOT registered AND paid_by IS NULL";
     db.run(
         sql,
         params![
@@ -162,7 +179,8 @@ pub fn unpaid_like(db: &Db, email: Option<&str>, price: &Money) -> Result<Vec<Or
     let sql = select!(
         "WHERE registered AND paid_at IS NULL AND seq IN (
              SELECT seq FROM orders WHERE email = ?1
-             UNION SELECT seq FROM orders WHERE seq > (SELECT max(seq) FROM orders) - 10000 AND amount = ?2 AND currency = ?3)
+             UNION SELECT seq FROM orders
+             WHERE seq > (SELECT max(seq) FROM orders) - 10000 AND amount = ?2 AND currency = ?3)
          ORDER BY email = ?1 DESC, seq DESC LIMIT 50"
     );
     db.all(
@@ -180,8 +198,18 @@ pub fn is_any_registered(db: &Db) -> Result<bool> {
 }
 
 pub fn set_term(db: &Db, order: &Order, announce_end_at: Option<Millis>) -> Result<()> {
-    db.run("UPDATE orders SET valid_until = ?, ends_at = ?, is_end_announced = ?, endings = ?, announce_end_at = ? WHERE seq = ?",
-        params![order.term.map(|term| term.valid_until), order.term.map(|term| term.ends_at), order.is_end_announced, order.endings, announce_end_at, order.seq])
+    db.run(
+        "UPDATE orders SET valid_until = ?, ends_at = ?, is_end_announced = ?, endings = ?,
+         announce_end_at = ? WHERE seq = ?",
+        params![
+            order.term.map(|term| term.valid_until),
+            order.term.map(|term| term.ends_at),
+            order.is_end_announced,
+            order.endings,
+            announce_end_at,
+            order.seq
+        ],
+    )
 }
 
 pub fn set_items(db: &Db, order: &Order) -> Result<()> {
@@ -202,7 +230,8 @@ pub fn due_to_end(db: &Db, now: Millis, limit: usize) -> Result<Vec<Order>> {
 /// Paid orders whose access ends within this period, the soonest first.
 pub fn ending(db: &Db, period: std::ops::Range<Millis>, limit: usize) -> Result<Vec<Order>> {
     let sql = select!(
-        "INDEXED BY orders_by_end WHERE ends_at >= ? AND ends_at < ? AND state = 'paid' ORDER BY ends_at LIMIT ?"
+        "INDEXED BY orders_by_end WHERE ends_at >= ? AND ends_at < ? AND state = 'paid'
+         ORDER BY ends_at LIMIT ?"
     );
     db.all(sql, params![period.start, period.end, limit as i64], read)
 }
@@ -258,5 +287,10 @@ pub fn due_to_expire(db: &Db, now: Millis, limit: usize) -> Result<Vec<Order>> {
 
 /// Those from a buy page that were cancelled before this time, and still have their buyer's details.
 pub fn ids_abandoned(db: &Db, before: Millis) -> Result<Vec<String>> {
-    db.values("SELECT id FROM orders INDEXED BY orders_abandoned WHERE state = 'cancelled' AND is_from_buy_page AND NOT forgotten AND cancelled_at < ? LIMIT 10000", [before])
+    db.values(
+        "SELECT id FROM orders INDEXED BY orders_abandoned
+         WHERE state = 'cancelled' AND is_from_buy_page AND NOT forgotten AND cancelled_at < ?
+         LIMIT 10000",
+        [before],
+    )
 }

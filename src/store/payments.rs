@@ -24,8 +24,9 @@ pub struct DecisionLine {
 macro_rules! select {
     ($rest:literal) => {
         concat!(
-            "SELECT seq, id, provider, source_seq, state, order_seq, spent, review, note, alert_at, facts, assessment,
-                    first_seen_at, updated_at FROM payments ",
+            "SELECT seq, id, provider, source_seq, state, order_seq, spent, review, note,
+             alert_at, facts, assessment,
+             first_seen_at, updated_at FROM payments ",
             $rest
         )
     };
@@ -99,7 +100,8 @@ pub fn of_subscription(db: &Db, provider: &str, id: &str) -> Result<Vec<Payment>
 /// Leaves out abandoned checkouts, which anyone can make in any number and which decide nothing.
 pub fn that_count(db: &Db, order_seq: i64) -> Result<Vec<Payment>> {
     let sql = select!(
-        "WHERE order_seq = ? AND (review IS NOT NULL OR (state <> 'pending' AND state <> 'failed')) ORDER BY seq"
+        "WHERE order_seq = ? AND (review IS NOT NULL OR (state <> 'pending'
+         AND state <> 'failed')) ORDER BY seq"
     );
     db.all(sql, [order_seq], read)
 }
@@ -122,7 +124,8 @@ pub fn seqs_claiming(db: &Db, order_id: &str) -> Result<Vec<i64>> {
 
 pub fn seqs_held_for(db: &Db, review: Review) -> Result<Vec<i64>> {
     db.values(
-        "SELECT seq FROM payments INDEXED BY payments_in_review WHERE review IS NOT NULL AND review = ?",
+        "SELECT seq FROM payments INDEXED BY payments_in_review
+         WHERE review IS NOT NULL AND review = ?",
         [review],
     )
 }
@@ -156,7 +159,8 @@ pub fn doubt_all_unspent(db: &Db) -> Result<()> {
 /// The other copy may have accepted one of these, and given it a key that is still in our pool.
 pub fn doubt_held_for_pool_keys(db: &Db) -> Result<()> {
     db.run(
-        "UPDATE payments INDEXED BY payments_in_review SET assessment = json_set(assessment, '$.doubt', 'gap')
+        "UPDATE payments INDEXED BY payments_in_review
+         SET assessment = json_set(assessment, '$.doubt', 'gap')
          WHERE review IS NOT NULL AND NOT spent AND assessment ->> 'doubt' IS NULL AND EXISTS (
              SELECT 1 FROM products WHERE keys = 'pool' AND (payments.order_seq IS NULL OR id IN (
                  SELECT item.value ->> 'product' FROM orders, json_each(orders.items) AS item
@@ -167,8 +171,12 @@ pub fn doubt_held_for_pool_keys(db: &Db) -> Result<()> {
 
 /// What cleared a payment after one gap says nothing of the next.
 pub fn forget_clearances(db: &Db) -> Result<()> {
-    db.run("UPDATE payments INDEXED BY payments_in_review SET assessment = json_remove(assessment, '$.doubt')
-         WHERE review IS NOT NULL AND assessment ->> 'doubt' = 'cleared'", [])
+    db.run(
+        "UPDATE payments INDEXED BY payments_in_review
+         SET assessment = json_remove(assessment, '$.doubt')
+         WHERE review IS NOT NULL AND assessment ->> 'doubt' = 'cleared'",
+        [],
+    )
 }
 
 pub fn end_all_doubt(db: &Db) -> Result<()> {
@@ -250,15 +258,19 @@ pub fn save(db: &Db, payment: &mut Payment, stored: Option<&Payment>) -> Result<
     ];
     let seq = if let Some(stored) = stored {
         db.run(
-            "UPDATE payments SET source_seq = ?, state = ?, order_seq = ?, spent = ?, review = ?, note = ?, alert_at = ?,
-                    facts = ?, assessment = ?, updated_at = ?, open_claim = ?, checkout_id = ?, email = ?, subscription = ? WHERE seq = ?",
+            "UPDATE payments SET source_seq = ?, state = ?, order_seq = ?, spent = ?, review = ?,
+             note = ?, alert_at = ?,
+             facts = ?, assessment = ?, updated_at = ?, open_claim = ?, checkout_id = ?,
+             email = ?, subscription = ? WHERE seq = ?",
             &*[changing, params![stored.seq]].concat(),
         )?;
         stored.seq
     } else {
         db.run(
-            "INSERT INTO payments (source_seq, state, order_seq, spent, review, note, alert_at, facts, assessment, updated_at,
-                                   open_claim, checkout_id, email, subscription, id, provider, first_seen_at)
+            "INSERT INTO payments (source_seq, state, order_seq, spent, review, note, alert_at,
+             facts, assessment, updated_at,
+                                   open_claim, checkout_id, email, subscription, id, provider,
+                                   first_seen_at)
              VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             &*[changing, params![id, provider, payment.first_seen_at]].concat(),
         )?;
@@ -289,7 +301,8 @@ pub fn save(db: &Db, payment: &mut Payment, stored: Option<&Payment>) -> Result<
 
 pub fn add_decision(db: &Db, seq: i64, line: &DecisionLine) -> Result<()> {
     let sql = "INSERT INTO decisions
-               VALUES (?1, (SELECT coalesce(max(number), 0) + 1 FROM decisions WHERE payment_seq = ?1), ?2, ?3, ?4, ?5)";
+               VALUES (?1, (SELECT coalesce(max(number), 0) + 1 FROM decisions
+               WHERE payment_seq = ?1), ?2, ?3, ?4, ?5)";
     db.run(
         sql,
         params![seq, line.at, line.cause, line.outcome, line.by_owner],

@@ -27,7 +27,8 @@ fn read(row: &Row) -> rusqlite::Result<Product> {
 /// They have no listings.
 pub fn all(db: &Db) -> Result<Vec<Product>> {
     db.all(
-        "SELECT id, name, prices, former_prices, keys, download, term, grace, activations FROM products",
+        "SELECT id, name, prices, former_prices, keys, download, term, grace, activations
+         FROM products",
         [],
         read,
     )

@@ -71,7 +71,8 @@ impl Finder<'_> {
         seqs: &BTreeSet<i64>,
     ) -> Result<BTreeSet<i64>> {
         let sql = format!(
-            "SELECT t.{wanted} FROM json_each(?) j CROSS JOIN {table} t ON t.{known} = j.value WHERE t.{wanted} IS NOT NULL"
+            "SELECT t.{wanted} FROM json_each(?) j CROSS JOIN {table} t ON t.{known} = j.value
+             WHERE t.{wanted} IS NOT NULL"
         );
         Ok(self
             .db

@@ -39,7 +39,7 @@ pub struct SourceRecord {
 
 const SELECT: &str =
     "SELECT seq, name, provider, account, credentials, former_names, is_configured, since,
-                      catch_up_from, filters, polled_to, swept_at, watch_from, sweep_before FROM sources";
+     catch_up_from, filters, polled_to, swept_at, watch_from, sweep_before FROM sources";
 
 fn read(row: &Row) -> rusqlite::Result<SourceRecord> {
     let mut columns = Columns::of(row);
@@ -91,15 +91,29 @@ pub fn save(db: &Db, record: &SourceRecord) -> Result<()> {
         cursor,
     } = record;
     db.run(
-        "INSERT INTO sources (seq, name, provider, account, credentials, former_names, is_configured,
+        "INSERT INTO sources (seq, name, provider, account, credentials, former_names,
+         is_configured,
              since, catch_up_from, filters, polled_to, swept_at, watch_from)
          VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13)
-         ON CONFLICT DO UPDATE SET name = ?2, account = ?4, credentials = ?5, former_names = ?6, is_configured = ?7,
-             is_start_checked = is_start_checked AND since = ?8, since = ?8, catch_up_from = ?9, filters = ?10,
+         ON CONFLICT DO UPDATE SET name = ?2, account = ?4, credentials = ?5, former_names = ?6,
+         is_configured = ?7,
+             is_start_checked = is_start_checked
+             AND since = ?8, since = ?8, catch_up_from = ?9, filters = ?10,
              polled_to = ?11, swept_at = ?12, watch_from = ?13",
         params![
-            id, profile.name, profile.provider, profile.account, Json(&profile.credentials), Json(former_names),
-            is_configured, since, catch_up_from, filters, cursor.polled_to, cursor.swept_at, cursor.watch_from
+            id,
+            profile.name,
+            profile.provider,
+            profile.account,
+            Json(&profile.credentials),
+            Json(former_names),
+            is_configured,
+            since,
+            catch_up_from,
+            filters,
+            cursor.polled_to,
+            cursor.swept_at,
+            cursor.watch_from
         ],
     )?;
     if let Some(account) = &profile.account {
@@ -127,7 +141,8 @@ pub fn set_filters(db: &Db, id: SourceId, filters: &str) -> Result<()> {
 }
 
 pub fn set_cursor(db: &Db, id: SourceId, cursor: Cursor) -> Result<()> {
-    let sql = "UPDATE sources SET polled_to = ?, swept_at = ?, watch_from = ?, sweep_before = ? WHERE seq = ?";
+    let sql = "UPDATE sources SET polled_to = ?, swept_at = ?, watch_from = ?, sweep_before = ?
+               WHERE seq = ?";
     db.run(
         sql,
         params![
@@ -176,14 +191,16 @@ pub fn set_checked_start(db: &Db, id: SourceId, since: Millis) -> Result<()> {
         "UPDATE sources SET since = ?, is_start_checked = 1 WHERE seq = ?",
         params![since, id],
     )?;
-    let sql = "UPDATE accounts SET since = ? WHERE (provider, account) = (SELECT provider, account FROM sources WHERE seq = ?)";
+    let sql = "UPDATE accounts SET since = ?
+               WHERE (provider, account) = (SELECT provider, account FROM sources WHERE seq = ?)";
     db.run(sql, params![since, id])
 }
 
 /// For starts that were taken from a clock that was ahead, and so lie in the future.
 pub fn move_unchecked_starts(db: &Db, by: Millis, now: Millis) -> Result<()> {
     db.run(
-        "UPDATE sources SET since = (since + ?1) / 1000 * 1000 - 1000 WHERE NOT is_start_checked AND since > ?2",
+        "UPDATE sources SET since = (since + ?1) / 1000 * 1000 - 1000
+         WHERE NOT is_start_checked AND since > ?2",
         [by, now],
     )
 }

@@ -12,7 +12,11 @@ use crate::domain::{
 
 macro_rules! select {
     ($rest:literal) => {
-        concat!("SELECT id, provider, source_seq, order_seq, snapshot, checked_at, check_at, announced_until FROM subscriptions ", $rest)
+        concat!(
+            "SELECT id, provider, source_seq, order_seq, snapshot, checked_at, check_at,
+             announced_until FROM subscriptions ",
+            $rest
+        )
     };
 }
 
@@ -62,15 +66,30 @@ pub fn save(db: &Db, subscription: &Subscription) -> Result<()> {
         announced_until,
     } = subscription;
     db.run(
-        "INSERT INTO subscriptions VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8) ON CONFLICT (id, provider)
-         DO UPDATE SET source_seq = ?3, order_seq = ?4, snapshot = ?5, checked_at = ?6, check_at = ?7, announced_until = ?8",
-        params![id, provider, source, order_seq, Json(snapshot), checked_at, check_at, announced_until],
+        "INSERT INTO subscriptions VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)
+         ON CONFLICT (id, provider)
+         DO UPDATE SET source_seq = ?3, order_seq = ?4, snapshot = ?5, checked_at = ?6,
+         check_at = ?7, announced_until = ?8",
+        params![
+            id,
+            provider,
+            source,
+            order_seq,
+            Json(snapshot),
+            checked_at,
+            check_at,
+            announced_until
+        ],
     )
 }
 
 /// The sources that have any subscription due a check.
 pub fn sources_to_check(db: &Db, now: Millis) -> Result<Vec<SourceId>> {
-    db.values("SELECT seq FROM sources WHERE EXISTS (SELECT 1 FROM subscriptions WHERE source_seq = sources.seq AND check_at <= ?)", [now])
+    db.values(
+        "SELECT seq FROM sources WHERE EXISTS (SELECT 1 FROM subscriptions
+         WHERE source_seq = sources.seq AND check_at <= ?)",
+        [now],
+    )
 }
 
 pub fn due_a_check(
@@ -87,12 +106,20 @@ pub fn due_a_check(
 }
 
 pub fn postpone_check(db: &Db, subscription: &Subscription, until: Millis) -> Result<()> {
-    db.run("UPDATE subscriptions SET check_at = ? WHERE id = ? AND provider = ? AND check_at IS NOT NULL", params![until, subscription.id, subscription.provider])
+    db.run(
+        "UPDATE subscriptions SET check_at = ?
+         WHERE id = ? AND provider = ? AND check_at IS NOT NULL",
+        params![until, subscription.id, subscription.provider],
+    )
 }
 
 /// Leaves out those that are over for good.
 pub fn check_all(db: &Db, source: SourceId, now: Millis) -> Result<()> {
-    db.run("UPDATE subscriptions SET check_at = ?1 WHERE source_seq = ?2 AND (snapshot ->> 'status' <> 'canceled' OR checked_at > ?1)", params![now, source])
+    db.run(
+        "UPDATE subscriptions SET check_at = ?1
+         WHERE source_seq = ?2 AND (snapshot ->> 'status' <> 'canceled' OR checked_at > ?1)",
+        params![now, source],
+    )
 }
 
 pub fn has_any(db: &Db) -> Result<bool> {
@@ -101,8 +128,12 @@ pub fn has_any(db: &Db) -> Result<bool> {
 
 /// Active subscribers whom the configuration may have a product for by now.
 pub fn check_those_with_no_order(db: &Db, now: Millis) -> Result<()> {
-    db.run("UPDATE subscriptions SET check_at = ? WHERE order_seq IS NULL AND snapshot ->> 'account' IS NOT NULL
-        AND snapshot ->> 'status' IN ('trialing', 'active', 'past_due')", [now])
+    db.run(
+        "UPDATE subscriptions SET check_at = ?
+         WHERE order_seq IS NULL AND snapshot ->> 'account' IS NOT NULL
+         AND snapshot ->> 'status' IN ('trialing', 'active', 'past_due')",
+        [now],
+    )
 }
 
 /// Those with an order whose plan the owner was told of as unknown, even if that notice was dismissed.

@@ -48,7 +48,8 @@ pub(super) fn flush(db: &Db) -> Result<i64> {
         }
     }
     for (source, seq) in last_events {
-        let sql = "INSERT INTO counts VALUES ('last event of source ' || ?1, ?2) ON CONFLICT DO UPDATE SET total = ?2";
+        let sql = "INSERT INTO counts VALUES ('last event of source ' || ?1, ?2)
+                   ON CONFLICT DO UPDATE SET total = ?2";
         db.run(sql, params![source, seq])?;
     }
     for ((table, state), by) in counts {
@@ -78,7 +79,8 @@ fn add_to_day(db: &Db, day: i64, currency: &str, net: Decimal, sales: i64) -> Re
         params![day, currency],
     )?;
     let net = before.map_or(net, |before| before.0.saturating_add(net));
-    let sql = "INSERT INTO daily_totals VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET net = ?3, sales = sales + ?4";
+    let sql = "INSERT INTO daily_totals VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE
+               SET net = ?3, sales = sales + ?4";
     db.run(sql, params![day, currency, net.to_string(), sales])
 }
 

@@ -153,10 +153,12 @@ pub fn writes_failing(fault: &WriteFault) -> Notice {
 
 fn older_copy(tx: &Tx) -> Result<Option<Notice>> {
     let message = if store::installation::pause(tx.db)? == Pause::Restored {
-        "The database was moved or is an older copy, so nothing is delivered until you say which. See `paidonce resume --help`."
+        "The database was moved or is an older copy, so nothing is delivered until you say \
+         which. See `paidonce resume --help`."
     } else if gap_needs_answer(tx)? {
         "Some orders wait, as another copy of the database may have delivered them. \
-         If paidonce was only switched off or moved, run `paidonce resume --deliver-again`. Otherwise see `paidonce resume --help`."
+         If paidonce was only switched off or moved, run `paidonce resume --deliver-again`. \
+         Otherwise see `paidonce resume --help`."
     } else {
         return Ok(None);
     };

@@ -93,14 +93,23 @@ async fn submit(
         );
     }
     let (id, sent) = (product.clone(), form.clone());
-    let (status, mistake) = match call_provider(&state, move |app| buy::buy(app, &id, &sent, &visitor.to_string())).await {
+    let (status, mistake) = match call_provider(&state, move |app| {
+        buy::buy(app, &id, &sent, &visitor.to_string())
+    })
+    .await
+    {
         Ok(Bought::Checkout(url)) => return see_other(&url),
         Ok(Bought::Mailed) => return render(&state, StatusCode::OK, json!({ "stage": "mailed" })),
         Err(Error::Invalid { message, .. }) => (StatusCode::UNPROCESSABLE_ENTITY, message),
         Err(Error::Conflict(message)) => (StatusCode::CONFLICT, message),
         Err(Error::TooMany(message)) => (StatusCode::TOO_MANY_REQUESTS, message),
         // The owner is told the cause.
-        Err(_) => (StatusCode::SERVICE_UNAVAILABLE, "The checkout could not be opened, and nothing was charged. Please try again in a minute.".to_owned()),
+        Err(_) => (
+            StatusCode::SERVICE_UNAVAILABLE,
+            "The checkout could not be opened, and nothing was charged. \
+             Please try again in a minute."
+                .to_owned(),
+        ),
     };
     show(&state, product, status, Some(mistake), form).await
 }

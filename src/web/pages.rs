@@ -94,7 +94,8 @@ impl Pages {
             environment.add_global(name, Value::from_safe_string(style));
         }
         let security_policy = format!(
-            "default-src 'none'; style-src{hashes}; img-src data:; base-uri 'none'; frame-ancestors 'none'"
+            "default-src 'none'; style-src{hashes}; img-src data:; base-uri 'none'; \
+             frame-ancestors 'none'"
         );
         Self {
             environment,

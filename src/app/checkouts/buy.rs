@@ -173,7 +173,8 @@ pub fn buy(app: &App, id: &str, form: &BuyForm, visitor: &str) -> Result<Bought>
     {
         return Err(Error::invalid(
             "email",
-            "That address cannot start a new subscription. If you have had one, renew it from your order's page.",
+            "That address cannot start a new subscription. If you have had one, renew it from \
+             your order's page.",
         ));
     }
     let token = if form.token.is_empty() {
@@ -290,7 +291,11 @@ impl Purchase {
             || store::checkouts::reserved_by(tx.db, &product.id, &self.visitor)? + quantity > most
             || store::checkouts::count_open(tx.db, None)? >= checkout::MOST_OPEN
         {
-            return Err(Error::TooMany("Too many checkouts are open. Finish one that you have begun, or try again in half an hour.".to_owned()));
+            return Err(Error::TooMany(
+                "Too many checkouts are open. Finish one that you have begun, or try again in \
+                 half an hour."
+                    .to_owned(),
+            ));
         }
         Ok(())
     }

@@ -90,7 +90,11 @@ fn subscription_offer(app: &App, source: &LiveSource, order: &Order) -> Result<O
                 == Some(order.price.amount)
     };
     match recurring.iter().find(costs_the_same) {
-        None if !recurring.is_empty() => Err(Error::Conflict("an order for a subscription must hold that product alone, at one of its provider's prices".to_owned())),
+        None if !recurring.is_empty() => Err(Error::Conflict(
+            "an order for a subscription must hold that product alone, at one of its provider's \
+             prices"
+                .to_owned(),
+        )),
         offer => Ok(offer.cloned()),
     }
 }

@@ -79,7 +79,8 @@ pub fn report_retrying(tx: &Tx, lane: &str, streak: Streak) -> Result<()> {
         None => format!("The {effect} is not getting through, and is being retried."),
         Some(_) => format!(
             "The {effect} keeps failing, so paidonce makes one call at a time and the rest wait. \
-             Once the cause is fixed, `paidonce intents retry --state pending --effect {lane}` sends them all."
+             Once the cause is fixed, `paidonce intents retry --state pending --effect {lane}` \
+             sends them all."
         ),
     };
     notices::open(tx, &Notice::new(NoticeKind::EffectRetrying, lane, message))

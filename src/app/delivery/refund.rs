@@ -123,7 +123,8 @@ fn find_or_make(
         .doubt_at
         .map_or(0, |doubt_at| doubt_at + refunds.lag() - app.now());
     if wait > 0 {
-        let message = "an earlier attempt got no answer and may still be running, so it is too soon to ask again";
+        let message = "an earlier attempt got no answer and may still be running, so it is too \
+                       soon to ask again";
         return Err(Failure {
             retry_after: Some(wait),
             ..Failure::new(FailureKind::Busy, message)

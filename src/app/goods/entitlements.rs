@@ -77,7 +77,8 @@ fn grant_unknown(tx: &Tx, order: &Order, item: &Item) -> Result<()> {
     )?;
     let (id, product) = (quoted(&order.id), quoted(&item.product));
     let message = format!(
-        "Order {id} is paid, but got no key or file for {product}, which has left the configuration."
+        "Order {id} is paid, but got no key or file for {product}, which has left the \
+         configuration."
     );
     notices::open(
         tx,
@@ -97,7 +98,8 @@ pub(super) fn report_lost_keys(tx: &Tx, order: &Order) -> Result<()> {
     for owned in store::entitlements::of_order(tx.db, order.seq)? {
         if store::keys::has_lost_some(tx.db, &owned)? {
             let message = format!(
-                "Order {} has lost its access, but its key for {} went out before a restore and is still valid. Find it in your sent mail, and run `paidonce keys disable KEY`.",
+                "Order {} has lost its access, but its key for {} went out before a restore and \
+                 is still valid. Find it in your sent mail, and run `paidonce keys disable KEY`.",
                 quoted(&order.id),
                 owned.name
             );

@@ -146,7 +146,11 @@ pub fn confirm_pool<'t>(tx: &Tx<'t>, product: &str, used: &[String]) -> Result<&
     let mut in_doubt = store::payments::seqs_held_for(tx.db, Review::AfterRestore)?;
     in_doubt.extend(store::payments::seqs_held_for(tx.db, Review::OrderMissing)?);
     if is_frozen && used.is_empty() && !in_doubt.is_empty() {
-        return Err(Error::Conflict("some sales may have taken keys from it; first say whether they were delivered (`paidonce resume --help`), or list the keys that went out".to_owned()));
+        return Err(Error::Conflict(
+            "some sales may have taken keys from it; first say whether they were delivered \
+             (`paidonce resume --help`), or list the keys that went out"
+                .to_owned(),
+        ));
     }
     for (number, key) in (1..).zip(used) {
         // A key that was copied wrongly would leave the real one in the pool, to be sold again.

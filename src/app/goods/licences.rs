@@ -119,7 +119,8 @@ impl KeyAction {
             Self::Disable => "The key is disabled.".to_owned(),
             Self::Enable => "The key is enabled.".to_owned(),
             Self::Replace => format!(
-                "The old key is disabled. The new one is {key}, and is on the buyer's page. Send the order again to mail it."
+                "The old key is disabled. The new one is {key}, and is on the buyer's page. \
+                 Send the order again to mail it."
             ),
         }
     }

@@ -56,7 +56,8 @@ pub fn plain_amount(written: &str, currency: &str) -> Result<String, String> {
             let (thousands, fraction) = (groups.concat(), groups.join("."));
             let fraction = fraction.trim_end_matches('0').trim_end_matches('.');
             return Err(format!(
-                "{} is ambiguous: it could mean {thousands} or {fraction}; write it without a thousands separator",
+                "{} is ambiguous: it could mean {thousands} or {fraction}; \
+                 write it without a thousands separator",
                 quoted(written)
             ));
         }

@@ -138,7 +138,8 @@ pub fn import_customers(
         .find(|column| UNCLEAR.contains(&column.plain.as_str()))
     {
         return Err(refusal(&format!(
-            " Its column {} may say who has lost access. Turn it into `refunded` (yes or no) or `valid_until`, or remove it.",
+            " Its column {} may say who has lost access. Turn it into `refunded` (yes or no) or \
+             `valid_until`, or remove it.",
             quoted(&column.heading)
         )));
     }
@@ -229,7 +230,10 @@ fn conflict(tx: &Tx, customer: &Customer) -> Result<Option<&'static str>> {
                 && order.term.map(|term| term.valid_until) == customer.valid_until
                 && (customer.key.is_none()
                     || key.is_some_and(|key| key.disabled || !customer.is_key_disabled));
-            (!is_same).then_some("it was imported before with other details; remove the row, and use `keys disable` if it has lost access")
+            (!is_same).then_some(
+                "it was imported before with other details; remove the row, and use \
+                 `keys disable` if it has lost access",
+            )
         }
     })
 }

@@ -203,10 +203,14 @@ fn read_lines(text: &str, errors: &mut Errors) -> Keys {
             [] => Ok(()),
             // Handing a buyer the title of the list would be worse than asking.
             [key] if key.contains(char::is_whitespace) => {
-                Err("it has a space, so it may be a title or a note; remove it, or put a line `key` above the keys".to_owned())
+                Err("it has a space, so it may be a title or a note; \
+                     remove it, or put a line `key` above the keys"
+                    .to_owned())
             }
             [key] => keys.add(key, row.line),
-            _ => Err("it has several cells; add a header row that names the `key` column".to_owned()),
+            _ => {
+                Err("it has several cells; add a header row that names the `key` column".to_owned())
+            }
         };
         added.unwrap_or_else(|message| errors.add(row.line, message));
     }

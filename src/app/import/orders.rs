@@ -64,7 +64,9 @@ pub fn import_orders(app: &App, file: &[u8]) -> Result<OrdersImported> {
     {
         let heading = quoted(&column.heading);
         return Err(refusal(&format!(
-            " Its column {heading} would be lost: this import makes orders that are still to be paid. Remove the column if that is what you want. For paid ones, use `paidonce customers import`."
+            " Its column {heading} would be lost: this import makes orders that are still to be \
+             paid. Remove the column if that is what you want. For paid ones, use \
+             `paidonce customers import`."
         )));
     }
     app.read(|tx| check_rows(tx, &table))?;

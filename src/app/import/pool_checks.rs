@@ -52,14 +52,21 @@ pub fn check_unsold(table: &Table, errors: &mut Errors) -> Result<()> {
                 || check_email(&value).is_ok()
             {
                 let heading = quoted(&column.heading);
-                errors.add(row.line, format!("its {heading} suggests that this key was sold; keep only unsold keys, and remove that column"));
+                errors.add(
+                    row.line,
+                    format!(
+                        "its {heading} suggests that this key was sold; \
+                         keep only unsold keys, and remove that column"
+                    ),
+                );
             } else if is_about_products
                 && !value.is_empty()
                 && *first_value.get_or_insert(value.clone()) != value
             {
                 let heading = quoted(&column.heading);
                 return Err(refusal(&format!(
-                    " Its column {heading} names several products; import each one's keys by itself."
+                    " Its column {heading} names several products; \
+                     import each one's keys by itself."
                 )));
             }
         }

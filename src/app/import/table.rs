@@ -217,7 +217,11 @@ impl<'a> Table<'a> {
             return Err("a quote is not closed, and takes in the rest of the file".to_owned());
         }
         if self.has_too_many_cells(row) {
-            return Err("it has more cells than the header; put quotes around a value that holds the separator".to_owned());
+            return Err(
+                "it has more cells than the header; put quotes around a value that holds the \
+                 separator"
+                    .to_owned(),
+            );
         }
         Ok(())
     }

@@ -181,7 +181,8 @@ fn report_out_of_reach(tx: &Tx, source: &LiveSource, before: Cursor) -> Result<(
         return Ok(());
     }
     let message = format!(
-        "{} lists only {} of events, so payments and refunds at {} from {} to {} may have been missed. Compare those days with its dashboard.",
+        "{} lists only {} of events, so payments and refunds at {} from {} to {} may have been \
+         missed. Compare those days with its dashboard.",
         source.config.provider.title(),
         count(reach / DAY, "day"),
         source.name(),

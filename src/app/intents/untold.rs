@@ -42,7 +42,8 @@ pub(super) fn report_filtered_out(
             && told.iter().all(|other| other.name != effect.name);
         if is_filtered_out && may_be_concerned(tx, effect, trigger, order)? {
             let message = format!(
-                "Order {} {news}, but your {} was not told, as product {} has left the configuration. {remedy}.",
+                "Order {} {news}, but your {} was not told, as product {} has left the \
+                 configuration. {remedy}.",
                 quoted(&order.id),
                 words::effect(tx.shop, &effect.name),
                 quoted(product)
@@ -94,7 +95,8 @@ pub fn report_unheard_change(
             && !effect.on.contains(&Trigger::OrderChanged)
         {
             let message = format!(
-                "Order {} has changed its plan, but your {} does not listen for order.changed. Give or take that access by hand.",
+                "Order {} has changed its plan, but your {} does not listen for order.changed. \
+                 Give or take that access by hand.",
                 quoted(&after.id),
                 words::effect(tx.shop, &effect.name)
             );

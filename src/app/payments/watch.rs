@@ -138,7 +138,9 @@ pub fn refunds_to_claim(tx: &Tx, payment: &Payment, stored: Option<&Payment>) ->
             notices::close(tx, NoticeKind::RefundToClaim, token)?;
         } else if stored.is_none_or(|stored| !stored.facts.refunds.contains_key(id)) {
             let message = format!(
-                "The refund of {} for payment {} is only an offer so far. Send the buyer its claim link, which is on the payment's page and in `paidonce payments show`.",
+                "The refund of {} for payment {} is only an offer so far. \
+                 Send the buyer its claim link, which is on the payment's page and in \
+                 `paidonce payments show`.",
                 payment.facts.money(refund.offered),
                 payment.id
             );
@@ -167,7 +169,8 @@ pub fn own_refunds(tx: &Tx, payment: &Payment) -> Result<()> {
             | (State::Failed(_) | State::Cancelled(_), Some(_)) => {}
             (_, None) => _ = change::apply(tx, &intent, Change::Confirm)?,
             (_, Some(_)) => {
-                let message = "the provider could not pay it out; cancel this, and refund the buyer another way";
+                let message = "the provider could not pay it out; cancel this, and refund the \
+                               buyer another way";
                 change::apply(
                     tx,
                     &intent,

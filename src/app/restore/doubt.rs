@@ -33,7 +33,9 @@ pub fn quarantine(db: &Db, marker_progress: i64, now: Millis) -> store::Result<(
         doubt_intents(db, status, now, |intent| is_standing || !intent.is_refund())?;
     }
     db.log(log::Level::Warn, || {
-        "the database was moved or is an older copy, so effects are paused; see `paidonce resume --help`".to_owned()
+        "the database was moved or is an older copy, so effects are paused; \
+         see `paidonce resume --help`"
+            .to_owned()
     });
     Ok(())
 }

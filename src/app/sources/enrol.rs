@@ -60,7 +60,8 @@ fn report_confirming_payments(
 ) -> store::Result<()> {
     for payment in store::payments::processing_at(db, source.id)? {
         let message = payment.redact_checkout_id(format!(
-            "Payment {} was being confirmed when {} was removed or given another store. Put that source back until it settles, or check it at the provider.",
+            "Payment {} was being confirmed when {} was removed or given another store. \
+             Put that source back until it settles, or check it at the provider.",
             payment.id, source.profile.name
         ));
         let notice = Notice {

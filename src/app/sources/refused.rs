@@ -40,7 +40,8 @@ pub fn review(app: &App, is_stopping: bool) -> Result<()> {
 
 fn open(tx: &Tx, source: &str, cause: &str) -> Result<()> {
     let message = format!(
-        "Webhooks for {source} are being refused: {cause}. Run `paidonce connect {source}`, or correct its secret."
+        "Webhooks for {source} are being refused: {cause}. Run `paidonce connect {source}`, or \
+         correct its secret."
     );
     let mut alert_at = tx.now + tx.shop.config.review_delay;
     if let Some(last) = store::notices::last_opened_at(tx.db, KIND, source)? {

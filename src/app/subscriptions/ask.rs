@@ -80,12 +80,26 @@ fn check_some(app: &App, source: SourceId) -> Result<bool> {
         }
         for (subscription, answer) in answers {
             match answer {
-                Ok(Some(news)) => _ = news::take_in(tx, tx.configured_source(source)?, news, asked_at, "a check of its subscription")?,
+                Ok(Some(news)) => {
+                    _ = news::take_in(
+                        tx,
+                        tx.configured_source(source)?,
+                        news,
+                        asked_at,
+                        "a check of its subscription",
+                    )?
+                }
                 Ok(None) => go_by_what_we_know(tx, &subscription, asked_at)?,
                 Err(failure) => {
                     store::subscriptions::postpone_check(tx.db, &subscription, tx.now + MINUTE)?;
-                    let message = format!("Subscriptions at {name} cannot be checked, so no end is announced until they can. {failure}");
-                    notices::open(tx, &Notice::new(NoticeKind::SubscriptionsUnchecked, &name, message))?;
+                    let message = format!(
+                        "Subscriptions at {name} cannot be checked, so no end is announced until \
+                         they can. {failure}"
+                    );
+                    notices::open(
+                        tx,
+                        &Notice::new(NoticeKind::SubscriptionsUnchecked, &name, message),
+                    )?;
                 }
             }
         }

@@ -127,7 +127,9 @@ fn start_order(
             quoted(plan)
         ),
         Some(_) if news.snapshot.created < policy.since => format!(
-            "it began before this source's start ({}), so it was probably delivered by hand. To deliver such subscribers, set the source's `since` earlier and reload the configuration",
+            "it began before this source's start ({}), so it was probably delivered by hand. \
+             To deliver such subscribers, set the source's `since` earlier and reload the \
+             configuration",
             iso(policy.since)
         ),
         Some(product) => {

@@ -22,7 +22,8 @@ pub fn report_refunded_changes(tx: &Tx, order: &Order, payments: &[Payment]) -> 
             && payment.facts.period_end.is_none()
         {
             let message = format!(
-                "Payment {} was taken back, but it bought no period, so order {} keeps its plan. If it paid for an upgrade, change the plan back at the provider.",
+                "Payment {} was taken back, but it bought no period, so order {} keeps its plan. \
+                 If it paid for an upgrade, change the plan back at the provider.",
                 payment.id,
                 quoted(&order.id)
             );
@@ -49,7 +50,8 @@ pub fn report_one_off_products(
             .by_item(&subscription.provider, code)
         {
             let message = format!(
-                "Subscription {} was paid together with {}, which is not part of it. Send that with `paidonce orders give`.",
+                "Subscription {} was paid together with {}, which is not part of it. \
+                 Send that with `paidonce orders give`.",
                 subscription.id, product.name
             );
             let subject = format!("{}#{}", subscription.id, product.id);
@@ -73,7 +75,8 @@ pub fn report_if_not_ours(tx: &Tx, subscription: &Subscription) -> Result<()> {
         return Ok(());
     };
     let message = format!(
-        "The subscription of order {} has changed its plan, but {cause}. The buyer keeps what they had until you add that product and reload the configuration.",
+        "The subscription of order {} has changed its plan, but {cause}. \
+         The buyer keeps what they had until you add that product and reload the configuration.",
         quoted(&order.id)
     );
     notices::open(

@@ -101,7 +101,8 @@ fn doubt_seats(tx: &Tx, order: &Order, owned: &Entitlement) -> Result<()> {
     store::keys::ask_about_frozen_pools(tx.db)?;
     store::keys::doubt_seats(tx.db, &owned.product, owned.keys_owed)?;
     let message = format!(
-        "Order {} gained seats while paidonce was away, and gets keys for them. If a lost database gave it some already, run `paidonce keys disable KEY` for those.",
+        "Order {} gained seats while paidonce was away, and gets keys for them. \
+         If a lost database gave it some already, run `paidonce keys disable KEY` for those.",
         quoted(&order.id)
     );
     notices::open(

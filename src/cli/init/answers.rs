@@ -39,7 +39,8 @@ impl Answers {
 
     pub fn to_toml(&self, basics: &str) -> Result<String> {
         let mut file = format!(
-            "# Paths are relative to this file. After a change, reload it from the dashboard.\n{basics}{}",
+            "# Paths are relative to this file. After a change, reload it from the dashboard.\n\
+             {basics}{}",
             self.top
         );
         let mut source = self.source.clone();
@@ -59,7 +60,10 @@ impl Answers {
         if self.smtp.contains_key("url") {
             file += &section("smtp", &self.smtp);
             file += "\n[effects.receipt]\non = \"order.paid\"\ntype = \"email\"\n";
-            file += "\n[effects.alerts]\non = [\"payment.needs_review\", \"intent.failed\", \"attention\"]\ntype = \"email\"\n";
+            file += "\n\
+                 [effects.alerts]\n\
+                 on = [\"payment.needs_review\", \"intent.failed\", \"attention\"]\n\
+                 type = \"email\"\n";
             if let Some(owner) = self.smtp.get("from") {
                 file += &format!("to = {owner}\n");
             }

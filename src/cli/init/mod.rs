@@ -134,7 +134,8 @@ impl Init {
             ) {
                 Some(basics) => basics.to_owned(),
                 None => bail!(
-                    "{} exists and is not an unedited starter file; edit it, or name another with --config",
+                    "{} exists and is not an unedited starter file; \
+                     edit it, or name another with --config",
                     path.display()
                 ),
             },
@@ -152,7 +153,8 @@ impl Init {
         } else {
             write(path, &starter::text(&basics))?;
             return print(&format!(
-                "Wrote a starter configuration to {}. Next: add a source to it, then run `paidonce serve`.",
+                "Wrote a starter configuration to {}. Next: add a source to it, then run \
+                 `paidonce serve`.",
                 path.display()
             ));
         }
@@ -182,7 +184,8 @@ impl Init {
             " It works by polling until you set public_url and run `paidonce connect {SOURCE}`."
         );
         print(&format!(
-            "Next: run `paidonce serve` or, if it is running, reload the configuration from its dashboard.{}",
+            "Next: run `paidonce serve` or, if it is running, reload the configuration from its \
+             dashboard.{}",
             if connects || answers.source.contains_key("secret") {
                 ""
             } else {

@@ -52,12 +52,14 @@ pub fn aim_at(simulate: &Simulate, url: &str, context: &Context) -> Result<()> {
     let proves = match (is_right, is_forged) {
         _ if deliveries.is_empty() => "Nothing: there were no replies.",
         (true, true) => {
-            "The handler did not acknowledge a forged event. Run `paid` too, as it may refuse everything."
+            "The handler did not acknowledge a forged event. Run `paid` too, as it may refuse \
+             everything."
         }
         (true, false) => "The handler acknowledged each delivery, so the provider would not retry.",
         (false, true) => "A fault: the handler did not refuse a forged event.",
         (false, false) => {
-            "A fault: a delivery was not acknowledged. If the cause is the signature, pass --secret."
+            "A fault: a delivery was not acknowledged. If the cause is the signature, pass \
+             --secret."
         }
     };
     let (lookups, expected) = (
@@ -67,8 +69,10 @@ pub fn aim_at(simulate: &Simulate, url: &str, context: &Context) -> Result<()> {
     let report = json!({ "payment": payment, "deliveries": deliveries, "api_requests": lookups, "proves": proves, "check_yourself": expected });
     context.out.either(&report, |_| {
         format!(
-            "Order {ORDER} costs {}; its payment is {payment}.{}\n\nThe stand-in API at {} (key {API_KEY}, BTCPay store {}) got {lookups} requests.\n\
-             What the replies prove: {proves}\nWhat they do not: what the handler did. See in your own records that {expected}.",
+            "Order {ORDER} costs {}; its payment is {payment}.{}\n\n\
+             The stand-in API at {} (key {API_KEY}, BTCPay store {}) got {lookups} requests.\n\
+             What the replies prove: {proves}\n\
+             What they do not: what the handler did. See in your own records that {expected}.",
             sale.price,
             list(&deliveries),
             provider.url(),

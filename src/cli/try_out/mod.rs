@@ -21,7 +21,11 @@ use crate::{
 /// Try your own configuration, with pretend providers and a mailbox
 #[derive(clap::Args)]
 #[command(
-    after_help = "It needs no account, secret or public address, and never touches your database.\n\nExamples:\n  paidonce try\n  paidonce try --send-effects   also call your own backend"
+    after_help = "It needs no account, secret or public address, and never touches your \
+                  database.\n\n\
+                  Examples:\n  \
+                  paidonce try\n  \
+                  paidonce try --send-effects   also call your own backend"
 )]
 pub struct Try {
     /// Really run your http and command effects. Payloads carry "test": true
@@ -64,7 +68,14 @@ impl Try {
         init::write(&token_file, config.admin_token.expose())?;
         let front = pretend::serve(around, Arc::clone(&server.app), server.web.sign_in_link())?;
         print(&format!(
-            "Your shop is running, with pretend providers. {}\n  Start here   {}\n  Mailbox      {}/mail\n  Public port  http://{}\n  Admin port   http://{}  (dashboard and API)\n  Token file   {}\nOther paidonce commands act on your real shop; for this one, use the dashboard.\nPress Ctrl-C to stop; nothing is kept.",
+            "Your shop is running, with pretend providers. {}\n  \
+             Start here   {}\n  \
+             Mailbox      {}/mail\n  \
+             Public port  http://{}\n  \
+             Admin port   http://{}  (dashboard and API)\n  \
+             Token file   {}\n\
+             Other paidonce commands act on your real shop; for this one, use the dashboard.\n\
+             Press Ctrl-C to stop; nothing is kept.",
             if self.send_effects {
                 "Your own effects are really called."
             } else {

@@ -95,7 +95,8 @@ pub fn hold_if_part_is_lost(payments: &[Payment]) -> Option<Hold> {
     let lost = payments.iter().find(|payment| payment.is_lost_part())?;
     let amount = lost.facts.money(lost.facts.received());
     let note = format!(
-        "Its order was paid in parts, and the part of {amount} has been taken back. Accept it to let the buyer keep the order, or dismiss it to revoke the order."
+        "Its order was paid in parts, and the part of {amount} has been taken back. \
+         Accept it to let the buyer keep the order, or dismiss it to revoke the order."
     );
     Some(Hold::new(Review::RefundUnclear, note))
 }

@@ -108,7 +108,11 @@ pub fn check(payment: &Payment, order: Option<&Order>, rules: &Rules) -> Result<
         holds.push(Hold::new(Review::ProductRemoved, note));
     }
     if rules.is_sold_out {
-        holds.push(Hold::new(Review::SoldOut, "It came after its order's reservation had ended, and there are none left. Refund it, or accept it to oversell."));
+        holds.push(Hold::new(
+            Review::SoldOut,
+            "It came after its order's reservation had ended, and there are none left. \
+             Refund it, or accept it to oversell.",
+        ));
     }
     if let Some(first) = holds.first() {
         let notes: Vec<&str> = holds.iter().map(|hold| hold.note.as_str()).collect();
@@ -121,10 +125,12 @@ pub fn check(payment: &Payment, order: Option<&Order>, rules: &Rules) -> Result<
 pub fn hold_if_in_doubt(payment: &Payment) -> Option<Hold> {
     let note = match payment.assessment.doubt {
         CopyDoubt::Files => {
-            "It was made before the database was moved or restored, so it may have been delivered already."
+            "It was made before the database was moved or restored, so it may have been \
+             delivered already."
         }
         CopyDoubt::Gap => {
-            "It was made while paidonce was away. If this machine was restored from a snapshot, it may have been delivered already."
+            "It was made while paidonce was away. If this machine was restored from a snapshot, \
+             it may have been delivered already."
         }
         CopyDoubt::None | CopyDoubt::Cleared => return None,
     };
@@ -137,7 +143,8 @@ pub fn hold_if_refunded_in_doubt(payment: &Payment, hold: Option<Hold>) -> Optio
     if hold.reason == Review::AfterRestore {
         return Some(hold);
     }
-    let note = "It has been refunded. If you had accepted it in a database that was since replaced, take its access and keys back by hand. Then dismiss it.";
+    let note = "It has been refunded. If you had accepted it in a database that was since \
+                replaced, take its access and keys back by hand. Then dismiss it.";
     let may_have_been_accepted =
         payment.assessment.doubt == CopyDoubt::Files && hold.reason != Review::BeforeStart;
     may_have_been_accepted.then(|| Hold::new(hold.reason, note))
@@ -152,7 +159,8 @@ fn check_against_order(
     if rules.is_before_start(payment, order) {
         let since = iso(policy.since);
         let note = format!(
-            "It was made before this source's start ({since}), so it was probably delivered by hand."
+            "It was made before this source's start ({since}), so it was probably delivered by \
+             hand."
         );
         return Err(Hold::new(Review::BeforeStart, note));
     }
@@ -175,7 +183,8 @@ fn check_against_order(
     if rules.is_unconfirmed(payment) {
         let provider = policy.wording.provider;
         let note = format!(
-            "It was paid on-chain and settled without a confirmation. Accept it once {provider} shows one."
+            "It was paid on-chain and settled without a confirmation. \
+             Accept it once {provider} shows one."
         );
         return Err(Hold::new(Review::Unconfirmed, note));
     }
@@ -224,14 +233,15 @@ fn check_money_is_known(payment: &Payment, wording: Wording) -> Result<(), Hold>
             facts.currency.as_deref().unwrap_or_default(),
         );
         let note = format!(
-            "{provider}'s unit for {currency} is unclear. Compare one payment with {provider}'s dashboard, \
-             then set currency_decimals = {{ {currency} = 0 }} (or 2) on the source."
+            "{provider}'s unit for {currency} is unclear. Compare one payment with {provider}'s \
+             dashboard, then set currency_decimals = {{ {currency} = 0 }} (or 2) on the source."
         );
         return Err(Hold::new(Review::CurrencyUnitUnknown, note));
     }
     if facts.unjoined {
         let note = format!(
-            "It starts a subscription whose first payment cannot be found, so a refund would not revoke it. {}",
+            "It starts a subscription whose first payment cannot be found, so a refund would not \
+             revoke it. {}",
             wording.unjoined_cause
         );
         return Err(Hold::new(Review::SubscriptionUnjoined, note));
@@ -266,7 +276,9 @@ fn check_order_is_not_lost(payment: &Payment, order: &Order, rules: &Rules) -> R
     match &payment.facts.claim {
         Some(claim) if may_be_lost && !order.registered && order.id != claim.order_id => {
             let note = format!(
-                "It names order {}, which is missing if the database is an older copy. Have your backend register that order again, or accept it as an order of its own.",
+                "It names order {}, which is missing if the database is an older copy. \
+                 Have your backend register that order again, or accept it as an order of its \
+                 own.",
                 quoted(&claim.order_id)
             );
             Err(Hold::new(Review::OrderMissing, note))
@@ -308,7 +320,10 @@ fn why_unmatched(payment: &Payment, catalogue: &Catalogue) -> String {
     let received = facts.money(facts.received());
     if let Some(id) = matching::buy_page_order(payment) {
         return format!(
-            "Received {received} for order {} from a buy page, but this database lacks that order. Unless it is another shop's, accept it as the product that was bought: it keeps its link and its generated keys. If it went out before a restore, use `paidonce payments delivered ID --product NAME` instead.",
+            "Received {received} for order {} from a buy page, but this database lacks that \
+             order. Unless it is another shop's, accept it as the product that was bought: \
+             it keeps its link and its generated keys. If it went out before a restore, use \
+             `paidonce payments delivered ID --product NAME` instead.",
             quoted(id)
         );
     }

@@ -70,7 +70,8 @@ impl ProviderType for BtcpayType {
             ));
         }
         let Some(api_key) = &connection.api_key else {
-            let fix = "is missing; BTCPay's webhooks carry no amount, so paidonce needs a key that can view invoices";
+            let fix = "is missing; BTCPay's webhooks carry no amount, so paidonce needs a key \
+                       that can view invoices";
             return Err(table.error("api_key", fix));
         };
         if connection

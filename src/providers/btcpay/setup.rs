@@ -47,19 +47,27 @@ fn weigh_permissions(held: &[&str], findings: &mut Vec<Finding>) {
         ));
     } else {
         findings.push(Finding::warning(
-            "the API key lacks btcpay.store.canviewpullpayments, so a refund whose webhook is lost goes unseen",
-            "if you give refunds, make a key that has it; a thief could then claim a refund that is still open",
+            "the API key lacks btcpay.store.canviewpullpayments, so a refund whose webhook is \
+             lost goes unseen",
+            "if you give refunds, make a key that has it; a thief could then claim a refund that \
+             is still open",
         ));
     }
     if has_any(&["webhooks.canmodifywebhooks"]) {
-        findings.push(Finding::ok("the API key can change webhooks and read their bodies, with which a thief could claim an open refund; only `connect` and `doctor` use that"));
+        findings.push(Finding::ok(
+            "the API key can change webhooks and read their bodies, with which a thief could \
+             claim an open refund; only `connect` and `doctor` use that",
+        ));
     }
     if !has_any(&[
         "cancreatenonapprovedpullpayments",
         "cancreatepullpayments",
         "canmanagepullpayments",
     ]) {
-        findings.push(Finding::ok("the API key lacks btcpay.store.cancreatenonapprovedpullpayments, so refunds are made in BTCPay's own pages"));
+        findings.push(Finding::ok(
+            "the API key lacks btcpay.store.cancreatenonapprovedpullpayments, so refunds are \
+             made in BTCPay's own pages",
+        ));
     }
 }
 
@@ -108,13 +116,25 @@ impl Setup for Btcpay {
                 .any(|held| [name, "unrestricted", "canmodifystoresettings"].contains(held))
         };
         if self.has_buy_pages && lacks("cancreateinvoice") && lacks("canmodifyinvoices") {
-            findings.push(Finding::warning("the API key lacks btcpay.store.cancreateinvoice, so buy pages cannot use this source", "make a key that has it"));
+            findings.push(Finding::warning(
+                "the API key lacks btcpay.store.cancreateinvoice, so buy pages cannot use this \
+                 source",
+                "make a key that has it",
+            ));
         }
         if self.sells_plans && lacks("canviewofferings") && lacks("canmodifyofferings") {
-            findings.push(Finding::fault("the API key lacks btcpay.store.canviewofferings, so subscribers cannot be followed", "make a key that has it"));
+            findings.push(Finding::fault(
+                "the API key lacks btcpay.store.canviewofferings, so subscribers cannot be \
+                 followed",
+                "make a key that has it",
+            ));
         }
         if self.sells_plans && lacks("canmanagesubscribers") && lacks("canmodifyofferings") {
-            findings.push(Finding::warning("the API key lacks btcpay.store.canmanagesubscribers, so buyers cannot open their subscription from its order", "make a key that has it; a thief could then extend or delete subscriptions"));
+            findings.push(Finding::warning(
+                "the API key lacks btcpay.store.canmanagesubscribers, so buyers cannot open \
+                 their subscription from its order",
+                "make a key that has it; a thief could then extend or delete subscriptions",
+            ));
         }
         Ok(reply.date())
     }

@@ -129,7 +129,8 @@ fn screen(stripe: &Stripe, event: &Envelope, kind: &str) -> Option<Content> {
     let settings = &stripe.settings;
     let by_setting = |reason| Some(Content::Ignored(EventReason::Setting, reason));
     if event.object == "v2.core.event" {
-        let reason = "It is a thin event, with no snapshot. Give paidonce a destination whose payload style is Snapshot.";
+        let reason = "It is a thin event, with no snapshot. Give paidonce a destination whose \
+                      payload style is Snapshot.";
         return Some(Content::Invalid(reason.to_owned()));
     }
     if !USED_TYPES.contains(&kind) && !ALSO_READ.contains(&kind) {

@@ -300,7 +300,8 @@ impl Guide for StripeType {
     ) -> Result<(), String> {
         if !product.contains_key(LINK_KEY) && !product.contains_key("buy") {
             return Err(
-                "a product sold through Stripe needs its Payment Link's id (--stripe-link), or a buy page (--buy)"
+                "a product sold through Stripe needs its Payment Link's id (--stripe-link), or a \
+                 buy page (--buy)"
                     .to_owned(),
             );
         }

@@ -96,7 +96,8 @@ impl Setup for Stripe {
 
     fn find_webhook(&self, url: &str) -> Result<Option<Webhook>, Failure> {
         if self.settings.account.is_some() {
-            let reason = "a connected account's events go to the platform's Connect endpoint, which you make in Stripe's dashboard";
+            let reason = "a connected account's events go to the platform's Connect endpoint, \
+                          which you make in Stripe's dashboard";
             return Err(Failure::new(FailureKind::Configuration, reason));
         }
         let endpoints = List::new(&self.api, format!("{ENDPOINTS}?")).all()?;

@@ -246,7 +246,8 @@ fn bulk_outcome(verb: &str, BulkResult { changed, skipped }: BulkResult) -> Resu
         )),
         (_, 0) => Ok(format!("{verb}: {changed}.")),
         _ => Ok(format!(
-            "{verb}: {changed}. Left alone, as they have changed since or do not allow it: {skipped}."
+            "{verb}: {changed}. Left alone, as they have changed since or do not allow it: \
+             {skipped}."
         )),
     }
 }

@@ -65,7 +65,8 @@ pub async fn act(state: Data<State>, request: HttpRequest, payload: Payload) -> 
     let Some(session) =
         Session::of(&request).filter(|session| is_ours(session) && !is_from_elsewhere(&request))
     else {
-        let message = "nothing was done: that form is out of date or came from another site. Go back and reload the page";
+        let message = "nothing was done: that form is out of date or came from another site. \
+                       Go back and reload the page";
         return problem(StatusCode::FORBIDDEN, message);
     };
 
