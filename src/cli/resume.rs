@@ -19,7 +19,7 @@ If you have a backend, have it register again the orders that it made since. The
   paidonce resume --deliver-again   none of it did, or twice does no harm
   paidonce resume                   you will settle each one yourself
 
-A key pool that stays frozen needs `paidonce keys confirm PRODUCT`.";
+Each key pool then needs `paidonce keys confirm PRODUCT --used FILE`, with the keys from your sent mail.";
 
 /// Run effects again, after a pause or a restore
 #[derive(clap::Args)]

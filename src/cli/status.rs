@@ -33,8 +33,9 @@ pub fn run(context: &Context) -> Result<()> {
             by_state(&stats.event_states),
             stats.deliveries
         );
+        let delivered = if stats.in_doubt { "|delivered" } else { "" };
         let held = format!(
-            "{} held: `paidonce payments accept|dismiss ID`",
+            "{} held: `paidonce payments accept|dismiss{delivered} ID`",
             count(stats.payments_in_review, "payment")
         );
         let stopped = format!(

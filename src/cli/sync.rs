@@ -9,19 +9,21 @@ use super::{
     Context,
     output::{progress, table},
 };
-use crate::views;
 use crate::{
-    app::inbox::{
-        lookups,
-        polling::{PollScope, poll},
-        preview::preview,
+    app::{
+        inbox::{
+            lookups,
+            polling::{PollScope, poll},
+            preview::preview,
+        },
+        subscriptions,
     },
     context::{self, App},
     domain::{
         text::count,
         time::{Millis, parse_period},
     },
-    views::payments::PaymentView,
+    views::{self, payments::PaymentView},
 };
 
 const EXAMPLES: &str =
@@ -108,6 +110,7 @@ impl Sync {
             bar.set_message(format!("at {name}: {found} new"))
         })?;
         lookups::run_due(app, source)?;
+        while subscriptions::ask::check_due(app)? {}
         if let Some(trouble) = app.read(|tx| views::sources::get(tx, name))?.poll_error {
             return Err(context::Error::Conflict(trouble));
         }

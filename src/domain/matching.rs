@@ -13,6 +13,7 @@ use super::{
     text::{fold, quoted},
     time::Millis,
 };
+use crate::domain::restore::CopyDoubt;
 
 pub enum Found {
     Registered(Order, Match),
@@ -83,6 +84,16 @@ pub fn own_order_id(payment: &Payment) -> &str {
 pub fn buy_page_order(payment: &Payment) -> Option<&str> {
     let claim = payment.facts.claim.as_ref()?;
     Some(claim.order_id.as_str()).filter(|id| is_buy_page_id(id))
+}
+
+/// What a buy page's checkout says that it is for, if that is still for sale.
+pub fn item_of_lost_order<'p>(payment: &'p Payment, catalogue: &Catalogue) -> Option<&'p Item> {
+    buy_page_order(payment)?;
+    payment
+        .facts
+        .marked_item
+        .as_ref()
+        .filter(|item| catalogue.for_sale.contains_key(&item.product))
 }
 
 /// Our price for the items, in the payment's currency if we have one.
@@ -159,12 +170,18 @@ pub fn items_subscribed_to(
         0,
     );
     (as_payment.facts.lines, as_payment.facts.link) =
-        (snapshot.lines.clone(), snapshot.link.clone());
+        (snapshot.lines.clone(), snapshot.current_link());
     items_bought(&as_payment, catalogue)
 }
 
 fn items_bought(payment: &Payment, catalogue: &Catalogue) -> Result<Vec<Item>, String> {
     let facts = &payment.facts;
+    // With no sign of a restore, it may be the checkout of another shop that has a product of that name.
+    let is_ours = payment.assessment.doubt != CopyDoubt::None
+        || payment.assessment.matched == Some(Match::Catalogue);
+    if let Some(item) = item_of_lost_order(payment, catalogue).filter(|_| is_ours) {
+        return Ok(vec![item.clone()]);
+    }
     if facts.lines.is_empty() {
         let link = facts.link.as_deref().ok_or("it names no product")?;
         return match catalogue.by_link(&payment.provider, link) {

@@ -45,6 +45,8 @@ pub enum NoticeKind {
     RefundFailed,
     RefundToClaim,
     UnmatchedSubscriber,
+    /// A subscriber has no access, although they have paid or their provider calls them active.
+    SubscriberShutOut,
     SubscriptionsUnchecked,
     CheckoutsUnchecked,
     /// A provider would not open a page for a buyer.

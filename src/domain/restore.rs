@@ -99,11 +99,24 @@ pub enum AfterRestore {
     DeliverAgain,
 }
 
+/// Why no one answer can speak for a to-do.
+pub const TO_DO_IN_DOUBT: &str =
+    "you may have done it since the copy was made; if not, retry puts it back on your list";
+
 impl AfterRestore {
     /// Why "all was delivered" cannot be taken to cover this intent. `was_stuck` is as far as the copy knows.
-    pub fn exception(self, intent: &Intent, was_stuck: bool) -> Option<&'static str> {
+    pub fn exception(
+        self,
+        intent: &Intent,
+        is_to_do: bool,
+        was_stuck: bool,
+    ) -> Option<&'static str> {
         if !self.counts_as_done(intent) || intent.is_alert() {
             None
+        } else if is_to_do {
+            Some(TO_DO_IN_DOUBT)
+        } else if intent.may_repeat_a_lost_delivery() {
+            Some("its order may have been paid while paidonce was down, and then nothing went out")
         } else if was_stuck {
             Some("it was failing or held up when the copy was made, and may never have got through")
         } else if intent.trigger() == Some(Trigger::OrderRevoked) {

@@ -48,6 +48,8 @@ pub struct Snapshot {
     pub lines: Vec<Line>,
     /// The ready-made checkout that started it.
     pub link: Option<String>,
+    /// The codes that this checkout sold. It stands for no others.
+    pub link_codes: Vec<String>,
     pub trial_end: Option<Millis>,
     /// When the longest of its lines' current periods ends, paid for or not.
     pub period_end: Option<Millis>,
@@ -59,6 +61,15 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
+    /// Its link, for as long as it has a price that the link sold.
+    pub fn current_link(&self) -> Option<String> {
+        let is_unchanged = self
+            .lines
+            .iter()
+            .any(|line| self.link_codes.contains(&line.code));
+        self.link.clone().filter(|_| is_unchanged)
+    }
+
     /// For one with an account: it has access, or had some that ran out before we heard of it.
     pub fn is_owed_an_order(&self) -> bool {
         let was_paid = self
@@ -146,7 +157,9 @@ impl Subscription {
                     .min(asked_at),
             );
         }
-        snapshot.link = snapshot.link.or(known.link.clone());
+        if snapshot.link.is_none() {
+            (snapshot.link, snapshot.link_codes) = (known.link.clone(), known.link_codes.clone());
+        }
         (self.snapshot, self.checked_at, self.check_at) = (snapshot, asked_at, None);
     }
 
@@ -262,12 +275,39 @@ impl Subscription {
         ends
     }
 
+    /// The latest payment that came after its cancellation, for a period that it had cut short.
+    pub fn paid_after_its_end<'p>(&self, payments: &'p [Payment]) -> Option<&'p Payment> {
+        let end = self
+            .snapshot
+            .stops_at
+            .filter(|_| self.snapshot.status == SubscriptionStatus::Canceled)?;
+        payments.iter().rfind(|payment| {
+            let facts = &payment.facts;
+            payment.is_good()
+                && !facts.received().is_zero()
+                && facts.paid_at > Some(end)
+                && facts.period_end > Some(end)
+        })
+    }
+
+    /// Its provider, asked after the end of `term`, sees nothing wrong with it, and no refund explains that end.
+    pub fn is_active_unpaid(&self, payments: &[Payment], term: Term) -> bool {
+        let is_taken_back = |payment: &Payment| {
+            payment.state == PaymentState::Reversed
+                && payment.facts.period_end > Some(term.valid_until)
+        };
+        self.snapshot.status == SubscriptionStatus::Active
+            && self.snapshot.period_end > Some(self.checked_at)
+            && term.is_over(self.checked_at)
+            && !payments.iter().any(is_taken_back)
+    }
+
     /// A renewal's webhook may have been lost, so an end needs the provider's word.
     pub fn must_ask_before(&self, term: Term) -> bool {
         self.snapshot.status != SubscriptionStatus::Canceled && self.checked_at < term.ends_at
     }
 
-    /// A change of plan applies at the provider even if its invoice fails, but gives nothing here until that is paid.
+    /// A change of plan applies at the provider even if its invoice fails, but gives nothing here while that is overdue.
     pub fn has_current_lines(&self) -> bool {
         matches!(
             self.snapshot.status,

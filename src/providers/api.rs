@@ -1,7 +1,6 @@
 //! Calling a provider's JSON API, and reading the loose values that providers pass on from buyers.
 
 use parking_lot::Mutex;
-
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -9,6 +8,8 @@ use super::provider_type::Connection;
 use crate::{
     domain::{
         failure::{Failure, FailureKind},
+        ids::is_plain_id,
+        order::{Item, Order, combine},
         text::{clip, one_line},
         time::{Millis, SECOND},
     },
@@ -202,4 +203,22 @@ pub fn text(value: &Value) -> Option<String> {
         Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
         _ => None,
     }
+}
+
+/// The metadata key under which a buy page's checkout says what it is for.
+pub const ITEM_MARK: &str = "paidonce_item";
+
+/// Such as `poster:2`. None unless the order is from a buy page.
+pub fn item_mark(order: &Order) -> Option<String> {
+    let item = order.items.first().filter(|_| order.is_from_buy_page)?;
+    Some(format!("{}:{}", item.product, item.quantity))
+}
+
+pub fn marked_item(metadata: &Value) -> Option<Item> {
+    let (product, quantity) = metadata[ITEM_MARK].as_str()?.split_once(':')?;
+    let item = Item {
+        product: is_plain_id(product).then(|| product.to_owned())?,
+        quantity: quantity.parse().ok()?,
+    };
+    combine(vec![item]).ok()?.pop()
 }

@@ -83,3 +83,21 @@ pub fn follow_clock(db: &Db, jump: Millis) -> Result<()> {
 pub fn has_any(db: &Db, source: SourceId) -> Result<bool> {
     db.exists("SELECT 1 FROM doubts WHERE source_seq = ?", [source])
 }
+
+/// As `close`, for one that may yet bear on something that polling cannot find.
+pub fn close_and_remember(db: &Db, doubt: &SourceDoubt) -> Result<()> {
+    let sql = "UPDATE sources SET doubted_until = max(coalesce(doubted_until, 0), ?) WHERE seq = ?";
+    db.run(
+        sql,
+        params![doubt.until.unwrap_or(doubt.noticed_at), doubt.source],
+    )?;
+    close(db, doubt)
+}
+
+pub fn past_end(db: &Db, source: SourceId) -> Result<Option<Millis>> {
+    db.value("SELECT doubted_until FROM sources WHERE seq = ?", [source])
+}
+
+pub fn forget_past(db: &Db) -> Result<()> {
+    db.run("UPDATE sources SET doubted_until = NULL", [])
+}

@@ -5,6 +5,7 @@ use crate::{
     context::{Result, Shop, Tx, find},
     domain::{
         buyer,
+        catalogue::Product,
         intent::{CancelReason, Doubt, Intent, IntentKind, State},
         order::Order,
         payment::{Payment, facts::Refund},
@@ -165,7 +166,33 @@ pub fn acceptance(tx: &Tx, payment: &Payment) -> Result<String> {
     } else {
         ""
     };
-    Ok(format!("Accepted: order {order} is paid.{waiting}{offer}"))
+    let endless = if is_endless_by_surprise(tx, payment)? {
+        " No subscription comes with this payment, so its access never ends."
+    } else {
+        ""
+    };
+    Ok(format!(
+        "Accepted: order {order} is paid.{waiting}{offer}{endless}"
+    ))
+}
+
+/// Its order is for good, although it holds a product that may be sold by subscription.
+fn is_endless_by_surprise(tx: &Tx, payment: &Payment) -> Result<bool> {
+    let Some(order) = find::order_at(tx, payment.order_seq)? else {
+        return Ok(false);
+    };
+    let may_recur = |product: &Product| {
+        product.prices.is_empty()
+            || product
+                .listings
+                .values()
+                .any(|listing| listing.plan.is_some())
+    };
+    let mut products = order
+        .items
+        .iter()
+        .filter_map(|item| tx.shop.config.catalogue.for_sale.get(&item.product));
+    Ok(order.term.is_none() && payment.facts.subscription.is_none() && products.any(may_recur))
 }
 
 /// What has come of giving a product away: its order, and whether that is new.

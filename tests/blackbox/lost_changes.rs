@@ -22,18 +22,19 @@ fn a_buy_pages_order_comes_back_with_its_id_and_key(kind: ProviderKind) {
         "products.app.buy = ['{kind}']\nproducts.app.keys = 'generate'\nsources.{kind}.unmatched = 'ignore'"
     ));
     back_up(&shop);
-    let answer = try_to_buy(&shop, "app", 1, &[("email", "zoe@example.com")]).unwrap();
+    let answer = try_to_buy(
+        &shop,
+        "app",
+        1,
+        &[("email", "zoe@example.com"), ("quantity", "2")],
+    )
+    .unwrap();
     let checkout = checkout_of(&shop, kind, answer.header("location"));
     settle(&shop, kind, &checkout);
     restore(&mut shop);
     shop.cli("resume --deliver-again").ok();
     shop.settle();
-    let payment = checkout.payment.unwrap();
-    // A checkout at our own price does not say what was bought.
-    assert_held(&shop, &payment, "unmatched", "from a buy page");
-    shop.cli(&format!("payments accept {payment} --product app"))
-        .ok();
-    shop.settle();
+
     let calls = shop.receiver.calls();
     assert_eq!(calls.len(), 2);
     for part in ["id", "keys", "page_url"] {
@@ -147,17 +148,8 @@ fn buy_page_sales_from_after_the_backup_end_with_one_pool_key_and_one_delivery_e
     shop.stripe.step(&unserved, Step::Settle);
     restore(&mut shop);
 
-    shop.cli(&format!("payments delivered {served} --product app"))
-        .ok();
-    let advice = shop
-        .cli(&format!("payments accept {unserved} --product app"))
-        .ok();
-    for command in advice
-        .split('`')
-        .filter_map(|part| part.strip_prefix("paidonce "))
-    {
-        shop.cli(command).ok();
-    }
+    assert_held(&shop, &served, "after_restore", "delivered already");
+    shop.cli(&format!("payments accept {unserved}")).ok();
     shop.cli("resume --delivered").ok();
     shop.cli("keys confirm app").ok();
     shop.settle();
@@ -224,5 +216,30 @@ fn one_payment_is_counted_as_delivered_by_a_button_a_call_or_a_command() {
     assert_has(
         shop.public(&shop.page_path(&by_call)).text,
         "It is in the email that you were sent",
+    );
+    assert_has(
+        shop.cli(&format!("orders resend {by_call}")).ok(),
+        "It lacks the key",
+    );
+}
+
+#[test]
+fn a_checkout_whose_order_is_missing_with_no_sign_of_a_restore_says_what_it_is_for_and_waits() {
+    let shop = Shop::started();
+    let payment = shop
+        .stripe
+        .open(&sale("50.00 USD").for_order("buy-0123456789abcdef"));
+    let marked = json!({ "metadata": { "paidonce_item": "app:2" } });
+    let session = with(&shop.purchase(&payment).session, marked);
+    shop.announce(
+        STRIPE,
+        &shop.stripe_event("checkout.session.completed", session),
+    );
+    assert_held(&shop, &payment, "unmatched", "2 of product app");
+
+    shop.cli(&format!("payments accept {payment}")).ok();
+    assert_eq!(
+        shop.order("buy-0123456789abcdef")["items"][0]["quantity"],
+        2
     );
 }

@@ -76,7 +76,7 @@ fn a_change_to_an_unknown_plan_applies_once_its_product_is_added() {
     let mut shop = Shop::new().with(PLANS).start();
     let id = subscribe(&shop, STRIPE, &plan("pro"), false);
     cycle(&shop, STRIPE, &id, Cycle::Change("max", 1));
-    assert_has(shop.cli("status").out, "until you add that product");
+    assert_has(shop.cli("status").out, "until a product has that price");
 
     shop.set("products.max = { name = 'Max', stripe_price = 'max', keys = 'generate' }");
     for _ in 0..2 {

@@ -34,7 +34,7 @@ pub struct Resend {
 
 pub struct Resent {
     pub intents: Vec<Intent>,
-    /// That the goods may also have gone to the address which this corrects.
+    /// That the goods may also have gone to the address which this corrects, or that it lacks keys.
     pub warning: Option<String>,
 }
 
@@ -50,7 +50,14 @@ pub fn resend(tx: &Tx, id: &str, key: &str, request: &Resend) -> Result<Resent> 
     let mut warning = None;
     match intents_with_subject(tx, &order, &subject)?.first() {
         None => {
-            warning = warn_of_old_address(tx, &order, request)?;
+            let warnings = [
+                warn_of_old_address(tx, &order, request)?,
+                warn_of_lost_keys(tx, &order)?,
+            ];
+            warning = warnings
+                .into_iter()
+                .flatten()
+                .reduce(|one, other| format!("{one} {other}"));
             enqueue(tx, &order, &subject, request)?;
             if request.to.is_some() {
                 store::orders::set_corrected_email(
@@ -86,6 +93,19 @@ fn warn_of_old_address(tx: &Tx, order: &Order, request: &Resend) -> Result<Optio
         .any(|intent| is_email(intent) && resend::may_have_gone_out(intent));
     Ok(has_left
         .then(|| format!("An earlier email may have reached {old}, with the same keys and link.")))
+}
+
+fn warn_of_lost_keys(tx: &Tx, order: &Order) -> Result<Option<String>> {
+    for owned in store::entitlements::of_order(tx.db, order.seq)? {
+        if store::keys::has_lost_some(tx.db, &owned)? {
+            return Ok(Some(format!(
+                "It lacks the key for {}, which went out before a restore. \
+                 Copy that from your sent mail.",
+                owned.name
+            )));
+        }
+    }
+    Ok(None)
 }
 
 fn intents_with_subject(tx: &Tx, order: &Order, subject: &str) -> Result<Vec<Intent>> {

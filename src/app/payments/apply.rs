@@ -96,6 +96,9 @@ fn decide_and_store(
         None => Vec::new(),
     };
     others.retain(|other| other.seq != payment.seq);
+    let has_several_subscriptions = others
+        .iter()
+        .any(|other| other.facts.subscription != payment.facts.subscription);
     let all_stored: Vec<Payment> = others.iter().cloned().chain(stored).collect();
     others.push(payment);
     let decided = decide_order(tx, order, others, &all_stored, is_news_in_doubt, cause)?.pop();
@@ -113,6 +116,9 @@ fn decide_and_store(
     }
     let decided =
         decided.ok_or_else(|| Error::Conflict("the decision lost its payment".to_owned()))?;
+    if has_several_subscriptions {
+        follow::follow_payer(tx, decided.order_seq)?;
+    }
     follow::after_decision(tx, &decided)?;
     Ok(decided)
 }

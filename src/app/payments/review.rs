@@ -5,6 +5,7 @@ use crate::{
     app::history::Cause,
     context::{Error, Result, Tx, find},
     domain::{
+        matching::{item_of_lost_order, own_order_id, price_of},
         order::{Item, Order, combine},
         payment::{Match, Payment, owner, price},
         text::quoted,
@@ -15,6 +16,8 @@ use crate::{
 /// Lets the payment pay the order named or, with none, the order that it matches.
 pub fn accept(tx: &Tx, id: &str, order_id: Option<&str>) -> Result<Payment> {
     let stored = find::payment(tx, id)?;
+    let refused = |refusal| Error::Conflict(format!("payment {} {refusal}", stored.id));
+    owner::check_can_pay_an_order(&stored).map_err(refused)?;
     let mut payment = stored.clone();
     let order = match order_id {
         Some(order_id) => store::orders::by_id(tx.db, order_id)?.ok_or_else(|| {
@@ -27,8 +30,7 @@ pub fn accept(tx: &Tx, id: &str, order_id: Option<&str>) -> Result<Payment> {
             )
         })?,
     };
-    owner::accept(&mut payment, &order)
-        .map_err(|refusal| Error::Conflict(format!("payment {} {refusal}", stored.id)))?;
+    owner::accept(&mut payment, &order).map_err(refused)?;
     if order_id.is_some() && !payment.spent {
         payment.assign(order.seq, Match::Owner);
     }
@@ -82,7 +84,16 @@ pub fn accept_as_told(
                 quantity: 1,
             },
         ),
-        (order, None) => accept(tx, id, order),
+        (Some(order), None) => accept(tx, id, Some(order)),
+        (None, None) => {
+            let payment = find::payment(tx, id)?;
+            match item_of_lost_order(&payment, &tx.shop.config.catalogue) {
+                Some(item) if payment.order_seq.is_none() => {
+                    accept_as_product(tx, id, item.clone())
+                }
+                _ => accept(tx, id, None),
+            }
+        }
     }
 }
 
@@ -90,7 +101,7 @@ pub fn accept_as_told(
 pub fn accept_as_product(tx: &Tx, id: &str, item: Item) -> Result<Payment> {
     let payment = find::payment(tx, id)?;
     let items = combine(vec![item]).map_err(|message| Error::invalid("quantity", message))?;
-    let price = crate::domain::matching::price_of(&payment, &items, &tx.shop.config.catalogue)
+    let price = price_of(&payment, &items, &tx.shop.config.catalogue)
         .or_else(|| {
             tx.shop
                 .config
@@ -102,13 +113,7 @@ pub fn accept_as_product(tx: &Tx, id: &str, item: Item) -> Result<Payment> {
         .ok_or_else(|| Error::invalid("product", "is not one of your products"))?;
     let order = matching::store_catalogue_order(
         tx,
-        Order::new(
-            crate::domain::matching::own_order_id(&payment),
-            false,
-            price,
-            items.clone(),
-            tx.now,
-        ),
+        Order::new(own_order_id(&payment), false, price, items.clone(), tx.now),
     )?;
     match order {
         Some(order) if order.items == items => accept(tx, id, Some(&order.id)),

@@ -17,7 +17,7 @@ use crate::{
         },
         order::Order,
         payment::{Payment, PaymentState, Review},
-        restore::AfterRestore,
+        restore::{AfterRestore, TO_DO_IN_DOUBT},
         trigger::Trigger,
     },
     store::{self, keys::Freeze},
@@ -30,6 +30,7 @@ pub fn resume(tx: &Tx, answer: Option<AfterRestore>) -> Result<usize> {
         for doubt in store::doubts::all(tx.db)? {
             store::doubts::close(tx.db, &doubt)?;
         }
+        store::doubts::forget_past(tx.db)?;
         store::keys::end_doubt_of_seats(tx.db)?;
         store::keys::thaw_pools(tx.db, Freeze::UntilAnswered)?;
         clear::thaw_pools(tx)?;
@@ -142,27 +143,33 @@ fn resolve_payment(tx: &Tx, stored: Payment, answer: AfterRestore) -> Result<()>
 fn count_as_delivered(tx: &Tx, order: &Order) -> Result<()> {
     keys::write_off(tx, order)?;
     for intent in store::intents::of_order(tx.db, order.seq)? {
-        if matches!(
+        let is_delivery = matches!(
             intent.trigger(),
             Some(Trigger::OrderPaid | Trigger::OrderRenewed)
-        ) && (intent.state.status() == IntentStatus::Pending
-            || intent.state == State::Unknown(Doubt::OlderCopy))
-        {
+        );
+        let is_open = intent.state.status() == IntentStatus::Pending
+            || intent.state == State::Unknown(Doubt::OlderCopy)
+            || intent.may_repeat_a_lost_delivery();
+        if !is_delivery || !is_open {
+            continue;
+        }
+        if tx.shop.config.is_manual(&intent.lane) {
+            single_out(tx, &intent, TO_DO_IN_DOUBT)?;
+        } else {
             change::apply(tx, &intent, Change::Owner(IntentAction::Done))?;
         }
     }
     Ok(())
 }
 
-/// The owner accepted its payment after the restore, so "the rest was delivered" does not speak of it.
-fn was_accepted_since(tx: &Tx, intent: &Intent) -> Result<bool> {
-    let (Some(Trigger::OrderPaid), Some(order_seq)) = (intent.trigger(), intent.order_seq) else {
-        return Ok(false);
-    };
-    let payments = store::payments::that_count(tx.db, order_seq)?;
-    Ok(payments
-        .iter()
-        .any(|payment| payment.assessment.accepted && payment.assessment.doubt.is_open()))
+/// Leaves the intent for the owner to settle by itself.
+fn single_out(tx: &Tx, intent: &Intent, why: &str) -> Result<()> {
+    change::apply(
+        tx,
+        intent,
+        Change::SingleOut(&Failure::new(FailureKind::Uncertain, why)),
+    )?;
+    Ok(())
 }
 
 /// As far as the copy knows, it could not go out without the owner's help.
@@ -184,15 +191,9 @@ fn resolve_intents(tx: &Tx, answer: AfterRestore) -> Result<usize> {
         if let Some(intent) = store::intents::get(tx.db, seq)?
             && intent.state == State::Unknown(Doubt::OlderCopy)
         {
-            if answer == AfterRestore::Delivered && was_accepted_since(tx, &intent)? {
-                continue;
-            }
-            if let Some(why) = answer.exception(&intent, was_stuck(tx, &intent)?) {
-                change::apply(
-                    tx,
-                    &intent,
-                    Change::SingleOut(&Failure::new(FailureKind::Uncertain, why)),
-                )?;
+            let is_to_do = tx.shop.config.is_manual(&intent.lane);
+            if let Some(why) = answer.exception(&intent, is_to_do, was_stuck(tx, &intent)?) {
+                single_out(tx, &intent, why)?;
                 continue;
             }
             let action = if answer.counts_as_done(&intent) {

@@ -63,7 +63,7 @@ pub fn after_catching_up(app: &App) -> Result<()> {
     }
     app.write(|tx| {
         for doubt in caught_up(tx)? {
-            store::doubts::close(tx.db, &doubt)?;
+            store::doubts::close_and_remember(tx.db, &doubt)?;
         }
         if can_thaw_pools(tx)? {
             thaw_pools(tx)?;

@@ -1,6 +1,6 @@
 //! Keeping a subscription's order in step with it. The rules are in `domain::subscription`.
 
-use super::plan;
+use super::{odd_changes, plan};
 use crate::{
     app::{
         goods::{downloads, terms},
@@ -18,7 +18,7 @@ use crate::{
         matching,
         notice::NoticeKind,
         order::{Order, OrderState},
-        payment::{Payment, PaymentState},
+        payment::{Payment, PaymentState, payer_of},
         subscription::Subscription,
         time::Millis,
         trigger::Trigger,
@@ -64,7 +64,7 @@ pub fn keep_in_step(tx: &Tx, provider: &str, id: &str) -> Result<()> {
     let payments = store::payments::of_subscription(tx.db, provider, id)?;
     plan::follow(tx, &subscription, &mut order)?;
     if subscription.snapshot.account.is_none() {
-        super::odd_changes::report_refunded_changes(tx, &order, &payments)?;
+        odd_changes::report_refunded_changes(tx, &order, &payments)?;
     }
     let renewals = subscription.take_renewals(&payments);
     announce_renewals(tx, &renewals, &subscription, &order, &payments)?;
@@ -73,6 +73,11 @@ pub fn keep_in_step(tx: &Tx, provider: &str, id: &str) -> Result<()> {
     if !renewals.is_empty() && term.is_some_and(|term| term.is_over(tx.now)) {
         // We hear of a period that has run out already. The last word must be that it has.
         terms::withdraw_end(tx, &mut order)?;
+    }
+    if let Some(term) =
+        term.filter(|term| term.is_over(tx.now) && subscription.snapshot.account.is_none())
+    {
+        odd_changes::report_if_shut_out(tx, &subscription, &order, &payments, term)?;
     }
     let ask_at = term
         .filter(|term| subscription.must_ask_before(*term))
@@ -84,6 +89,47 @@ pub fn keep_in_step(tx: &Tx, provider: &str, id: &str) -> Result<()> {
     terms::set(tx, order, term, ask_at.is_none())
 }
 
+/// An order whose payments are not all of one subscription follows that of its payer, or none if it has none.
+pub fn follow_payer(tx: &Tx, order_seq: Option<i64>) -> Result<()> {
+    let Some(order) = find::order_at(tx, order_seq)? else {
+        return Ok(());
+    };
+    let (Some(payer), Some(former)) = (
+        find::payer(tx, &order)?,
+        store::subscriptions::of_order(tx.db, order.seq)?,
+    ) else {
+        return Ok(());
+    };
+    if !payer.is_good() || payer.facts.subscription.as_ref() == Some(&former.id) {
+        return Ok(());
+    }
+    store::subscriptions::save(
+        tx.db,
+        &Subscription {
+            order_seq: None,
+            check_at: None,
+            ..former
+        },
+    )?;
+    match &payer.facts.subscription {
+        Some(id) => keep_in_step(tx, &payer.provider, id),
+        None => {
+            store::entitlements::set_term(tx.db, order.seq, None)?;
+            terms::set(tx, order, None, true)
+        }
+    }
+}
+
+/// The order that one of the `payments` pays, unless it has a subscription already.
+fn order_to_join(tx: &Tx, payments: &[Payment]) -> Result<Option<i64>> {
+    let spent = payments.iter().find(|payment| payment.spent);
+    let Some(order) = find::order_at(tx, spent.and_then(|payment| payment.order_seq))? else {
+        return Ok(None);
+    };
+    let is_free = store::subscriptions::of_order(tx.db, order.seq)?.is_none();
+    Ok((is_free && payer_of(&order, payments).is_some()).then_some(order.seq))
+}
+
 /// The first payment to pay an order ties the subscription to it. The others then follow.
 fn join_payments(tx: &Tx, provider: &str, id: &str) -> Result<()> {
     let Some(mut subscription) = store::subscriptions::get(tx.db, provider, id)? else {
@@ -91,16 +137,11 @@ fn join_payments(tx: &Tx, provider: &str, id: &str) -> Result<()> {
     };
     let payments = store::payments::of_subscription(tx.db, provider, id)?;
     if subscription.order_seq.is_none() {
-        subscription.order_seq = payments
-            .iter()
-            .find(|payment| payment.spent)
-            .and_then(|payment| payment.order_seq);
-        match subscription.order_seq {
-            Some(order_seq) if store::subscriptions::of_order(tx.db, order_seq)?.is_none() => {
-                store::subscriptions::save(tx.db, &subscription)?
-            }
-            _ => return Ok(()),
+        subscription.order_seq = order_to_join(tx, &payments)?;
+        if subscription.order_seq.is_none() {
+            return Ok(());
         }
+        store::subscriptions::save(tx.db, &subscription)?;
     }
     for seq in payments.iter().map(|payment| payment.seq) {
         // Deciding on one may have decided on the next.

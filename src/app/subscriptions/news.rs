@@ -182,9 +182,13 @@ fn pay_order(
             unpaid_for::insert(tx, order)?
         }
     };
-    let is_in_doubt = clock::windows(tx, source)?
+    // No poll finds a trial, so we may hear of one long after we have caught up.
+    let open_end = clock::windows(tx, source)?
         .iter()
-        .any(|window| news.snapshot.created < window.until);
+        .map(|window| window.until)
+        .max();
+    let is_in_doubt =
+        Some(news.snapshot.created) < open_end.max(store::doubts::past_end(tx.db, source.id)?);
     if is_in_doubt {
         store::keys::ask_about_frozen_pools(tx.db)?;
     }

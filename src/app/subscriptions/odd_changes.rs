@@ -9,7 +9,9 @@ use crate::{
         order::Order,
         payment::{Payment, PaymentState},
         subscription::Subscription,
+        term::Term,
         text::quoted,
+        time::iso_date,
     },
 };
 
@@ -76,12 +78,51 @@ pub fn report_if_not_ours(tx: &Tx, subscription: &Subscription) -> Result<()> {
     };
     let message = format!(
         "The subscription of order {} has changed its plan, but {cause}. \
-         The buyer keeps what they had until you add that product and reload the configuration.",
+         The buyer keeps what they had until a product has that price or plan, and you reload \
+         the configuration.",
         quoted(&order.id)
     );
     notices::open(
         tx,
         &Notice::new(NoticeKind::UnmatchedSubscriber, &subscription.id, message)
             .about_order(order.seq),
+    )
+}
+
+/// For a subscription whose access follows its payments, and has ended at the end of `term`.
+pub fn report_if_shut_out(
+    tx: &Tx,
+    subscription: &Subscription,
+    order: &Order,
+    payments: &[Payment],
+    term: Term,
+) -> Result<()> {
+    let id = quoted(&order.id);
+    let (subject, message) = if let Some(payment) = subscription.paid_after_its_end(payments) {
+        let amount = payment.facts.money(payment.facts.received());
+        (
+            payment.id.clone(),
+            format!(
+                "Order {id} was paid {amount} after its subscription was cancelled, which gives \
+                 no access. Refund payment {}, or make it up to the buyer.",
+                payment.id
+            ),
+        )
+    } else if subscription.is_active_unpaid(payments, term) {
+        (
+            format!("{}#{}", subscription.id, term.valid_until),
+            format!(
+                "The access of order {id} has ended, as no payment covers the time since {}. \
+                 Its provider still calls its subscription active, so look at its invoices \
+                 there.",
+                iso_date(term.valid_until)
+            ),
+        )
+    } else {
+        return Ok(());
+    };
+    notices::open_once(
+        tx,
+        &Notice::new(NoticeKind::SubscriberShutOut, &subject, message).about_order(order.seq),
     )
 }

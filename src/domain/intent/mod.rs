@@ -280,6 +280,14 @@ impl Intent {
         self.trigger().is_some_and(Trigger::is_alert)
     }
 
+    /// A delivery of an order that this copy of the database paid only after another may have delivered it.
+    pub fn may_repeat_a_lost_delivery(&self) -> bool {
+        let was_made_in_doubt = self.attempts == 0 && self.doubt_at == Some(self.created_at);
+        was_made_in_doubt
+            && matches!(self.state, State::Unknown(_))
+            && self.trigger() == Some(Trigger::OrderPaid)
+    }
+
     pub fn note(&self) -> Option<&str> {
         match &self.kind {
             IntentKind::Effect(_, details) => details.note.as_deref(),

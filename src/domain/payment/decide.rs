@@ -1,7 +1,7 @@
 //! The one decision: from an order and its payments to everything that must change.
 
 use super::{
-    Hold, Payment, PaymentState, Review, announce, price,
+    Hold, Payment, PaymentState, Review, announce, payer_of, price,
     review::{self, Rules},
 };
 use crate::domain::{
@@ -48,13 +48,22 @@ pub fn decide(
     let is_paid = payments.iter().any(Payment::is_good);
     let shortfall = price::hold_if_part_is_lost(&payments)
         .or_else(|| price::hold_if_stand_in_is_short(&payments));
+    let payer = order.as_ref().and_then(|order| payer_of(order, &payments));
+    let subscription = payer.and_then(|payer| payer.facts.subscription.clone());
     for (payment, mut hold) in payments.iter_mut().zip(holds) {
         if payment.is_good() {
             hold.clone_from(&shortfall);
         }
         payment.assessment.is_part &= is_paid;
         payment.assessment.ignored = rules.ignores(payment, order.as_ref(), hold.as_ref());
-        set_review(payment, hold, order.as_ref(), now + rules.review_delay);
+        let is_a_period = subscription.is_some() && payment.facts.subscription == subscription;
+        set_review(
+            payment,
+            hold,
+            order.as_ref(),
+            is_a_period,
+            now + rules.review_delay,
+        );
     }
 
     let mut occurrence = None;
@@ -183,18 +192,24 @@ fn hold_if_dismissed(payment: &Payment) -> Option<Hold> {
 /// If there is none, a reversed one is recorded as the payer, so that it cannot move to another order.
 fn choose_payer(order: &mut Order, payments: &mut [Payment]) {
     let approved = payments.iter_mut().filter(|payment| payment.is_approved());
-    if let Some(payer) =
-        approved.min_by_key(|payment| (!payment.is_good(), !payment.is_payer_of(order)))
-    {
+    if let Some(payer) = approved.min_by_key(|payment| {
+        (
+            !payment.is_good(),
+            !payment.is_payer_of(order),
+            !payment.is_renewal(),
+        )
+    }) {
         payer.spent = true;
         order.paid_by = Some(payer.id.clone());
     }
 }
 
+/// `is_a_period` says that it is of the subscription that pays the order, and so is no duplicate.
 fn set_review(
     payment: &mut Payment,
     failed_check: Option<Hold>,
     order: Option<&Order>,
+    is_a_period: bool,
     alert_at: Millis,
 ) {
     let order_paid = order.filter(|_| payment.is_good());
@@ -202,7 +217,7 @@ fn set_review(
         Some(order) if payment.is_payer_of(order) => {
             refund::hold_if_unclear(payment).or(failed_check)
         }
-        Some(_) if payment.is_renewal() => None,
+        Some(_) if is_a_period || payment.is_renewal() => None,
         Some(_) => Some(review::duplicate(payment)),
         // Another copy may have delivered it before its refund, and its buyer would then keep the goods.
         None if payment.state == PaymentState::Reversed => {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 
-use crate::domain::{is_default, money::Money, time::Millis};
+use crate::domain::{is_default, money::Money, order::Item, time::Millis};
 
 /// A value with the rank of the record that it came from. Keeping the highest makes the order of arrival irrelevant.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -192,6 +192,8 @@ facts! {
     /// The ready-made checkout that was used.
     link: Option<String> => greatest,
     lines: Vec<Line> => greatest,
+    /// What a buy page wrote on its checkout, in case its order is lost.
+    marked_item: Option<Item> => greatest,
     email: Option<Ranked<String>> => greatest,
     buyer: Option<Ranked<Buyer>> => greatest,
     /// Settled on-chain without waiting for a block.

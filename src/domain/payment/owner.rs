@@ -9,6 +9,7 @@ use crate::domain::{
 /// Lets the payment pay `order`. Accepting it again changes nothing.
 /// An error completes the sentence "Payment X …".
 pub fn accept(payment: &mut Payment, order: &Order) -> Result<(), String> {
+    check_can_pay_an_order(payment)?;
     let is_payer = payment.is_payer_of(order);
     if payment.spent && payment.order_seq != Some(order.seq) {
         return Err("has already paid another order".to_owned());
@@ -35,6 +36,18 @@ pub fn accept(payment: &mut Payment, order: &Order) -> Result<(), String> {
     payment.assessment.dismissed = None;
     payment.assessment.accepted_refund = payment.facts.refunded();
     payment.assessment.accepted_unpriced = payment.facts.refunded_unpriced();
+    Ok(())
+}
+
+/// An invoice for a subscriber's credit gives access only through its provider.
+pub fn check_can_pay_an_order(payment: &Payment) -> Result<(), String> {
+    if payment.facts.buys_credit {
+        return Err(
+            "is for a subscriber's credit, and pays no order; give them that credit at the \
+             provider or refund it, and then dismiss it"
+                .to_owned(),
+        );
+    }
     Ok(())
 }
 

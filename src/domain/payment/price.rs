@@ -30,7 +30,8 @@ pub fn check(payment: &Payment, order: &Order, policy: SourcePolicy) -> Result<(
             format!("{}: {short} short.", amounts()),
         ));
     }
-    if !order.registered && payment.facts.lines.is_empty() && amount > price.amount {
+    let has_quantity = !payment.facts.lines.is_empty() || payment.facts.marked_item.is_some();
+    if !order.registered && !has_quantity && amount > price.amount {
         let note = format!(
             "{}: it may be for several. With an api_key the source reads quantities.",
             amounts()

@@ -295,6 +295,19 @@ fn ended_with_money(payment: &Payment, wording: Wording) -> Hold {
     if !facts.refunded().is_zero() {
         amounts += &format!(" (of which {} was refunded)", facts.money(facts.refunded()));
     }
+    if facts.buys_credit {
+        let reason = if received.amount < asked.amount {
+            Review::PaidPartial
+        } else {
+            Review::PaidLate
+        };
+        let note = format!(
+            "{amounts} for a subscription, but the invoice has ended, so nobody was credited. \
+             Give them that credit in {} or refund it, and then dismiss it.",
+            wording.provider
+        );
+        return Hold::new(reason, note);
+    }
     if received.amount < asked.amount {
         return Hold::new(
             Review::PaidPartial,
@@ -319,12 +332,16 @@ fn why_unmatched(payment: &Payment, catalogue: &Catalogue) -> String {
     let facts = &payment.facts;
     let received = facts.money(facts.received());
     if let Some(id) = matching::buy_page_order(payment) {
+        let item = facts
+            .marked_item
+            .as_ref()
+            .map(|item| format!(" ({} of product {})", item.quantity, item.product));
         return format!(
-            "Received {received} for order {} from a buy page, but this database lacks that \
-             order. Unless it is another shop's, accept it as the product that was bought: \
-             it keeps its link and its generated keys. If it went out before a restore, use \
-             `paidonce payments delivered ID --product NAME` instead.",
-            quoted(id)
+            "Received {received} for order {} from a buy page{}, but this database lacks that \
+             order. Unless it is another shop's, accept it: it keeps its link and its generated \
+             keys.",
+            quoted(id),
+            item.unwrap_or_default()
         );
     }
     let order = match &facts.claim {

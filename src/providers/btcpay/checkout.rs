@@ -16,7 +16,8 @@ use crate::{
     outbound::Method,
     providers::{
         CheckoutRequest, CheckoutStanding, Checkouts, Content, CreatedCheckout, KnownPayments,
-        Lookups, api::text,
+        Lookups,
+        api::{ITEM_MARK, item_mark, text},
     },
 };
 
@@ -170,6 +171,9 @@ fn create_invoice(
     });
     if let Some(email) = &order.email {
         body["metadata"]["buyerEmail"] = json!(email);
+    }
+    if let Some(mark) = item_mark(order) {
+        body["metadata"][ITEM_MARK] = json!(mark);
     }
     let invoice: Value = btcpay.write(Method::POST, "/invoices", &body)?;
     match text(&invoice["amount"]).and_then(|amount| parse_amount(&amount).ok()) {

@@ -21,7 +21,7 @@ use crate::{
         payment::facts::{Buyer, Claim, Facts, Observation, Ranked, Status},
         time::{DAY, from_seconds},
     },
-    providers::api::text,
+    providers::api::{marked_item, text},
 };
 
 /// In percent. A buyer who is further short is held, whatever the store allows.
@@ -244,6 +244,7 @@ pub fn observe(
         }),
         checkout_id: Some(invoice.id.clone()),
         lines: lines(&metadata),
+        marked_item: marked_item(&metadata),
         email: text(&metadata["buyerEmail"]).map(|email| Ranked(0, email)),
         buyer: if buyer == Buyer::default() {
             None

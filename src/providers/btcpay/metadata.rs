@@ -12,7 +12,7 @@ use crate::{
         payment::facts::{Buyer, Line},
         text::clip,
     },
-    providers::api::{MOST_ANSWERS, text},
+    providers::api::{ITEM_MARK, MOST_ANSWERS, text},
 };
 
 const ADDRESS: [(&str, &str); 6] = [
@@ -39,6 +39,7 @@ const CONVENTIONAL: &[&str] = &[
     "physical",
     "taxIncluded",
     "taxOnTip",
+    ITEM_MARK,
     // The owner's private note.
     "comment",
 ];

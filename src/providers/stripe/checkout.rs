@@ -19,7 +19,10 @@ use crate::{
         time::{MINUTE, Millis, SECOND},
     },
     outbound::Method,
-    providers::{CheckoutRequest, CheckoutStanding, Checkouts, CreatedCheckout, KnownPayments},
+    providers::{
+        CheckoutRequest, CheckoutStanding, Checkouts, CreatedCheckout, KnownPayments,
+        api::{ITEM_MARK, item_mark},
+    },
 };
 
 /// Stripe's shortest is 30 minutes, counted from when it gets the request.
@@ -131,7 +134,12 @@ fn fields(stripe: &Stripe, request: &CheckoutRequest) -> Result<Vec<(String, Str
         .only_metadata
         .iter()
         .map(|(key, value)| (key.as_str(), value));
-    for (key, value) in marks.chain([("order_id", &order.id)]) {
+    let item = item_mark(order);
+    let ours = item
+        .iter()
+        .map(|item| (ITEM_MARK, item))
+        .chain([("order_id", &order.id)]);
+    for (key, value) in marks.chain(ours) {
         add(&format!("metadata[{key}]"), value);
         add(&format!("{outcome}[metadata][{key}]"), value);
     }

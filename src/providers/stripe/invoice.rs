@@ -27,6 +27,7 @@ pub struct Invoice {
     pub id: String,
     pub created: Option<i64>,
     status: Value,
+    billing_reason: Value,
     currency: String,
     metadata: Value,
     subtotal: Option<i64>,
@@ -190,6 +191,7 @@ impl Invoice {
             .filter(|line| {
                 line["type"] == "invoiceitem" || line["parent"]["type"] == "invoice_item_details"
             })
+            .filter(|line| !is_proration(line))
             .filter_map(|line| {
                 reference(&line["price"]).or(reference(&line["pricing"]["price_details"]["price"]))
             })
@@ -222,26 +224,48 @@ impl Invoice {
         Ok(payments.iter().filter_map(part).collect())
     }
 
-    /// None if it holds only prorations, which buy no period.
+    /// None if it buys no time: it is for usage, or for a change within a period.
     fn period_end(&self, stripe: &Stripe) -> Result<Option<Millis>, Failure> {
-        let buys_a_period = |line: &&Value| {
-            let (parent, is_old_form) = (&line["parent"], line["type"] == "subscription");
-            let is_proration = line["proration"] == true
-                || parent["subscription_item_details"]["proration"] == true;
-            (is_old_form || parent["type"] == "subscription_item_details") && !is_proration
-        };
+        if self.billing_reason == "subscription_threshold" {
+            return Ok(None);
+        }
         let lines = whole_list(
             stripe,
             &self.lines,
             format!("/v1/invoices/{}/lines?", self.id),
         )?;
-        Ok(lines
-            .iter()
-            .filter(buys_a_period)
-            .filter_map(|line| line["period"]["end"].as_i64())
-            .max()
-            .map(from_seconds))
+        let last_end = |counts: fn(&Value) -> bool| {
+            let counted = lines.iter().filter(|line| counts(line));
+            counted
+                .filter_map(|line| line["period"]["end"].as_i64())
+                .max()
+                .map(from_seconds)
+        };
+        let charged = last_end(|line| is_proration(line) && line["amount"].as_i64() > Some(0));
+        let credited = last_end(|line| {
+            is_proration(line) && line["amount"].as_i64().is_some_and(|amount| amount < 0)
+        });
+        // A proration buys time if it leads up to the first billing day, or moves to a longer interval.
+        let is_new_time = self.billing_reason == "subscription_create"
+            || (credited.is_some() && charged > credited);
+        Ok(last_end(is_whole_period).or(charged.filter(|_| is_new_time)))
     }
+}
+
+fn is_proration(line: &Value) -> bool {
+    let parent = &line["parent"];
+    let holders = [
+        line,
+        &parent["subscription_item_details"],
+        &parent["invoice_item_details"],
+    ];
+    holders.iter().any(|holder| holder["proration"] == true)
+}
+
+fn is_whole_period(line: &Value) -> bool {
+    let is_subscribed =
+        line["type"] == "subscription" || line["parent"]["type"] == "subscription_item_details";
+    is_subscribed && !is_proration(line)
 }
 
 /// A list inside an object may be cut short or left out, and is then fetched from `path`.

@@ -140,7 +140,7 @@ fn complete_session(
     Ok(content)
 }
 
-fn line_items(stripe: &Stripe, session: &str) -> Result<Vec<Line>, Failure> {
+pub fn line_items(stripe: &Stripe, session: &str) -> Result<Vec<Line>, Failure> {
     let items = List::new(
         &stripe.api,
         format!("/v1/checkout/sessions/{session}/line_items?"),

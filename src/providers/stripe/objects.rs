@@ -16,7 +16,11 @@ use crate::{
         payment::facts::{Claim, Facts, Observation, Ranked, Refund, Status},
         time::{Millis, from_seconds},
     },
-    providers::{Content, api::text, provider::Foreign},
+    providers::{
+        Content,
+        api::{marked_item, text},
+        provider::Foreign,
+    },
 };
 
 /// The metadata key under which a refund of ours carries its token.
@@ -187,6 +191,7 @@ impl Object {
         if facts.status() == Status::Settled && event.kind != "charge.refunded" {
             facts.paid_at = Some(event.at);
         }
+        facts.marked_item = marked_item(&self.metadata);
         facts.is_test = !settings.live;
         facts.unit_unknown = unit.decimals.is_none();
         facts.currency = Some(unit.currency);

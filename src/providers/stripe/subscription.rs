@@ -9,6 +9,7 @@ use super::{
     Stripe, form,
     invoice::Invoice,
     lists::List,
+    lookup,
     objects::{self, EventInfo, Object, reference},
     odd_answer,
 };
@@ -201,10 +202,22 @@ fn origin(
             ..
         } = seen.facts;
         news.is_foreign &= is_foreign(&session.metadata);
-        news.snapshot.link = link.clone();
+        // Its price may have changed before we heard of it. That matters only for a link of ours.
+        let sold = match &checkout_id {
+            Some(id)
+                if link
+                    .as_ref()
+                    .is_some_and(|link| stripe.links.contains(link)) =>
+            {
+                lookup::line_items(stripe, id)?
+            }
+            _ => news.snapshot.lines.clone(),
+        };
+        news.snapshot.link_codes = sold.into_iter().map(|line| line.code).collect();
+        news.snapshot.link = link;
         origin.facts.merge(Facts {
             claim,
-            link,
+            link: news.snapshot.current_link(),
             email,
             buyer,
             ..Facts::default()

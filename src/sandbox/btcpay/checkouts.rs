@@ -28,6 +28,7 @@ impl Records {
         let expires_at = self.seconds() + 60 * checkout["expirationMinutes"].as_i64()?;
         let id = self.open_invoice(&sale);
         self.invoices[&id]["expirationTime"] = expires_at.into();
+        self.invoices[&id]["metadata"] = metadata.clone();
         let return_url = checkout["redirectURL"]
             .as_str()?
             .replace("{InvoiceId}", &id);

@@ -44,6 +44,9 @@ impl Records {
             id: id.clone(),
             sale,
         };
+        if let (Some(payment), Some(item)) = (&created.payment, field("metadata[paidonce_item]")) {
+            self.purchases.get_mut(payment)?.session["metadata"]["paidonce_item"] = item.into();
+        }
         self.created.insert(id.clone(), created);
         Some(
             json!({ "id": id, "object": "checkout.session", "status": "open", "url": format!("{}/pay/{id}", self.url) }),

@@ -1,0 +1,73 @@
+//! To-dos and subscribers across a restore. No held payment stands for them, so the owner settles each.
+
+use crate::{
+    harness::*,
+    lost_sales::{back_up, polling_shop, restore},
+    older_copies::{keys_sent, sell},
+    subscriptions::{PLANS, cycle, plan, subscribe},
+};
+
+#[test]
+fn saying_that_all_was_delivered_closes_no_to_do() {
+    let mut shop = polling_shop("effects.pack = { on = 'order.paid', type = 'manual' }");
+    sell(&shop, STRIPE);
+    back_up(&shop);
+    sell(&shop, STRIPE);
+    restore(&mut shop);
+    shop.cli("resume --delivered").ok();
+    assert_has(shop.cli("status").out, "back on your list");
+    assert_eq!(shop.list("intents?state=unknown&effect=pack").len(), 2);
+
+    shop.cli("intents retry --state unknown").ok();
+    shop.settle();
+    assert_eq!((shop.list("tasks").len(), shop.receiver.count()), (2, 2));
+}
+
+fn shop_with_pooled_plan() -> Shop {
+    let shop = polling_shop(&format!("{PLANS}\nsources.btcpay.poll = '1h'").replacen(
+        "'generate'",
+        "'pool'",
+        1,
+    ));
+    shop.write("keys.txt", "KEY-1\nKEY-2\nKEY-3\n");
+    shop.cli("keys import pro keys.txt").ok();
+    back_up(&shop);
+    shop
+}
+
+#[test]
+fn a_trial_that_is_heard_of_long_after_a_restore_is_not_delivered_again_unasked() {
+    let mut shop = shop_with_pooled_plan();
+    let id = subscribe(&shop, BTCPAY, &plan("pro"), true);
+    restore(&mut shop);
+    shop.cli("resume --delivered").ok();
+    shop.write("sold.txt", "KEY-1\n");
+    shop.cli("keys confirm pro --used sold.txt").ok();
+    until("we have caught up", || {
+        shop.database()
+            .query_row("SELECT count(*) = 0 FROM doubts", [], |row| row.get(0))
+            .unwrap()
+    });
+
+    cycle(&shop, BTCPAY, &id, Cycle::Resume);
+    assert_eq!(keys_sent(&shop), ["KEY-1"]);
+    assert_eq!(shop.intent(&id, "ship")["state"], "unknown");
+}
+
+#[test]
+fn a_subscriber_from_after_the_backup_is_listed_and_keeps_the_key_that_they_have() {
+    let mut shop = shop_with_pooled_plan();
+    let id = subscribe(&shop, BTCPAY, &plan("pro"), false);
+    restore(&mut shop);
+    shop.cli("resume --delivered").ok();
+    assert_has(shop.cli("status").out, "nothing went out");
+
+    shop.cli("intents done --state unknown").ok();
+    shop.cli("keys confirm pro").ok();
+    assert_eq!(shop.list("products/pro/keys")[0]["key"], "KEY-2");
+    cycle(&shop, BTCPAY, &id, Cycle::Cancel);
+    assert_has(
+        shop.cli("status").out,
+        "went out before a restore and is still valid",
+    );
+}

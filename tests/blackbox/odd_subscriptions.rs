@@ -1,0 +1,183 @@
+//! Subscriptions whose money and access could come apart: a second one for an order, a late payment, a proration.
+
+use crate::{
+    harness::*,
+    subscriptions::{PLANS, cycle, plan, subscribe},
+};
+
+fn shop_with_order() -> Shop {
+    let shop = Shop::new().with(PLANS).start();
+    let order = json!({ "amount": "50.00", "currency": "USD", "items": [{ "product": "pro" }] });
+    assert_eq!(shop.call("PUT", "/api/orders/O42", order).status, 201);
+    shop
+}
+
+fn refund_and_cancel(shop: &Shop, id: &str) {
+    shop.tell(STRIPE, &shop.stripe.payments_of(id)[0], refund("50.00"));
+    cycle(shop, STRIPE, id, Cycle::Cancel);
+}
+
+#[test]
+fn an_order_follows_the_second_subscription_when_its_first_is_refunded() {
+    for is_refunded_first in [false, true] {
+        let (shop, sale) = (shop_with_order(), plan("pro").for_order("O42"));
+        let first = subscribe(&shop, STRIPE, &sale, false);
+        if is_refunded_first {
+            refund_and_cancel(&shop, &first);
+        }
+        let second = subscribe(&shop, STRIPE, &sale, false);
+        if is_refunded_first {
+            shop.cli(&format!(
+                "payments accept {}",
+                shop.stripe.payments_of(&second)[0]
+            ))
+            .ok();
+            shop.settle();
+        } else {
+            refund_and_cancel(&shop, &first);
+        }
+        cycle(&shop, STRIPE, &second, Cycle::Renew);
+
+        assert_eq!(shop.order("O42")["subscription"]["id"], second);
+        assert!(is_key_valid(&shop, "O42"));
+        let story = if is_refunded_first {
+            "paid revoked restored renewed"
+        } else {
+            "paid renewed"
+        };
+        assert_eq!(heard(&shop), story);
+        assert_has(shop.cli("status").out, "Nothing needs you");
+    }
+}
+
+#[test]
+fn an_order_that_is_paid_outright_no_longer_ends_with_its_refunded_subscription() {
+    let shop = shop_with_order();
+    refund_and_cancel(
+        &shop,
+        &subscribe(&shop, STRIPE, &plan("pro").for_order("O42"), false),
+    );
+    let payment = shop.pay(STRIPE, &sale("50.00 USD").for_order("O42"));
+    assert_has(
+        shop.cli(&format!("payments accept {payment}")).ok(),
+        "its access never ends",
+    );
+    shop.settle();
+    assert!(is_key_valid(&shop, "O42"));
+}
+
+#[test]
+fn a_first_period_whose_refund_fails_after_a_renewal_is_no_duplicate() {
+    let shop = Shop::new().with(PLANS).start();
+    let id = subscribe(&shop, STRIPE, &plan("pro"), false);
+    cycle(&shop, STRIPE, &id, Cycle::Renew);
+    let refunded = shop
+        .stripe
+        .step(&shop.stripe.payments_of(&id)[0], refund("50.00"));
+    let failed = with(&refunded["data"]["object"], json!({ "status": "failed" }));
+    shop.announce_all(
+        STRIPE,
+        &[refunded, shop.stripe_event("refund.failed", failed)],
+    );
+    assert_eq!(shop.stats()["payments_in_review"], 0);
+}
+
+#[test]
+fn a_payment_link_stands_only_for_the_price_that_it_sold() {
+    for is_heard_in_time in [true, false] {
+        let shop = Shop::new().with(PLANS).start();
+        let (id, events) = shop.stripe.subscribe(&app("25.00 USD", 1), false);
+        if is_heard_in_time {
+            shop.announce_all(STRIPE, &events);
+        }
+        cycle(&shop, STRIPE, &id, Cycle::Change("dearer", 1));
+        assert_has(
+            shop.cli("status").out,
+            "item \"dearer\" is not one of your products",
+        );
+    }
+}
+
+#[test]
+fn a_payment_that_comes_after_the_cancellation_is_put_before_the_owner() {
+    let shop = Shop::new().with(PLANS).start();
+    let id = subscribe(&shop, STRIPE, &plan("pro"), false);
+    cycle(&shop, STRIPE, &id, Cycle::Cancel);
+    wait_for_a_later_second();
+    let events = shop.stripe.cycle(&id, Cycle::Renew);
+    shop.stripe.records().subscriptions[&id].object["status"] = json!("canceled");
+    shop.announce_all(STRIPE, &events);
+    assert_has(
+        shop.cli("status").out,
+        "after its subscription was cancelled",
+    );
+}
+
+/// A line of a proration that ends in so many days.
+fn proration(amount: i64, days: i64) -> Value {
+    let parent = json!({ "type": "subscription_item_details", "subscription_item_details": { "proration": true } });
+    json!({ "amount": amount, "period": { "end": now() + days * 86_400 }, "parent": parent })
+}
+
+#[test]
+fn a_proration_buys_time_only_up_to_the_first_billing_day_or_for_a_longer_interval() {
+    let cases = [
+        ("subscription_create", vec![proration(2000, 12)], true),
+        (
+            "subscription_update",
+            vec![proration(-2500, 15), proration(25_000, 350)],
+            true,
+        ),
+        (
+            "subscription_update",
+            vec![proration(-2500, 15), proration(5000, 15)],
+            false,
+        ),
+        (
+            "subscription_threshold",
+            vec![json!({ "type": "subscription", "period": { "end": now() + 86_400 } })],
+            false,
+        ),
+    ];
+    for (reason, lines, buys_time) in cases {
+        let shop = Shop::new()
+            .with(PLANS)
+            .with("products.pro.grace = '0s'")
+            .start();
+        let (id, events) = shop.stripe.subscribe(&plan("pro"), false);
+        let mut records = shop.stripe.records();
+        records.invoices[0]["billing_reason"] = json!(reason);
+        records.invoices[0]["lines"]["data"] = json!(lines);
+        drop(records);
+        shop.announce_all(STRIPE, &events);
+
+        assert_eq!(is_key_valid(&shop, &id), buys_time, "{reason}");
+        // Whatever the cause, an end that Stripe knows nothing of is put before the owner.
+        assert_eq!(
+            shop.cli("status")
+                .out
+                .contains("still calls its subscription active"),
+            !buys_time
+        );
+    }
+}
+
+#[test]
+fn a_late_invoice_for_a_subscribers_credit_cannot_buy_its_product_for_good() {
+    let shop = Shop::new().with(PLANS).start();
+    let (id, _) = shop.btcpay.subscribe(&plan("pro"), false);
+    let invoice = shop.btcpay.payments_of(&id).remove(0);
+    shop.change_invoice(
+        &invoice,
+        "Expired/PaidLate",
+        "50.00",
+        "InvoicePaidAfterExpiration",
+    );
+    assert_held(&shop, &invoice, "paid_late", "nobody was credited");
+    assert_has(
+        shop.cli(&format!("payments accept {invoice} --product pro"))
+            .failed(),
+        "pays no order",
+    );
+    assert_eq!(shop.list("orders").len(), 0);
+}
