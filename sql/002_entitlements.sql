@@ -313,6 +313,7 @@ UNION ALL SELECT search_term(email), seq, 0 FROM orders WHERE email GLOB '*[^ -~
 UNION ALL SELECT search_term(email), 0, seq FROM payments WHERE email GLOB '*[^ -~]*'
 UNION ALL SELECT search_term(facts ->> '$.buyer[1].name'), 0, seq FROM payments WHERE facts ->> '$.buyer[1].name' IS NOT NULL
 UNION ALL SELECT search_term(last_word(facts ->> '$.buyer[1].name')), 0, seq FROM payments WHERE facts ->> '$.buyer[1].name' IS NOT NULL;
+CREATE INDEX search_terms_by_row ON search_terms (order_seq, payment_seq);  -- for erasing a buyer
 
 -- ## Older copies
 

@@ -1,7 +1,12 @@
 //! Opening connections, and all of their settings.
 
 use std::{
-    fs::OpenOptions, io::ErrorKind, os::unix::fs::OpenOptionsExt, path::Path, time::Duration,
+    cell::Cell,
+    fs::OpenOptions,
+    io::ErrorKind,
+    os::unix::fs::OpenOptionsExt,
+    path::Path,
+    time::{Duration, Instant},
 };
 
 use rusqlite::{Connection, config::DbConfig};
@@ -10,6 +15,16 @@ use super::{Error, Result, checkpoints::LONGEST_LOG, migrations::format_of};
 
 /// A request waits behind at most one other wait, so it is answered within ten seconds.
 const LOCK_WAIT: Duration = Duration::from_millis(4500);
+
+/// SQLite's own wait backs off to 100 ms, and so keeps missing the short pauses between an import's batches.
+fn wait_for_lock(tries: i32) -> bool {
+    thread_local!(static SINCE: Cell<Instant> = Cell::new(Instant::now()));
+    if tries == 0 {
+        SINCE.set(Instant::now());
+    }
+    std::thread::sleep(Duration::from_micros(500));
+    SINCE.get().elapsed() < LOCK_WAIT
+}
 
 pub fn open_writer(path: &Path) -> Result<Connection> {
     // SQLite gives the -wal and -shm files the mode of the database.
@@ -24,8 +39,8 @@ pub fn open_writer(path: &Path) -> Result<Connection> {
         }
         _ => {}
     }
-    let connection = Connection::open(path).map_err(|error| Error::file(path, error))?;
-    connection.busy_timeout(LOCK_WAIT)?;
+    let mut connection = Connection::open(path).map_err(|error| Error::file(path, error))?;
+    connection.busy_handler(Some(wait_for_lock))?;
     format_of(&connection, path)?;
     let mode: String = connection.query_row("PRAGMA journal_mode = WAL", [], |row| row.get(0))?;
     if mode != "wal" {

@@ -190,11 +190,11 @@ pub fn unpaid_like(db: &Db, email: Option<&str>, price: &Money) -> Result<Vec<Or
     )
 }
 
+/// By a backend, among the newest orders.
 pub fn is_any_registered(db: &Db) -> Result<bool> {
-    db.exists(
-        "SELECT 1 FROM orders WHERE registered AND NOT is_from_buy_page",
-        [],
-    )
+    let sql = "SELECT 1 FROM orders WHERE seq > (SELECT max(seq) FROM orders) - 10000
+               AND registered AND NOT is_from_buy_page";
+    db.exists(sql, [])
 }
 
 pub fn set_term(db: &Db, order: &Order, announce_end_at: Option<Millis>) -> Result<()> {
