@@ -278,7 +278,7 @@ CREATE TABLE subscriptions (
     snapshot         TEXT NOT NULL,
     checked_at       INTEGER NOT NULL,
     check_at         INTEGER,
-    announced_until  INTEGER,
+    announced_ends   TEXT NOT NULL,
     PRIMARY KEY (id, provider)
 ) STRICT;
 CREATE INDEX subscriptions_to_check ON subscriptions (source_seq, check_at) WHERE check_at IS NOT NULL;

@@ -44,6 +44,7 @@ pub enum NoticeKind {
     OpenDispute,
     RefundFailed,
     RefundToClaim,
+    Overpayment,
     UnmatchedSubscriber,
     /// A subscriber has no access, although they have paid or their provider calls them active.
     SubscriberShutOut,

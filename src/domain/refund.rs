@@ -101,6 +101,7 @@ pub fn check_amount(payment: &Payment, amount: Decimal, remaining: Decimal) -> R
 
 /// A refund that was paid out and may have been a full one. One made in the coin at the day's rate can be full
 /// and still look partial at the invoice's rate. One made in a third currency has no rate at all.
+/// One of the whole price looks partial if the buyer had paid a little more.
 pub fn hold_if_unclear(payment: &Payment) -> Option<Hold> {
     let (facts, assessment) = (&payment.facts, &payment.assessment);
     if facts.is_taken_back() {
@@ -124,6 +125,11 @@ pub fn hold_if_unclear(payment: &Payment) -> Option<Hold> {
         && cuts_into_price(facts, refunded.amount)
     {
         format!("A refund in the coin is worth {refunded} of {whole} at the invoice's rate")
+    } else if refunded.amount >= facts.asked()
+        && refunded.amount > assessment.accepted_refund
+        && cuts_into_price(facts, refunded.amount)
+    {
+        format!("Of {whole}, {refunded} went back, which is all of the price")
     } else {
         return None;
     };
@@ -207,6 +213,7 @@ mod tests {
             payment.facts.disputes.insert(
                 "d".to_owned(),
                 Dispute {
+                    decided_at: 0,
                     is_repaid: false,
                     state,
                     amount: 30.into(),

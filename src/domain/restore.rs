@@ -99,34 +99,38 @@ pub enum AfterRestore {
     DeliverAgain,
 }
 
-/// Why no one answer can speak for a to-do.
-pub const TO_DO_IN_DOUBT: &str =
-    "you may have done it since the copy was made; if not, retry puts it back on your list";
+/// What is known of an intent in doubt, beyond itself.
+#[derive(Clone, Copy)]
+pub struct Circumstances {
+    pub is_to_do: bool,
+    /// As far as the copy knows, it could not go out without the owner's help.
+    pub was_stuck: bool,
+    /// It tells of a sale that the owner is saying was delivered.
+    pub is_about_a_delivered_sale: bool,
+}
 
 impl AfterRestore {
-    /// Why "all was delivered" cannot be taken to cover this intent. `was_stuck` is as far as the copy knows.
-    pub fn exception(
-        self,
-        intent: &Intent,
-        is_to_do: bool,
-        was_stuck: bool,
-    ) -> Option<&'static str> {
+    /// Why "all was delivered" cannot be taken to cover this intent.
+    pub fn exception(self, intent: &Intent, known: Circumstances) -> Option<&'static str> {
+        let is_a_change_of_access = intent
+            .trigger()
+            .is_some_and(|trigger| trigger.is_about_access() && trigger != Trigger::OrderPaid);
         if !self.counts_as_done(intent) || intent.is_alert() {
             None
-        } else if is_to_do {
-            Some(TO_DO_IN_DOUBT)
-        } else if intent.may_repeat_a_lost_delivery() {
-            Some("its order may have been paid while paidonce was down, and then nothing went out")
-        } else if was_stuck {
+        } else if known.is_to_do {
+            Some(
+                "you may have done it since the copy was made; if not, retry puts it back on \
+                 your list",
+            )
+        } else if known.is_about_a_delivered_sale {
+            None
+        } else if is_a_change_of_access || intent.is_in_doubt_from_the_start() {
+            Some(
+                "what it tells of may have happened while paidonce was down, and then nothing \
+                 went out",
+            )
+        } else if known.was_stuck {
             Some("it was failing or held up when the copy was made, and may never have got through")
-        } else if intent.trigger() == Some(Trigger::OrderRevoked) {
-            Some("the money may have gone back while paidonce was down, and then nobody was told")
-        } else if intent.trigger() == Some(Trigger::OrderEnded) {
-            Some("its access may have ended while paidonce was down, and then nobody was told")
-        } else if intent.trigger() == Some(Trigger::OrderRestored) {
-            Some("its access may have come back while paidonce was down, and then nobody was told")
-        } else if intent.trigger() == Some(Trigger::OrderChanged) {
-            Some("its plan may have changed while paidonce was down, and then nobody was told")
         } else {
             None
         }

@@ -119,8 +119,8 @@ pub struct Subscription {
     pub checked_at: Millis,
     /// When it must be asked next.
     pub check_at: Option<Millis>,
-    /// The end of the last period that has been announced.
-    pub announced_until: Option<Millis>,
+    /// The ends of the periods that have been announced. With an account, only the latest.
+    pub announced_ends: Vec<Millis>,
 }
 
 impl Subscription {
@@ -133,7 +133,7 @@ impl Subscription {
             snapshot: Snapshot::default(),
             checked_at: 0,
             check_at: None,
-            announced_until: None,
+            announced_ends: Vec::new(),
         }
     }
 
@@ -261,17 +261,17 @@ impl Subscription {
     /// The periods after the first that have not been announced, by their ends. It notes them as announced.
     pub fn take_renewals(&mut self, payments: &[Payment]) -> Vec<Millis> {
         let mut ends = self.period_ends(payments);
-        let Some(announced) = self.announced_until.or(ends.first().copied()) else {
-            return Vec::new();
-        };
-        if self.snapshot.account.is_some() && ends.last().is_some_and(|end| *end < announced) {
-            // It has moved to a shorter plan, whose renewals count from here.
-            self.announced_until = ends.pop();
-            return Vec::new();
+        if self.announced_ends.is_empty() {
+            self.announced_ends.extend(ends.first());
         }
-        let announced_end = self.actual_end(announced, payments);
-        ends.retain(|end| self.actual_end(*end, payments) > announced_end);
-        self.announced_until = ends.last().copied().or(Some(announced));
+        ends.retain(|end| !self.announced_ends.contains(end));
+        if self.snapshot.account.is_some() && !ends.is_empty() {
+            // An earlier end is no renewal, but a move to a shorter plan.
+            let before = std::mem::replace(&mut self.announced_ends, ends.clone());
+            ends.retain(|end| Some(end) > before.last());
+        } else {
+            self.announced_ends.extend(&ends);
+        }
         ends
     }
 

@@ -14,7 +14,7 @@ macro_rules! select {
     ($rest:literal) => {
         concat!(
             "SELECT id, provider, source_seq, order_seq, snapshot, checked_at, check_at,
-             announced_until FROM subscriptions ",
+             announced_ends FROM subscriptions ",
             $rest
         )
     };
@@ -30,7 +30,7 @@ fn read(row: &Row) -> rusqlite::Result<Subscription> {
         snapshot: columns.json()?,
         checked_at: columns.take()?,
         check_at: columns.take()?,
-        announced_until: columns.take()?,
+        announced_ends: columns.json()?,
     })
 }
 
@@ -63,13 +63,13 @@ pub fn save(db: &Db, subscription: &Subscription) -> Result<()> {
         snapshot,
         checked_at,
         check_at,
-        announced_until,
+        announced_ends,
     } = subscription;
     db.run(
         "INSERT INTO subscriptions VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)
          ON CONFLICT (id, provider)
          DO UPDATE SET source_seq = ?3, order_seq = ?4, snapshot = ?5, checked_at = ?6,
-         check_at = ?7, announced_until = ?8",
+         check_at = ?7, announced_ends = ?8",
         params![
             id,
             provider,
@@ -78,7 +78,7 @@ pub fn save(db: &Db, subscription: &Subscription) -> Result<()> {
             Json(snapshot),
             checked_at,
             check_at,
-            announced_until
+            Json(announced_ends)
         ],
     )
 }

@@ -1,4 +1,4 @@
-//! Money that moves after the owner has answered a hold.
+//! Money that moves after a payment has been decided.
 
 use crate::harness::*;
 
@@ -75,4 +75,101 @@ fn a_second_payment_that_was_mostly_refunded_does_not_keep_its_order_paid_unaske
         assert_eq!(shop.order("O42")["state"], state);
         assert_has(shop.cli("status").out, "Nothing needs you");
     }
+}
+
+#[test]
+fn a_little_more_money_does_not_undo_a_refund() {
+    for status in ["Settled", "Expired/PaidLate"] {
+        let shop = Shop::started();
+        let invoice = shop.checkout(BTCPAY, "O42");
+        shop.change_invoice(&invoice, status, "25", "InvoiceReceivedPayment");
+        shop.cli(&format!("payments accept {invoice}")).ok();
+        shop.tell(BTCPAY, &invoice, refund("25"));
+        for paid in ["25.50", "50"] {
+            shop.change_invoice(&invoice, status, paid, "InvoiceReceivedPayment");
+            assert_eq!(
+                (
+                    is_key_valid(&shop, "O42"),
+                    &shop.stats()["payments_in_review"]
+                ),
+                (false, &json!(1)),
+                "{status} {paid}"
+            );
+        }
+        shop.cli(&format!("payments accept {invoice}")).ok();
+        assert!(is_key_valid(&shop, "O42"));
+    }
+}
+
+#[test]
+fn money_on_an_invoice_that_was_marked_settled_and_then_invalid_is_held() {
+    let shop = Shop::started();
+    let invoice = shop.checkout(BTCPAY, "O42");
+    shop.change_invoice(&invoice, "Settled/Marked", "0", "InvoiceSettled");
+    shop.change_invoice(&invoice, "Invalid/Marked", "0", "InvoiceInvalid");
+    assert_has(shop.cli("status").out, "Nothing needs you");
+    shop.change_invoice(&invoice, "Invalid/Marked", "25", "InvoiceReceivedPayment");
+    assert_held(&shop, &invoice, "paid_late", "received 25.00 USD");
+
+    shop.change_invoice(&invoice, "Settled/Marked", "25", "InvoiceSettled");
+    shop.cli(&format!("payments accept {invoice}")).ok();
+    assert!(is_key_valid(&shop, "O42"));
+}
+
+#[test]
+fn a_refund_of_the_whole_price_of_an_overpaid_invoice_is_asked_about() {
+    let shop = Shop::started();
+    let invoice = shop.checkout(BTCPAY, "O42");
+    shop.change_invoice(&invoice, "Settled/PaidOver", "25.02", "InvoiceSettled");
+    assert_has(shop.cli("status").out, "Nothing needs you");
+    shop.tell(BTCPAY, &invoice, refund("25"));
+    assert_held(&shop, &invoice, "refund_unclear", "all of the price");
+    shop.cli(&format!("payments dismiss {invoice}")).ok();
+    assert!(!is_key_valid(&shop, "O42"));
+}
+
+#[test]
+fn an_invoice_that_is_paid_twice_is_reported_until_the_surplus_goes_back() {
+    let shop = Shop::started();
+    let invoice = shop.checkout(BTCPAY, "O42");
+    shop.change_invoice(&invoice, "Settled/PaidOver", "50", "InvoiceSettled");
+    assert_has(
+        shop.cli("status").out,
+        "25.00 USD more than its checkout asked",
+    );
+    shop.tell(BTCPAY, &invoice, refund("25"));
+    assert_has(shop.cli("status").out, "Nothing needs you");
+    assert!(is_key_valid(&shop, "O42"));
+}
+
+#[test]
+fn an_appeal_is_put_before_the_owner_and_can_overturn_a_dispute() {
+    let shop = Shop::started();
+    let payment = shop.buy(STRIPE, "O42");
+    let steps = [
+        ("won", true, false),
+        ("appeal_needs_response", true, true),
+        ("lost", false, false),
+    ];
+    for (later, (status, is_valid, needs_answer)) in (0..).zip(steps) {
+        let dispute = json!({ "id": "dp_1", "payment_intent": payment, "amount": 2500, "currency": "usd", "status": status });
+        let event = shop.stripe_event("charge.dispute.updated", dispute);
+        shop.announce(STRIPE, &with(&event, json!({ "created": now() + later })));
+        let is_asked = shop.cli("status").out.contains("Answer at the provider");
+        assert_eq!(
+            (is_key_valid(&shop, "O42"), is_asked),
+            (is_valid, needs_answer),
+            "{status}"
+        );
+    }
+}
+
+#[test]
+fn an_invoice_that_a_customers_credit_covers_pays_the_order_that_it_names() {
+    let shop = Shop::started();
+    shop.register("O42", "25.00 USD");
+    let invoice = json!({ "id": "in_1", "status": "paid", "currency": "usd", "total": 2500, "amount_due": 0, "amount_paid": 0 });
+    let invoice = with(&invoice, json!({ "metadata": { "order_id": "O42" } }));
+    shop.announce(STRIPE, &shop.stripe_event("invoice.paid", invoice));
+    shop.assert_delivered_once("O42");
 }

@@ -208,7 +208,7 @@ fn saying_that_all_was_delivered_leaves_a_failed_call_and_a_revocation_to_the_ow
     shop.stripe.step(&refunded, refund("25.00"));
     restore(&mut shop);
     shop.cli("resume --delivered").ok();
-    for (order, why) in [(&refused, "was failing"), (&refunded, "nobody was told")] {
+    for (order, why) in [(&refused, "was failing"), (&refunded, "nothing went out")] {
         let intent = shop.intent(order, "ship");
         assert_eq!(intent["state"], "unknown");
         assert_has(&intent["error"], why);

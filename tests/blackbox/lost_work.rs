@@ -71,3 +71,39 @@ fn a_subscriber_from_after_the_backup_is_listed_and_keeps_the_key_that_they_have
         "went out before a restore and is still valid",
     );
 }
+
+#[test]
+fn saying_that_all_was_delivered_covers_no_renewal_or_refund_and_no_sale_that_was_picked_out() {
+    let triggers = "['order.renewed', 'payment.settled', 'payment.refunded']";
+    let mut shop = polling_shop(PLANS);
+    shop.set(&format!(
+        "effects.ship.on = {triggers}\neffects.receipt = '-'"
+    ));
+    shop.restart();
+    let id = subscribe(&shop, STRIPE, &plan("pro"), false);
+    back_up(&shop);
+    let delivered = sell(&shop, STRIPE);
+    // The old server hears of none of these.
+    let (missed, _) = sell_unseen(&shop, STRIPE);
+    shop.stripe.step(&delivered, refund("5"));
+    shop.stripe.cycle(&id, Cycle::Renew);
+    restore(&mut shop);
+    shop.cli(&format!("payments accept {missed}")).ok();
+    shop.cli("resume --delivered").ok();
+
+    let mut left: Vec<String> = shop
+        .list("intents?state=unknown")
+        .iter()
+        .map(|intent| intent["trigger"].as_str().unwrap().to_owned())
+        .collect();
+    left.sort();
+    assert_eq!(
+        left,
+        [
+            "order.renewed",
+            "payment.refunded",
+            "payment.settled",
+            "payment.settled"
+        ]
+    );
+}

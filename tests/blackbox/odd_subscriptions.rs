@@ -181,3 +181,17 @@ fn a_late_invoice_for_a_subscribers_credit_cannot_buy_its_product_for_good() {
     );
     assert_eq!(shop.list("orders").len(), 0);
 }
+
+#[test]
+fn an_overdue_period_that_is_paid_after_a_newer_one_is_announced_too() {
+    let shop = Shop::new().with(PLANS).start();
+    let id = subscribe(&shop, STRIPE, &plan("pro"), false);
+    let overdue_events = shop.stripe.cycle(&id, Cycle::Renew);
+    let overdue = shop.stripe.records().invoices.pop().unwrap();
+    cycle(&shop, STRIPE, &id, Cycle::Renew);
+    assert_eq!(heard(&shop), "paid renewed");
+
+    shop.stripe.records().invoices.push(overdue);
+    shop.announce_all(STRIPE, &overdue_events);
+    assert_eq!(heard(&shop), "paid renewed renewed");
+}

@@ -87,3 +87,19 @@ fn a_change_to_an_unknown_plan_applies_once_its_product_is_added() {
     assert_eq!(heard(&shop), "paid changed");
     assert_has(shop.cli("status").out, "Nothing needs you");
 }
+
+#[test]
+fn each_correction_of_a_prices_product_is_told() {
+    let mut shop = Shop::new().with(PLANS).start();
+    let id = subscribe(&shop, STRIPE, &plan("pro"), false);
+    cycle(&shop, STRIPE, &id, Cycle::Change("max", 1));
+    for prices in [
+        "products.team.stripe_price = 'max'",
+        "products.team.stripe_price = 'team'\nproducts.app.stripe_price = 'max'",
+    ] {
+        shop.set(prices);
+        shop.restart();
+        shop.settle();
+    }
+    assert_eq!(heard(&shop), "paid changed changed");
+}

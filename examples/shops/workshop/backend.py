@@ -25,18 +25,10 @@ database.executescript("""
 
 def is_signed(key: str, timestamp: str, signatures: str, body: bytes) -> bool:
     """As Standard Webhooks describes."""
-    if (
-        not timestamp.isdecimal()
-        or abs(time.time() - int(timestamp)) > TOLERANCE_SECONDS
-    ):
+    if not timestamp.isdecimal() or abs(time.time() - int(timestamp)) > TOLERANCE_SECONDS:
         return False
-    expected = b"v1," + base64.b64encode(
-        hmac.digest(SIGNING_KEY, f"{key}.{timestamp}.".encode() + body, "sha256")
-    )
-    return any(
-        hmac.compare_digest(expected, signature.encode())
-        for signature in signatures.split()
-    )
+    expected = b"v1," + base64.b64encode(hmac.digest(SIGNING_KEY, f"{key}.{timestamp}.".encode() + body, "sha256"))
+    return any(hmac.compare_digest(expected, signature.encode()) for signature in signatures.split())
 
 
 def update_guests(key: str, body: bytes) -> str:
@@ -44,10 +36,7 @@ def update_guests(key: str, body: bytes) -> str:
     order = call["data"]["order"]
     # One transaction, so that neither the key nor the work can be stored without the other.
     with database:
-        if (
-            database.execute("INSERT OR IGNORE INTO calls VALUES (?)", [key]).rowcount
-            == 0
-        ):
+        if database.execute("INSERT OR IGNORE INTO calls VALUES (?)", [key]).rowcount == 0:
             return f"order {order['id']!r} came again; nothing to do"
         for ticket in order["keys"]:
             database.execute(
@@ -62,10 +51,7 @@ def admit(code: str) -> bool:
     """Each ticket opens the door once."""
     with database:
         sql = "UPDATE tickets SET is_used = 1 WHERE replace(code, '-', '') = ? AND is_valid AND NOT is_used"
-        return (
-            database.execute(sql, ["".join(filter(str.isalnum, code.upper()))]).rowcount
-            == 1
-        )
+        return database.execute(sql, ["".join(filter(str.isalnum, code.upper()))]).rowcount == 1
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -73,14 +59,9 @@ class Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers.get("content-length", "0")))
         if self.path == "/door":
             is_admitted = admit(body.decode(errors="replace"))
-            return (
-                self.answer(200, "welcome")
-                if is_admitted
-                else self.answer(403, "unknown, refunded or used")
-            )
+            return self.answer(200, "welcome") if is_admitted else self.answer(403, "unknown, refunded or used")
         key, timestamp, signatures = (
-            self.headers.get(f"webhook-{name}", "")
-            for name in ["id", "timestamp", "signature"]
+            self.headers.get(f"webhook-{name}", "") for name in ["id", "timestamp", "signature"]
         )
         if not is_signed(key, timestamp, signatures, body):
             return self.answer(401, "the signature is wrong")
@@ -97,6 +78,4 @@ class Handler(BaseHTTPRequestHandler):
         self.wfile.write(f"{text}\n".encode())
 
 
-HTTPServer(
-    ("127.0.0.1", int(sys.argv[1]) if len(sys.argv) > 1 else 9000), Handler
-).serve_forever()
+HTTPServer(("127.0.0.1", int(sys.argv[1]) if len(sys.argv) > 1 else 9000), Handler).serve_forever()

@@ -4,12 +4,16 @@ use super::change;
 use crate::{
     app::goods::keys,
     context::{Error, Result, Tx, find},
-    domain::intent::{
-        CancelReason, Intent, State, Wait, history,
-        lane::Streak,
-        transition::{
-            Change, IntentAction, holds_after_an_attempt, is_in_doubt_from_fresh_retry, transition,
+    domain::{
+        intent::{
+            CancelReason, Intent, State, Wait, history,
+            lane::Streak,
+            transition::{
+                Change, IntentAction, holds_after_an_attempt, is_in_doubt_from_fresh_retry,
+                transition,
+            },
         },
+        trigger::Trigger,
     },
     store,
     views::words,
@@ -85,7 +89,8 @@ pub fn act_on(tx: &Tx, intent: &Intent, action: IntentAction) -> Result<Intent> 
     }
 
     if action == IntentAction::Done
-        && intent.may_repeat_a_lost_delivery()
+        && intent.trigger() == Some(Trigger::OrderPaid)
+        && intent.is_in_doubt_from_the_start()
         && !tx.shop.config.is_manual(&intent.lane)
         && let Some(order) = find::order_at(tx, intent.order_seq)?
     {

@@ -226,6 +226,7 @@ fn store_payment(
         store::checkouts::check_at(tx.db, order.seq, tx.now)?;
     }
     watch::disputes(tx, &payment, stored)?;
+    watch::overpayment(tx, &payment, stored)?;
     watch::failed_refunds(tx, &payment, stored)?;
     watch::refunds_to_claim(tx, &payment, stored)?;
     watch::own_refunds(tx, &payment)?;

@@ -1,4 +1,4 @@
-//! What follows from news of a payment's disputes and refunds, beyond the decision.
+//! What follows from news of a payment's disputes, refunds and surplus, beyond the decision.
 
 use rust_decimal::Decimal;
 
@@ -10,7 +10,7 @@ use crate::{
         intent::{State, transition::Change},
         notice::{Notice, NoticeKind},
         order::Order,
-        payment::{Payment, facts::Refund},
+        payment::{Payment, facts::Refund, price},
         refund,
         text::quoted,
         trigger::Trigger,
@@ -21,11 +21,14 @@ use crate::{
 /// An open dispute is lost unless the owner answers it in time.
 pub fn disputes(tx: &Tx, payment: &Payment, stored: Option<&Payment>) -> Result<()> {
     for (id, dispute) in &payment.facts.disputes {
+        let wanted = payment.facts.answer_wanted_since(id);
         let was_reported = stored.is_some_and(|stored| {
             let state = stored.facts.disputes.get(id).map(|known| known.state);
-            state == Some(dispute.state) && !stored.assessment.ignored
+            state == Some(dispute.state)
+                && stored.facts.answer_wanted_since(id) == wanted
+                && !stored.assessment.ignored
         });
-        if !dispute.state.needs_answer() || payment.assessment.ignored {
+        if wanted.is_none() || payment.assessment.ignored {
             notices::close(tx, NoticeKind::OpenDispute, id)?;
         } else if !was_reported {
             let message = format!(
@@ -53,6 +56,32 @@ fn open(tx: &Tx, payment: &Payment, notice: Notice) -> Result<()> {
             ..notice
         },
     )
+}
+
+/// A buyer who has paid one checkout twice is owed money, though nothing is wrong with their order.
+pub fn overpayment(tx: &Tx, payment: &Payment, stored: Option<&Payment>) -> Result<()> {
+    // One that the owner accepted has been in front of them already.
+    let surplus_of = |payment: &Payment| {
+        price::large_surplus(&payment.facts)
+            .filter(|_| payment.assessment.passed && !payment.facts.buys_credit)
+    };
+    let subject = payment.seq.to_string();
+    match (stored.and_then(surplus_of), surplus_of(payment)) {
+        (Some(_), None) => notices::close(tx, NoticeKind::Overpayment, &subject),
+        (before, Some(surplus)) if before.as_ref() != Some(&surplus) => {
+            let message = format!(
+                "Payment {} is {surplus} more than its checkout asked for. \
+                 You may want to refund that.",
+                payment.id
+            );
+            open(
+                tx,
+                payment,
+                Notice::new(NoticeKind::Overpayment, &subject, message),
+            )
+        }
+        _ => Ok(()),
+    }
 }
 
 /// A refund that has failed leaves the buyer without their money. One of ours shows as a failed intent instead.

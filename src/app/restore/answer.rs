@@ -17,7 +17,7 @@ use crate::{
         },
         order::Order,
         payment::{Payment, PaymentState, Review},
-        restore::{AfterRestore, TO_DO_IN_DOUBT},
+        restore::{AfterRestore, Circumstances},
         trigger::Trigger,
     },
     store::{self, keys::Freeze},
@@ -82,7 +82,7 @@ pub fn count_payment_as_delivered(
         review::accept_as_told(tx, id, None, product)?
     };
     if let Some(order) = find::order_at(tx, accepted.order_seq)? {
-        count_as_delivered(tx, &order)?;
+        count_as_delivered(tx, &order, accepted.seq)?;
     }
     Ok(overruled)
 }
@@ -126,12 +126,12 @@ fn resolve_payment(tx: &Tx, stored: Payment, answer: AfterRestore) -> Result<()>
         // The delivery is recorded first, so that the decision revokes it.
         Some(order) if payment.state == PaymentState::Reversed => {
             apply::record_as_paid(tx, order.clone(), &payment)?;
-            count_as_delivered(tx, &order)?;
+            count_as_delivered(tx, &order, payment.seq)?;
             apply::redecide(tx, payment, stored, cause)?;
         }
         Some(order) => {
             let payment = apply::redecide(tx, payment, stored, cause)?;
-            count_as_delivered(tx, &order)?;
+            count_as_delivered(tx, &order, payment.seq)?;
             if let (Some(paid_at), None) = (payment.facts.paid_at, &payment.facts.subscription) {
                 entitlements::backdate(tx, order.seq, paid_at)?;
             }
@@ -140,39 +140,24 @@ fn resolve_payment(tx: &Tx, stored: Payment, answer: AfterRestore) -> Result<()>
     Ok(())
 }
 
-fn count_as_delivered(tx: &Tx, order: &Order) -> Result<()> {
+fn count_as_delivered(tx: &Tx, order: &Order, payment_seq: i64) -> Result<()> {
     keys::write_off(tx, order)?;
     for intent in store::intents::of_order(tx.db, order.seq)? {
-        let is_delivery = matches!(
-            intent.trigger(),
-            Some(Trigger::OrderPaid | Trigger::OrderRenewed)
-        );
-        let is_open = intent.state.status() == IntentStatus::Pending
-            || intent.state == State::Unknown(Doubt::OlderCopy)
-            || intent.may_repeat_a_lost_delivery();
-        if !is_delivery || !is_open {
-            continue;
-        }
-        if tx.shop.config.is_manual(&intent.lane) {
-            single_out(tx, &intent, TO_DO_IN_DOUBT)?;
-        } else {
-            change::apply(tx, &intent, Change::Owner(IntentAction::Done))?;
+        let is_about_the_sale = match intent.trigger() {
+            Some(Trigger::OrderPaid) => true,
+            Some(Trigger::PaymentSettled) => intent.payment_seq == Some(payment_seq),
+            _ => false,
+        };
+        let is_in_doubt =
+            intent.state == State::Unknown(Doubt::OlderCopy) || intent.is_in_doubt_from_the_start();
+        let is_new = intent.state.status() == IntentStatus::Pending;
+        if is_about_the_sale && (is_in_doubt || is_new) {
+            settle(tx, &intent, AfterRestore::Delivered, true)?;
         }
     }
     Ok(())
 }
 
-/// Leaves the intent for the owner to settle by itself.
-fn single_out(tx: &Tx, intent: &Intent, why: &str) -> Result<()> {
-    change::apply(
-        tx,
-        intent,
-        Change::SingleOut(&Failure::new(FailureKind::Uncertain, why)),
-    )?;
-    Ok(())
-}
-
-/// As far as the copy knows, it could not go out without the owner's help.
 fn was_stuck(tx: &Tx, intent: &Intent) -> Result<bool> {
     let has_failed = store::intents::history(tx.db, intent.seq)?
         .last()
@@ -191,19 +176,40 @@ fn resolve_intents(tx: &Tx, answer: AfterRestore) -> Result<usize> {
         if let Some(intent) = store::intents::get(tx.db, seq)?
             && intent.state == State::Unknown(Doubt::OlderCopy)
         {
-            let is_to_do = tx.shop.config.is_manual(&intent.lane);
-            if let Some(why) = answer.exception(&intent, is_to_do, was_stuck(tx, &intent)?) {
-                single_out(tx, &intent, why)?;
-                continue;
-            }
-            let action = if answer.counts_as_done(&intent) {
-                IntentAction::Done
-            } else {
-                IntentAction::Retry
-            };
-            owner::act_on(tx, &intent, action)?;
-            settled += 1;
+            let is_about_a_held_sale = intent.trigger() == Some(Trigger::PaymentSettled)
+                && find::payment_at(tx, intent.payment_seq)?
+                    .is_some_and(|payment| payment.review == Some(Review::AfterRestore));
+            settled += usize::from(settle(tx, &intent, answer, is_about_a_held_sale)?);
         }
     }
     Ok(settled)
+}
+
+/// False if the answer does not cover the intent, which is then left for the owner to settle by itself.
+fn settle(
+    tx: &Tx,
+    intent: &Intent,
+    answer: AfterRestore,
+    is_about_a_delivered_sale: bool,
+) -> Result<bool> {
+    let known = Circumstances {
+        is_to_do: tx.shop.config.is_manual(&intent.lane),
+        was_stuck: was_stuck(tx, intent)?,
+        is_about_a_delivered_sale,
+    };
+    if let Some(why) = answer.exception(intent, known) {
+        change::apply(
+            tx,
+            intent,
+            Change::SingleOut(&Failure::new(FailureKind::Uncertain, why)),
+        )?;
+        return Ok(false);
+    }
+    let action = if answer.counts_as_done(intent) {
+        IntentAction::Done
+    } else {
+        IntentAction::Retry
+    };
+    owner::act_on(tx, intent, action)?;
+    Ok(true)
 }

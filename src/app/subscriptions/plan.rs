@@ -59,7 +59,7 @@ pub fn follow(tx: &Tx, subscription: &Subscription, order: &mut Order) -> Result
     order.items = items;
     untold::report_unheard_change(tx, subscription, &before, order)?;
     store::orders::set_items(tx.db, order)?;
-    let subject = format!("{}#{}", order.id, subscription.checked_at);
+    let subject = format!("{}#{}", order.id, tx.now);
     let changed = Occurrence {
         is_in_doubt,
         ..Occurrence::new(Trigger::OrderChanged, &subject)

@@ -280,12 +280,11 @@ impl Intent {
         self.trigger().is_some_and(Trigger::is_alert)
     }
 
-    /// A delivery of an order that this copy of the database paid only after another may have delivered it.
-    pub fn may_repeat_a_lost_delivery(&self) -> bool {
-        let was_made_in_doubt = self.attempts == 0 && self.doubt_at == Some(self.created_at);
-        was_made_in_doubt
-            && matches!(self.state, State::Unknown(_))
-            && self.trigger() == Some(Trigger::OrderPaid)
+    /// It is about something that this copy of the database learnt only after another may have acted on it.
+    pub fn is_in_doubt_from_the_start(&self) -> bool {
+        matches!(self.state, State::Unknown(_))
+            && self.attempts == 0
+            && self.doubt_at == Some(self.created_at)
     }
 
     pub fn note(&self) -> Option<&str> {

@@ -219,6 +219,7 @@ fn set_review(
         }
         Some(_) if is_a_period || payment.is_renewal() => None,
         Some(_) => Some(review::duplicate(payment)),
+        None if payment.has_new_money_after_reversal() => failed_check,
         // Another copy may have delivered it before its refund, and its buyer would then keep the goods.
         None if payment.state == PaymentState::Reversed => {
             review::hold_if_refunded_in_doubt(payment, failed_check)

@@ -113,6 +113,9 @@ impl Refund {
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Dispute {
+    /// When it was won or lost, as an appeal can overturn that. 0 until then.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub decided_at: Millis,
     pub state: DisputeState,
     /// It was prevented by giving the buyer the money back.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -214,6 +217,8 @@ facts! {
     /// Running totals of refunds, each with the time at which it held.
     refund_totals: BTreeSet<(Millis, Decimal)> => union,
     disputes: BTreeMap<String, Dispute> => greatest_by_key,
+    /// When each dispute last asked for an answer to an appeal.
+    dispute_appeals: BTreeMap<String, Millis> => greatest_by_key,
     /// When each dispute took the money, and when it gave it back.
     dispute_withdrawals: BTreeMap<String, Millis> => earliest_by_key,
     dispute_returns: BTreeMap<String, Millis> => earliest_by_key,
@@ -310,6 +315,15 @@ impl Facts {
             .filter(has_failed_since)
             .map(|refund| refund.paid)
             .sum()
+    }
+
+    /// The time of the dispute's latest call for an answer, while that is open. 0 for its first.
+    pub fn answer_wanted_since(&self, dispute_id: &str) -> Option<Millis> {
+        let dispute = self.disputes.get(dispute_id)?;
+        let appeal = self.dispute_appeals.get(dispute_id).copied();
+        appeal
+            .filter(|at| *at > dispute.decided_at)
+            .or(dispute.state.needs_answer().then_some(0))
     }
 
     /// The money that a dispute has taken from the merchant.

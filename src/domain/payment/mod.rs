@@ -134,6 +134,8 @@ pub struct Assessment {
     pub dismissed: Option<Review>,
     /// A dismissal covers only the money that the owner saw.
     pub has_grown_since_dismissal: bool,
+    /// More money came after it had been taken back, so it was judged afresh.
+    pub is_reopened: bool,
     /// The owner asked for all of it to be refunded before it had paid an order.
     pub is_being_refunded: bool,
     /// It fails a check, but is not worth the owner's time: it is another shop's, or for nothing.
@@ -235,11 +237,25 @@ impl Payment {
         } else {
             self.facts.merge(observation.facts);
         }
-        if self.assessment.dismissed.is_some() && self.facts.received() > received_before {
-            self.assessment.has_grown_since_dismissal = true;
+        if self.facts.received() > received_before {
+            self.note_more_money();
         }
         if self.assessment.forgotten {
             self.forget_buyer();
+        }
+    }
+
+    /// What was decided about the money before does not cover this.
+    fn note_more_money(&mut self) {
+        let was_taken_back = self.state == PaymentState::Reversed
+            && (self.is_approved() || self.assessment.refunded_in_full);
+        let assessment = &mut self.assessment;
+        assessment.has_grown_since_dismissal |= assessment.dismissed.is_some();
+        if was_taken_back && !self.facts.is_taken_back() {
+            assessment.is_reopened = true;
+            assessment.passed = false;
+            assessment.accepted = false;
+            assessment.refunded_in_full = false;
         }
     }
 
@@ -259,6 +275,7 @@ impl Payment {
     pub fn state_given(&self, facts: &Facts) -> PaymentState {
         let has_money = !facts.received().is_zero();
         let was_paid = facts.status() == Status::Settled || has_money;
+        let was_accepted = self.assessment.accepted || self.assessment.is_reopened;
         if self.assessment.refunded_in_full || (was_paid && facts.is_taken_back()) {
             return PaymentState::Reversed;
         }
@@ -266,8 +283,8 @@ impl Payment {
             Status::Settled => PaymentState::Settled,
             Status::Voided if self.assessment.settled_at.is_some() => PaymentState::Reversed,
             // Late money that the owner accepted counts for as long as it is there.
-            Status::Failed if self.assessment.accepted && has_money => PaymentState::Settled,
-            Status::Failed if self.assessment.accepted => PaymentState::Reversed,
+            Status::Failed if was_accepted && has_money => PaymentState::Settled,
+            Status::Failed if was_accepted => PaymentState::Reversed,
             Status::Failed | Status::Voided => PaymentState::Failed,
             Status::Processing => PaymentState::Processing,
             Status::Pending => PaymentState::Pending,
@@ -296,6 +313,12 @@ impl Payment {
     /// The owner dismissed its hold, and that hold still applies.
     pub fn is_dismissed(&self) -> bool {
         self.assessment.dismissed.is_some() && self.review.is_none() && self.note.is_some()
+    }
+
+    pub fn has_new_money_after_reversal(&self) -> bool {
+        self.assessment.is_reopened
+            && !self.assessment.refunded_in_full
+            && !self.facts.is_taken_back()
     }
 
     pub fn is_lost_part(&self) -> bool {

@@ -91,6 +91,13 @@ pub fn overpayment_note(payment: &Payment, order: &Order) -> Option<String> {
     }
 }
 
+/// What a buyer has paid beyond what their checkout asked, if that is a tenth or more and has not been offered back.
+pub fn large_surplus(facts: &Facts) -> Option<Money> {
+    let surplus = facts.received() - facts.refund_offered() - facts.asked();
+    (!facts.asked().is_zero() && surplus * Decimal::TEN >= facts.asked())
+        .then(|| facts.money(surplus))
+}
+
 /// The owner accepted the parts for their sum, and must say whether what is left still buys the order.
 pub fn hold_if_part_is_lost(payments: &[Payment]) -> Option<Hold> {
     let lost = payments.iter().find(|payment| payment.is_lost_part())?;

@@ -76,9 +76,14 @@ impl DisputeObject<'_> {
                 .dispute_returns
                 .insert(id.clone(), self.moved_at(1).unwrap_or(event_at));
         }
+        if self.status == "appeal_needs_response" {
+            facts.dispute_appeals.insert(id.clone(), event_at);
+        }
+        let is_decided = matches!(state, DisputeState::Won | DisputeState::Lost);
         facts.disputes.insert(
             id,
             Dispute {
+                decided_at: if is_decided { event_at } else { 0 },
                 state,
                 is_repaid,
                 amount: self.amount,

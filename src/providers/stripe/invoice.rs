@@ -1,4 +1,4 @@
-//! A paid invoice. We read those of subscriptions, and those marked as paid outside Stripe, of which no PaymentIntent tells.
+//! A paid invoice. We read those of subscriptions, and those paid from credit or outside Stripe, of which no PaymentIntent tells.
 
 use rust_decimal::Decimal;
 use serde::Deserialize;
@@ -63,7 +63,9 @@ impl Invoice {
     }
 
     fn is_paid_outside(&self) -> bool {
-        let has_no_payment = self.amount_due > Some(0) && self.amount_paid == Some(0);
+        // Nothing is due on one that the customer's credit covers.
+        let has_no_payment =
+            (self.amount_due > Some(0) || self.total > Some(0)) && self.amount_paid == Some(0);
         self.paid_out_of_band == Some(true)
             || self.amount_paid_off_stripe > Some(0)
             || has_no_payment
@@ -145,7 +147,7 @@ impl Invoice {
         let foreign = match facts.claim {
             Some(_) => objects::foreign(&self.metadata, None, &stripe.settings),
             None => Some(Foreign {
-                reason: "It was paid outside Stripe, and names no order.".to_owned(),
+                reason: "It was paid from credit or outside Stripe, and names no order.".to_owned(),
                 checkout_id: None,
             }),
         };
