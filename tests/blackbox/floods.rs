@@ -25,9 +25,7 @@ fn an_outage_spends_a_few_orders_and_the_owners_word_sends_the_rest() {
         .start();
     shop.receiver.answer_with(vec![Response::status(502); 500]);
     sell_many(&shop, 200, &app("25.00 USD", 1));
-    until("the owner is told", || {
-        shop.alerted_of("effect_retrying") == 1
-    });
+    shop.wait_for_alert("effect_retrying");
     shop.restart();
     assert_has(
         &shop.list("intents?state=pending&effect=ship")[0]["error"],

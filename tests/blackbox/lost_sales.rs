@@ -132,7 +132,7 @@ fn a_gap_freezes_the_pool_that_a_held_payment_may_have_been_given_a_key_from() {
     let mut shop = pool_shop();
     let short = shop.pay(STRIPE, &app("24.00 USD", 1));
     restart_after_a_gap(&mut shop);
-    until("the owner is asked", || shop.alerted_of("older_copy") == 1);
+    shop.wait_for_alert("older_copy");
     assert_eq!(shop.list("products")[0]["pool_frozen"], true);
 
     shop.cli("resume --deliver-again").ok();
@@ -295,7 +295,7 @@ fn a_gap_freezes_the_pool_while_a_payment_with_no_order_is_held() {
     let mut shop = pool_shop();
     shop.pay(STRIPE, &sale("25.00 USD"));
     restart_after_a_gap(&mut shop);
-    until("the owner is asked", || shop.alerted_of("older_copy") == 1);
+    shop.wait_for_alert("older_copy");
     assert_eq!(shop.list("products")[0]["pool_frozen"], true);
 }
 

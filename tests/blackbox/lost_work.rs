@@ -107,3 +107,18 @@ fn saying_that_all_was_delivered_covers_no_renewal_or_refund_and_no_sale_that_wa
         ]
     );
 }
+
+#[test]
+fn one_answer_ends_the_question_for_a_subscriber_who_joined_and_renewed_since_the_backup() {
+    for (answer, calls) in [("--delivered", 2), ("--deliver-again", 4)] {
+        let mut shop = polling_shop(PLANS);
+        back_up(&shop);
+        let id = subscribe(&shop, STRIPE, &plan("pro"), false);
+        cycle(&shop, STRIPE, &id, Cycle::Renew);
+        restore(&mut shop);
+        shop.cli(&format!("resume {answer}")).ok();
+        shop.settle();
+        assert_lacks(shop.cli("status").out, "paidonce resume");
+        assert_eq!(shop.receiver.count(), calls, "{answer}");
+    }
+}

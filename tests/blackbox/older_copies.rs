@@ -109,7 +109,7 @@ fn put_a_copy_back(way: &str, is_running: bool) {
     later
         .iter()
         .for_each(|payment| assert_held(&shop, payment, "after_restore", "delivered already"));
-    until("the owner is told", || shop.alerted_of("older_copy") == 1);
+    shop.wait_for_alert("older_copy");
     shop.cli("resume --delivered").ok();
     shop.cli("keys confirm app").ok();
     wait_for_a_later_second();
@@ -170,7 +170,7 @@ fn a_sale_from_a_gap_waits_for_one_answer_and_new_sales_go_on(kind: ProviderKind
             "after_restore",
             "while paidonce was away",
         );
-        until("the owner is told", || shop.alerted_of("older_copy") == 1);
+        shop.wait_for_alert("older_copy");
 
         wait_for_a_later_second();
         sell(&shop, kind);

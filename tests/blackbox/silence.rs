@@ -135,7 +135,7 @@ fn connect_replaces_a_secret_that_was_rolled() {
 fn a_file_that_goes_missing_is_reported_and_stops_no_start() {
     let mut shop = selling_a_book();
     std::fs::remove_file(shop.path("book.txt")).unwrap();
-    until("the owner is told", || shop.alerted_of("missing_file") == 1);
+    shop.wait_for_alert("missing_file");
     shop.restart();
     shop.buy(STRIPE, "O42");
     assert_has(shop.cli("doctor").failed(), "book.txt");

@@ -160,9 +160,7 @@ fn an_end_waits_for_the_provider_and_a_renewal_that_it_shows_prevents_it(kind: P
             .unwrap()
     };
     make_due(&shop);
-    until("the owner is told", || {
-        shop.alerted_of("subscriptions_unchecked") == 1
-    });
+    shop.wait_for_alert("subscriptions_unchecked");
     assert_eq!(heard(&shop), "paid");
 
     shop.provider(kind).trouble().outage = None;

@@ -40,9 +40,9 @@ pub fn resume(tx: &Tx, answer: Option<AfterRestore>) -> Result<usize> {
 
     let mut settled = 0;
     if let Some(answer) = answer {
-        // Intents first, as the answer does not speak of the revocations that settling the payments brings.
-        settled += resolve_intents(tx, answer)?;
+        // Payments first, as settling one can bring more intents that are in doubt.
         settled += resolve_payments(tx, answer)?;
+        settled += resolve_intents(tx, answer)?;
         // What the lost database may have ended is recorded with the answer, and so cannot be missed.
         while terms::announce_some(tx)? {}
     }
@@ -176,10 +176,7 @@ fn resolve_intents(tx: &Tx, answer: AfterRestore) -> Result<usize> {
         if let Some(intent) = store::intents::get(tx.db, seq)?
             && intent.state == State::Unknown(Doubt::OlderCopy)
         {
-            let is_about_a_held_sale = intent.trigger() == Some(Trigger::PaymentSettled)
-                && find::payment_at(tx, intent.payment_seq)?
-                    .is_some_and(|payment| payment.review == Some(Review::AfterRestore));
-            settled += usize::from(settle(tx, &intent, answer, is_about_a_held_sale)?);
+            settled += usize::from(settle(tx, &intent, answer, false)?);
         }
     }
     Ok(settled)

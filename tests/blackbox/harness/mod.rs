@@ -368,6 +368,14 @@ impl Shop {
             .count()
     }
 
+    /// Also waits for the alert's reply to be recorded, so that a kill which follows leaves it in no doubt.
+    pub fn wait_for_alert(&self, kind: &str) {
+        until("the owner is told", || self.alerted_of(kind) == 1);
+        until("the alert is recorded", || {
+            self.list("intents?state=running").is_empty()
+        });
+    }
+
     pub fn list(&self, name_and_query: &str) -> Vec<Value> {
         self.get(&format!("/api/{name_and_query}"))["items"]
             .as_array()
