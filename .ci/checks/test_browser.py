@@ -51,6 +51,8 @@ def test_a_buyer_goes_from_the_return_link_to_the_download_and_gets_a_real_email
 def test_the_owner_settles_what_needs_attention(demo, page):
     page.goto(demo["Dashboard"])
     assert requests.get(demo["Dashboard"]).status_code == 401, "the link works once"
+    expect(page.locator("[data-review], [data-intent]")).to_have_count(5)
+    expect(page.get_by_role("button", name="Noted")).to_have_count(0)
     late = page.locator("[data-review=paid_late]")
     email = late.inner_text().split("from ")[1].split()[0].rstrip(".")
 

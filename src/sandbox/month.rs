@@ -25,7 +25,8 @@ use crate::{
 
 const NO_PAGES: &str =
     "The demo's providers have no pages. To pay with pretend money, run <code>paidonce try</code>.";
-const DAYS: Millis = 30;
+/// Less than Stripe's list of events reaches, or the poll at the end would report days as missed.
+const DAYS: Millis = 29;
 const NAMES: [&str; 12] = [
     "Ada", "Bruno", "Chen", "Dara", "Emeka", "Freya", "Gita", "Hugo", "Inès", "Jonas", "Kenji",
     "Zoë",
@@ -144,8 +145,8 @@ impl World {
             left -= gap;
             let counter = if rng.bool() { &self.cards } else { &self.coins };
             let product = [0, 0, 1, 2][rng.usize(..4)];
-            if trader.sold % 12 == 5 {
-                trader.subscribe([&self.cards, &self.coins][trader.sold / 12 % 2])?;
+            if trader.sold % 11 == 5 {
+                trader.subscribe([&self.cards, &self.coins][trader.sold / 11 % 2])?;
             }
             let sale = trader.sale(counter, product);
             match rng.u8(..20) {
@@ -255,7 +256,7 @@ impl Trader<'_> {
                 cards,
                 Sale {
                     link: None,
-                    ..self.sale(cards, 0)
+                    ..self.sale(cards, 0).with_item("gift-card", 1)
                 },
                 &[Step::Settle],
                 None,

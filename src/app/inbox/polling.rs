@@ -180,14 +180,18 @@ fn report_out_of_reach(tx: &Tx, source: &LiveSource, before: Cursor) -> Result<(
     if polled_to >= oldest_listed {
         return Ok(());
     }
+    let (first, last) = (iso_date(polled_to), iso_date(oldest_listed));
+    let days = if first == last {
+        format!("on {first}")
+    } else {
+        format!("from {first} to {last}")
+    };
     let message = format!(
-        "{} lists only {} of events, so payments and refunds at {} from {} to {} may have been \
-         missed. Compare those days with its dashboard.",
+        "{} lists only {} of events, so payments and refunds at {} {days} may have been missed. \
+         Look for them in its dashboard.",
         source.config.provider.title(),
         count(reach / DAY, "day"),
         source.name(),
-        iso_date(polled_to),
-        iso_date(oldest_listed)
     );
     notices::open(
         tx,
