@@ -382,6 +382,9 @@ CREATE INDEX entitlements_by_product ON entitlements (product, granted_at);
 CREATE INDEX entitlements_owed_keys ON entitlements (product, granted_at) WHERE keys_owed > 0;
 CREATE INDEX entitlements_unnamed ON entitlements (product) WHERE name IS NULL;
 
+-- Paid orders whose money is all on its way back. They get nothing more meanwhile.
+CREATE TABLE withheld_orders (order_seq INTEGER PRIMARY KEY REFERENCES orders) STRICT;
+
 ALTER TABLE downloads RENAME COLUMN product TO file;  -- the product for its first file, and product/name for the others
 ALTER TABLE downloads RENAME COLUMN used TO used_millionths;
 UPDATE downloads SET used_millionths = used_millionths * 1000000;

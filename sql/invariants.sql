@@ -21,6 +21,10 @@ SELECT count(*) FROM intents i JOIN orders o ON o.seq = i.order_seq WHERE i.trig
 SELECT count(*) FROM intents i JOIN orders o ON o.seq = i.order_seq
 WHERE i.trigger IN ('order.paid', 'order.restored') AND o.state = 'revoked' AND (i.state = 'pending' OR i.state = 'failed');
 
+-- only a paid order is withheld, and only a withheld order's intents wait for a refund
+SELECT (SELECT count(*) FROM withheld_orders JOIN orders ON seq = order_seq WHERE state <> 'paid')
+     + (SELECT count(*) FROM intents WHERE reason = 'waiting_for_refund' AND order_seq NOT IN withheld_orders);
+
 -- an intent that waits its turn has another to wait for
 SELECT count(*) FROM intents i WHERE state <> 'done' AND state = 'pending' AND reason = 'waiting_for_earlier' AND NOT EXISTS (
     SELECT 1 FROM intents other WHERE other.order_seq = i.order_seq AND other.lane = i.lane

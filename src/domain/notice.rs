@@ -44,10 +44,16 @@ pub enum NoticeKind {
     OpenDispute,
     RefundFailed,
     RefundToClaim,
+    /// An order's goods wait, as all of its money is on its way back.
+    GoodsWithheld,
     Overpayment,
     UnmatchedSubscriber,
     /// A subscriber has no access, although they have paid or their provider calls them active.
     SubscriberShutOut,
+    /// A subscriber has changed plan, and the invoice for that was written off.
+    ChangeUnpaid,
+    /// A buyer has lost one order's access, and still has another order for the same product.
+    OtherOrderStands,
     SubscriptionsUnchecked,
     CheckoutsUnchecked,
     /// A provider would not open a page for a buyer.

@@ -23,28 +23,46 @@ pub fn refundable(
         return Decimal::ZERO;
     }
     let facts = &payment.facts;
-    let is_on_its_way = |intent: &&Intent| match intent.state {
-        _ if made_for(payment, intent, installation).is_some() => false,
-        State::Cancelled(_) => false,
-        // The owner marked it done. It counts until the provider shows a refund of that amount.
-        State::Done => facts
-            .refunds
-            .values()
-            .all(|refund| Some(refund.offered) != intent.refund_amount().map(|money| money.amount)),
-        _ => true,
-    };
-    let requested: Decimal = intents
-        .iter()
-        .filter(is_on_its_way)
-        .filter_map(Intent::refund_amount)
-        .map(|money| money.amount)
-        .sum();
     let disputed: Decimal = facts
         .disputes
         .values()
         .map(|dispute| facts.withdrawn_by(dispute))
         .sum();
+    let requested = requested(payment, intents, installation);
     (facts.received() - facts.refund_offered() - requested - disputed).max(Decimal::ZERO)
+}
+
+/// What `intents` ask for, and the provider has not shown us yet.
+fn requested(payment: &Payment, intents: &[Intent], installation: &InstallationSecret) -> Decimal {
+    let is_on_its_way =
+        |intent: &&Intent| match intent.state {
+            _ if made_for(payment, intent, installation).is_some() => false,
+            State::Cancelled(_) => false,
+            // The owner marked it done. It counts until the provider shows a refund of that amount.
+            State::Done => payment.facts.refunds.values().all(|refund| {
+                Some(refund.offered) != intent.refund_amount().map(|money| money.amount)
+            }),
+            _ => true,
+        };
+    intents
+        .iter()
+        .filter(is_on_its_way)
+        .filter_map(Intent::refund_amount)
+        .map(|money| money.amount)
+        .sum()
+}
+
+/// Whether a refund that may be a full one has been offered or asked for, and has not been paid out.
+pub fn is_going_back(
+    payment: &Payment,
+    intents: &[Intent],
+    installation: &InstallationSecret,
+) -> bool {
+    let facts = &payment.facts;
+    let requested = requested(payment, intents, installation);
+    may_be_offered_in_full(facts)
+        || (!requested.is_zero()
+            && requested + facts.refund_offered() >= facts.full_refund_amount())
 }
 
 /// The refund that this intent asks for, if the provider has shown it to us.
@@ -141,23 +159,28 @@ pub fn hold_if_unclear(payment: &Payment) -> Option<Hold> {
     ))
 }
 
-/// A refund that the buyer can still claim and that may be a full one.
-pub fn hold_if_on_offer(payment: &Payment, wording: Wording) -> Option<Hold> {
-    let facts = &payment.facts;
-    let offered = facts.refund_offered();
-    if offered <= facts.refunded() || facts.is_taken_back() {
-        return None;
-    }
-    let is_converted = facts
+fn has_open_offer_in_coin(facts: &Facts) -> bool {
+    facts
         .refunds
         .values()
-        .any(|refund| refund.converted && refund.is_open());
-    let may_be_full =
-        offered >= facts.full_refund_amount() || (is_converted && cuts_into_price(facts, offered));
-    if !may_be_full {
+        .any(|refund| refund.converted && refund.is_open())
+}
+
+fn may_be_offered_in_full(facts: &Facts) -> bool {
+    let offered = facts.refund_offered();
+    if offered <= facts.refunded() || facts.is_taken_back() {
+        return false;
+    }
+    offered >= facts.full_refund_amount()
+        || (has_open_offer_in_coin(facts) && cuts_into_price(facts, offered))
+}
+
+/// A refund that the buyer can still claim and that may be a full one.
+pub fn hold_if_on_offer(payment: &Payment, wording: Wording) -> Option<Hold> {
+    if !may_be_offered_in_full(&payment.facts) {
         return None;
     }
-    let size = if is_converted {
+    let size = if has_open_offer_in_coin(&payment.facts) {
         "that may be all of it"
     } else {
         "of all of it"

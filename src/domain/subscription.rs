@@ -58,6 +58,15 @@ pub struct Snapshot {
     /// The provider's id for the subscriber.
     pub customer: String,
     pub account: Option<Account>,
+    /// The invoice for its latest change of plan, if that has not been paid.
+    pub unpaid_change: Option<UnpaidChange>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct UnpaidChange {
+    pub invoice: String,
+    /// Nobody is collecting it any more.
+    pub is_written_off: bool,
 }
 
 impl Snapshot {
@@ -307,12 +316,13 @@ impl Subscription {
         self.snapshot.status != SubscriptionStatus::Canceled && self.checked_at < term.ends_at
     }
 
-    /// A change of plan applies at the provider even if its invoice fails, but gives nothing here while that is overdue.
+    /// A change of plan applies at the provider even if its invoice fails, but gives nothing here until that is paid.
     pub fn has_current_lines(&self) -> bool {
-        matches!(
-            self.snapshot.status,
-            SubscriptionStatus::Active | SubscriptionStatus::Trialing
-        )
+        self.snapshot.unpaid_change.is_none()
+            && matches!(
+                self.snapshot.status,
+                SubscriptionStatus::Active | SubscriptionStatus::Trialing
+            )
     }
 }
 

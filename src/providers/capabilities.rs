@@ -149,6 +149,8 @@ pub struct CreatedCheckout {
 pub struct CheckoutStanding {
     /// It can still be paid.
     pub is_open: bool,
+    /// A subscription's first payment is on its way. We know of no such payment until it has arrived.
+    pub is_confirming: bool,
     /// What has come of it, if anything.
     pub content: Option<Content>,
 }

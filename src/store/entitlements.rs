@@ -118,11 +118,29 @@ pub fn set_keys_owed(db: &Db, entitlement: &Entitlement) -> Result<()> {
     )
 }
 
+pub fn is_withheld(db: &Db, order_seq: i64) -> Result<bool> {
+    db.exists(
+        "SELECT 1 FROM withheld_orders WHERE order_seq = ?",
+        [order_seq],
+    )
+}
+
+/// False if it was so already.
+pub fn set_withheld(db: &Db, order_seq: i64, is_withheld: bool) -> Result<bool> {
+    let sql = if is_withheld {
+        "INSERT OR IGNORE INTO withheld_orders VALUES (?)"
+    } else {
+        "DELETE FROM withheld_orders WHERE order_seq = ?"
+    };
+    Ok(db.execute(sql, [order_seq])? > 0)
+}
+
 /// The one that has waited longest for a product's keys.
 pub fn first_owed_keys(db: &Db, product: &str) -> Result<Option<Entitlement>> {
     let sql = select!(
         "INDEXED BY entitlements_owed_keys
-         WHERE product = ? AND keys_owed > 0 AND revoked_at IS NULL ORDER BY granted_at, order_seq"
+         WHERE product = ? AND keys_owed > 0 AND revoked_at IS NULL
+         AND order_seq NOT IN withheld_orders ORDER BY granted_at, order_seq"
     );
     db.one(sql, [product], read)
 }
@@ -140,7 +158,8 @@ pub fn first_owed_keys_in_copy(db: &Db, product: &str) -> Result<Option<Entitlem
 pub fn count_owed_keys(db: &Db, product: &str) -> Result<i64> {
     db.count(
         "SELECT count(*) FROM entitlements INDEXED BY entitlements_owed_keys
-         WHERE product = ? AND keys_owed > 0 AND revoked_at IS NULL",
+         WHERE product = ? AND keys_owed > 0 AND revoked_at IS NULL
+         AND order_seq NOT IN withheld_orders",
         [product],
     )
 }

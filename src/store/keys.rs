@@ -151,7 +151,8 @@ pub fn freeze_pools(db: &Db, until: Freeze) -> Result<()> {
     // An order that waits behind an earlier doubt came after the sales in that doubt.
     db.run(
         "INSERT OR IGNORE INTO waiting_in_copy SELECT product, order_seq FROM entitlements
-         WHERE keys_owed > 0 AND revoked_at IS NULL AND product NOT IN (
+         WHERE keys_owed > 0 AND revoked_at IS NULL AND order_seq NOT IN withheld_orders
+         AND product NOT IN (
            SELECT product FROM frozen_pools UNION SELECT product FROM keys_to_write_off
            WHERE quantity > 0)",
         [],

@@ -71,6 +71,7 @@ fn explanation(state: &State) -> Option<&str> {
     match state {
         State::Waiting(Wait::Keys) => Some("it waits for licence keys"),
         State::Waiting(Wait::Address) => Some("the buyer gave no usable email address"),
+        State::Waiting(Wait::Refund) => Some("a full refund of its order is under way"),
         State::Unknown(Doubt::OlderCopy) => Some("another copy of the database may have run it"),
         State::Cancelled(CancelReason::Owner) => None,
         State::Cancelled(reason) => Some(history::why_cancelled(*reason)),
@@ -83,6 +84,7 @@ fn next_action(state: &State) -> Option<&'static str> {
         State::Waiting(Wait::Owner) => "Do it, and mark it done.",
         State::Waiting(Wait::Keys) => "Add keys to the pool; it then goes out by itself.",
         State::Waiting(Wait::Address) => "Resend the order to an address, or cancel this.",
+        State::Waiting(Wait::Refund) => "It goes out only if that refund is withdrawn.",
         State::Waiting(Wait::EarlierIntent) => {
             "It goes out by itself once that one is done, failed or cancelled."
         }

@@ -58,7 +58,7 @@ pub fn settle(shop: &Shop, kind: ProviderKind, checkout: &Created) {
 }
 
 /// Its time runs out at the provider and here, and no webhook tells of it.
-fn run_out(shop: &Shop, checkout: &Created) {
+pub fn run_out(shop: &Shop, checkout: &Created) {
     for created in [
         shop.btcpay.records().created.get_mut(&checkout.id),
         shop.stripe.records().created.get_mut(&checkout.id),

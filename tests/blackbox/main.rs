@@ -67,3 +67,4 @@ mod subscription_years;
 mod subscriptions;
 mod tasks;
 mod third_provider;
+mod withholding;

@@ -1,6 +1,9 @@
 //! Calls whose method and address depend on the order, as in the manual's examples.
 
-use crate::{harness::*, subscriptions::plan};
+use crate::{
+    harness::*,
+    subscriptions::{plan, subscribe},
+};
 
 /// The manual's effect, aimed at the stand-in.
 fn member_shop(effect: &str, origin: &str) -> Shop {
@@ -103,4 +106,18 @@ fn no_template_can_choose_the_host() {
             "no buyer chooses the host",
         );
     }
+}
+
+#[test]
+fn the_owner_is_told_if_a_member_who_is_removed_has_a_second_order() {
+    let shop = member_shop("github", "https://api.github.com");
+    join_and_leave(&shop, "github", "zoe");
+    assert_has(shop.cli("status").ok(), "Nothing needs you");
+
+    let kept = subscribe(&shop, STRIPE, &plan("pro"), false);
+    join_and_leave(&shop, "github", "zoe");
+    assert_has(
+        shop.get("/api/attention"),
+        &format!("the same buyer still has order \\\"{kept}"),
+    );
 }

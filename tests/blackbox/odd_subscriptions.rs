@@ -1,6 +1,7 @@
 //! Subscriptions whose money and access could come apart: a second one for an order, a late payment, a proration.
 
 use crate::{
+    buy_links::{checkout_of, run_out, try_to_buy},
     harness::*,
     subscriptions::{PLANS, cycle, plan, subscribe},
 };
@@ -195,3 +196,105 @@ fn an_overdue_period_that_is_paid_after_a_newer_one_is_announced_too() {
     shop.announce_all(STRIPE, &overdue_events);
     assert_eq!(heard(&shop), "paid renewed renewed");
 }
+
+#[test]
+fn a_subscription_pays_an_order_that_it_names_only_with_its_goods_or_its_price() {
+    let cases = [
+        ("other", "5.00 USD", false, json!([]), "held"),
+        ("other", "500.00 USD", true, json!([]), "held"),
+        (
+            "other",
+            "5.00 USD",
+            false,
+            json!([{ "product": "app" }]),
+            "held",
+        ),
+        (
+            "pro",
+            "500.00 USD",
+            false,
+            json!([{ "product": "team" }]),
+            "held",
+        ),
+        ("other", "500.00 USD", false, json!([]), "paid"),
+        (
+            "pro",
+            "5.00 USD",
+            true,
+            json!([{ "product": "pro" }]),
+            "paid",
+        ),
+    ];
+    let shop = Shop::new().with(PLANS).start();
+    for (number, (code, price, is_trial, items, state)) in cases.into_iter().enumerate() {
+        let id = number.to_string();
+        let order = json!({ "amount": "500", "currency": "USD", "items": items });
+        shop.call("PUT", &format!("/api/orders/{id}"), order);
+        let sale = sale(price).with_item(code, 1).for_order(&id);
+        subscribe(&shop, STRIPE, &sale, is_trial);
+        assert_eq!(shop.order(&id)["state"], state, "{id}");
+    }
+    assert_eq!(heard(&shop), "paid paid");
+}
+
+#[test]
+fn an_invoice_for_a_subscribers_credit_that_is_only_marked_settled_is_held() {
+    let shop = Shop::new().with(PLANS).start();
+    let (id, _) = shop.btcpay.subscribe(&plan("pro"), false);
+    let invoice = shop.btcpay.payments_of(&id).remove(0);
+    shop.btcpay.records().subscribers.clear();
+    for checkout in shop.btcpay.records().plan_checkouts.values_mut() {
+        checkout["subscriber"] = Value::Null;
+    }
+    shop.change_invoice(&invoice, "Settled/Marked", "0", "InvoiceSettled");
+    assert_held(&shop, &invoice, "paid_partial", "nobody was credited");
+    shop.cli(&format!("payments dismiss {invoice}")).ok();
+    assert_has(shop.cli("status").ok(), "Nothing needs you");
+}
+
+fn a_subscribers_seat_stays_reserved_while_their_first_payment_confirms(kind: ProviderKind) {
+    let shop = Shop::new()
+        .with(PLANS)
+        .with(&format!("products.pro.buy = ['{kind}']"))
+        .start();
+    let config = paidonce::config::Config::load(&shop.path("paidonce.toml")).unwrap();
+    let provider = shop.provider(kind);
+    provider.put_on_sale(&config.catalogue.for_sale["pro"]);
+    let fields = [("source", kind), ("email", "zoe@example.com")];
+    let answer = try_to_buy(&shop, "pro", 0, &fields).unwrap();
+    let checkout = checkout_of(&shop, kind, answer.header("location"));
+    let order = checkout.sale.order.clone().unwrap();
+
+    let mut invoice = String::new();
+    if kind == STRIPE {
+        let (_, events) = provider.subscribe(&checkout.sale, false);
+        let changes =
+            json!({ "id": checkout.id, "status": "complete", "payment_status": "unpaid" });
+        let session = with(&events[2]["data"]["object"], changes);
+        shop.stripe_event("checkout.session.completed", session);
+    } else {
+        invoice = provider.open(&sale("50.00 USD"));
+        let plan_checkout =
+            json!({ "isExpired": true, "planStarted": false, "invoiceId": invoice });
+        let mut records = shop.btcpay.records();
+        records.created.shift_remove(&checkout.id);
+        records
+            .plan_checkouts
+            .insert(checkout.id.clone(), plan_checkout);
+    }
+    for (at_stripe, at_btcpay, state) in [
+        ("open", "Processing", "open"),
+        ("void", "Invalid", "cancelled"),
+    ] {
+        if kind == STRIPE {
+            shop.stripe.records().invoices[0]["status"] = json!(at_stripe);
+        } else {
+            shop.btcpay.records().set(&invoice, at_btcpay, None);
+        }
+        run_out(&shop, &checkout);
+        shop.settle();
+        assert_eq!(shop.order(&order)["state"], state);
+    }
+}
+
+for_both_providers!(a_subscribers_seat_stays_reserved_while_their_first_payment_confirms);

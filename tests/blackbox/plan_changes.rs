@@ -103,3 +103,29 @@ fn each_correction_of_a_prices_product_is_told() {
     }
     assert_eq!(heard(&shop), "paid changed changed");
 }
+
+#[test]
+fn seats_that_are_billed_at_once_come_only_with_their_money() {
+    let shop = Shop::new().with(PLANS).start();
+    let id = subscribe(&shop, STRIPE, &plan("pro"), false);
+    let bill = |status: &str| {
+        let mut records = shop.stripe.records();
+        records.invoices.truncate(1);
+        let changes = json!({
+            "id": format!("in_{status}"), "status": status, "billing_reason": "subscription_update",
+            "amount_paid": 0, "lines": { "data": [] }, "payments": { "data": [] },
+        });
+        let invoice = with(&records.invoices[0], changes);
+        records.invoices.push(invoice);
+        drop(records);
+        cycle(&shop, STRIPE, &id, Cycle::Change("pro", 10));
+        let seats = shop.order(&id)["keys"].as_array().unwrap().len();
+        let notice = format!("invoice in_{status} for that was not paid");
+        (seats, shop.cli("status").out.contains(&notice))
+    };
+    assert_eq!(
+        ["open", "void", "uncollectible", "paid"].map(bill),
+        [(1, false), (1, true), (1, true), (10, false)]
+    );
+    assert_eq!(heard(&shop), "paid changed");
+}

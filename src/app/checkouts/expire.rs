@@ -50,15 +50,15 @@ pub fn check(app: &App, checkout: &Checkout) -> Result<()> {
     app.write(move |tx| {
         presence::check(tx)?;
         let source = tx.configured_source(checkout.source)?;
-        let is_open = match standing {
+        let (is_open, is_confirming) = match standing {
             Ok(standing) => {
                 notices::close(tx, NoticeKind::CheckoutsUnchecked, source.name())?;
                 if let Some(content) = standing.content {
                     awaited::take_in(tx, source, content, asked_at, "a check of its checkout")?;
                 }
-                standing.is_open
+                (standing.is_open, standing.is_confirming)
             }
-            Err(failure) if failure.kind == FailureKind::Refused => false,
+            Err(failure) if failure.kind == FailureKind::Refused => (false, false),
             Err(failure) => {
                 let message = format!(
                     "Checkouts at {} cannot be checked, so their stock stays reserved. {failure}",
@@ -84,14 +84,15 @@ pub fn check(app: &App, checkout: &Checkout) -> Result<()> {
                     Some(Review::AfterRestore | Review::Unconfirmed)
                 )
             });
-        match find::order_at(tx, Some(checkout.order_seq))?.map(|order| order.state) {
-            Some(OrderState::Held) if has_paid => Ok(store::checkouts::check_at(
-                tx.db,
-                checkout.order_seq,
-                tx.now + 60 * MINUTE,
-            )?),
+        let state = find::order_at(tx, Some(checkout.order_seq))?.map(|order| order.state);
+        let keeps_its_seat = match state {
+            Some(OrderState::Held) => has_paid,
+            Some(OrderState::Open) => is_confirming,
+            state => state == Some(OrderState::Processing),
+        };
+        match state {
             // A provider's own word of the payment's end brings the next check forward.
-            Some(OrderState::Processing) => Ok(store::checkouts::check_at(
+            _ if keeps_its_seat => Ok(store::checkouts::check_at(
                 tx.db,
                 checkout.order_seq,
                 tx.now + 60 * MINUTE,

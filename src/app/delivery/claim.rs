@@ -75,6 +75,11 @@ fn prepare_effect(
     trigger: Trigger,
     details: &Details,
 ) -> Result<Readiness> {
+    if let Some(order_seq) = intent.order_seq.filter(|_| trigger.grants_access())
+        && store::entitlements::is_withheld(tx.db, order_seq)?
+    {
+        return Ok(Readiness::MustWait(Wait::Refund));
+    }
     if tx.shop.config.is_manual(&intent.lane) {
         return Ok(Readiness::MustWait(Wait::Owner));
     }

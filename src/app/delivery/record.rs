@@ -142,7 +142,8 @@ pub fn recover_interrupted(tx: &Tx) -> Result<()> {
                 && tx.shop.config.writes_to_buyer(&lane);
             let is_still_to_do =
                 intent.state == State::Waiting(Wait::Owner) && tx.shop.config.is_manual(&lane);
-            if !still_lacks_address && !is_still_to_do {
+            let is_withheld = intent.state == State::Waiting(Wait::Refund);
+            if !still_lacks_address && !is_still_to_do && !is_withheld {
                 change::apply(tx, &intent, Change::Wake)?;
             }
         }

@@ -119,7 +119,7 @@ pub fn reinstate(tx: &Tx, order: &Order) -> Result<()> {
 }
 
 /// An order that is owed keys has left the queue for them, or joined it again.
-fn requeue_for_keys(tx: &Tx, order: &Order) -> Result<()> {
+pub(super) fn requeue_for_keys(tx: &Tx, order: &Order) -> Result<()> {
     for entitlement in store::entitlements::of_order(tx.db, order.seq)? {
         if entitlement.keys_owed > 0
             && let Some(product) = tx

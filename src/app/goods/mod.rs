@@ -8,3 +8,4 @@ pub mod products;
 pub mod stock;
 
 pub mod terms;
+pub mod withholding;

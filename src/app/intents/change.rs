@@ -2,7 +2,7 @@
 
 use super::queue;
 use crate::{
-    app::notices,
+    app::{goods::withholding, notices},
     context::{Error, Result, Tx, find},
     domain::{
         intent::{
@@ -45,6 +45,9 @@ pub fn apply(tx: &Tx, intent: &Intent, change: Change) -> Result<Intent> {
         return Ok(cancelled);
     }
     tell_owner(tx, intent, &next)?;
+    if intent.is_refund() {
+        withholding::follow_refunds(tx, intent.order_seq)?;
+    }
     if intent.state == State::Running
         || (ordering::blocks_later(intent) && !ordering::blocks_later(&next))
     {
@@ -133,6 +136,10 @@ fn tell_owner(tx: &Tx, before: &Intent, intent: &Intent) -> Result<()> {
                 },
             )
         }
+        State::Waiting(Wait::Refund) => match find::order_at(tx, intent.order_seq)? {
+            Some(order) => withholding::report(tx, &order),
+            None => Ok(()),
+        },
         State::Failed(failure) | State::Unknown(Doubt::Attempt(failure)) => {
             // The other side's words may quote the buyer, so they stay out of the log.
             let (status, kind) = (intent.state.status(), failure.kind);

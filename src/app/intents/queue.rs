@@ -92,6 +92,9 @@ pub fn enqueue(tx: &Tx, occurrence: &Occurrence, about: About) -> Result<usize> 
     }
     if let Some(order) = about.order {
         untold::report_filtered_out(tx, occurrence.trigger, order, &effects)?;
+        if occurrence.trigger.ends_access() {
+            untold::report_other_order(tx, order, &effects)?;
+        }
         if occurrence.trigger == Trigger::OrderRestored {
             untold::report_unheard_return(tx, order)?;
         }

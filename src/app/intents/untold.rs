@@ -2,9 +2,10 @@
 
 use crate::{
     app::notices,
-    config::Effect,
-    context::{Result, Tx},
+    config::{Action, Effect},
+    context::{Result, Tx, find},
     domain::{
+        entitlement::{Access, Entitlement},
         intent::reinstatement,
         notice::{Notice, NoticeKind},
         order::Order,
@@ -134,4 +135,52 @@ pub(super) fn report_unheard_return(tx: &Tx, order: &Order) -> Result<()> {
         tx,
         &Notice::new(NoticeKind::Reinstated, &order.id, message).about_order(order.seq),
     )
+}
+
+/// An effect that removes a member goes by the buyer, and is not told that they have a second order.
+pub(super) fn report_other_order(tx: &Tx, order: &Order, told: &[&Effect]) -> Result<()> {
+    let Some(effect) = told
+        .iter()
+        .find(|effect| !matches!(effect.action, Action::Email(_)))
+    else {
+        return Ok(());
+    };
+    let payer = find::payer(tx, order)?;
+    let email = order
+        .email
+        .as_deref()
+        .or(payer.as_ref().and_then(|payer| payer.email()));
+    let Some(email) = email.filter(|_| order.paid_at.is_some() && !order.items.is_empty()) else {
+        return Ok(());
+    };
+    for other in store::orders::paid_with_address(tx.db, email)? {
+        let has_the_same = |owned: &Entitlement| {
+            order.has_product(&owned.product)
+                && owned.quantity > 0
+                && owned.access(tx.now) == Access::Active
+                // Two of something that is counted are two things, and not one membership.
+                && (owned.term.is_some() || !tracks_stock(tx, &owned.product))
+        };
+        if other.seq != order.seq
+            && store::entitlements::of_order(tx.db, other.seq)?
+                .iter()
+                .any(has_the_same)
+        {
+            let message = format!(
+                "Your {} is told that order {} has lost its access, but the same buyer still has \
+                 order {} for that product. If that removes the buyer, give their access back.",
+                words::effect(tx.shop, &effect.name),
+                quoted(&order.id),
+                quoted(&other.id)
+            );
+            let notice = Notice::new(NoticeKind::OtherOrderStands, &order.id, message);
+            return notices::open(tx, &notice.about_order(other.seq));
+        }
+    }
+    Ok(())
+}
+
+fn tracks_stock(tx: &Tx, product: &str) -> bool {
+    let product = tx.shop.config.catalogue.for_sale_or_discontinued(product);
+    product.is_some_and(|product| product.track_stock)
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, btree_map};
 use super::{books, matching, watch};
 use crate::{
     app::{
-        goods::{entitlements, stock},
+        goods::{entitlements, stock, withholding},
         history::{self, Cause},
         intents::{
             change, follow_order,
@@ -194,6 +194,10 @@ fn decide_order(
     }
     if let Some(order) = &order {
         stock::follow_doubt(tx, order, &payments)?;
+        // A first payment that is being refunded is held, and pays no order.
+        if !stored.is_empty() {
+            withholding::follow_refunds(tx, Some(order.seq))?;
+        }
     }
     Ok(payments)
 }

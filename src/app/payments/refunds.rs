@@ -2,7 +2,7 @@
 
 use super::apply;
 use crate::{
-    app::{history::Cause, intents::queue::check_request_key},
+    app::{goods::withholding, history::Cause, intents::queue::check_request_key},
     context::{Error, Result, Tx, find},
     domain::{
         intent::{Intent, IntentKind, REFUND_REQUESTED, history::Outcome},
@@ -78,6 +78,7 @@ pub fn request(tx: &Tx, id: &str, key: &str, amount: Option<&str>) -> Result<Req
         marked.assessment.is_being_refunded = true;
         apply::redecide(tx, marked, payment, Cause::Owner("you asked for a refund"))?;
     }
+    withholding::follow_refunds(tx, intent.order_seq)?;
     Ok(Requested {
         intent,
         is_new: true,

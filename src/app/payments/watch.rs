@@ -167,9 +167,9 @@ pub fn refunds_to_claim(tx: &Tx, payment: &Payment, stored: Option<&Payment>) ->
             notices::close(tx, NoticeKind::RefundToClaim, token)?;
         } else if stored.is_none_or(|stored| !stored.facts.refunds.contains_key(id)) {
             let message = format!(
-                "The refund of {} for payment {} is only an offer so far. \
+                "The refund of {} for payment {} has not been paid out yet. \
                  Send the buyer its claim link, which is on the payment's page and in \
-                 `paidonce payments show`.",
+                 `paidonce payments show`. Once they claim it, pay it at the provider.",
                 payment.facts.money(refund.offered),
                 payment.id
             );

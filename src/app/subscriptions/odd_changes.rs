@@ -38,6 +38,24 @@ pub fn report_refunded_changes(tx: &Tx, order: &Order, payments: &[Payment]) -> 
     Ok(())
 }
 
+/// For a subscription whose plan is no longer its order's.
+pub fn report_if_written_off(tx: &Tx, subscription: &Subscription, order: &Order) -> Result<()> {
+    let change = subscription.snapshot.unpaid_change.as_ref();
+    let Some(change) = change.filter(|change| change.is_written_off) else {
+        return Ok(());
+    };
+    let message = format!(
+        "The subscription of order {} has changed its plan, but invoice {} for that was not \
+         paid. The buyer keeps what they had until they pay for a change or a renewal.",
+        quoted(&order.id),
+        change.invoice
+    );
+    notices::open_once(
+        tx,
+        &Notice::new(NoticeKind::ChangeUnpaid, &change.invoice, message).about_order(order.seq),
+    )
+}
+
 /// A subscription's order ends with it, and so cannot hold what was bought for good.
 pub fn report_one_off_products(
     tx: &Tx,

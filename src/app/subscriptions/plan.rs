@@ -1,5 +1,6 @@
 //! A subscription's change of price or quantity. Its keys stay the same.
 
+use super::odd_changes;
 use crate::{
     app::{
         goods::keys,
@@ -28,8 +29,11 @@ pub fn follow(tx: &Tx, subscription: &Subscription, order: &mut Order) -> Result
     let Ok(items) = matching::items_subscribed_to(subscription, &tx.shop.config.catalogue) else {
         return Ok(());
     };
-    if items == order.items || items.is_empty() || !subscription.has_current_lines() {
+    if items == order.items || items.is_empty() {
         return Ok(());
+    }
+    if !subscription.has_current_lines() {
+        return odd_changes::report_if_written_off(tx, subscription, order);
     }
     // Nothing tells when it changed, so it may have been while we were away.
     let is_in_doubt = store::doubts::has_any(tx.db, subscription.source)?;

@@ -93,6 +93,9 @@ pub enum Wait {
     /// Another intent of the same effect and order must finish first.
     #[strum(serialize = "waiting_for_earlier")]
     EarlierIntent,
+    /// All of its order's money is on its way back.
+    #[strum(serialize = "waiting_for_refund")]
+    Refund,
     /// It is a to-do, for the owner to do by hand.
     #[strum(serialize = "to_do")]
     Owner,

@@ -73,7 +73,7 @@ pub fn transition(intent: &Intent, change: Change, now: Millis) -> Result<Intent
     let mut next = intent.clone();
     next.state = match (&intent.state, change) {
         (_, Change::Owner(action)) => return by_owner(intent, action, now),
-        (State::Due { .. }, Change::Wait(wait)) => State::Waiting(wait),
+        (State::Due { .. } | State::Waiting(_), Change::Wait(wait)) => State::Waiting(wait),
         (
             State::Due {
                 last_failure: None, ..

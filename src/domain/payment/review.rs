@@ -174,7 +174,7 @@ fn check_against_order(
     if order.basis.is_some() {
         return Err(duplicate(payment));
     }
-    check_claim(payment, order, rules.catalogue)?;
+    check_claim(payment, order, rules)?;
     check_order_is_not_lost(payment, order, rules)?;
     // A subscription's price is the merchant's own, at the provider, and may be a trial's.
     if payment.facts.subscription.is_none() {
@@ -222,6 +222,15 @@ pub fn check_money_has_settled(payment: &Payment, rules: &Rules) -> Result<(), H
     if payment.facts.status() != Status::Settled {
         return Err(ended_with_money(payment, wording));
     }
+    let facts = &payment.facts;
+    if facts.buys_credit && facts.received().is_zero() && !facts.asked().is_zero() {
+        let note = format!(
+            "It is for a subscription, and was marked settled with nothing paid, so nobody was \
+             credited. Give them that credit in {}, and then dismiss it.",
+            wording.provider
+        );
+        return Err(Hold::new(Review::PaidPartial, note));
+    }
     Ok(())
 }
 
@@ -250,7 +259,16 @@ fn check_money_is_known(payment: &Payment, wording: Wording) -> Result<(), Hold>
 }
 
 /// A buyer can name any order, so they must also be buying what that order holds.
-fn check_claim(payment: &Payment, order: &Order, catalogue: &Catalogue) -> Result<(), Hold> {
+fn check_claim(payment: &Payment, order: &Order, rules: &Rules) -> Result<(), Hold> {
+    let catalogue = rules.catalogue;
+    // A backend's own subscription is to no product of ours, so its first payment must vouch for it.
+    if payment.facts.subscription.is_some()
+        && payment.facts.link.is_none()
+        && !matching::names_a_product(payment, catalogue)
+        && price::check(payment, order, rules.policy(payment)).is_ok()
+    {
+        return Ok(());
+    }
     let is_buyers_claim = payment
         .facts
         .claim

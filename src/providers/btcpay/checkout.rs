@@ -8,6 +8,7 @@ use crate::{
         catalogue::Listing,
         checkout::Offer,
         failure::{Failure, FailureKind},
+        ids::is_plain_id,
         money::{Money, parse_amount},
         payment::facts::Status,
         text::quoted,
@@ -88,16 +89,29 @@ impl Checkouts for Btcpay {
     ) -> Result<CheckoutStanding, Failure> {
         if !is_subscription {
             let content = self.find_checkout(id, known)?;
-            let is_open = matches!(&content, Some(Content::Observation(seen)) if seen.facts.status() == Status::Pending);
-            return Ok(CheckoutStanding { is_open, content });
+            return Ok(CheckoutStanding {
+                is_open: status_of(content.as_ref()) == Some(Status::Pending),
+                is_confirming: false,
+                content,
+            });
         }
         let checkout: Value = self.api.get(&format!("/api/v1/plan-checkout/{id}"))?;
         let news = match subscriber::id_of(&checkout["subscriber"]) {
             Some(subscription) => subscriber::read(self, &subscription)?,
             None => None,
         };
+        let has_started = checkout["planStarted"] == true;
+        let is_open = checkout["isExpired"] == false && !has_started;
+        let invoice = match checkout["invoiceId"].as_str().filter(|id| is_plain_id(id)) {
+            Some(invoice) if !is_open && !has_started => self.find_checkout(invoice, known)?,
+            _ => None,
+        };
         Ok(CheckoutStanding {
-            is_open: checkout["isExpired"] == false && checkout["planStarted"] != true,
+            is_open,
+            is_confirming: matches!(
+                status_of(invoice.as_ref()),
+                Some(Status::Pending | Status::Processing)
+            ),
             content: news.map(|news| Content::Subscription(Box::new(news))),
         })
     }
@@ -183,5 +197,12 @@ fn create_invoice(
             format!("BTCPay rounds {price} down; give the price fewer decimals"),
         )),
         Some(_) => Ok(invoice),
+    }
+}
+
+fn status_of(invoice: Option<&Content>) -> Option<Status> {
+    match invoice? {
+        Content::Observation(seen) => Some(seen.facts.status()),
+        _ => None,
     }
 }

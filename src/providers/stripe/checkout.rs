@@ -5,7 +5,9 @@ use serde_json::Value;
 use super::{
     Stripe,
     currency::Unit,
-    form, lookup,
+    form,
+    invoice::Invoice,
+    lookup,
     objects::{Object, reference},
     odd_answer,
 };
@@ -75,8 +77,16 @@ impl Checkouts for Stripe {
         known: &dyn KnownPayments,
     ) -> Result<CheckoutStanding, Failure> {
         let session: Object = self.api.get(&format!("/v1/checkout/sessions/{id}"))?;
+        let is_confirming = match session.unpaid_invoice() {
+            Some(id) => self
+                .api
+                .get::<Invoice>(&format!("/v1/invoices/{id}"))?
+                .is_open(),
+            None => false,
+        };
         Ok(CheckoutStanding {
             is_open: session.is_open(),
+            is_confirming,
             content: lookup::of_finished_session(self, session, known)?,
         })
     }

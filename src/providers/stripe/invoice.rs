@@ -56,6 +56,20 @@ impl Invoice {
         self.status == "paid"
     }
 
+    /// Whether paying it pays for the subscription's plan as it then stood.
+    pub fn bills_the_plan(&self) -> bool {
+        let is_a_paid_period = self.billing_reason == "subscription_cycle" && self.is_paid();
+        is_a_paid_period || (self.billing_reason == "subscription_update" && self.total > Some(0))
+    }
+
+    pub fn is_written_off(&self) -> bool {
+        self.status == "void" || self.status == "uncollectible"
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.status == "open"
+    }
+
     pub fn subscription(&self) -> Option<&str> {
         reference(&self.subscription).or(reference(
             &self.parent["subscription_details"]["subscription"],

@@ -139,6 +139,13 @@ impl Object {
         self.status.as_deref() == Some("complete")
     }
 
+    /// The first invoice of a subscription whose buyer has finished, with a method that takes days.
+    pub fn unpaid_invoice(&self) -> Option<&str> {
+        let is_unpaid = self.is_complete() && self.payment_status.as_deref() == Some("unpaid");
+        self.invoice()
+            .filter(|_| is_unpaid && self.subscription().is_some())
+    }
+
     pub fn link(&self) -> Option<&str> {
         reference(&self.payment_link)
     }
@@ -326,8 +333,12 @@ impl Object {
                 self.amount_subtotal.and_then(|minor| money(minor, unit)),
             ),
         };
-        // A buyer can put any reference on a Payment Link.
-        let order_id = text(&self.metadata["order_id"]).or_else(|| text(&self.client_reference_id));
+        let marked = text(&self.metadata["order_id"]);
+        // A buyer can put any reference on a Payment Link. So they can on a pricing table, which leaves no sign
+        // on its session; that matters only for a subscription, as any other payment must meet the price.
+        let by_merchant =
+            self.link().is_none() && (marked.is_some() || self.subscription().is_none());
+        let order_id = marked.or_else(|| text(&self.client_reference_id));
         let shipping = [
             &self.collected_information["shipping_details"],
             &self.shipping_details,
@@ -342,7 +353,7 @@ impl Object {
             received: total.clone().filter(|_| progress == SETTLED),
             asked: total,
             claim: order_id.map(|order_id| Claim {
-                by_merchant: self.link().is_none(),
+                by_merchant,
                 order_id,
             }),
             checkout_id: Some(self.own_id()?.to_owned()),

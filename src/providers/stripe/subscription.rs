@@ -1,4 +1,4 @@
-//! A subscription is read whole each time, with its paid invoices, so the order of its events does not matter.
+//! A subscription is read whole each time, with its invoices, so the order of its events does not matter.
 
 use std::collections::HashMap;
 
@@ -17,7 +17,7 @@ use crate::{
     domain::{
         failure::{Failure, FailureKind},
         payment::facts::{Claim, Facts, Line, Observation},
-        subscription::{News, Snapshot, Subscription, SubscriptionStatus},
+        subscription::{News, Snapshot, Subscription, SubscriptionStatus, UnpaidChange},
         time::{Millis, from_seconds},
     },
     outbound::Method,
@@ -25,7 +25,7 @@ use crate::{
 };
 
 /// How many of its latest invoices are read. Until it has an order, we look further back for the payment that made one.
-const RECENT_INVOICES: usize = 6;
+const RECENT_INVOICES: usize = 8;
 const INVOICES_TO_SEARCH: usize = 100;
 
 #[derive(Deserialize)]
@@ -107,17 +107,28 @@ pub fn read_by_invoice(
         INVOICES_TO_SEARCH
     };
     let listed: Listed<Invoice> = stripe.api.get(&format!(
-        "/v1/invoices?subscription={id}&status=paid&expand%5B%5D=data.payments&limit={limit}"
+        "/v1/invoices?subscription={id}&expand%5B%5D=data.payments&limit={limit}"
     ))?;
-    invoices.retain(|invoice| {
-        invoice.is_paid() && listed.data.iter().all(|other| other.id != invoice.id)
-    });
-    invoices.extend(listed.data.into_iter().rev());
+    invoices.retain(Invoice::is_paid);
+    for invoice in listed.data.into_iter().rev() {
+        // The list's copy has its payments. But a paid invoice stays paid, whatever a list says.
+        if invoice.is_paid() {
+            invoices.retain(|told| told.id != invoice.id);
+        }
+        if invoices.iter().all(|told| told.id != invoice.id) {
+            invoices.push(invoice);
+        }
+    }
     invoices.sort_by_key(|invoice| invoice.created);
+    let unpaid_change = unpaid_change(&invoices);
+    invoices.retain(Invoice::is_paid);
 
     let mut news = News {
         id: id.to_owned(),
-        snapshot: snapshot(&object)?,
+        snapshot: Snapshot {
+            unpaid_change,
+            ..snapshot(&object)?
+        },
         ..News::default()
     };
     let origin = if has_order {
@@ -142,6 +153,15 @@ pub fn read_by_invoice(
         }
     }
     Ok((news, payment_ids))
+}
+
+/// Stripe calls a subscription active while a debit is pending, and again once its debt is written off.
+fn unpaid_change(invoices: &[Invoice]) -> Option<UnpaidChange> {
+    let latest = invoices.iter().rfind(|invoice| invoice.bills_the_plan())?;
+    (!latest.is_paid()).then(|| UnpaidChange {
+        invoice: latest.id.clone(),
+        is_written_off: latest.is_written_off(),
+    })
 }
 
 /// With no API key, its checkout was stored as a payment of its own. It must not become a second one now.
