@@ -233,6 +233,7 @@ CREATE TABLE new_orders (
     ends_at           INTEGER,  -- after any grace
     is_end_announced  INTEGER NOT NULL DEFAULT 0,
     endings           INTEGER NOT NULL DEFAULT 0,
+    has_changed_plan  INTEGER NOT NULL DEFAULT 0,
     announce_end_at   INTEGER,  -- null while its provider is still to be asked
     CHECK (state <> 'paid' OR ((paid_by IS NOT NULL OR basis IS NOT NULL) AND paid_at IS NOT NULL))
 ) STRICT;

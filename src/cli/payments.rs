@@ -38,6 +38,9 @@ pub enum Payments {
         /// Make an order of this product for it
         #[arg(long, conflicts_with = "order")]
         product: Option<String>,
+        /// How many of that product
+        #[arg(long, requires = "product")]
+        quantity: Option<i64>,
     },
     /// After a restore: count a held payment as delivered already, so that its link and generated keys work
     Delivered {
@@ -45,6 +48,9 @@ pub enum Payments {
         /// What was bought, if its order was lost too
         #[arg(long)]
         product: Option<String>,
+        /// How many of that product
+        #[arg(long, requires = "product")]
+        quantity: Option<i64>,
     },
     /// Erase the payer's personal data for good
     Forget { id: String },
@@ -115,9 +121,19 @@ impl Payments {
                     ) + &timeline_section(&timeline)
                 })
             }
-            Self::Accept { id, order, product } => {
+            Self::Accept {
+                id,
+                order,
+                product,
+                quantity,
+            } => {
                 let (payment, news) = app.write(move |tx| {
-                    let payment = review::accept_as_told(tx, &id, order.as_deref(), product)?;
+                    let payment = review::accept_as_told(
+                        tx,
+                        &id,
+                        order.as_deref(),
+                        review::Goods { product, quantity },
+                    )?;
                     Ok((
                         views::payments::view(tx, &payment)?,
                         words::acceptance(tx, &payment)?,
@@ -125,11 +141,17 @@ impl Payments {
                 })?;
                 out.either(&payment, |_| news)
             }
-            Self::Delivered { id, product } => {
+            Self::Delivered {
+                id,
+                product,
+                quantity,
+            } => {
                 let (news, payment) = app.write(move |tx| {
                     Ok((
                         words::counted_as_delivered(restore::count_payment_as_delivered(
-                            tx, &id, product,
+                            tx,
+                            &id,
+                            review::Goods { product, quantity },
                         )?),
                         views::payments::get(tx, &id)?,
                     ))

@@ -111,6 +111,12 @@ impl Effect {
         }
     }
 
+    /// Its address names the buyer, so all of one buyer's orders act on the same thing there.
+    pub fn is_addressed_by_buyer(&self) -> bool {
+        matches!(&self.action, Action::Http(http)
+            if ["order.buyer", "order.email"].iter().any(|name| http.url.expose().contains(name)))
+    }
+
     pub fn is_manual(&self) -> bool {
         matches!(self.action, Action::Manual)
     }

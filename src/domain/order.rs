@@ -89,6 +89,8 @@ pub struct Order {
     pub is_end_announced: bool,
     /// How many ends have been announced.
     pub endings: i64,
+    /// Its items are no longer those that it was first paid for.
+    pub has_changed_plan: bool,
     pub is_from_buy_page: bool,
     /// We have created a checkout for it, so it must not be oversold.
     pub has_checkout: bool,
@@ -126,6 +128,7 @@ impl Order {
             cancelled_at: None,
             forgotten: false,
             is_collected: false,
+            has_changed_plan: false,
             created_at: now,
         }
     }

@@ -58,15 +58,23 @@ pub struct Snapshot {
     /// The provider's id for the subscriber.
     pub customer: String,
     pub account: Option<Account>,
-    /// The invoice for its latest change of plan, if that has not been paid.
+    /// An invoice for a change of plan since its last paid renewal that has not been paid.
     pub unpaid_change: Option<UnpaidChange>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct UnpaidChange {
     pub invoice: String,
-    /// Nobody is collecting it any more.
-    pub is_written_off: bool,
+    pub debt: Debt,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Debt {
+    Open,
+    WrittenOff,
+    /// It was cancelled, and a smaller one was paid since. Its own change may never have been made.
+    Replaced,
 }
 
 impl Snapshot {
@@ -318,7 +326,8 @@ impl Subscription {
 
     /// A change of plan applies at the provider even if its invoice fails, but gives nothing here until that is paid.
     pub fn has_current_lines(&self) -> bool {
-        self.snapshot.unpaid_change.is_none()
+        let change = self.snapshot.unpaid_change.as_ref();
+        change.is_none_or(|change| change.debt == Debt::Replaced)
             && matches!(
                 self.snapshot.status,
                 SubscriptionStatus::Active | SubscriptionStatus::Trialing

@@ -19,7 +19,8 @@ macro_rules! select {
             "SELECT seq, id, registered, state, amount, currency, email, items, metadata, paid_by,
              paid_at, revocations, forgotten, created_at, corrected_email, is_collected, basis,
              valid_until, ends_at, is_end_announced, endings,
-             buyer, is_from_buy_page, has_checkout, expires_at, cancelled_at FROM orders ",
+             buyer, is_from_buy_page, has_checkout, expires_at, cancelled_at,
+             has_changed_plan FROM orders ",
             $rest
         )
     };
@@ -52,6 +53,7 @@ fn read(row: &Row) -> rusqlite::Result<Order> {
         has_checkout: columns.take()?,
         expires_at: columns.take()?,
         cancelled_at: columns.take()?,
+        has_changed_plan: columns.take()?,
     })
 }
 
@@ -212,9 +214,9 @@ pub fn set_term(db: &Db, order: &Order, announce_end_at: Option<Millis>) -> Resu
     )
 }
 
-pub fn set_items(db: &Db, order: &Order) -> Result<()> {
+pub fn change_plan(db: &Db, order: &Order) -> Result<()> {
     db.run(
-        "UPDATE orders SET items = ? WHERE seq = ?",
+        "UPDATE orders SET items = ?, has_changed_plan = 1 WHERE seq = ?",
         params![Json(&order.items), order.seq],
     )
 }

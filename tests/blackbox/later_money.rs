@@ -173,3 +173,24 @@ fn an_invoice_that_a_customers_credit_covers_pays_the_order_that_it_names() {
     shop.announce(STRIPE, &shop.stripe_event("invoice.paid", invoice));
     shop.assert_delivered_once("O42");
 }
+
+#[test]
+fn a_payment_for_several_through_an_unknown_link_is_not_accepted_as_one() {
+    let mut shop = Shop::new()
+        .with("products.app.stripe_link = 'plink_old'")
+        .start();
+    let payment = shop.pay(STRIPE, &app("75.00 USD", 3));
+    shop.set("products.app.stripe_link = 'plink_app'");
+    shop.restart();
+    for goods in ["", " --product app"] {
+        let refusal = shop
+            .cli(&format!("payments accept {payment}{goods}"))
+            .failed();
+        assert_has(refusal, "75.00 USD was paid and one costs 25.00 USD");
+    }
+    shop.cli(&format!(
+        "payments accept {payment} --product app --quantity 3"
+    ))
+    .ok();
+    assert_eq!(shop.order(&payment)["keys"].as_array().unwrap().len(), 3);
+}

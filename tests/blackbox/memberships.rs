@@ -8,7 +8,7 @@ use crate::{
 /// The manual's effect, aimed at the stand-in.
 fn member_shop(effect: &str, origin: &str) -> Shop {
     let shop = Shop::new()
-        .with("effects.ship = '-'\nproducts.pro = { name = 'Pro', stripe_price = 'pro' }");
+        .with("effects.ship = '-'\nproducts.pro = { name = 'Pro', stripe_price = 'pro' }\nproducts.team = { name = 'Team', stripe_price = 'team' }");
     let sample = project::sample("docs/subscriptions.md", &format!("effects.{effect}"))
         .replace(origin, &shop.receiver.url());
     shop.with(&sample)
@@ -114,10 +114,27 @@ fn the_owner_is_told_if_a_member_who_is_removed_has_a_second_order() {
     join_and_leave(&shop, "github", "zoe");
     assert_has(shop.cli("status").ok(), "Nothing needs you");
 
-    let kept = subscribe(&shop, STRIPE, &plan("pro"), false);
+    let kept = subscribe(&shop, STRIPE, &plan("team"), false);
     join_and_leave(&shop, "github", "zoe");
     assert_has(
         shop.get("/api/attention"),
         &format!("the same buyer still has order \\\"{kept}"),
     );
+}
+
+#[test]
+fn the_end_of_a_pass_does_not_reach_the_effect_of_what_was_bought_with_it_for_good() {
+    for (product, calls) in [("app", "paid"), ("pass", "paid ended")] {
+        let shop = Shop::new()
+            .with("products.pass = { name = 'Pass', price = '5.00 USD', term = '1s' }")
+            .with("effects.ship.on = ['order.paid', 'order.ended']")
+            .with(&format!("effects.ship.products = ['{product}']"))
+            .start();
+        let items = json!([{ "product": "app" }, { "product": "pass" }]);
+        let order = json!({ "amount": "30", "currency": "USD", "items": items });
+        shop.call("PUT", "/api/orders/O42", order);
+        shop.pay(STRIPE, &sale("30.00 USD").for_order("O42"));
+        shop.settle();
+        assert_eq!(heard(&shop), calls);
+    }
 }

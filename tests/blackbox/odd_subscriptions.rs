@@ -298,3 +298,25 @@ fn a_subscribers_seat_stays_reserved_while_their_first_payment_confirms(kind: Pr
 }
 
 for_both_providers!(a_subscribers_seat_stays_reserved_while_their_first_payment_confirms);
+
+#[test]
+fn a_deleted_subscriber_who_returns_for_a_new_order_pays_that_one() {
+    let shop = Shop::new().with(PLANS).start();
+    for id in ["first", "second"] {
+        let order = json!({ "amount": "50", "currency": "USD", "items": [{ "product": "pro" }] });
+        shop.call("PUT", &format!("/api/orders/{id}"), order);
+    }
+    let id = subscribe(&shop, BTCPAY, &plan("pro").for_order("first"), false);
+    let mut records = shop.btcpay.records();
+    records.subscribers[&id].sale.order = Some("second".to_owned());
+    records.subscribers[&id].created += 1;
+    drop(records);
+    cycle(&shop, BTCPAY, &id, Cycle::Renew);
+    assert_eq!(
+        ["first", "second"].map(|id| is_key_valid(&shop, id)),
+        [false, true]
+    );
+    let mut calls: Vec<String> = heard(&shop).split(' ').map(str::to_owned).collect();
+    calls.sort();
+    assert_eq!(calls, ["ended", "paid", "paid"]);
+}

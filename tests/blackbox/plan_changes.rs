@@ -106,26 +106,63 @@ fn each_correction_of_a_prices_product_is_told() {
 
 #[test]
 fn seats_that_are_billed_at_once_come_only_with_their_money() {
-    let shop = Shop::new().with(PLANS).start();
-    let id = subscribe(&shop, STRIPE, &plan("pro"), false);
-    let bill = |status: &str| {
-        let mut records = shop.stripe.records();
-        records.invoices.truncate(1);
-        let changes = json!({
-            "id": format!("in_{status}"), "status": status, "billing_reason": "subscription_update",
-            "amount_paid": 0, "lines": { "data": [] }, "payments": { "data": [] },
-        });
-        let invoice = with(&records.invoices[0], changes);
-        records.invoices.push(invoice);
-        drop(records);
+    let cases: [(&[(&str, i64)], _, _); 8] = [
+        (&[("open", 90)], 1, false),
+        (&[("void", 90)], 1, true),
+        (&[("uncollectible", 90)], 1, true),
+        (&[("paid", 90)], 10, false),
+        (&[("open", 90), ("paid", 10)], 1, false),
+        (&[("uncollectible", 90), ("paid", 10)], 1, true),
+        (&[("void", 90), ("paid", 10)], 10, true),
+        (&[("void", 90), ("paid", 89)], 10, false),
+    ];
+    for (invoices, seats, is_reported) in cases {
+        let shop = Shop::new().with(PLANS).start();
+        let id = subscribe(&shop, STRIPE, &plan("pro"), false);
+        for (status, total) in invoices {
+            let changes = json!({
+                "id": format!("in_{status}"), "status": status, "billing_reason": "subscription_update",
+                "total": total, "amount_paid": 0, "lines": { "data": [] }, "payments": { "data": [] },
+            });
+            let mut records = shop.stripe.records();
+            let invoice = with(&records.invoices[0], changes);
+            records.invoices.push(invoice);
+        }
         cycle(&shop, STRIPE, &id, Cycle::Change("pro", 10));
-        let seats = shop.order(&id)["keys"].as_array().unwrap().len();
-        let notice = format!("invoice in_{status} for that was not paid");
-        (seats, shop.cli("status").out.contains(&notice))
-    };
-    assert_eq!(
-        ["open", "void", "uncollectible", "paid"].map(bill),
-        [(1, false), (1, true), (1, true), (10, false)]
+        let keys = || shop.order(&id)["keys"].as_array().unwrap().len();
+        let status = shop.cli("status").out;
+        assert_eq!(
+            (keys(), status.contains("for that was not paid")),
+            (seats, is_reported),
+            "{invoices:?}"
+        );
+
+        shop.stripe.cycle(&id, Cycle::Renew);
+        shop.stripe.records().invoices.last_mut().unwrap()["billing_reason"] =
+            json!("subscription_cycle");
+        cycle(&shop, STRIPE, &id, Cycle::Resume);
+        assert_eq!(keys(), 10);
+    }
+}
+
+#[test]
+fn an_effect_for_one_plan_gives_nothing_while_its_order_is_on_another() {
+    let shop = Shop::new()
+        .with(PLANS)
+        .with("effects.ship.products = ['pro']")
+        .start();
+    let id = subscribe(&shop, STRIPE, &plan("pro"), false);
+    let (leave, grow, come_back) = (
+        Cycle::Change("team", 1),
+        Cycle::Change("team", 2),
+        Cycle::Change("pro", 1),
     );
-    assert_eq!(heard(&shop), "paid changed");
+    for step in [leave, Cycle::Renew, grow, Cycle::Pause, Cycle::Resume] {
+        cycle(&shop, STRIPE, &id, step);
+    }
+    assert_eq!(heard(&shop), "paid changed ended");
+    for step in [come_back, Cycle::Renew, leave, Cycle::Renew] {
+        cycle(&shop, STRIPE, &id, step);
+    }
+    assert_eq!(heard(&shop), "paid changed ended changed renewed changed");
 }

@@ -62,9 +62,9 @@ pub fn listeners<'t>(tx: &Tx<'t>, trigger: Trigger, about: About) -> Result<Vec<
     };
     let mut listening = Vec::new();
     for effect in tx.shop.config.effects.values() {
-        if effect.fires_for(trigger, about.order, source.as_deref())
-            || has_granted(tx, effect, trigger, about)?
-        {
+        let is_concerned = effect.fires_for(trigger, about.order, source.as_deref())
+            || has_granted(tx, effect, trigger, about)?;
+        if is_concerned && !outlasts_end(tx, effect, trigger, about)? {
             listening.push(effect);
         }
     }
@@ -72,16 +72,28 @@ pub fn listeners<'t>(tx: &Tx<'t>, trigger: Trigger, about: About) -> Result<Vec<
 }
 
 /// An effect that was told of a sale hears what becomes of it, even if its filters have changed since.
+/// But it gives nothing more to an order that has moved to another plan.
 fn has_granted(tx: &Tx, effect: &Effect, trigger: Trigger, about: About) -> Result<bool> {
     let Some(order) = about
         .order
         .filter(|_| trigger.is_about_access() && effect.on.contains(&trigger))
+        .filter(|order| !(order.has_changed_plan && trigger.grants_access()))
     else {
         return Ok(false);
     };
     Ok(store::intents::of_order(tx.db, order.seq)?
         .iter()
         .any(|intent| intent.lane == effect.name))
+}
+
+/// An order's end does not concern an effect for a product in it that was bought for good.
+fn outlasts_end(tx: &Tx, effect: &Effect, trigger: Trigger, about: About) -> Result<bool> {
+    let Some(order) = about.order.filter(|_| trigger == Trigger::OrderEnded) else {
+        return Ok(false);
+    };
+    Ok(store::entitlements::of_order(tx.db, order.seq)?
+        .iter()
+        .any(|owned| owned.term.is_none() && effect.products.contains(&owned.product)))
 }
 
 /// Returns how many effects listen.

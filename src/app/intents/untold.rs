@@ -139,10 +139,10 @@ pub(super) fn report_unheard_return(tx: &Tx, order: &Order) -> Result<()> {
 
 /// An effect that removes a member goes by the buyer, and is not told that they have a second order.
 pub(super) fn report_other_order(tx: &Tx, order: &Order, told: &[&Effect]) -> Result<()> {
-    let Some(effect) = told
+    let others = told
         .iter()
-        .find(|effect| !matches!(effect.action, Action::Email(_)))
-    else {
+        .filter(|effect| !matches!(effect.action, Action::Email(_)));
+    let Some(effect) = others.max_by_key(|effect| effect.is_addressed_by_buyer()) else {
         return Ok(());
     };
     let payer = find::payer(tx, order)?;
@@ -154,8 +154,10 @@ pub(super) fn report_other_order(tx: &Tx, order: &Order, told: &[&Effect]) -> Re
         return Ok(());
     };
     for other in store::orders::paid_with_address(tx.db, email)? {
+        let is_the_same_member = effect.is_addressed_by_buyer()
+            && effect.fires_for(Trigger::OrderPaid, Some(&other), None);
         let has_the_same = |owned: &Entitlement| {
-            order.has_product(&owned.product)
+            (order.has_product(&owned.product) || is_the_same_member)
                 && owned.quantity > 0
                 && owned.access(tx.now) == Access::Active
                 // Two of something that is counted are two things, and not one membership.
@@ -168,7 +170,7 @@ pub(super) fn report_other_order(tx: &Tx, order: &Order, told: &[&Effect]) -> Re
         {
             let message = format!(
                 "Your {} is told that order {} has lost its access, but the same buyer still has \
-                 order {} for that product. If that removes the buyer, give their access back.",
+                 order {}. If that removes the buyer, give their access back.",
                 words::effect(tx.shop, &effect.name),
                 quoted(&order.id),
                 quoted(&other.id)

@@ -6,6 +6,7 @@ use crate::{
     context::{Error, Result, Tx, find},
     domain::{
         matching::{item_of_lost_order, own_order_id, price_of},
+        money::Money,
         order::{Item, Order, combine},
         payment::{Match, Payment, owner, price},
         text::quoted,
@@ -30,6 +31,10 @@ pub fn accept(tx: &Tx, id: &str, order_id: Option<&str>) -> Result<Payment> {
             )
         })?,
     };
+    // Its hold said that it matched nothing, so the owner has not seen this.
+    if stored.order_seq.is_none() && order_id.is_none() && !order.registered {
+        check_is_for_one(&payment, &order.price)?;
+    }
     owner::accept(&mut payment, &order).map_err(refused)?;
     if order_id.is_some() && !payment.spent {
         payment.assign(order.seq, Match::Owner);
@@ -64,26 +69,58 @@ pub fn accept(tx: &Tx, id: &str, order_id: Option<&str>) -> Result<Payment> {
     Ok(store::payments::get(tx.db, accepted.seq)?.unwrap_or(accepted))
 }
 
-/// With the `order` or the `product` that the owner has named, if either.
-pub fn accept_as_told(
-    tx: &Tx,
-    id: &str,
-    order: Option<&str>,
-    product: Option<String>,
-) -> Result<Payment> {
-    match (order, product) {
+fn check_is_for_one(payment: &Payment, price: &Money) -> Result<()> {
+    if payment.facts.marked_item.is_none() && price::may_be_for_several(payment, price) {
+        let received = payment.facts.money(payment.facts.received());
+        return Err(Error::invalid(
+            "quantity",
+            format!("{received} was paid and one costs {price}, so name the product and how many"),
+        ));
+    }
+    Ok(())
+}
+
+/// The goods that the owner says a payment is for.
+#[derive(Default)]
+pub struct Goods {
+    pub product: Option<String>,
+    pub quantity: Option<i64>,
+}
+
+/// As many as its checkout's one line says, or else one.
+fn quantity_bought(tx: &Tx, payment: &Payment, product: &str) -> Result<i64> {
+    if let [line] = payment.facts.lines.as_slice()
+        && let Some(quantity) = line.quantity
+    {
+        return Ok(quantity);
+    }
+    let one = [Item {
+        product: product.to_owned(),
+        quantity: 1,
+    }];
+    if let Some(price) = price_of(payment, &one, &tx.shop.config.catalogue) {
+        check_is_for_one(payment, &price)?;
+    }
+    Ok(1)
+}
+
+/// With the `order` or the `goods` that the owner has named, if either.
+pub fn accept_as_told(tx: &Tx, id: &str, order: Option<&str>, goods: Goods) -> Result<Payment> {
+    match (order, goods.product) {
         (Some(_), Some(_)) => Err(Error::invalid(
             "product",
             "give an order or a product, not both",
         )),
-        (_, Some(product)) => accept_as_product(
-            tx,
-            id,
-            Item {
-                product,
-                quantity: 1,
-            },
-        ),
+        (_, Some(product)) => {
+            let quantity = match goods.quantity {
+                Some(quantity) => quantity,
+                None => quantity_bought(tx, &find::payment(tx, id)?, &product)?,
+            };
+            accept_as_product(tx, id, Item { product, quantity })
+        }
+        _ if goods.quantity.is_some() => {
+            Err(Error::invalid("product", "is needed with a quantity"))
+        }
         (Some(order), None) => accept(tx, id, Some(order)),
         (None, None) => {
             let payment = find::payment(tx, id)?;

@@ -51,12 +51,12 @@ pub fn resume(tx: &Tx, answer: Option<AfterRestore>) -> Result<usize> {
     Ok(settled)
 }
 
-/// The owner says of one payment that a lost database delivered it. `product` is for one whose order was lost too.
+/// The owner says of one payment that a lost database delivered it. `goods` are for one whose order was lost too.
 /// Saying so again changes nothing. Returns the hold that this has overruled, if there was one besides the restore.
 pub fn count_payment_as_delivered(
     tx: &Tx,
     id: &str,
-    product: Option<String>,
+    goods: review::Goods,
 ) -> Result<Option<String>> {
     let payment = find::payment(tx, id)?;
     if !payment.assessment.doubt.is_open() {
@@ -79,7 +79,7 @@ pub fn count_payment_as_delivered(
     let accepted = if payment.spent {
         payment
     } else {
-        review::accept_as_told(tx, id, None, product)?
+        review::accept_as_told(tx, id, None, goods)?
     };
     if let Some(order) = find::order_at(tx, accepted.order_seq)? {
         count_as_delivered(tx, &order, accepted.seq)?;

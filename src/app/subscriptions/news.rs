@@ -10,10 +10,12 @@ use crate::{
     domain::{
         catalogue::Product,
         ids::is_buy_page_id,
+        matching::items_subscribed_to,
         notice::{Notice, NoticeKind},
         order::{Basis, Item, Order},
         payment::Payment,
         subscription::{Account, News, Snapshot, Subscription},
+        term::Term,
         text::quoted,
         time::{Millis, iso},
     },
@@ -40,6 +42,9 @@ pub fn take_in(
     let before = subscription.snapshot.clone();
     subscription.source = source.id;
     subscription.observe(news.snapshot.clone(), asked_at, tx.now);
+    if subscription.snapshot.created != before.created {
+        leave_former_order(tx, &mut subscription, &news)?;
+    }
     if let (None, Some(account)) = (subscription.order_seq, &news.snapshot.account)
         && subscription.snapshot.is_owed_an_order()
     {
@@ -76,6 +81,32 @@ pub fn take_in(
     }
     follow::keep_in_step(tx, provider, &news.id)?;
     Ok(payments)
+}
+
+/// A subscriber who was deleted comes back under the same id, and may do so for a new order.
+fn leave_former_order(tx: &Tx, subscription: &mut Subscription, news: &News) -> Result<()> {
+    let (Some(former), Ok(items)) = (
+        find::order_at(tx, subscription.order_seq)?,
+        items_subscribed_to(subscription, &tx.shop.config.catalogue),
+    ) else {
+        return Ok(());
+    };
+    if order_named(tx, news)?.is_some_and(|order| is_waiting_for(&order, &items)) {
+        (subscription.order_seq, subscription.announced_ends) = (None, Vec::new());
+        let end = former.term.map_or(tx.now, |term| term.ends_at.min(tx.now));
+        store::entitlements::set_term(tx.db, former.seq, Some(Term::until(end)))?;
+        terms::set(tx, former, Some(Term::until(end)), true)?;
+    }
+    Ok(())
+}
+
+fn order_named(tx: &Tx, news: &News) -> Result<Option<Order>> {
+    let id = news.order_id.as_deref().unwrap_or_default();
+    Ok(store::orders::by_id(tx.db, id)?)
+}
+
+fn is_waiting_for(order: &Order, items: &[Item]) -> bool {
+    order.registered && order.paid_at.is_none() && order.items == items
 }
 
 /// It had ended, and has changed since. A lost database may have given access back in between, so the end is told again.
@@ -162,11 +193,9 @@ fn pay_order(
         product: product.id.clone(),
         quantity: 1,
     }];
-    let named = store::orders::by_id(tx.db, news.order_id.as_deref().unwrap_or_default())?;
+    let named = order_named(tx, news)?;
     let is_lost = named.is_none();
-    let order = match named
-        .filter(|order| order.registered && order.paid_at.is_none() && order.items == items)
-    {
+    let order = match named.filter(|order| is_waiting_for(order, &items)) {
         Some(order) => order,
         None => {
             // A buy page's order is missing only from an older copy, and must come back as it was.

@@ -8,7 +8,7 @@ use crate::{
         notice::{Notice, NoticeKind},
         order::Order,
         payment::{Payment, PaymentState},
-        subscription::Subscription,
+        subscription::{Debt, Subscription},
         term::Term,
         text::quoted,
         time::iso_date,
@@ -39,20 +39,28 @@ pub fn report_refunded_changes(tx: &Tx, order: &Order, payments: &[Payment]) -> 
 }
 
 /// For a subscription whose plan is no longer its order's.
-pub fn report_if_written_off(tx: &Tx, subscription: &Subscription, order: &Order) -> Result<()> {
-    let change = subscription.snapshot.unpaid_change.as_ref();
-    let Some(change) = change.filter(|change| change.is_written_off) else {
+pub fn report_unpaid_change(tx: &Tx, subscription: &Subscription, order: &Order) -> Result<()> {
+    let Some(change) = &subscription.snapshot.unpaid_change else {
         return Ok(());
+    };
+    let outcome = match change.debt {
+        Debt::Open => return Ok(()),
+        Debt::WrittenOff => "The buyer keeps what they had until they pay it, or a renewal.",
+        Debt::Replaced => {
+            "They have paid a smaller one since, and so get the new plan. Check that it covers \
+             that plan."
+        }
     };
     let message = format!(
         "The subscription of order {} has changed its plan, but invoice {} for that was not \
-         paid. The buyer keeps what they had until they pay for a change or a renewal.",
+         paid. {outcome}",
         quoted(&order.id),
         change.invoice
     );
+    let subject = format!("{}#{:?}", change.invoice, change.debt);
     notices::open_once(
         tx,
-        &Notice::new(NoticeKind::ChangeUnpaid, &change.invoice, message).about_order(order.seq),
+        &Notice::new(NoticeKind::ChangeUnpaid, &subject, message).about_order(order.seq),
     )
 }
 

@@ -32,8 +32,9 @@ pub fn follow(tx: &Tx, subscription: &Subscription, order: &mut Order) -> Result
     if items == order.items || items.is_empty() {
         return Ok(());
     }
+    odd_changes::report_unpaid_change(tx, subscription, order)?;
     if !subscription.has_current_lines() {
-        return odd_changes::report_if_written_off(tx, subscription, order);
+        return Ok(());
     }
     // Nothing tells when it changed, so it may have been while we were away.
     let is_in_doubt = store::doubts::has_any(tx.db, subscription.source)?;
@@ -60,23 +61,24 @@ pub fn follow(tx: &Tx, subscription: &Subscription, order: &mut Order) -> Result
         )?;
     }
     let before = order.clone();
-    order.items = items;
+    (order.items, order.has_changed_plan) = (items, true);
     untold::report_unheard_change(tx, subscription, &before, order)?;
-    store::orders::set_items(tx.db, order)?;
+    store::orders::change_plan(tx.db, order)?;
     let subject = format!("{}#{}", order.id, tx.now);
     let changed = Occurrence {
         is_in_doubt,
         ..Occurrence::new(Trigger::OrderChanged, &subject)
     };
-    queue::enqueue(
-        tx,
-        &changed,
-        About {
-            order: Some(order),
-            payment_seq: None,
-            source: Some(subscription.source),
-        },
-    )?;
+    let about = |order| About {
+        order: Some(order),
+        payment_seq: None,
+        source: Some(subscription.source),
+    };
+    // Those for the plan that it leaves hear of it too.
+    for effect in queue::listeners(tx, Trigger::OrderChanged, about(&before))? {
+        queue::enqueue_for(tx, effect, &changed, about(order))?;
+    }
+    queue::enqueue(tx, &changed, about(order))?;
     Ok(())
 }
 

@@ -41,6 +41,15 @@ pub fn check(payment: &Payment, order: &Order, policy: SourcePolicy) -> Result<(
     Ok(())
 }
 
+/// For a payment whose quantity was not read, and an order of one unit that is made for it.
+pub fn may_be_for_several(payment: &Payment, price: &Money) -> bool {
+    let facts = &payment.facts;
+    let paid = facts.subtotal.clone().unwrap_or_else(|| for_goods(facts));
+    facts.lines.is_empty()
+        && !price.amount.is_zero()
+        && paid.amount_in(&price.currency) >= Some(price.amount * Decimal::TWO)
+}
+
 /// None if nothing is missing, or the currencies differ.
 pub fn shortfall(paid: &Money, due: &Money) -> Option<Money> {
     let gap = due.amount - paid.amount_in(&due.currency)?;

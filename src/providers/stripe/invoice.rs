@@ -56,14 +56,22 @@ impl Invoice {
         self.status == "paid"
     }
 
-    /// Whether paying it pays for the subscription's plan as it then stood.
-    pub fn bills_the_plan(&self) -> bool {
-        let is_a_paid_period = self.billing_reason == "subscription_cycle" && self.is_paid();
-        is_a_paid_period || (self.billing_reason == "subscription_update" && self.total > Some(0))
+    pub fn is_a_paid_renewal(&self) -> bool {
+        self.billing_reason == "subscription_cycle" && self.is_paid()
     }
 
-    pub fn is_written_off(&self) -> bool {
-        self.status == "void" || self.status == "uncollectible"
+    /// In the smallest unit. None unless it bills a change of plan.
+    pub fn cost_of_change(&self) -> Option<i64> {
+        self.total
+            .filter(|total| *total > 0 && self.billing_reason == "subscription_update")
+    }
+
+    pub fn is_void(&self) -> bool {
+        self.status == "void"
+    }
+
+    pub fn is_uncollectible(&self) -> bool {
+        self.status == "uncollectible"
     }
 
     pub fn is_open(&self) -> bool {

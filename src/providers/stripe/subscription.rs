@@ -17,7 +17,7 @@ use crate::{
     domain::{
         failure::{Failure, FailureKind},
         payment::facts::{Claim, Facts, Line, Observation},
-        subscription::{News, Snapshot, Subscription, SubscriptionStatus, UnpaidChange},
+        subscription::{Debt, News, Snapshot, Subscription, SubscriptionStatus, UnpaidChange},
         time::{Millis, from_seconds},
     },
     outbound::Method,
@@ -157,11 +157,31 @@ pub fn read_by_invoice(
 
 /// Stripe calls a subscription active while a debit is pending, and again once its debt is written off.
 fn unpaid_change(invoices: &[Invoice]) -> Option<UnpaidChange> {
-    let latest = invoices.iter().rfind(|invoice| invoice.bills_the_plan())?;
-    (!latest.is_paid()).then(|| UnpaidChange {
-        invoice: latest.id.clone(),
-        is_written_off: latest.is_written_off(),
-    })
+    let newest_first = invoices.iter().rev();
+    let mut paid_since = 0;
+    let mut replaced = None;
+    for invoice in newest_first.take_while(|invoice| !invoice.is_a_paid_renewal()) {
+        let Some(cost) = invoice.cost_of_change() else {
+            continue;
+        };
+        let unpaid = |debt| {
+            let invoice = invoice.id.clone();
+            Some(UnpaidChange { invoice, debt })
+        };
+        if invoice.is_paid() {
+            paid_since = cost.saturating_add(paid_since);
+        } else if invoice.is_void() && paid_since > 0 {
+            // A change that is tried again costs a little less, as less of the period is left.
+            if paid_since < cost / 4 * 3 {
+                replaced = unpaid(Debt::Replaced);
+            }
+        } else if invoice.is_void() || invoice.is_uncollectible() {
+            return unpaid(Debt::WrittenOff);
+        } else {
+            return unpaid(Debt::Open);
+        }
+    }
+    replaced
 }
 
 /// With no API key, its checkout was stored as a payment of its own. It must not become a second one now.

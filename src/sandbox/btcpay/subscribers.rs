@@ -12,8 +12,8 @@ pub struct Subscriber {
     pub payments: Vec<String>,
     /// In seconds.
     pub paid_until: i64,
+    pub created: i64,
     customer: String,
-    created: i64,
     is_trial: bool,
     is_suspended: bool,
     renews: bool,

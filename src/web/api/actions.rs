@@ -43,6 +43,8 @@ struct Accept {
     order: Option<String>,
     /// Or a product, of which an order is then made.
     product: Option<String>,
+    /// How many of that product.
+    quantity: Option<i64>,
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -50,6 +52,8 @@ struct Accept {
 struct Delivered {
     /// What was bought, if its order was lost too.
     product: Option<String>,
+    /// How many of that product.
+    quantity: Option<i64>,
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -183,12 +187,21 @@ pub async fn accept(
     id: Path<String>,
     payload: Payload,
 ) -> Answer<PaymentView> {
-    let Accept { order, product } = read_json(&state, &request, payload).await?;
+    let Accept {
+        order,
+        product,
+        quantity,
+    } = read_json(&state, &request, payload).await?;
     let id = id.into_inner();
     write(&state, move |tx| {
         views::payments::view(
             tx,
-            &review::accept_as_told(tx, &id, order.as_deref(), product)?,
+            &review::accept_as_told(
+                tx,
+                &id,
+                order.as_deref(),
+                review::Goods { product, quantity },
+            )?,
         )
     })
     .await
@@ -203,10 +216,10 @@ pub async fn count_as_delivered(
     id: Path<String>,
     payload: Payload,
 ) -> Answer<PaymentView> {
-    let Delivered { product } = read_json(&state, &request, payload).await?;
+    let Delivered { product, quantity } = read_json(&state, &request, payload).await?;
     let id = id.into_inner();
     write(&state, move |tx| {
-        restore::count_payment_as_delivered(tx, &id, product)?;
+        restore::count_payment_as_delivered(tx, &id, review::Goods { product, quantity })?;
         Ok(views::payments::get(tx, &id)?.payment)
     })
     .await

@@ -46,7 +46,8 @@ pub fn perform(app: &App, form: &Form) -> Result<String> {
             app.write(move |tx| words::acceptance(tx, &review::accept_as_product(tx, &id, item)?))
         }
         "delivered" => app.write(move |tx| {
-            restore::count_payment_as_delivered(tx, &id, None).map(words::counted_as_delivered)
+            restore::count_payment_as_delivered(tx, &id, review::Goods::default())
+                .map(words::counted_as_delivered)
         }),
         "dismiss" => dismiss(app, form),
         "dismiss-listed" => {
