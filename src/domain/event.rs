@@ -53,6 +53,8 @@ pub enum EventReason {
     Setting,
     /// It tells us nothing that we use.
     Unused,
+    /// It tells of a refund that names no payment.
+    StrayRefund,
     /// Its body cannot be understood.
     Content,
     /// The owner dismissed it.

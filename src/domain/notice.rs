@@ -43,6 +43,7 @@ pub enum NoticeKind {
     WebhooksRefused,
     OpenDispute,
     RefundFailed,
+    StrayRefund,
     RefundToClaim,
     /// An order's goods wait, as all of its money is on its way back.
     GoodsWithheld,

@@ -1,5 +1,7 @@
 //! A subscription: one order for its whole life, with access for as long as it is paid for.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -80,8 +82,21 @@ pub enum Debt {
 impl Snapshot {
     /// Its link, for as long as it has a price that the link sold.
     pub fn current_link(&self) -> Option<String> {
-        let is_unchanged = self
-            .lines
+        self.link_for(&self.lines)
+    }
+
+    /// A change of plan applies at the provider even if its invoice fails, but gives nothing here until that is paid.
+    pub fn has_paid_lines(&self) -> bool {
+        let change = self.unpaid_change.as_ref();
+        change.is_none_or(|change| change.debt == Debt::Replaced)
+            && matches!(
+                self.status,
+                SubscriptionStatus::Active | SubscriptionStatus::Trialing
+            )
+    }
+
+    pub fn link_for(&self, lines: &[Line]) -> Option<String> {
+        let is_unchanged = lines
             .iter()
             .any(|line| self.link_codes.contains(&line.code));
         self.link.clone().filter(|_| is_unchanged)
@@ -118,8 +133,8 @@ pub struct News {
     /// For an order that no payment makes: the subscriber's address, and the order that the merchant named.
     pub email: Option<String>,
     pub order_id: Option<String>,
-    /// The codes of what its first invoice holds besides the subscription.
-    pub one_off_items: Vec<String>,
+    /// The codes of what a payment buys besides the subscription, by its id.
+    pub one_off_items: BTreeMap<String, Vec<String>>,
     /// It seems to be another shop's.
     pub is_foreign: bool,
 }
@@ -322,16 +337,6 @@ impl Subscription {
     /// A renewal's webhook may have been lost, so an end needs the provider's word.
     pub fn must_ask_before(&self, term: Term) -> bool {
         self.snapshot.status != SubscriptionStatus::Canceled && self.checked_at < term.ends_at
-    }
-
-    /// A change of plan applies at the provider even if its invoice fails, but gives nothing here until that is paid.
-    pub fn has_current_lines(&self) -> bool {
-        let change = self.snapshot.unpaid_change.as_ref();
-        change.is_none_or(|change| change.debt == Debt::Replaced)
-            && matches!(
-                self.snapshot.status,
-                SubscriptionStatus::Active | SubscriptionStatus::Trialing
-            )
     }
 }
 

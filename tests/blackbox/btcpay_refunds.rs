@@ -264,3 +264,22 @@ fn a_refund_is_found_however_its_name_joins_the_invoice_id_to_other_words() {
         assert_eq!(shop.order(&order.to_string())["state"], "revoked", "{name}");
     }
 }
+
+#[test]
+fn a_refund_that_names_no_invoice_is_put_before_the_owner_once_it_is_paid_out() {
+    let shop = Shop::started();
+    for (name, notices) in [
+        ("Salary", 0),
+        ("Credit refund for zoe@example.com", 1),
+        ("Refund for order 1001", 2),
+    ] {
+        let pull = shop.btcpay.records().offer(name, "25", "USD");
+        let event = shop.btcpay.records().pay_out(&pull);
+        shop.announce(BTCPAY, &event);
+        let status = shop.cli("status").out;
+        assert_eq!(
+            status.matches("25.00 USD has been paid out").count(),
+            notices
+        );
+    }
+}

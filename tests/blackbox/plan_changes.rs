@@ -44,18 +44,27 @@ fn a_seat_whose_key_would_be_that_of_a_former_plan_gets_another() {
 }
 
 #[test]
-fn a_one_off_product_in_a_subscriptions_checkout_is_put_before_the_owner() {
+fn a_one_off_product_on_any_of_a_subscriptions_invoices_is_put_before_the_owner() {
     let shop = Shop::new()
         .with(PLANS)
         .with("products.app.stripe_price = 'app'")
         .start();
-    let (_, events) = shop.stripe.subscribe(&plan("pro"), false);
-    change_last_invoice(&shop, |lines| {
-        let line = json!({ "parent": { "type": "invoice_item_details" }, "pricing": { "price_details": { "price": "app" } } });
-        lines.as_array_mut().unwrap().push(line);
-    });
-    shop.announce_all(STRIPE, &events);
-    assert_has(shop.cli("status").out, "paid together with The app");
+    let (id, mut events) = shop.stripe.subscribe(&plan("pro"), false);
+    for times in 1..=2 {
+        change_last_invoice(&shop, |lines| {
+            let line = json!({ "parent": { "type": "invoice_item_details" }, "pricing": { "price_details": { "price": "app" } } });
+            lines.as_array_mut().unwrap().push(line);
+        });
+        shop.announce_all(STRIPE, &events);
+        assert_eq!(
+            shop.cli("status")
+                .out
+                .matches("paid together with The app")
+                .count(),
+            times
+        );
+        events = shop.stripe.cycle(&id, Cycle::Renew);
+    }
 }
 
 #[test]
@@ -68,7 +77,7 @@ fn a_refunded_upgrade_is_put_before_the_owner() {
     });
     shop.announce_all(STRIPE, &events);
     shop.tell(STRIPE, &shop.stripe.payments_of(&id)[1], refund("50.00"));
-    assert_has(shop.cli("status").out, "bought no period");
+    assert_has(shop.cli("status").out, "change the plan back");
 }
 
 #[test]
@@ -165,4 +174,56 @@ fn an_effect_for_one_plan_gives_nothing_while_its_order_is_on_another() {
         cycle(&shop, STRIPE, &id, step);
     }
     assert_eq!(heard(&shop), "paid changed ended changed renewed changed");
+}
+
+#[test]
+fn a_refunded_upgrade_that_began_a_new_period_is_put_before_the_owner() {
+    let shop = Shop::new().with(PLANS).start();
+    let id = subscribe(&shop, STRIPE, &plan("pro"), false);
+    shop.stripe.cycle(&id, Cycle::Change("team", 3));
+    let events = shop.stripe.cycle(&id, Cycle::Renew);
+    shop.stripe.records().invoices[1]["billing_reason"] = json!("subscription_update");
+    shop.announce_all(STRIPE, &events);
+    shop.tell(STRIPE, &shop.stripe.payments_of(&id)[1], refund("50"));
+    assert_has(shop.cli("status").out, "change the plan back");
+}
+
+#[test]
+fn an_unpaid_change_from_before_we_heard_of_its_subscription_is_not_delivered() {
+    let shop = Shop::new().with(PLANS).start();
+    let (id, events) = shop.stripe.subscribe(&plan("pro"), false);
+    change_last_invoice(&shop, |lines| lines[0]["price"] = json!("pro"));
+    let mut records = shop.stripe.records();
+    let changes =
+        json!({ "id": "in_change", "status": "void", "billing_reason": "subscription_update" });
+    let invoice = with(&records.invoices[0], changes);
+    records.invoices.push(invoice);
+    drop(records);
+    shop.stripe.cycle(&id, Cycle::Change("team", 3));
+    shop.announce_all(STRIPE, &events);
+
+    let keys = shop.order(&id)["keys"].as_array().unwrap().clone();
+    assert_eq!((keys.len(), &keys[0]["product"]), (1, &json!("pro")));
+    assert_has(shop.cli("status").out, "in_change for that was not paid");
+}
+
+#[test]
+fn a_subscription_whose_checkout_is_not_listed_yet_waits_for_it() {
+    let shop = Shop::new().with(PLANS).start();
+    let order = json!({ "amount": "50", "currency": "USD", "items": [{ "product": "pro" }] });
+    shop.call("PUT", "/api/orders/O42", order);
+    let is_first = std::sync::atomic::AtomicBool::new(true);
+    shop.stripe.api().intercept(move |request, usual| {
+        if request.path == "/v1/checkout/sessions"
+            && is_first.swap(false, std::sync::atomic::Ordering::Relaxed)
+        {
+            Response::json(200, &json!({ "data": [], "has_more": false }))
+        } else {
+            usual()
+        }
+    });
+    let (_, events) = shop.stripe.subscribe(&plan("pro").for_order("O42"), false);
+    shop.announce_all(STRIPE, &events[1..]);
+    until("it is paid", || shop.order("O42")["state"] == "paid");
+    assert_eq!(shop.list("orders").len(), 1);
 }

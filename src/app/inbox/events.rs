@@ -181,6 +181,10 @@ fn report(tx: &Tx, source: &str, event_id: &str, status: &EventStatus) -> Result
     let Some(error) = &status.error else {
         return Ok(());
     };
+    if status.reason == Some(EventReason::StrayRefund) {
+        let message = format!("At {source}: {error}");
+        return notices::open_once(tx, &Notice::new(NoticeKind::StrayRefund, event_id, message));
+    }
     let message = format!(
         "Webhook {event_id} from {source} is {}. {error}",
         status.state

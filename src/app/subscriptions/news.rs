@@ -60,7 +60,6 @@ pub fn take_in(
     }
 
     repeat_end_if_in_doubt(tx, &subscription, &before)?;
-    super::odd_changes::report_one_off_products(tx, &subscription, &news.one_off_items)?;
 
     let start = tx.policy(source.id)?.since;
     let mut payments = Vec::new();
@@ -77,6 +76,11 @@ pub fn take_in(
                 observation,
                 Cause::News(cause),
             )?);
+        }
+    }
+    for payment in &payments {
+        if let Some(codes) = news.one_off_items.get(&payment.id) {
+            super::odd_changes::report_one_off_products(tx, payment, &news.id, codes)?;
         }
     }
     follow::keep_in_step(tx, provider, &news.id)?;

@@ -21,11 +21,12 @@ pub fn report_refunded_changes(tx: &Tx, order: &Order, payments: &[Payment]) -> 
         let kind = NoticeKind::StillHasAccess;
         if payment.state == PaymentState::Reversed
             && payment.is_renewal()
-            && payment.facts.period_end.is_none()
+            && (payment.facts.is_for_a_change || payment.facts.period_end.is_none())
         {
             let message = format!(
-                "Payment {} was taken back, but it bought no period, so order {} keeps its plan. \
-                 If it paid for an upgrade, change the plan back at the provider.",
+                "Payment {} was taken back, but order {} keeps its plan for the time that is \
+                 still paid for. If it paid for an upgrade, change the plan back at the \
+                 provider.",
                 payment.id,
                 quoted(&order.id)
             );
@@ -67,22 +68,18 @@ pub fn report_unpaid_change(tx: &Tx, subscription: &Subscription, order: &Order)
 /// A subscription's order ends with it, and so cannot hold what was bought for good.
 pub fn report_one_off_products(
     tx: &Tx,
-    subscription: &Subscription,
+    payment: &Payment,
+    subscription: &str,
     codes: &[String],
 ) -> Result<()> {
     for code in codes {
-        if let Some(product) = tx
-            .shop
-            .config
-            .catalogue
-            .by_item(&subscription.provider, code)
-        {
+        if let Some(product) = tx.shop.config.catalogue.by_item(&payment.provider, code) {
             let message = format!(
-                "Subscription {} was paid together with {}, which is not part of it. \
+                "Subscription {subscription} was paid together with {}, which is not part of it. \
                  Send that with `paidonce orders give`.",
-                subscription.id, product.name
+                product.name
             );
-            let subject = format!("{}#{}", subscription.id, product.id);
+            let subject = format!("{}#{}", payment.seq, product.id);
             notices::open_once(
                 tx,
                 &Notice::new(NoticeKind::NothingToDeliver, &subject, message),

@@ -33,7 +33,7 @@ pub fn follow(tx: &Tx, subscription: &Subscription, order: &mut Order) -> Result
         return Ok(());
     }
     odd_changes::report_unpaid_change(tx, subscription, order)?;
-    if !subscription.has_current_lines() {
+    if !subscription.snapshot.has_paid_lines() {
         return Ok(());
     }
     // Nothing tells when it changed, so it may have been while we were away.

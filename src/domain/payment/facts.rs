@@ -211,6 +211,8 @@ facts! {
     subscribed_at: Option<Millis> => earliest,
     /// The end of the period that it pays for.
     period_end: Option<Millis> => greatest,
+    /// It pays for a change of plan.
+    is_for_a_change: bool => greatest,
     /// It tops up a subscriber's account at the provider, and buys nothing by itself.
     buys_credit: bool => greatest,
     refunds: BTreeMap<String, Refund> => greatest_by_key,

@@ -62,6 +62,7 @@ struct Envelope {
     store_id: Value,
     invoice_id: Value,
     pull_payment_id: Value,
+    payout_state: Value,
     timestamp: Value,
     is_redelivery: Value,
     subscriber: Value,
@@ -131,6 +132,10 @@ pub fn parse(body: &[u8], btcpay: &super::Btcpay) -> Result<ParsedEvent, String>
 
 pub fn pull_payment_id(body: &[u8]) -> Option<String> {
     plain(&from_json::<Envelope>(body).ok()?.pull_payment_id).map(str::to_owned)
+}
+
+pub fn completes_payout(body: &[u8]) -> bool {
+    from_json::<Envelope>(body).is_ok_and(|event| event.payout_state == "Completed")
 }
 
 /// When it happened; a redelivery keeps the time.

@@ -8,6 +8,7 @@ use super::{
 };
 use crate::{
     domain::{
+        event::EventReason,
         failure::Failure,
         ids::is_plain_id,
         payment::facts::{Observation, Status},
@@ -24,10 +25,18 @@ impl Lookups for Btcpay {
         known: &dyn KnownPayments,
     ) -> Result<Vec<Content>, Failure> {
         let content = match subject.strip_prefix(event::PULL_PAYMENT) {
-            Some(id) => match refund::fetch_pull_payment(self, id)?.known_invoice(known)? {
-                Some(invoice) => Content::NeedsLookup(invoice),
-                None => Content::unused("The payout is not a refund of a known invoice."),
-            },
+            Some(id) => {
+                let pull = refund::fetch_pull_payment(self, id)?;
+                match pull.known_invoice(known)? {
+                    Some(invoice) => Content::NeedsLookup(invoice),
+                    None => {
+                        return Ok(bodies
+                            .iter()
+                            .map(|body| of_no_invoice(&pull, body))
+                            .collect());
+                    }
+                }
+            }
             None if subject.contains(super::subscriber::SEPARATOR) => {
                 match super::subscriber::read(self, subject)? {
                     Some(news) => Content::Subscription(Box::new(news)),
@@ -55,6 +64,19 @@ impl Lookups for Btcpay {
         let observation = fetch_with_refunds(self, id, pull_payments_naming(self, id)?, known)?;
         Ok(Some(Content::Observation(Box::new(observation))))
     }
+}
+
+/// A refund of a subscriber's credit names no invoice, and nor may one that the owner has named.
+fn of_no_invoice(pull: &PullPayment, body: &[u8]) -> Content {
+    if !pull.is_called_a_refund() || !event::completes_payout(body) {
+        return Content::unused("The payout is not a refund of a known invoice.");
+    }
+    let text = format!(
+        "A refund of up to {} has been paid out, but it names no invoice that paidonce knows. \
+         So it is not in the ledger, and no access was closed. Find it under Pull Payments.",
+        pull.limit()
+    );
+    Content::Ignored(EventReason::StrayRefund, text)
 }
 
 /// Those that the events name. If an event is late, the invoice may have been refunded meanwhile, so we search too.

@@ -83,6 +83,15 @@ impl PullPayment {
         words
     }
 
+    pub fn is_called_a_refund(&self) -> bool {
+        let name = self.name.as_deref().unwrap_or_default();
+        name.to_lowercase().contains("refund")
+    }
+
+    pub fn limit(&self) -> Money {
+        Money::new(self.amount.0, &self.currency)
+    }
+
     pub fn known_invoice(&self, known: &dyn KnownPayments) -> Result<Option<String>, Failure> {
         if let Some(invoice) = known.payment_of_refund(&self.id)? {
             return Ok(Some(invoice));

@@ -15,7 +15,7 @@ use crate::{
     domain::{
         failure::Failure,
         ids::is_plain_id,
-        payment::facts::{Claim, Facts, Observation, Ranked},
+        payment::facts::{Claim, Facts, Line, Observation, Ranked},
         time::{Millis, from_seconds},
     },
     providers::{Content, Foreign, api::text},
@@ -200,6 +200,7 @@ impl Invoice {
                 .observe(stripe, &id, amount, created)
                 .map_err(|cause| odd_answer(&cause))?;
             payment.facts.period_end = period_end;
+            payment.facts.is_for_a_change = self.cost_of_change().is_some();
             payment.facts.subtotal = self
                 .major(stripe, self.subtotal.or(self.total))
                 .map(|subtotal| payment.facts.money(subtotal));
@@ -216,10 +217,23 @@ impl Invoice {
                 line["type"] == "invoiceitem" || line["parent"]["type"] == "invoice_item_details"
             })
             .filter(|line| !is_proration(line))
-            .filter_map(|line| {
-                reference(&line["price"]).or(reference(&line["pricing"]["price_details"]["price"]))
+            .filter_map(price_on)
+            .collect()
+    }
+
+    /// What it bills a whole period of.
+    pub fn subscribed_lines(&self) -> Vec<Line> {
+        let lines = self.lines["data"].as_array().into_iter().flatten();
+        let read = |line: &Value| {
+            Some(Line {
+                code: price_on(line)?,
+                quantity: line["quantity"].as_i64().or(Some(1)),
             })
-            .map(str::to_owned)
+        };
+        lines
+            .filter(|line| is_whole_period(line))
+            .filter_map(read)
+            .filter(|line| line.quantity > Some(0))
             .collect()
     }
 
@@ -274,6 +288,12 @@ impl Invoice {
             || (credited.is_some() && charged > credited);
         Ok(last_end(is_whole_period).or(charged.filter(|_| is_new_time)))
     }
+}
+
+fn price_on(line: &Value) -> Option<String> {
+    reference(&line["price"])
+        .or(reference(&line["pricing"]["price_details"]["price"]))
+        .map(str::to_owned)
 }
 
 fn is_proration(line: &Value) -> bool {

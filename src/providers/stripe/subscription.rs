@@ -18,7 +18,7 @@ use crate::{
         failure::{Failure, FailureKind},
         payment::facts::{Claim, Facts, Line, Observation},
         subscription::{Debt, News, Snapshot, Subscription, SubscriptionStatus, UnpaidChange},
-        time::{Millis, from_seconds},
+        time::{Millis, SECOND, from_seconds},
     },
     outbound::Method,
     providers::{Content, KnownPayments, Subscriptions, api::text},
@@ -27,6 +27,7 @@ use crate::{
 /// How many of its latest invoices are read. Until it has an order, we look further back for the payment that made one.
 const RECENT_INVOICES: usize = 8;
 const INVOICES_TO_SEARCH: usize = 100;
+const CHECKOUT_LAG: Millis = 6 * SECOND;
 
 #[derive(Deserialize)]
 struct Listed<T> {
@@ -134,13 +135,11 @@ pub fn read_by_invoice(
     let origin = if has_order {
         Origin::default()
     } else {
-        origin(stripe, &object, &mut news, known)?
+        let lines = lines_paid_for(&news.snapshot, &invoices);
+        origin(stripe, &object, lines, &mut news, known)?
     };
     for invoice in &invoices {
         let is_first = origin.invoice.as_ref() == Some(&invoice.id);
-        if is_first {
-            news.one_off_items = invoice.one_off_prices();
-        }
         for mut payment in invoice.subscription_payments(stripe)? {
             if is_first && let Some(checkout_id) = &origin.checkout_id {
                 payment = as_first_payment(payment, checkout_id, known)?;
@@ -150,6 +149,10 @@ pub fn read_by_invoice(
             payment.facts.subscribed_at = Some(news.snapshot.created);
             payment_ids.insert(invoice.id.clone(), payment.payment_id.clone());
             news.payments.push(payment);
+        }
+        if let Some(payment_id) = payment_ids.get(&invoice.id) {
+            news.one_off_items
+                .insert(payment_id.clone(), invoice.one_off_prices());
         }
     }
     Ok((news, payment_ids))
@@ -184,6 +187,15 @@ fn unpaid_change(invoices: &[Invoice]) -> Option<UnpaidChange> {
     replaced
 }
 
+/// Its plan may have changed before we heard of it, and that change may be unpaid.
+fn lines_paid_for(snapshot: &Snapshot, paid: &[Invoice]) -> Vec<Line> {
+    let mut billed = paid.iter().rev().map(Invoice::subscribed_lines);
+    billed
+        .find(|lines| !lines.is_empty())
+        .filter(|_| !snapshot.has_paid_lines())
+        .unwrap_or_else(|| snapshot.lines.clone())
+}
+
 /// With no API key, its checkout was stored as a payment of its own. It must not become a second one now.
 fn as_first_payment(
     mut payment: Observation,
@@ -209,12 +221,13 @@ struct Origin {
 fn origin(
     stripe: &Stripe,
     subscription: &Value,
+    lines: Vec<Line>,
     news: &mut News,
     known: &dyn KnownPayments,
 ) -> Result<Origin, Failure> {
     let is_foreign = |metadata| objects::foreign(metadata, None, &stripe.settings).is_some();
     let mut origin = Origin::default();
-    origin.facts.lines = news.snapshot.lines.clone();
+    origin.facts.lines = lines;
     origin.facts.claim = text(&subscription["metadata"]["order_id"]).map(|order_id| Claim {
         by_merchant: true,
         order_id,
@@ -225,6 +238,13 @@ fn origin(
         "/v1/checkout/sessions?subscription={}&limit=1",
         news.id
     ))?;
+    // Its first invoice is paid a moment before its checkout, which names the buyer and the order, is complete.
+    if sessions.data.is_empty() && (known.now() - news.snapshot.created).abs() < CHECKOUT_LAG {
+        return Err(Failure::new(
+            FailureKind::Unreachable,
+            "Stripe does not yet show whether a checkout started a subscription",
+        ));
+    }
     let event = EventInfo {
         kind: "checkout.session.completed",
         at: known.now(),
@@ -251,13 +271,13 @@ fn origin(
             {
                 lookup::line_items(stripe, id)?
             }
-            _ => news.snapshot.lines.clone(),
+            _ => origin.facts.lines.clone(),
         };
         news.snapshot.link_codes = sold.into_iter().map(|line| line.code).collect();
         news.snapshot.link = link;
         origin.facts.merge(Facts {
             claim,
-            link: news.snapshot.current_link(),
+            link: news.snapshot.link_for(&origin.facts.lines),
             email,
             buyer,
             ..Facts::default()
