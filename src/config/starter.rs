@@ -24,7 +24,7 @@ pub fn text(basics: &str) -> String {
 /// The basics of a starter file in which nobody has edited anything else.
 pub fn basics_if_unedited(file: &str) -> Option<&str> {
     let (before, after) = STARTER.split_once(BASICS_PLACE)?;
-    let basics = file.strip_prefix(before)?.strip_suffix(after)?;
+    let basics = file.strip_circumfix(before, after)?;
     let values: toml::Table = basics.parse().ok()?;
     values
         .keys()

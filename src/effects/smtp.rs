@@ -139,10 +139,7 @@ fn converse(shared: &Shared, timeout: Duration, mut letter: Letter) {
         let outcome = hand_over(&mut connection, &letter.message);
         // With no room in the channel, a letter is either taken here or stays with its sender.
         let (slot, next) = crossbeam_channel::bounded(0);
-        shared
-            .idle
-            .lock()
-            .extend(Some(slot).filter(|_| outcome.is_ok()));
+        shared.idle.lock().extend(outcome.is_ok().then_some(slot));
         let _ = letter.report.send(outcome);
         match next.recv_timeout(LONGEST_IDLE) {
             Ok(next) => (letter, kept) = (next, Some(connection)),

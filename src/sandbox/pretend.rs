@@ -117,7 +117,7 @@ impl Site {
                 .parse(&mail.message)
                 .unwrap_or_default();
             let text = message.body_text(0).unwrap_or_default();
-            json!({ "to": mail.to.join(", "), "subject": message.subject(), "lines": Vec::from_iter(text.lines()), "attachments": message.attachment_count() })
+            json!({ "to": mail.to.join(", "), "subject": message.subject(), "lines": Vec::from_iter(text.lines()), "attachments": message.attachments().len() })
         };
         self.around
             .smtp

@@ -81,7 +81,7 @@ fn talk(stream: &TcpStream, mailbox: &Mutex<Mailbox>, intercept: &Intercept) -> 
             loop {
                 match lines.next().ok_or(io::ErrorKind::UnexpectedEof)? {
                     line if line == "." => break,
-                    line => message += &format!("{}\n", line.strip_prefix('.').unwrap_or(&line)),
+                    line => message += &format!("{}\n", line.trim_prefix('.')),
                 }
             }
             mailbox.lock().mail.push(Mail {

@@ -81,7 +81,7 @@ pub fn get(tx: &Tx, id: &str) -> Result<EventView> {
 /// The body as it came, for as long as it is kept.
 pub fn body(tx: &Tx, id: &str) -> Result<Option<String>> {
     let body = store::bodies::get(tx.db, find::event(tx, id)?.seq)?;
-    Ok(body.map(|body| String::from_utf8_lossy(&body).into_owned()))
+    Ok(body.map(String::from_utf8_lossy_owned))
 }
 
 pub fn list(tx: &Tx, query: &Query) -> Result<Page<EventView>> {

@@ -18,6 +18,8 @@ from shop import ROOT, STRIPE_SECRET, StandIn, checkout, is_listening, send_sign
 DIST = ROOT / "target/dist"
 VERSION = tomllib.loads((ROOT / "Cargo.toml").read_text())["package"]["version"]
 HOST = "backend.shop.test"
+DEBIAN_NAMES = {"x86_64": "amd64", "aarch64": "arm64"}
+ARCHITECTURES = os.environ.get("ARCHITECTURES", "x86_64 aarch64").split()
 
 assert [name for _, name in socket.if_nameindex() if name.startswith(("eth", "en", "wl"))] == [], "run it by .ci/run"
 
@@ -90,11 +92,12 @@ def sell(server, folder, backend, address="127.0.0.1"):
 
 def test_the_checksums_cover_every_file():
     lines = run("sha256sum", "--check", "SHA256SUMS", cwd=DIST).splitlines()
-    assert len(lines) == len(list(DIST.iterdir())) - 1 == 6
+    assert len(lines) == len(list(DIST.iterdir())) - 1 == 3 * len(ARCHITECTURES)
 
 
-@pytest.mark.parametrize(("arch", "emulator"), [("x86_64", []), ("aarch64", ["qemu-aarch64"])])
-def test_the_binary_in_an_archive_is_static_and_makes_a_sale(tmp_path, spawn, backend, arch, emulator):
+@pytest.mark.parametrize("arch", ARCHITECTURES)
+def test_the_binary_in_an_archive_is_static_and_makes_a_sale(tmp_path, spawn, backend, arch):
+    emulator = [] if arch == "x86_64" else [f"qemu-{arch}"]
     name = f"paidonce-{VERSION}-{arch}"
     run("tar", "-xzf", DIST / f"{name}.tar.gz", cwd=tmp_path)
     folder = tmp_path / name
@@ -108,7 +111,8 @@ def test_the_binary_in_an_archive_is_static_and_makes_a_sale(tmp_path, spawn, ba
 
 def test_the_package_sets_up_its_user_and_keeps_the_data_when_it_is_removed(spawn, backend):
     package, unit = DIST / f"paidonce_{VERSION}_amd64.deb", Path("/usr/lib/systemd/system/paidonce.service")
-    assert run("dpkg-deb", "--field", DIST / f"paidonce_{VERSION}_arm64.deb", "Architecture") == "arm64"
+    for name in map(DEBIAN_NAMES.get, ARCHITECTURES):
+        assert run("dpkg-deb", "--field", DIST / f"paidonce_{VERSION}_{name}.deb", "Architecture") == name
     assert "sudo paidonce init" in run("dpkg", "--install", package)
     assert unit.name not in run("systemd-analyze", "verify", unit, stderr=subprocess.STDOUT)
     run("systemd-analyze", "security", "--offline=true", "--threshold=20", unit)
@@ -132,12 +136,12 @@ def test_the_image_makes_a_sale_as_a_user_other_than_root(tmp_path, spawn, backe
         return run("buildah", "--root", tmp_path / "containers", "--storage-driver", "vfs", *arguments)
 
     containers = {}
-    for arch in ["x86_64", "aarch64"]:
+    for arch in ARCHITECTURES:
         # Unlike `docker load`, Debian's buildah does not read it compressed.
         unpacked = tmp_path / f"{arch}.tar"
         unpacked.write_bytes(gzip.decompress((DIST / f"paidonce-{VERSION}-{arch}-image.tar.gz").read_bytes()))
         containers[arch] = buildah("from", "-q", f"docker-archive:{unpacked}")
-    assert json.loads(buildah("inspect", containers["aarch64"]))["OCIv1"]["architecture"] == "arm64"
+        assert json.loads(buildah("inspect", containers[arch]))["OCIv1"]["architecture"] == DEBIAN_NAMES[arch]
     image = json.loads(buildah("inspect", containers["x86_64"]))["OCIv1"]["config"]
     root = Path(buildah("mount", containers["x86_64"]))
     assert stat.S_IMODE((root / "tmp").stat().st_mode) == 0o1777

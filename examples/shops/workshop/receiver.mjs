@@ -1,4 +1,4 @@
-// The receiving half of backend.py, for Node 18 or later: SHIP_SECRET=whsec_… node receiver.mjs [PORT]
+// The receiving half of backend.py, for Node 26 or later: SHIP_SECRET=whsec_… node receiver.mjs [PORT]
 
 import { Buffer } from "node:buffer";
 import console from "node:console";

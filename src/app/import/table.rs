@@ -8,7 +8,7 @@ use crate::{
     domain::text::{clip, one_line},
 };
 
-const SEPARATORS: [u8; 4] = [b',', b';', b'\t', b'|'];
+const SEPARATORS: [u8; 4] = *b",;\t|";
 /// A title and notes may stand above the header.
 const HEADER_WITHIN: usize = 50;
 const MOST_COLUMNS: usize = 200;

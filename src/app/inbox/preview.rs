@@ -1,6 +1,6 @@
 //! Showing what a poll would change, and changing nothing.
 
-use std::{collections::BTreeMap, convert::Infallible};
+use std::collections::BTreeMap;
 
 use super::{known::Known, polling};
 use crate::{
@@ -77,7 +77,7 @@ fn run_and_undo<T: Send + 'static>(
     job: impl FnOnce(&Tx) -> Result<T> + Send + 'static,
 ) -> Result<T> {
     let (sender, result) = std::sync::mpsc::channel();
-    let Err(error) = app.write(move |tx| -> Result<Infallible> {
+    let Err(error) = app.write(move |tx| -> Result<!> {
         let _ = sender.send(job(tx)?);
         Err(Error::Conflict("it was only a preview".to_owned()))
     });

@@ -31,7 +31,7 @@ impl Records {
         };
         self.subscriptions.insert(id.clone(), subscription);
         let first = self.purchase(sale);
-        let mut events = self.pay_invoice(&id, Some(first.clone()).filter(|_| !is_trial));
+        let mut events = self.pay_invoice(&id, (!is_trial).then(|| first.clone()));
         let invoice = &self.invoices[self.invoices.len() - 1];
         let changes = json!({ "mode": "subscription", "payment_intent": null, "subscription": id, "invoice": invoice["id"], "amount_total": invoice["total"] });
         let session = with(&self.purchases[&first].session, changes);

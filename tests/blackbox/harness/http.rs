@@ -173,6 +173,6 @@ impl Shop {
         let mut answer = Vec::new();
         // The server may answer and hang up before it has read everything.
         let _ = (stream.write_all(request), stream.read_to_end(&mut answer));
-        String::from_utf8_lossy(&answer).into_owned()
+        String::from_utf8_lossy_owned(answer)
     }
 }
