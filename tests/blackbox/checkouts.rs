@@ -230,8 +230,9 @@ fn an_invoice_paid_outside_stripe_pays_the_order_that_it_names_or_that_lists_it(
 
     assert_eq!(
         paid("in_listed", json!({ "paid_out_of_band": true })),
-        "ignored"
+        "accepted"
     );
+    assert_held(&shop, "in_listed", "unmatched", "names no order");
     assert_has(
         shop.cli("orders add O43 25 USD --payment in_listed").ok(),
         "is paid",

@@ -320,3 +320,37 @@ fn a_deleted_subscriber_who_returns_for_a_new_order_pays_that_one() {
     calls.sort();
     assert_eq!(calls, ["ended", "paid", "paid"]);
 }
+
+#[test]
+fn an_unknown_subscription_that_is_paid_outside_stripe_is_held() {
+    let shop = Shop::new().with(PLANS).start();
+    let (_, events) = shop.stripe.subscribe(&plan("other"), true);
+    let mut records = shop.stripe.records();
+    let changes = json!({ "subtotal": 5000, "total": 5000, "amount_paid_off_stripe": 5000 });
+    records.invoices[0] = with(&records.invoices[0], changes);
+    let invoice = records.invoices[0]["id"].as_str().unwrap().to_owned();
+    drop(records);
+    shop.announce_all(STRIPE, &events);
+    assert_held(&shop, &invoice, "unmatched", "not one of your products");
+}
+
+#[test]
+fn after_a_full_refund_a_credit_restores_nothing_and_money_that_buys_no_time_is_reported() {
+    for (step, state, is_reported) in [
+        (Cycle::RenewFromCredit, "revoked", false),
+        (Cycle::Renew, "paid", true),
+    ] {
+        let shop = Shop::new().with(PLANS).start();
+        let id = subscribe(&shop, STRIPE, &plan("pro"), false);
+        shop.tell(STRIPE, &shop.stripe.payments_of(&id)[0], refund("50"));
+        let events = shop.stripe.cycle(&id, step);
+        shop.stripe.records().invoices[1]["lines"]["data"] = json!([]);
+        shop.announce_all(STRIPE, &events);
+        assert_eq!(shop.order(&id)["state"], state);
+        let status = shop.cli("status").out;
+        assert_eq!(
+            status.contains("still calls its subscription active"),
+            is_reported
+        );
+    }
+}

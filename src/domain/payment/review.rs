@@ -62,8 +62,13 @@ impl Rules<'_> {
         }
         // Anyone can open an invoice for nothing. A subtotal means that the merchant's own discount made it so.
         let facts = &payment.facts;
-        let is_for_nothing =
-            facts.received.is_some() && facts.asked().is_zero() && facts.received().is_zero();
+        let is_for_nothing = facts.received.is_some()
+            && facts.asked().is_zero()
+            && facts.received().is_zero()
+            && facts
+                .worth
+                .as_ref()
+                .is_none_or(|worth| worth.amount.is_zero());
         let is_by_discount = order.is_some() && facts.subtotal.is_some();
         let pays_nothing = hold.is_some_and(|hold| {
             use Review::{AmountShort, BeforeStart, ClaimConflict, CurrencyMismatch, Unmatched};

@@ -166,17 +166,12 @@ impl Invoice {
             by_merchant: true,
             order_id,
         });
-        let foreign = match facts.claim {
-            Some(_) => objects::foreign(&self.metadata, None, &stripe.settings),
-            None => Some(Foreign {
-                reason: "It was paid from credit or outside Stripe, and names no order.".to_owned(),
-                checkout_id: None,
-            }),
-        };
+        let foreign = objects::foreign(&self.metadata, None, &stripe.settings);
         Ok((Content::Observation(Box::new(observation)), foreign))
     }
 
     /// One for each PaymentIntent that paid it. A trial's, or one paid from credit, is a payment of nothing.
+    /// One that only credits the customer is no payment.
     pub fn subscription_payments(&self, stripe: &Stripe) -> Result<Vec<Observation>, Failure> {
         if !is_plain_id(&self.id) {
             return Err(odd_answer("an invoice with no usable id"));
@@ -193,6 +188,11 @@ impl Invoice {
             ));
         }
         let period_end = self.period_end(stripe)?;
+        let is_for_nothing =
+            self.total.is_some_and(|total| total <= 0) && self.amount_paid == Some(0);
+        if is_for_nothing && period_end.is_none() && self.billing_reason != "subscription_create" {
+            return Ok(Vec::new());
+        }
         let created = self.created.map_or(0, from_seconds);
         let mut payments = Vec::new();
         for (id, amount) in parts {
@@ -204,6 +204,10 @@ impl Invoice {
             payment.facts.subtotal = self
                 .major(stripe, self.subtotal.or(self.total))
                 .map(|subtotal| payment.facts.money(subtotal));
+            if amount == 0 && self.is_paid_outside() {
+                let total = self.major(stripe, self.total);
+                payment.facts.worth = total.map(|total| payment.facts.money(total));
+            }
             payments.push(payment);
         }
         Ok(payments)

@@ -1,15 +1,11 @@
 //! A subscription: one order for its whole life, with access for as long as it is paid for.
 
-use std::collections::BTreeMap;
+mod snapshot;
 
-use serde::{Deserialize, Serialize};
+pub use snapshot::{Account, Debt, News, Snapshot, SubscriptionStatus, UnpaidChange};
 
 use super::{
-    money::Money,
-    payment::{
-        Payment, PaymentState,
-        facts::{Line, Observation},
-    },
+    payment::{Payment, PaymentState},
     source::SourceId,
     term::Term,
     time::{MINUTE, Millis},
@@ -17,127 +13,6 @@ use super::{
 
 /// A provider that keeps the account itself may be this late in moving a subscriber on.
 const PROVIDER_LAG: Millis = 15 * MINUTE;
-
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, strum::Display, Serialize, Deserialize, utoipa::ToSchema,
-)]
-#[strum(serialize_all = "snake_case")]
-#[serde(rename_all = "snake_case")]
-pub enum SubscriptionStatus {
-    #[default]
-    Incomplete,
-    Trialing,
-    Active,
-    PastDue,
-    Unpaid,
-    Paused,
-    /// The only one that is final.
-    Canceled,
-}
-
-impl SubscriptionStatus {
-    pub fn gives_access(self) -> bool {
-        matches!(self, Self::Trialing | Self::Active | Self::PastDue)
-    }
-}
-
-/// A subscription as its provider showed it.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Snapshot {
-    pub status: SubscriptionStatus,
-    pub created: Millis,
-    pub lines: Vec<Line>,
-    /// The ready-made checkout that started it.
-    pub link: Option<String>,
-    /// The codes that this checkout sold. It stands for no others.
-    pub link_codes: Vec<String>,
-    pub trial_end: Option<Millis>,
-    /// When the longest of its lines' current periods ends, paid for or not.
-    pub period_end: Option<Millis>,
-    /// When it stopped, or is set to stop.
-    pub stops_at: Option<Millis>,
-    /// The provider's id for the subscriber.
-    pub customer: String,
-    pub account: Option<Account>,
-    /// An invoice for a change of plan since its last paid renewal that has not been paid.
-    pub unpaid_change: Option<UnpaidChange>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct UnpaidChange {
-    pub invoice: String,
-    pub debt: Debt,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Debt {
-    Open,
-    WrittenOff,
-    /// It was cancelled, and a smaller one was paid since. Its own change may never have been made.
-    Replaced,
-}
-
-impl Snapshot {
-    /// Its link, for as long as it has a price that the link sold.
-    pub fn current_link(&self) -> Option<String> {
-        self.link_for(&self.lines)
-    }
-
-    /// A change of plan applies at the provider even if its invoice fails, but gives nothing here until that is paid.
-    pub fn has_paid_lines(&self) -> bool {
-        let change = self.unpaid_change.as_ref();
-        change.is_none_or(|change| change.debt == Debt::Replaced)
-            && matches!(
-                self.status,
-                SubscriptionStatus::Active | SubscriptionStatus::Trialing
-            )
-    }
-
-    pub fn link_for(&self, lines: &[Line]) -> Option<String> {
-        let is_unchanged = lines
-            .iter()
-            .any(|line| self.link_codes.contains(&line.code));
-        self.link.clone().filter(|_| is_unchanged)
-    }
-
-    /// For one with an account: it has access, or had some that ran out before we heard of it.
-    pub fn is_owed_an_order(&self) -> bool {
-        let was_paid = self
-            .account
-            .as_ref()
-            .is_some_and(|account| account.paid_until.is_some());
-        self.status.gives_access() || (self.status == SubscriptionStatus::Unpaid && was_paid)
-    }
-}
-
-/// What a provider says if its invoices only buy credit. Access then follows this, and not the payments.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Account {
-    pub price: Money,
-    /// None for life.
-    pub paid_until: Option<Millis>,
-    pub grace_until: Option<Millis>,
-}
-
-/// All that one look at a provider has told of a subscription.
-#[derive(Clone, Debug, Default)]
-pub struct News {
-    pub id: String,
-    pub snapshot: Snapshot,
-    /// Oldest first.
-    pub payments: Vec<Observation>,
-    /// The one that the event which prompted the look is about.
-    pub announced_payment: Option<String>,
-    /// For an order that no payment makes: the subscriber's address, and the order that the merchant named.
-    pub email: Option<String>,
-    pub order_id: Option<String>,
-    /// The codes of what a payment buys besides the subscription, by its id.
-    pub one_off_items: BTreeMap<String, Vec<String>>,
-    /// It seems to be another shop's.
-    pub is_foreign: bool,
-}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Subscription {
@@ -328,10 +203,15 @@ impl Subscription {
             payment.state == PaymentState::Reversed
                 && payment.facts.period_end > Some(term.valid_until)
         };
+        let bought_no_time = |payment: &Payment| {
+            payment.is_good()
+                && payment.facts.period_end.is_none()
+                && payment.facts.paid_at >= Some(term.valid_until)
+        };
         self.snapshot.status == SubscriptionStatus::Active
             && self.snapshot.period_end > Some(self.checked_at)
             && term.is_over(self.checked_at)
-            && !payments.iter().any(is_taken_back)
+            && (!payments.iter().any(is_taken_back) || payments.iter().any(bought_no_time))
     }
 
     /// A renewal's webhook may have been lost, so an end needs the provider's word.
@@ -343,7 +223,7 @@ impl Subscription {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::domain::payment::examples::settled;
+    use crate::domain::{money::Money, payment::examples::settled};
 
     fn period(end: Millis, state: PaymentState) -> Payment {
         let mut payment = Payment {
