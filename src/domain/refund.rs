@@ -148,6 +148,11 @@ pub fn hold_if_unclear(payment: &Payment) -> Option<Hold> {
         && cuts_into_price(facts, refunded.amount)
     {
         format!("Of {whole}, {refunded} went back, which is all of the price")
+    } else if facts.refund_offered() >= whole.amount
+        && refunded.amount > assessment.accepted_refund
+        && refunded.amount >= whole.amount * Decimal::new(9, 1)
+    {
+        format!("All {whole} was offered back, and the buyer has claimed {refunded}")
     } else {
         return None;
     };

@@ -283,3 +283,14 @@ fn a_refund_that_names_no_invoice_is_put_before_the_owner_once_it_is_paid_out() 
         );
     }
 }
+
+#[test]
+fn a_buyer_who_leaves_a_cent_of_a_full_refund_unclaimed_does_not_keep_the_goods_unasked() {
+    let shop = Shop::started();
+    let invoice = shop.buy(BTCPAY, "O42");
+    let pull = offer(&shop, &invoice, "24.99 USD");
+    shop.btcpay.records().pay_out(&pull);
+    shop.btcpay.records().pull_payments[&pull]["amount"] = json!("25");
+    shop.cli("sync btcpay").ok();
+    assert_held(&shop, &invoice, "refund_unclear", "has claimed 24.99 USD");
+}

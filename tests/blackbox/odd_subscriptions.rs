@@ -123,7 +123,7 @@ fn proration(amount: i64, days: i64) -> Value {
 #[test]
 fn a_proration_buys_time_only_up_to_the_first_billing_day_or_for_a_longer_interval() {
     let cases = [
-        ("subscription_create", vec![proration(2000, 12)], true),
+        ("subscription_create", vec![proration(2000, 42)], true),
         (
             "subscription_update",
             vec![proration(-2500, 15), proration(25_000, 350)],
@@ -131,36 +131,47 @@ fn a_proration_buys_time_only_up_to_the_first_billing_day_or_for_a_longer_interv
         ),
         (
             "subscription_update",
-            vec![proration(-2500, 15), proration(5000, 15)],
+            vec![proration(-2500, 45), proration(5000, 45)],
             false,
         ),
         (
             "subscription_threshold",
-            vec![json!({ "type": "subscription", "period": { "end": now() + 86_400 } })],
+            vec![json!({ "type": "subscription", "period": { "end": now() + 45 * 86_400 } })],
             false,
         ),
     ];
     for (reason, lines, buys_time) in cases {
-        let shop = Shop::new()
-            .with(PLANS)
-            .with("products.pro.grace = '0s'")
-            .start();
-        let (id, events) = shop.stripe.subscribe(&plan("pro"), false);
+        let shop = Shop::new().with(PLANS).start();
+        let id = subscribe(&shop, STRIPE, &plan("pro"), false);
+        let before = shop.order(&id)["valid_until"].clone();
+        let events = shop.stripe.cycle(&id, Cycle::Renew);
         let mut records = shop.stripe.records();
-        records.invoices[0]["billing_reason"] = json!(reason);
-        records.invoices[0]["lines"]["data"] = json!(lines);
+        records.invoices[1]["billing_reason"] = json!(reason);
+        records.invoices[1]["lines"]["data"] = json!(lines);
         drop(records);
         shop.announce_all(STRIPE, &events);
-
-        assert_eq!(is_key_valid(&shop, &id), buys_time, "{reason}");
-        // Whatever the cause, an end that Stripe knows nothing of is put before the owner.
         assert_eq!(
-            shop.cli("status")
-                .out
-                .contains("still calls its subscription active"),
-            !buys_time
+            shop.order(&id)["valid_until"] != before,
+            buys_time,
+            "{reason}"
         );
     }
+}
+
+#[test]
+fn an_end_that_stripe_knows_nothing_of_is_put_before_the_owner() {
+    let shop = Shop::new()
+        .with(PLANS)
+        .with("products.pro.grace = '0s'")
+        .start();
+    let (id, events) = shop.stripe.subscribe(&plan("pro"), false);
+    shop.stripe.records().invoices[0]["billing_reason"] = json!("subscription_threshold");
+    shop.announce_all(STRIPE, &events);
+    assert!(!is_key_valid(&shop, &id));
+    assert_has(
+        shop.cli("status").out,
+        "still calls its subscription active",
+    );
 }
 
 #[test]

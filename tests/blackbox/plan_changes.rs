@@ -227,3 +227,65 @@ fn a_subscription_whose_checkout_is_not_listed_yet_waits_for_it() {
     until("it is paid", || shop.order("O42")["state"] == "paid");
     assert_eq!(shop.list("orders").len(), 1);
 }
+
+#[test]
+fn the_months_of_a_free_plan_do_not_count_for_the_product_that_follows_it() {
+    for free in ["a_free", "z_free"] {
+        let shop = Shop::new().with(PLANS).start();
+        let (id, mut events) = shop.stripe.subscribe(&plan(free), true);
+        for _ in 0..3 {
+            change_last_invoice(&shop, |lines| lines[0]["price"] = json!(free));
+            shop.announce_all(STRIPE, &events);
+            events = shop.stripe.cycle(&id, Cycle::RenewFromCredit);
+        }
+        shop.stripe.records().invoices.pop();
+        shop.stripe.cycle(&id, Cycle::Change("pro", 1));
+        cycle(&shop, STRIPE, &id, Cycle::Renew);
+        assert_eq!(heard(&shop), "paid");
+        shop.tell(STRIPE, &shop.stripe.payments_of(&id)[0], refund("50"));
+        assert_eq!(heard(&shop), "paid revoked");
+    }
+}
+
+#[test]
+fn a_proration_that_starts_an_order_gives_the_rest_of_its_period() {
+    let shop = Shop::new()
+        .with(PLANS)
+        .with("products.pro.grace = '0s'")
+        .start();
+    let (id, events) = shop.stripe.subscribe(&plan("pro"), false);
+    change_last_invoice(&shop, |lines| {
+        let line =
+            |amount| json!({ "proration": true, "amount": amount, "period": lines[0]["period"] });
+        *lines = json!([line(-5000), line(10000)]);
+    });
+    shop.announce_all(STRIPE, &events);
+    assert_eq!(
+        (heard(&shop).as_str(), is_key_valid(&shop, &id)),
+        ("paid", true)
+    );
+}
+
+#[test]
+fn access_that_outlasts_its_money_through_a_free_period_is_reported() {
+    let shop = Shop::new().with(PLANS).start();
+    let id = subscribe(&shop, STRIPE, &plan("pro"), false);
+    cycle(&shop, STRIPE, &id, Cycle::RenewFromCredit);
+    shop.tell(STRIPE, &shop.stripe.payments_of(&id)[0], refund("50"));
+    assert_has(
+        shop.cli("status").out,
+        "still has access, through a free period",
+    );
+}
+
+#[test]
+fn goods_in_a_registered_order_that_its_subscription_lacks_are_reported() {
+    let shop = Shop::new().with(PLANS).start();
+    let (id, events) = shop.stripe.subscribe(&plan("pro"), false);
+    let items = json!([{ "product": "pro" }, { "product": "app" }]);
+    let order = json!({ "amount": "50", "currency": "USD", "items": items });
+    shop.call("PUT", "/api/orders/O42", order);
+    shop.stripe.records().subscriptions[&id].object["metadata"] = json!({ "order_id": "O42" });
+    shop.announce_all(STRIPE, &events);
+    assert_has(shop.cli("status").out, "paid together with The app");
+}

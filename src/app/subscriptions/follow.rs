@@ -18,7 +18,7 @@ use crate::{
         matching,
         notice::NoticeKind,
         order::{Order, OrderState},
-        payment::{Payment, PaymentState, payer_of},
+        payment::{Payment, PaymentState, facts::have_a_code_in_common, payer_of},
         subscription::Subscription,
         time::Millis,
         trigger::Trigger,
@@ -78,6 +78,9 @@ pub fn keep_in_step(tx: &Tx, provider: &str, id: &str) -> Result<()> {
         term.filter(|term| term.is_over(tx.now) && subscription.snapshot.account.is_none())
     {
         odd_changes::report_if_shut_out(tx, &subscription, &order, &payments, term)?;
+    }
+    if term.is_some_and(|term| !term.is_over(tx.now)) && subscription.snapshot.account.is_none() {
+        odd_changes::report_access_without_money(tx, &order, &payments)?;
     }
     let ask_at = term
         .filter(|term| subscription.must_ask_before(*term))
@@ -143,7 +146,17 @@ fn join_payments(tx: &Tx, provider: &str, id: &str) -> Result<()> {
         }
         store::subscriptions::save(tx.db, &subscription)?;
     }
-    for seq in payments.iter().map(|payment| payment.seq) {
+    let first = payments.iter().find(|payment| payment.spent);
+    let is_for_an_earlier_plan = |payment: &Payment| {
+        first.is_some_and(|first| {
+            let (own, ours) = (&payment.facts.lines, &first.facts.lines);
+            payment.seq < first.seq && !own.is_empty() && !have_a_code_in_common(own, ours)
+        })
+    };
+    let joining = payments
+        .iter()
+        .filter(|payment| !is_for_an_earlier_plan(payment));
+    for seq in joining.map(|payment| payment.seq) {
         // Deciding on one may have decided on the next.
         if let Some(payment) = store::payments::get(tx.db, seq)?
             && !payment.is_bound()

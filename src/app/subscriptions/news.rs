@@ -79,8 +79,10 @@ pub fn take_in(
         }
     }
     for payment in &payments {
-        if let Some(codes) = news.one_off_items.get(&payment.id) {
-            super::odd_changes::report_one_off_products(tx, payment, &news.id, codes)?;
+        for code in news.one_off_items.get(&payment.id).into_iter().flatten() {
+            if let Some(product) = tx.shop.config.catalogue.by_item(provider, code) {
+                super::odd_changes::report_one_off_product(tx, payment, &news.id, product)?;
+            }
         }
     }
     follow::keep_in_step(tx, provider, &news.id)?;

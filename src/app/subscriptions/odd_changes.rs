@@ -4,6 +4,7 @@ use crate::{
     app::notices,
     context::{Result, Tx, find},
     domain::{
+        catalogue::Product,
         matching,
         notice::{Notice, NoticeKind},
         order::Order,
@@ -39,6 +40,32 @@ pub fn report_refunded_changes(tx: &Tx, order: &Order, payments: &[Payment]) -> 
     Ok(())
 }
 
+/// For an order whose access goes on. A free extension, or credit, can outlast the payment that it came from.
+pub fn report_access_without_money(tx: &Tx, order: &Order, payments: &[Payment]) -> Result<()> {
+    let mut running = payments
+        .iter()
+        .filter(|payment| payment.facts.period_end > Some(tx.now));
+    if running
+        .clone()
+        .any(|payment| payment.is_good() && !payment.facts.received().is_zero())
+    {
+        return Ok(());
+    }
+    let Some(payment) = running.find(|payment| payment.state == PaymentState::Reversed) else {
+        return Ok(());
+    };
+    let message = format!(
+        "Payment {} was taken back, but order {} still has access, through a free period or \
+         credit. To end that, cancel its subscription at the provider.",
+        payment.id,
+        quoted(&order.id)
+    );
+    notices::open_once(
+        tx,
+        &Notice::new(NoticeKind::StillHasAccess, &payment.id, message).about_order(order.seq),
+    )
+}
+
 /// For a subscription whose plan is no longer its order's.
 pub fn report_unpaid_change(tx: &Tx, subscription: &Subscription, order: &Order) -> Result<()> {
     let Some(change) = &subscription.snapshot.unpaid_change else {
@@ -66,27 +93,22 @@ pub fn report_unpaid_change(tx: &Tx, subscription: &Subscription, order: &Order)
 }
 
 /// A subscription's order ends with it, and so cannot hold what was bought for good.
-pub fn report_one_off_products(
+pub fn report_one_off_product(
     tx: &Tx,
     payment: &Payment,
     subscription: &str,
-    codes: &[String],
+    product: &Product,
 ) -> Result<()> {
-    for code in codes {
-        if let Some(product) = tx.shop.config.catalogue.by_item(&payment.provider, code) {
-            let message = format!(
-                "Subscription {subscription} was paid together with {}, which is not part of it. \
-                 Send that with `paidonce orders give`.",
-                product.name
-            );
-            let subject = format!("{}#{}", payment.seq, product.id);
-            notices::open_once(
-                tx,
-                &Notice::new(NoticeKind::NothingToDeliver, &subject, message),
-            )?;
-        }
-    }
-    Ok(())
+    let message = format!(
+        "Subscription {subscription} was paid together with {}, which is not part of it. \
+         Send that with `paidonce orders give`.",
+        product.name
+    );
+    let subject = format!("{}#{}", payment.seq, product.id);
+    notices::open_once(
+        tx,
+        &Notice::new(NoticeKind::NothingToDeliver, &subject, message),
+    )
 }
 
 /// For a subscription whose lines have just changed.

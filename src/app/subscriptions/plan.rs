@@ -10,7 +10,7 @@ use crate::{
         },
         notices,
     },
-    context::{Result, Tx},
+    context::{Result, Tx, find},
     domain::{
         catalogue::KeySupply,
         entitlement::Entitlement,
@@ -40,6 +40,7 @@ pub fn follow(tx: &Tx, subscription: &Subscription, order: &mut Order) -> Result
     let is_in_doubt = store::doubts::has_any(tx.db, subscription.source)?;
     let mut dropped = store::entitlements::of_order(tx.db, order.seq)?;
     dropped.retain(|owned| items.iter().all(|item| item.product != owned.product));
+    report_goods_never_subscribed_to(tx, subscription, order, &dropped)?;
     // A key that is in use moves before one that was given up.
     dropped.sort_by_key(|owned| owned.quantity > 0);
     for item in &items {
@@ -79,6 +80,25 @@ pub fn follow(tx: &Tx, subscription: &Subscription, order: &mut Order) -> Result
         queue::enqueue_for(tx, effect, &changed, about(order))?;
     }
     queue::enqueue(tx, &changed, about(order))?;
+    Ok(())
+}
+
+/// A registered order may hold more than its subscription, and loses that as soon as it is paid.
+fn report_goods_never_subscribed_to(
+    tx: &Tx,
+    subscription: &Subscription,
+    order: &Order,
+    dropped: &[Entitlement],
+) -> Result<()> {
+    let is_just_paid = order.registered && order.paid_at == Some(tx.now);
+    let Some(payer) = find::payer(tx, order)?.filter(|_| is_just_paid) else {
+        return Ok(());
+    };
+    for owned in dropped {
+        if let Some(product) = tx.shop.config.catalogue.for_sale.get(&owned.product) {
+            odd_changes::report_one_off_product(tx, &payer, &subscription.id, product)?;
+        }
+    }
     Ok(())
 }
 

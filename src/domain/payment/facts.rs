@@ -45,6 +45,11 @@ pub struct Line {
     pub quantity: Option<i64>,
 }
 
+pub fn have_a_code_in_common(some: &[Line], others: &[Line]) -> bool {
+    some.iter()
+        .any(|line| others.iter().any(|other| other.code == line.code))
+}
+
 #[derive(
     Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, utoipa::ToSchema,
 )]

@@ -172,7 +172,11 @@ impl Invoice {
 
     /// One for each PaymentIntent that paid it. A trial's, or one paid from credit, is a payment of nothing.
     /// One that only credits the customer is no payment.
-    pub fn subscription_payments(&self, stripe: &Stripe) -> Result<Vec<Observation>, Failure> {
+    pub fn subscription_payments(
+        &self,
+        stripe: &Stripe,
+        has_order: bool,
+    ) -> Result<Vec<Observation>, Failure> {
         if !is_plain_id(&self.id) {
             return Err(odd_answer("an invoice with no usable id"));
         }
@@ -187,7 +191,7 @@ impl Invoice {
                 },
             ));
         }
-        let period_end = self.period_end(stripe)?;
+        let period_end = self.period_end(stripe, has_order)?;
         let is_for_nothing =
             self.total.is_some_and(|total| total <= 0) && self.amount_paid == Some(0);
         if is_for_nothing && period_end.is_none() && self.billing_reason != "subscription_create" {
@@ -267,7 +271,7 @@ impl Invoice {
     }
 
     /// None if it buys no time: it is for usage, or for a change within a period.
-    fn period_end(&self, stripe: &Stripe) -> Result<Option<Millis>, Failure> {
+    fn period_end(&self, stripe: &Stripe, has_order: bool) -> Result<Option<Millis>, Failure> {
         if self.billing_reason == "subscription_threshold" {
             return Ok(None);
         }
@@ -288,7 +292,9 @@ impl Invoice {
             is_proration(line) && line["amount"].as_i64().is_some_and(|amount| amount < 0)
         });
         // A proration buys time if it leads up to the first billing day, or moves to a longer interval.
+        // So does one that may start the order, as the rest of its period may have been paid before our time.
         let is_new_time = self.billing_reason == "subscription_create"
+            || !has_order
             || (credited.is_some() && charged > credited);
         Ok(last_end(is_whole_period).or(charged.filter(|_| is_new_time)))
     }

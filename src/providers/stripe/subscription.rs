@@ -16,7 +16,7 @@ use super::{
 use crate::{
     domain::{
         failure::{Failure, FailureKind},
-        payment::facts::{Claim, Facts, Line, Observation},
+        payment::facts::{Claim, Facts, Line, Observation, have_a_code_in_common},
         subscription::{Debt, News, Snapshot, Subscription, SubscriptionStatus, UnpaidChange},
         time::{Millis, SECOND, from_seconds},
     },
@@ -138,13 +138,24 @@ pub fn read_by_invoice(
         let lines = lines_paid_for(&news.snapshot, &invoices);
         origin(stripe, &object, lines, &mut news, known)?
     };
-    for invoice in &invoices {
+    for (number, invoice) in (1..).zip(&invoices) {
+        let mut shared = origin.facts.clone();
+        if !has_order {
+            let own = invoice.subscribed_lines();
+            if number < invoices.len()
+                && !own.is_empty()
+                && !have_a_code_in_common(&own, &shared.lines)
+            {
+                shared.lines = own;
+            }
+            shared.link = news.snapshot.link_for(&shared.lines);
+        }
         let is_first = origin.invoice.as_ref() == Some(&invoice.id);
-        for mut payment in invoice.subscription_payments(stripe)? {
+        for mut payment in invoice.subscription_payments(stripe, has_order)? {
             if is_first && let Some(checkout_id) = &origin.checkout_id {
                 payment = as_first_payment(payment, checkout_id, known)?;
             }
-            payment.facts.merge(origin.facts.clone());
+            payment.facts.merge(shared.clone());
             payment.facts.subscription = Some(id.to_owned());
             payment.facts.subscribed_at = Some(news.snapshot.created);
             payment_ids.insert(invoice.id.clone(), payment.payment_id.clone());
@@ -277,7 +288,6 @@ fn origin(
         news.snapshot.link = link;
         origin.facts.merge(Facts {
             claim,
-            link: news.snapshot.link_for(&origin.facts.lines),
             email,
             buyer,
             ..Facts::default()
