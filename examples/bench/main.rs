@@ -35,7 +35,7 @@ enum Part {
     Polls,
     /// Subscriptions, licences and buy links
     Features,
-    /// With a million paid orders stored; needs 5 GB and some minutes
+    /// With a million paid orders stored; needs 10 GB and some minutes
     Million,
 }
 
