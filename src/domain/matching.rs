@@ -303,6 +303,14 @@ pub fn foreign_goods(payment: &Payment, order: &Order, catalogue: &Catalogue) ->
     {
         return Some("a subscription to other goods".to_owned());
     }
+    let is_too_many = |bought: &&Item| {
+        let mut ordered = order.items.iter();
+        ordered.any(|item| item.product == bought.product && item.quantity < bought.quantity)
+    };
+    let bought = items_bought(payment, catalogue).unwrap_or_default();
+    if let Some(item) = bought.iter().find(is_too_many) {
+        return Some(format!("{} of {}", item.quantity, quoted(&item.product)));
+    }
     let foreign = facts
         .lines
         .iter()

@@ -48,6 +48,8 @@ pub enum NoticeKind {
     /// An order's goods wait, as all of its money is on its way back.
     GoodsWithheld,
     Overpayment,
+    /// An order was registered after its payment had made one of its own.
+    PaidBeforeRegistered,
     UnmatchedSubscriber,
     /// A subscriber has no access, although they have paid or their provider calls them active.
     SubscriberShutOut,

@@ -8,7 +8,7 @@ use super::{
     columns::{Columns, Json},
 };
 use crate::domain::{
-    payment::{Payment, Review},
+    payment::{Match, Payment, Review},
     source::SourceId,
     time::Millis,
 };
@@ -114,7 +114,7 @@ pub fn processing_at(db: &Db, source: SourceId) -> Result<Vec<Payment>> {
     )
 }
 
-/// Those that name the order and have paid no other.
+/// Those that name the order, and have paid no other that was registered.
 pub fn seqs_claiming(db: &Db, order_id: &str) -> Result<Vec<i64>> {
     db.values(
         "SELECT seq FROM payments WHERE open_claim = ? ORDER BY seq",
@@ -234,7 +234,7 @@ pub fn save(db: &Db, payment: &mut Payment, stored: Option<&Payment>) -> Result<
     let open_claim = facts
         .claim
         .as_ref()
-        .filter(|_| !spent)
+        .filter(|_| !spent || assessment.matched == Some(Match::Catalogue))
         .map(|claim| &claim.order_id);
     let checkout_id = facts
         .checkout_id

@@ -108,3 +108,15 @@ fn a_file_of_customers_with_a_mistake_changes_nothing() {
     }
     assert_eq!(shop.list("orders").len(), 0);
 }
+
+#[test]
+fn a_customers_key_leaves_the_pool_in_any_letter_case_before_another_row_can_draw_it() {
+    let shop = Shop::new().with("products.app.keys = 'pool'").start();
+    import_keys(&shop, 0..4);
+    let rows =
+        "id,email,key\nx,x@example.com,\ny,y@example.com,KEY-0000\nz,z@example.com,key-0001\n";
+    shop.write("customers.csv", rows);
+    shop.cli("customers import customers.csv --product app")
+        .ok();
+    assert_eq!(shop.order("x")["keys"][0]["key"], "KEY-0002");
+}

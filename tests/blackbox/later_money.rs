@@ -194,3 +194,46 @@ fn a_payment_for_several_through_an_unknown_link_is_not_accepted_as_one() {
     .ok();
     assert_eq!(shop.order(&payment)["keys"].as_array().unwrap().len(), 3);
 }
+
+#[test]
+fn money_that_comes_on_top_of_an_accepted_payment_is_reported() {
+    let shop = Shop::started();
+    let invoice = shop.checkout(BTCPAY, "O42");
+    expire_with(&shop, &invoice, "23.00");
+    shop.cli(&format!("payments accept {invoice}")).ok();
+    expire_with(&shop, &invoice, "48.00");
+    assert_has(shop.cli("status").out, "23.00 USD more than its checkout");
+}
+
+#[test]
+fn a_dismissed_second_payment_does_not_keep_its_order_paid_unasked() {
+    for (answer, state) in [("accept", "paid"), ("dismiss", "revoked")] {
+        let shop = Shop::started();
+        let first = shop.buy(STRIPE, "O42");
+        let second = shop.pay(STRIPE, &sale("25.00 USD").for_order("O42"));
+        shop.cli(&format!("payments dismiss {second}")).ok();
+        shop.tell(STRIPE, &first, refund("25"));
+        assert_held(
+            &shop,
+            &second,
+            "refund_unclear",
+            "you had dismissed this one",
+        );
+        shop.cli(&format!("payments {answer} {second}")).ok();
+        assert_eq!(shop.order("O42")["state"], state);
+        assert_eq!(shop.ledger().len(), 3);
+    }
+}
+
+fn a_payment_and_the_order_that_it_names_never_differ_unseen(kind: ProviderKind) {
+    let shop = Shop::started();
+    shop.pay(kind, &app("25.00 USD", 1).for_order("late"));
+    shop.register("late", "25.00 USD");
+    assert_has(shop.cli("status").out, "came first and was delivered");
+
+    shop.register("one", "25.00 USD");
+    let payment = shop.pay(kind, &app("75.00 USD", 3).for_order("one"));
+    assert_held(&shop, &payment, "claim_conflict", "buys 3 of");
+}
+
+for_both_providers!(a_payment_and_the_order_that_it_names_never_differ_unseen);

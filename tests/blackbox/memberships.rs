@@ -138,3 +138,14 @@ fn the_end_of_a_pass_does_not_reach_the_effect_of_what_was_bought_with_it_for_go
         assert_eq!(heard(&shop), calls);
     }
 }
+
+#[test]
+fn an_effect_that_waits_only_for_the_end_is_reported_when_a_refund_takes_its_place() {
+    let shop = Shop::new()
+        .with(crate::subscriptions::PLANS)
+        .with("effects.ship.on = ['order.paid', 'order.ended']")
+        .start();
+    let id = subscribe(&shop, STRIPE, &plan("pro"), false);
+    shop.tell(STRIPE, &shop.stripe.payments_of(&id)[0], refund("50"));
+    assert_has(shop.cli("status").out, "listens only for order.ended");
+}

@@ -154,12 +154,17 @@ pub fn import_customers(
         ignored_columns: table.ignored_columns(),
         ..CustomersImported::default()
     };
-    let mut customers = table
-        .rows_below()
-        .filter_map(|row| match reader.read(&row) {
-            Ok(Line::Customer(customer)) => Some(customer),
-            _ => None,
-        });
+    let rows = |has_key: bool| {
+        let reader = &reader;
+        table
+            .rows_below()
+            .filter_map(move |row| match reader.read(&row) {
+                Ok(Line::Customer(customer)) if customer.key.is_some() == has_key => Some(customer),
+                _ => None,
+            })
+    };
+    // Those with a key come first, or one with none could draw that key from the pool.
+    let mut customers = rows(true).chain(rows(false));
     while let batch = Vec::from_iter(customers.by_ref().take(BATCH))
         && !batch.is_empty()
     {
@@ -280,7 +285,9 @@ fn add(tx: &Tx, customer: &Customer) -> Result<bool> {
     };
     match &customer.key {
         Some(key) => {
-            store::keys::delete_from_pool(tx.db, key)?;
+            for spelling in [key, &key.to_uppercase(), &key.to_lowercase()] {
+                store::keys::delete_from_pool(tx.db, spelling)?;
+            }
             store::keys::add_imported(tx.db, &owned, key, customer.is_key_disabled)?;
             owned.keys_owed = 0;
         }

@@ -107,6 +107,9 @@ pub fn enqueue(tx: &Tx, occurrence: &Occurrence, about: About) -> Result<usize> 
         if occurrence.trigger.ends_access() {
             untold::report_other_order(tx, order, &effects)?;
         }
+        if occurrence.trigger == Trigger::OrderRevoked {
+            untold::report_unheard_revocation(tx, order, about)?;
+        }
         if occurrence.trigger == Trigger::OrderRestored {
             untold::report_unheard_return(tx, order)?;
         }

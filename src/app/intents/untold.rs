@@ -1,5 +1,6 @@
 //! Telling the owner of an effect that should have heard of a change to an order's access, and did not.
 
+use super::queue::{self, About};
 use crate::{
     app::notices,
     config::{Action, Effect},
@@ -102,6 +103,26 @@ pub fn report_unheard_change(
                 words::effect(tx.shop, &effect.name)
             );
             open(tx, after, effect, message)?;
+        }
+    }
+    Ok(())
+}
+
+/// A revoked order never ends, so an effect that waits only for its end would wait for ever.
+pub(super) fn report_unheard_revocation(tx: &Tx, order: &Order, about: About) -> Result<()> {
+    if order.term.is_none() || order.is_end_announced {
+        return Ok(());
+    }
+    for effect in queue::listeners(tx, Trigger::OrderEnded, about)? {
+        if !effect.on.contains(&Trigger::OrderRevoked) && !matches!(effect.action, Action::Email(_))
+        {
+            let message = format!(
+                "Order {} is revoked, but your {} listens only for order.ended, which now never \
+                 comes. Take its access away by hand, and add order.revoked to the effect's `on`.",
+                quoted(&order.id),
+                words::effect(tx.shop, &effect.name)
+            );
+            open(tx, order, effect, message)?;
         }
     }
     Ok(())

@@ -5,12 +5,13 @@ use serde_json::{Value, value::RawValue};
 use utoipa::ToSchema;
 
 use crate::{
-    app::{history::Cause, inbox::events, payments::apply},
+    app::{history::Cause, inbox::events, notices, payments::apply},
     context::{Error, Result, Tx, find},
     domain::{
         catalogue::Catalogue,
         ids::{check_email, check_order_id, is_plain_id},
         money::Money,
+        notice::{Notice, NoticeKind},
         order::{Item, Order, combine},
         text::quoted,
         time::parse_period,
@@ -149,7 +150,9 @@ pub fn register(tx: &Tx, registration: Registration) -> Result<bool> {
     order.created_at = tx.now;
     if store::orders::insert(tx.db, &mut order)? {
         list_payments(tx, &order, &payments)?;
-        redecide_all(tx, store::payments::seqs_claiming(tx.db, &order.id)?)?;
+        let claiming = store::payments::seqs_claiming(tx.db, &order.id)?;
+        redecide_all(tx, claiming.clone())?;
+        report_if_paid_already(tx, &order, &claiming)?;
         return Ok(true);
     }
     let stored = find::order(tx, &order.id)?;
@@ -192,6 +195,26 @@ pub fn list_payments(tx: &Tx, order: &Order, ids: &[String]) -> Result<()> {
         }
     }
     redecide_all(tx, waiting)
+}
+
+/// A payment that came first may have bought from the catalogue. Anyone can name an order, so that refuses none.
+fn report_if_paid_already(tx: &Tx, order: &Order, claiming: &[i64]) -> Result<()> {
+    for seq in claiming {
+        if let Some(payment) = store::payments::get(tx.db, *seq)?
+            && payment.is_good()
+            && payment.order_seq != Some(order.seq)
+        {
+            let message = format!(
+                "Payment {} names order {}, but came first and was delivered as a sale from your \
+                 catalogue. So it does not pay that order, and your backend may not know of it.",
+                payment.id,
+                quoted(&order.id)
+            );
+            let notice = Notice::new(NoticeKind::PaidBeforeRegistered, &order.id, message);
+            return notices::open(tx, &notice.about_order(order.seq));
+        }
+    }
+    Ok(())
 }
 
 fn redecide_all(tx: &Tx, payments: Vec<i64>) -> Result<()> {

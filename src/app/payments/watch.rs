@@ -60,10 +60,13 @@ fn open(tx: &Tx, payment: &Payment, notice: Notice) -> Result<()> {
 
 /// A buyer who has paid one checkout twice is owed money, though nothing is wrong with their order.
 pub fn overpayment(tx: &Tx, payment: &Payment, stored: Option<&Payment>) -> Result<()> {
-    // One that the owner accepted has been in front of them already.
+    // What the owner is accepting is in front of them already.
+    if payment.assessment.accepted && stored.is_some_and(|stored| !stored.is_approved()) {
+        return Ok(());
+    }
     let surplus_of = |payment: &Payment| {
         price::large_surplus(&payment.facts)
-            .filter(|_| payment.assessment.passed && !payment.facts.buys_credit)
+            .filter(|_| payment.is_approved() && !payment.facts.buys_credit)
     };
     let subject = payment.seq.to_string();
     match (stored.and_then(surplus_of), surplus_of(payment)) {

@@ -47,7 +47,7 @@ pub fn decide(
     }
     let is_paid = payments.iter().any(Payment::is_good);
     let shortfall = price::hold_if_part_is_lost(&payments)
-        .or_else(|| price::hold_if_stand_in_is_short(&payments));
+        .or_else(|| price::hold_if_stand_in_is_in_doubt(&payments));
     let payer = order.as_ref().and_then(|order| payer_of(order, &payments));
     let subscription = payer.and_then(|payer| payer.facts.subscription.clone());
     for (payment, mut hold) in payments.iter_mut().zip(holds) {

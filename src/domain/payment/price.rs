@@ -118,8 +118,8 @@ pub fn hold_if_part_is_lost(payments: &[Payment]) -> Option<Hold> {
     Some(Hold::new(Review::RefundUnclear, note))
 }
 
-/// The payment that paid the order is gone, and a second one that stands in for it has been refunded in part.
-pub fn hold_if_stand_in_is_short(payments: &[Payment]) -> Option<Hold> {
+/// The payment that paid the order is gone, and a second one that stands in for it was dismissed or partly refunded.
+pub fn hold_if_stand_in_is_in_doubt(payments: &[Payment]) -> Option<Hold> {
     let has_lost_its_payer = payments
         .iter()
         .any(|payment| payment.spent && payment.state == PaymentState::Reversed);
@@ -129,15 +129,29 @@ pub fn hold_if_stand_in_is_short(payments: &[Payment]) -> Option<Hold> {
             !facts.refunded().is_zero() && facts.received() - facts.refunded() < facts.asked();
         is_cut && !payment.assessment.accepted && facts.subscription.is_none()
     };
+    let was_dismissed =
+        |payment: &Payment| payment.assessment.dismissed == Some(Review::DuplicatePayment);
     let mut good = payments.iter().filter(|payment| payment.is_good());
-    if !has_lost_its_payer || !good.clone().all(is_short) {
+    if !has_lost_its_payer
+        || !good
+            .clone()
+            .all(|payment| is_short(payment) || was_dismissed(payment))
+    {
         return None;
     }
-    let facts = &good.next()?.facts;
+    let stand_in = good.next()?;
+    let facts = &stand_in.facts;
+    let doubt = if is_short(stand_in) {
+        format!(
+            "only {} is left of this one",
+            facts.money(facts.received() - facts.refunded())
+        )
+    } else {
+        "you had dismissed this one".to_owned()
+    };
     let note = format!(
-        "Its order's first payment has been taken back, and only {} is left of this one. \
-         Accept it to let the buyer keep the order, or dismiss it to revoke the order.",
-        facts.money(facts.received() - facts.refunded())
+        "Its order's first payment has been taken back, and {doubt}. \
+         Accept it to let the buyer keep the order, or dismiss it to revoke the order."
     );
     Some(Hold::new(Review::RefundUnclear, note))
 }
