@@ -21,9 +21,9 @@ SELECT count(*) FROM intents i JOIN orders o ON o.seq = i.order_seq WHERE i.trig
 SELECT count(*) FROM intents i JOIN orders o ON o.seq = i.order_seq
 WHERE i.trigger IN ('order.paid', 'order.restored') AND o.state = 'revoked' AND (i.state = 'pending' OR i.state = 'failed');
 
--- only a paid order is withheld, and only a withheld order's intents wait for a refund
+-- only a paid order is withheld, and only its intents and renewals wait for a refund
 SELECT (SELECT count(*) FROM withheld_orders JOIN orders ON seq = order_seq WHERE state <> 'paid')
-     + (SELECT count(*) FROM intents WHERE reason = 'waiting_for_refund' AND order_seq NOT IN withheld_orders);
+     + (SELECT count(*) FROM intents WHERE reason = 'waiting_for_refund' AND trigger <> 'order.renewed' AND order_seq NOT IN withheld_orders);
 
 -- an intent that waits its turn has another to wait for
 SELECT count(*) FROM intents i WHERE state <> 'done' AND state = 'pending' AND reason = 'waiting_for_earlier' AND NOT EXISTS (

@@ -71,7 +71,7 @@ fn explanation(state: &State) -> Option<&str> {
     match state {
         State::Waiting(Wait::Keys) => Some("it waits for licence keys"),
         State::Waiting(Wait::Address) => Some("the buyer gave no usable email address"),
-        State::Waiting(Wait::Refund) => Some("a full refund of its order is under way"),
+        State::Waiting(Wait::Refund) => Some("a full refund is under way"),
         State::Unknown(Doubt::OlderCopy) => Some("another copy of the database may have run it"),
         State::Cancelled(CancelReason::Owner) => None,
         State::Cancelled(reason) => Some(history::why_cancelled(*reason)),

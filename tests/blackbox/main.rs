@@ -47,6 +47,7 @@ mod networks;
 mod odd_subscriptions;
 mod older_copies;
 mod owner_refunds;
+mod periods;
 mod plan_changes;
 mod poll_costs;
 mod prices;

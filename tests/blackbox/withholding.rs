@@ -18,7 +18,7 @@ fn assert_withheld(shop: &Shop) {
     for effect in ["ship", "receipt", "pack"] {
         assert_eq!(shop.intent("O42", effect)["category"], "waiting_for_refund");
     }
-    assert_has(shop.cli("status").out, "while its full refund is under way");
+    assert_has(shop.cli("status").out, "while a full refund is under way");
 }
 
 fn assert_released(shop: &Shop) {

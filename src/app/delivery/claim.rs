@@ -5,7 +5,10 @@ use super::{
     job::{Job, Work, retry_policy},
 };
 use crate::{
-    app::intents::{change, follow_order},
+    app::{
+        goods::withholding,
+        intents::{change, follow_order},
+    },
     context::{
         Result, Tx,
         find::{self, Subjects},
@@ -75,9 +78,7 @@ fn prepare_effect(
     trigger: Trigger,
     details: &Details,
 ) -> Result<Readiness> {
-    if let Some(order_seq) = intent.order_seq.filter(|_| trigger.grants_access())
-        && store::entitlements::is_withheld(tx.db, order_seq)?
-    {
+    if withholding::must_wait(tx, intent)? {
         return Ok(Readiness::MustWait(Wait::Refund));
     }
     if tx.shop.config.is_manual(&intent.lane) {

@@ -1,4 +1,4 @@
-//! Keeping back what a paid order has not had yet, while all of its money is on its way back.
+//! Keeping back what a paid order has not had yet, while the money for it is on its way back.
 
 use super::entitlements;
 use crate::{
@@ -8,6 +8,7 @@ use crate::{
         intent::{Intent, State, Wait, transition::Change},
         notice::{Notice, NoticeKind},
         order::{Order, OrderState},
+        payment::Payment,
         refund,
         text::quoted,
         trigger::Trigger,
@@ -21,17 +22,48 @@ pub fn follow_refunds(tx: &Tx, order_seq: Option<i64>) -> Result<()> {
         return Ok(());
     };
     let is_withheld = is_all_going_back(tx, &order)?;
-    if !store::entitlements::set_withheld(tx.db, order.seq, is_withheld)? {
-        return Ok(());
+    if store::entitlements::set_withheld(tx.db, order.seq, is_withheld)? {
+        entitlements::requeue_for_keys(tx, &order)?;
+        let owned = store::entitlements::of_order(tx.db, order.seq)?;
+        if is_withheld && owned.iter().any(|owned| owned.keys_owed > 0) {
+            report(tx, &order)?;
+        }
     }
-    let intents = store::intents::of_order(tx.db, order.seq)?;
-    if is_withheld {
-        withhold(tx, &order, &intents)?;
-    } else {
+    let mut is_any_waiting = is_withheld;
+    // An intent that is due is stopped when its turn comes.
+    for intent in store::intents::of_order(tx.db, order.seq)? {
+        let State::Waiting(wait @ (Wait::Keys | Wait::Owner | Wait::Refund)) = intent.state else {
+            continue;
+        };
+        if must_wait(tx, &intent)? {
+            is_any_waiting = true;
+            change::apply(tx, &intent, Change::Wait(Wait::Refund))?;
+        } else if wait == Wait::Refund {
+            change::apply(tx, &intent, Change::Wake)?;
+        }
+    }
+    if !is_any_waiting {
         notices::close(tx, NoticeKind::GoodsWithheld, &order.id)?;
-        change::wake_waiting(tx, &intents, Wait::Refund)?;
     }
-    entitlements::requeue_for_keys(tx, &order)
+    Ok(())
+}
+
+/// A renewal goes by its own payment, and all else by its order's.
+pub fn must_wait(tx: &Tx, intent: &Intent) -> Result<bool> {
+    let (Some(trigger), Some(order_seq)) = (intent.trigger(), intent.order_seq) else {
+        return Ok(false);
+    };
+    if trigger == Trigger::OrderRenewed
+        && let Some(payment) = find::payment_at(tx, intent.payment_seq)?
+    {
+        return is_going_back(tx, &payment);
+    }
+    Ok(trigger.grants_access() && store::entitlements::is_withheld(tx.db, order_seq)?)
+}
+
+fn is_going_back(tx: &Tx, payment: &Payment) -> Result<bool> {
+    let intents = store::intents::of_payment(tx.db, payment.seq)?;
+    Ok(payment.is_good() && refund::is_going_back(payment, &intents, &tx.shop.installation))
 }
 
 fn is_all_going_back(tx: &Tx, order: &Order) -> Result<bool> {
@@ -39,33 +71,16 @@ fn is_all_going_back(tx: &Tx, order: &Order) -> Result<bool> {
         return Ok(false);
     }
     for payment in store::payments::that_count(tx.db, order.seq)? {
-        let intents = store::intents::of_payment(tx.db, payment.seq)?;
-        if payment.is_good() && !refund::is_going_back(&payment, &intents, &tx.shop.installation) {
+        if payment.is_good() && !is_going_back(tx, &payment)? {
             return Ok(false);
         }
     }
     Ok(true)
 }
 
-/// An intent that is due is stopped when its turn comes.
-fn withhold(tx: &Tx, order: &Order, intents: &[Intent]) -> Result<()> {
-    for intent in intents {
-        if matches!(intent.state, State::Waiting(Wait::Keys | Wait::Owner))
-            && intent.trigger().is_some_and(Trigger::grants_access)
-        {
-            change::apply(tx, intent, Change::Wait(Wait::Refund))?;
-        }
-    }
-    let owned = store::entitlements::of_order(tx.db, order.seq)?;
-    if owned.iter().any(|owned| owned.keys_owed > 0) {
-        report(tx, order)?;
-    }
-    Ok(())
-}
-
 pub fn report(tx: &Tx, order: &Order) -> Result<()> {
     let message = format!(
-        "Order {} has not had everything, and gets nothing more while its full refund is under \
+        "Order {} has not had everything, and gets nothing more while a full refund is under \
          way. To deliver it after all, withdraw the refund.",
         quoted(&order.id)
     );

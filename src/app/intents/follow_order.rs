@@ -8,7 +8,10 @@ use crate::{
     app::notices,
     context::{Result, Tx},
     domain::{
-        intent::{Intent, Occurrence, State, Wait, ordering, transition::Change},
+        intent::{
+            CancelReason, Intent, IntentStatus, Occurrence, State, Wait, ordering,
+            transition::Change,
+        },
         notice::NoticeKind,
         order::Order,
         payment::Payment,
@@ -47,6 +50,33 @@ pub fn follow_money(tx: &Tx, order: &Order) -> Result<()> {
             && change::outdated(tx, &intent)?.is_none()
         {
             change::apply(tx, &intent, Change::Rearm)?;
+        }
+    }
+    Ok(())
+}
+
+/// For the renewal of an order whose earlier periods were all refunded. An effect that has had none of them is
+/// about to hear that the order is paid, and must not deliver twice.
+pub fn drop_where_first_delivery_is_due(
+    tx: &Tx,
+    order: &Order,
+    renewal: &Occurrence,
+) -> Result<()> {
+    let intents = store::intents::of_order(tx.db, order.seq)?;
+    let is_due_in = |lane: &str| {
+        intents.iter().any(|first| {
+            first.lane == lane
+                && first.trigger() == Some(Trigger::OrderPaid)
+                && first.state.status() == IntentStatus::Pending
+                && first.doubt_at.is_none()
+        })
+    };
+    for intent in &intents {
+        if intent.subject == renewal.subject
+            && intent.state.status() == IntentStatus::Pending
+            && is_due_in(&intent.lane)
+        {
+            change::apply(tx, intent, Change::Cancel(CancelReason::CoveredByFirst))?;
         }
     }
     Ok(())

@@ -153,9 +153,9 @@ fn join_payments(tx: &Tx, provider: &str, id: &str) -> Result<()> {
             payment.seq < first.seq && !own.is_empty() && !have_a_code_in_common(own, ours)
         })
     };
-    let joining = payments
-        .iter()
-        .filter(|payment| !is_for_an_earlier_plan(payment));
+    let joining = payments.iter().filter(|payment| {
+        !is_for_an_earlier_plan(payment) && payment.assessment.dismissed.is_none()
+    });
     for seq in joining.map(|payment| payment.seq) {
         // Deciding on one may have decided on the next.
         if let Some(payment) = store::payments::get(tx.db, seq)?
@@ -205,6 +205,16 @@ fn announce_renewals(
             },
         )?;
         downloads::start_afresh(tx, order)?;
+        let is_for_another_period = |other: &Payment| {
+            other.is_good()
+                && other
+                    .facts
+                    .period_end
+                    .is_some_and(|other_end| other_end != end)
+        };
+        if payment.is_some() && !payments.iter().any(is_for_another_period) {
+            follow_order::drop_where_first_delivery_is_due(tx, order, &renewed)?;
+        }
     }
     Ok(())
 }

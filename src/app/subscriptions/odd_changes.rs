@@ -42,16 +42,15 @@ pub fn report_refunded_changes(tx: &Tx, order: &Order, payments: &[Payment]) -> 
 
 /// For an order whose access goes on. A free extension, or credit, can outlast the payment that it came from.
 pub fn report_access_without_money(tx: &Tx, order: &Order, payments: &[Payment]) -> Result<()> {
-    let mut running = payments
-        .iter()
-        .filter(|payment| payment.facts.period_end > Some(tx.now));
-    if running
-        .clone()
-        .any(|payment| payment.is_good() && !payment.facts.received().is_zero())
-    {
+    let has_money = |payment: &&Payment| payment.is_good() && !payment.facts.received().is_zero();
+    let is_running = |payment: &Payment| payment.facts.period_end > Some(tx.now);
+    let kept: Vec<&Payment> = payments.iter().filter(has_money).collect();
+    if kept.iter().any(|payment| is_running(payment)) {
         return Ok(());
     }
-    let Some(payment) = running.find(|payment| payment.state == PaymentState::Reversed) else {
+    let Some(payment) = payments.iter().rfind(|payment| {
+        payment.state == PaymentState::Reversed && (kept.is_empty() || is_running(payment))
+    }) else {
         return Ok(());
     };
     let message = format!(

@@ -5,6 +5,7 @@ use crate::{
     app::{
         goods::keys,
         intents::{
+            change,
             queue::{self, About},
             untold,
         },
@@ -14,7 +15,7 @@ use crate::{
     domain::{
         catalogue::KeySupply,
         entitlement::Entitlement,
-        intent::Occurrence,
+        intent::{Occurrence, Wait},
         matching,
         notice::{Notice, NoticeKind},
         order::{Item, Order},
@@ -51,16 +52,19 @@ pub fn follow(tx: &Tx, subscription: &Subscription, order: &mut Order) -> Result
         }
         resize(tx, order, item, is_in_doubt)?;
     }
-    for owned in dropped {
-        store::entitlements::save(
-            tx.db,
-            &Entitlement {
-                quantity: 0,
-                keys_owed: 0,
-                ..owned
-            },
-        )?;
+    for mut owned in dropped {
+        (owned.quantity, owned.keys_owed) = (0, 0);
+        store::entitlements::save(tx.db, &owned)?;
     }
+    // It may be owed fewer keys now, or those of another product.
+    for product in order
+        .items
+        .iter()
+        .filter_map(|item| tx.shop.config.catalogue.for_sale.get(&item.product))
+    {
+        keys::serve_waiting(tx, product)?;
+    }
+    change::wake_waiting(tx, &store::intents::of_order(tx.db, order.seq)?, Wait::Keys)?;
     let before = order.clone();
     (order.items, order.has_changed_plan) = (items, true);
     untold::report_unheard_change(tx, subscription, &before, order)?;

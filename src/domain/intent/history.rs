@@ -86,6 +86,7 @@ pub fn why_cancelled(reason: CancelReason) -> &'static str {
         CancelReason::Collected => {
             "the buyer gave no address, and has had everything from their page"
         }
+        CancelReason::CoveredByFirst => "the order's first delivery is for this period",
         CancelReason::Resent => "a resend has taken its place",
         CancelReason::Summarised => "it went out as part of a summary",
     }

@@ -93,7 +93,7 @@ pub enum Wait {
     /// Another intent of the same effect and order must finish first.
     #[strum(serialize = "waiting_for_earlier")]
     EarlierIntent,
-    /// All of its order's money is on its way back.
+    /// The money for what it delivers is on its way back.
     #[strum(serialize = "waiting_for_refund")]
     Refund,
     /// It is a to-do, for the owner to do by hand.
@@ -121,6 +121,8 @@ pub enum CancelReason {
     OrderEnded,
     /// A resend has taken its place.
     Resent,
+    /// It tells of the only period that is paid for, which the order's first delivery now stands for.
+    CoveredByFirst,
     /// An alert that went out as part of a summary.
     Summarised,
     /// The buyer gave no address, and has had everything from the order's page.

@@ -159,7 +159,9 @@ fn check_payments(
             && !payment.is_approved()
             && review::belongs_to_subscriber(payment)
         {
-            hold = review::check_money_has_settled(payment, rules).err();
+            hold = review::check_money_has_settled(payment, rules)
+                .err()
+                .or(hold_if_dismissed(payment).filter(|_| !payment.facts.buys_credit));
             payment.assessment.passed = hold.is_none();
         } else if payment.has_money_to_judge() && !payment.is_approved() {
             hold = review::check(payment, order, rules)

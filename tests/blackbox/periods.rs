@@ -1,0 +1,93 @@
+//! One delivery for each period that is paid for, and none for one that is not.
+
+use crate::{
+    harness::*,
+    subscriptions::{PLANS, cycle, plan, subscribe},
+};
+
+fn box_shop(config: &str) -> Shop {
+    Shop::new()
+        .with(PLANS)
+        .with("effects.ship.on = ['order.paid', 'order.renewed']")
+        .with(config)
+        .start()
+}
+
+#[test]
+fn dismissed_months_are_not_delivered_when_a_later_one_starts_the_order() {
+    let mut shop = box_shop("");
+    let id = subscribe(&shop, STRIPE, &plan("max"), false);
+    cycle(&shop, STRIPE, &id, Cycle::Renew);
+    for payment in shop.stripe.payments_of(&id) {
+        shop.cli(&format!("payments dismiss {payment}")).ok();
+    }
+    shop.set("products.max = { name = 'Max', stripe_price = 'max' }");
+    shop.restart();
+    cycle(&shop, STRIPE, &id, Cycle::Renew);
+    assert_eq!(heard(&shop), "paid");
+    assert_has(shop.cli("status").ok(), "Nothing needs you");
+}
+
+#[test]
+fn a_month_that_was_refunded_before_it_was_packed_does_not_go_out_with_the_next() {
+    let shop = box_shop("effects.pack = { on = ['order.paid', 'order.renewed'], type = 'manual' }");
+    let id = subscribe(&shop, STRIPE, &plan("pro"), false);
+    shop.tell(STRIPE, &shop.stripe.payments_of(&id)[0], refund("50"));
+    cycle(&shop, STRIPE, &id, Cycle::Renew);
+    assert_eq!(shop.list("intents?state=pending&effect=pack").len(), 1);
+    assert_eq!(heard(&shop), "paid renewed");
+}
+
+#[test]
+fn a_renewal_waits_while_its_own_payment_is_being_refunded() {
+    for (action, calls) in [("retry", "paid"), ("cancel", "paid renewed")] {
+        let shop = box_shop("");
+        let id = subscribe(&shop, STRIPE, &plan("pro"), false);
+        shop.cli("pause").ok();
+        cycle(&shop, STRIPE, &id, Cycle::Renew);
+        let payment = &shop.stripe.payments_of(&id)[1];
+        let refund = shop
+            .cli(&format!("payments refund {payment} --json"))
+            .json();
+        shop.stripe.trouble().outage = Some(403);
+        shop.cli("resume").ok();
+        until("it waits", || shop.cli("status").out.contains("under way"));
+        until("the refund has failed", || {
+            shop.list("intents?state=failed").len() == 1
+        });
+
+        shop.stripe.trouble().outage = None;
+        assert_eq!(shop.act_on(&refund, action).status, 200);
+        shop.settle();
+        assert_eq!(heard(&shop), calls);
+        assert_lacks(shop.cli("status").out, "under way");
+    }
+}
+
+#[test]
+fn a_delivery_that_waits_for_keys_goes_out_once_its_seats_are_given_up() {
+    let shop = box_shop("products.pro.keys = 'pool'");
+    shop.write("keys.txt", "KEY-0001\nKEY-0002\n");
+    shop.cli("keys import pro keys.txt").ok();
+    let id = subscribe(&shop, STRIPE, &sale("50.00 USD").with_item("pro", 3), false);
+    assert_eq!(heard(&shop), "");
+    cycle(&shop, STRIPE, &id, Cycle::Change("pro", 2));
+    assert_eq!(heard(&shop), "paid");
+
+    shop.write("keys.txt", "key-0001\nkey-0003\n");
+    assert_eq!(
+        shop.cli("keys import pro keys.txt --json").json()["added"],
+        1
+    );
+}
+
+#[test]
+fn credit_that_reopens_an_order_whose_money_has_all_gone_back_is_reported() {
+    let shop = box_shop("");
+    let (id, events) = shop.stripe.subscribe(&plan("pro"), false);
+    shop.stripe.records().invoices[0]["lines"]["data"][0]["period"]["end"] = json!(now() - 1);
+    shop.announce_all(STRIPE, &events);
+    shop.tell(STRIPE, &shop.stripe.payments_of(&id)[0], refund("50"));
+    cycle(&shop, STRIPE, &id, Cycle::RenewFromCredit);
+    assert_has(shop.cli("status").out, "through a free period or credit");
+}
