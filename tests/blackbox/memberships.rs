@@ -149,3 +149,35 @@ fn an_effect_that_waits_only_for_the_end_is_reported_when_a_refund_takes_its_pla
     shop.tell(STRIPE, &shop.stripe.payments_of(&id)[0], refund("50"));
     assert_has(shop.cli("status").out, "listens only for order.ended");
 }
+
+#[test]
+fn a_removal_that_goes_out_late_is_reported_if_its_buyer_has_joined_again() {
+    let shop = member_shop("github", "https://api.github.com");
+    shop.cli("pause").ok();
+    join_and_leave(&shop, "github", "zoe");
+    subscribe(&shop, STRIPE, &plan("pro"), false);
+    assert_lacks(shop.cli("status").out, "the same buyer");
+    shop.cli("resume").ok();
+    until("the owner is told", || {
+        shop.cli("status").out.contains("the same buyer")
+    });
+}
+
+#[test]
+fn a_pass_that_has_ended_does_not_stop_word_that_what_was_bought_for_good_is_back() {
+    let shop = Shop::new()
+        .with("products.pass = { name = 'Pass', price = '5.00 USD', term = '1s' }")
+        .with("effects.ship.on = ['order.paid', 'order.revoked', 'order.restored', 'order.ended']")
+        .with("effects.ship.products = ['app']\neffects.ship.retry = ['2s']")
+        .start();
+    let items = json!([{ "product": "app" }, { "product": "pass" }]);
+    let order = json!({ "amount": "30", "currency": "USD", "items": items });
+    shop.call("PUT", "/api/orders/O42", order);
+    let first = shop.pay(STRIPE, &sale("30.00 USD").for_order("O42"));
+    shop.tell(STRIPE, &first, refund("30"));
+    let second = shop.pay(STRIPE, &sale("30.00 USD").for_order("O42"));
+    shop.receiver.answer_with([Response::json(503, &json!({}))]);
+    shop.cli(&format!("payments accept {second}")).ok();
+    shop.settle();
+    assert_eq!(heard(&shop), "paid revoked restored restored");
+}

@@ -91,3 +91,17 @@ fn credit_that_reopens_an_order_whose_money_has_all_gone_back_is_reported() {
     cycle(&shop, STRIPE, &id, Cycle::RenewFromCredit);
     assert_has(shop.cli("status").out, "through a free period or credit");
 }
+
+#[test]
+fn a_trial_that_puts_off_the_billing_day_is_no_renewal() {
+    let shop = box_shop("");
+    let id = subscribe(&shop, STRIPE, &plan("pro"), false);
+    let before = shop.order(&id)["valid_until"].clone();
+    let events = shop.stripe.cycle(&id, Cycle::RenewFromCredit);
+    let mut records = shop.stripe.records();
+    records.subscriptions[&id].object["trial_end"] = json!(records.subscriptions[&id].paid_until);
+    drop(records);
+    shop.announce_all(STRIPE, &events);
+    assert!(shop.order(&id)["valid_until"].as_str() > before.as_str());
+    assert_eq!(heard(&shop), "paid");
+}

@@ -289,3 +289,14 @@ fn goods_in_a_registered_order_that_its_subscription_lacks_are_reported() {
     shop.announce_all(STRIPE, &events);
     assert_has(shop.cli("status").out, "paid together with The app");
 }
+
+#[test]
+fn a_change_to_an_unknown_plan_from_before_we_heard_of_its_subscription_is_reported() {
+    let shop = Shop::new().with(PLANS).start();
+    let (id, events) = shop.stripe.subscribe(&plan("pro"), false);
+    change_last_invoice(&shop, |lines| lines[0]["price"] = json!("pro"));
+    shop.stripe.cycle(&id, Cycle::Change("max", 1));
+    shop.stripe.cycle(&id, Cycle::Renew);
+    shop.announce_all(STRIPE, &events[1..]);
+    assert_has(shop.cli("status").out, "until a product has that price");
+}

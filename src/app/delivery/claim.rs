@@ -7,7 +7,7 @@ use super::{
 use crate::{
     app::{
         goods::withholding,
-        intents::{change, follow_order},
+        intents::{change, follow_order, untold},
     },
     context::{
         Result, Tx,
@@ -87,6 +87,12 @@ fn prepare_effect(
     let mut subjects = find::subjects_of(tx, intent)?;
     if let Some(order) = &subjects.order {
         follow_order::repeat_end_after(tx, intent, order)?;
+        // Its buyer may have bought again since the call was first due.
+        if let Some(effect) = tx.shop.config.effects.get(&intent.lane)
+            && trigger.ends_access()
+        {
+            untold::report_other_order(tx, order, &[effect])?;
+        }
     }
     let mut to = None;
     if tx.shop.config.writes_to_buyer(&intent.lane) {

@@ -350,7 +350,7 @@ impl Reader<'_> {
                 || is("accessrevoked")?
                 || (is("disputed")? && !is("disputewon")?),
             is_key_disabled: flag("licensekeyenabled")? == Some(false),
-            is_subscriber: cell("recurrence").is_some(),
+            is_subscriber: cell("recurrence").is_some() || product.term.is_some(),
             product: product.id.clone(),
             id,
             email,

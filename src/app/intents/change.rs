@@ -74,7 +74,14 @@ pub fn outdated(tx: &Tx, intent: &Intent) -> Result<Option<CancelReason>> {
         return Ok(None);
     };
     let payment = find::payment_at(tx, intent.payment_seq)?;
-    Ok(ordering::outdated(intent, &order, payment.as_ref()))
+    let reason = ordering::outdated(intent, &order, payment.as_ref());
+    if reason == Some(CancelReason::OrderEnded)
+        && let Some(effect) = tx.shop.config.effects.get(&intent.lane)
+        && queue::outlasts_end(tx, effect, &order)?
+    {
+        return Ok(None);
+    }
+    Ok(reason)
 }
 
 /// Returns the intent if it was cancelled.

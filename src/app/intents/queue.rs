@@ -64,7 +64,11 @@ pub fn listeners<'t>(tx: &Tx<'t>, trigger: Trigger, about: About) -> Result<Vec<
     for effect in tx.shop.config.effects.values() {
         let is_concerned = effect.fires_for(trigger, about.order, source.as_deref())
             || has_granted(tx, effect, trigger, about)?;
-        if is_concerned && !outlasts_end(tx, effect, trigger, about)? {
+        let is_spared = match about.order {
+            Some(order) if trigger == Trigger::OrderEnded => outlasts_end(tx, effect, order)?,
+            _ => false,
+        };
+        if is_concerned && !is_spared {
             listening.push(effect);
         }
     }
@@ -87,10 +91,7 @@ fn has_granted(tx: &Tx, effect: &Effect, trigger: Trigger, about: About) -> Resu
 }
 
 /// An order's end does not concern an effect for a product in it that was bought for good.
-fn outlasts_end(tx: &Tx, effect: &Effect, trigger: Trigger, about: About) -> Result<bool> {
-    let Some(order) = about.order.filter(|_| trigger == Trigger::OrderEnded) else {
-        return Ok(false);
-    };
+pub(super) fn outlasts_end(tx: &Tx, effect: &Effect, order: &Order) -> Result<bool> {
     Ok(store::entitlements::of_order(tx.db, order.seq)?
         .iter()
         .any(|owned| owned.term.is_none() && effect.products.contains(&owned.product)))

@@ -159,7 +159,7 @@ pub(super) fn report_unheard_return(tx: &Tx, order: &Order) -> Result<()> {
 }
 
 /// An effect that removes a member goes by the buyer, and is not told that they have a second order.
-pub(super) fn report_other_order(tx: &Tx, order: &Order, told: &[&Effect]) -> Result<()> {
+pub fn report_other_order(tx: &Tx, order: &Order, told: &[&Effect]) -> Result<()> {
     let others = told
         .iter()
         .filter(|effect| !matches!(effect.action, Action::Email(_)));

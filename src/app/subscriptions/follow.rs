@@ -139,14 +139,18 @@ fn join_payments(tx: &Tx, provider: &str, id: &str) -> Result<()> {
         return Ok(());
     };
     let payments = store::payments::of_subscription(tx.db, provider, id)?;
+    let first = payments.iter().find(|payment| payment.spent);
     if subscription.order_seq.is_none() {
         subscription.order_seq = order_to_join(tx, &payments)?;
         if subscription.order_seq.is_none() {
             return Ok(());
         }
         store::subscriptions::save(tx.db, &subscription)?;
+        // Its plan may have changed before we heard of it.
+        if first.is_some_and(|first| first.facts.lines != subscription.snapshot.lines) {
+            odd_changes::report_if_not_ours(tx, &subscription)?;
+        }
     }
-    let first = payments.iter().find(|payment| payment.spent);
     let is_for_an_earlier_plan = |payment: &Payment| {
         first.is_some_and(|first| {
             let (own, ours) = (&payment.facts.lines, &first.facts.lines);

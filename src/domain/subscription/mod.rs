@@ -178,6 +178,8 @@ impl Subscription {
             ends.retain(|end| Some(end) > before.last());
         } else {
             self.announced_ends.extend(&ends);
+            // A trial that puts off the billing day gives time, but nobody has paid for it.
+            ends.retain(|end| Some(*end) != self.snapshot.trial_end);
         }
         ends
     }
