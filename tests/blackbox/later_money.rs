@@ -237,3 +237,41 @@ fn a_payment_and_the_order_that_it_names_never_differ_unseen(kind: ProviderKind)
 }
 
 for_both_providers!(a_payment_and_the_order_that_it_names_never_differ_unseen);
+
+#[test]
+fn a_payment_that_succeeds_overrides_all_that_its_declined_attempt_said() {
+    let shop = Shop::started();
+    for (number, is_decline_first) in [(1, true), (2, false)] {
+        let (given_up, wanted) = (format!("z{number}"), format!("a{number}"));
+        shop.register(&given_up, "25.00 USD");
+        shop.call(
+            "PUT",
+            &format!("/api/orders/{wanted}"),
+            json!({ "amount": "20", "currency": "JPY" }),
+        );
+        let id = format!("pi_{number}");
+        let declined = json!({
+            "id": id, "status": "requires_payment_method", "amount": 2500, "currency": "usd", "metadata": { "order_id": given_up },
+            "receipt_email": "zoe@exmaple.com", "shipping": { "name": "Zoe", "address": { "line1": "9 Old Road" } },
+        });
+        let paid = json!({
+            "id": id, "status": "succeeded", "amount": 20, "amount_received": 20, "currency": "jpy", "metadata": { "order_id": wanted },
+            "receipt_email": "zoe@example.com", "shipping": { "name": "Zoe", "address": { "line1": "12 New Street" } },
+        });
+        let mut events = [
+            shop.stripe_event("payment_intent.payment_failed", declined),
+            shop.stripe_event("payment_intent.succeeded", paid),
+        ];
+        events.rotate_left(usize::from(!is_decline_first));
+        shop.announce_all(STRIPE, &events);
+
+        assert_eq!(
+            [&given_up, &wanted].map(|id| shop.order(id)["state"].clone()),
+            ["open", "paid"]
+        );
+        let payment = shop.payment(&id);
+        assert_eq!(payment["email"], "zoe@example.com");
+        assert_eq!(payment["buyer"]["address"]["line1"], "12 New Street");
+    }
+    assert_eq!(shop.ledger(), ["sale 20", "sale 20"]);
+}

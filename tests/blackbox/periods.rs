@@ -105,3 +105,39 @@ fn a_trial_that_puts_off_the_billing_day_is_no_renewal() {
     assert!(shop.order(&id)["valid_until"].as_str() > before.as_str());
     assert_eq!(heard(&shop), "paid");
 }
+
+#[test]
+fn a_renewal_that_was_dismissed_before_it_was_recognised_can_be_accepted() {
+    let shop = box_shop("");
+    let id = subscribe(&shop, STRIPE, &plan("pro"), false);
+    let events = shop.stripe.cycle(&id, Cycle::Renew);
+    let payment = &shop.stripe.payments_of(&id)[1];
+    shop.stripe.trouble().outage = Some(503);
+    shop.send(STRIPE, &events[0]);
+    shop.cli(&format!("payments dismiss {payment}")).ok();
+    shop.stripe.trouble().outage = None;
+    shop.announce_all(STRIPE, &events[1..]);
+    assert_eq!(heard(&shop), "paid");
+    shop.cli(&format!("payments accept {payment}")).ok();
+    shop.settle();
+    assert_eq!(heard(&shop), "paid renewed");
+}
+
+#[test]
+fn an_invoice_for_past_usage_or_for_a_change_buys_no_period_even_at_the_first_look() {
+    let usage = json!({ "type": "subscription", "period": { "end": now() - 1 } });
+    let prorated = |amount| json!({ "proration": true, "amount": amount, "period": { "end": now() + 86_400 } });
+    for lines in [json!([usage]), json!([prorated(-5), prorated(10)])] {
+        let shop = box_shop("");
+        let (id, events) = shop.stripe.subscribe(&plan("pro"), false);
+        shop.stripe.cycle(&id, Cycle::Renew);
+        let mut records = shop.stripe.records();
+        records.invoices[1]["billing_reason"] = json!("subscription_update");
+        records.invoices[1]["lines"]["data"] = lines;
+        drop(records);
+        shop.announce_all(STRIPE, &events);
+        assert_eq!(heard(&shop), "paid");
+        shop.tell(STRIPE, &shop.stripe.payments_of(&id)[0], refund("50"));
+        assert!(!is_key_valid(&shop, &id));
+    }
+}

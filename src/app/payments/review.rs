@@ -36,7 +36,7 @@ pub fn accept(tx: &Tx, id: &str, order_id: Option<&str>) -> Result<Payment> {
         check_is_for_one(&payment, &order.price)?;
     }
     owner::accept(&mut payment, &order).map_err(refused)?;
-    if order_id.is_some() && !payment.spent {
+    if order_id.is_some() && !payment.spent && !payment.is_own_of(&order) {
         payment.assign(order.seq, Match::Owner);
     }
     let siblings = store::payments::that_count(tx.db, order.seq)?;

@@ -63,7 +63,14 @@ pub fn take_in(
 
     let start = tx.policy(source.id)?.since;
     let mut payments = Vec::new();
-    for observation in news.payments {
+    for mut observation in news.payments {
+        // A change that starts the order buys the rest of its period, which was paid for before our time.
+        if let Some(end) = news.prorated_until.get(&observation.payment_id)
+            && store::subscriptions::get(tx.db, provider, &news.id)?
+                .is_some_and(|known| known.order_seq.is_none())
+        {
+            observation.facts.period_end.get_or_insert(*end);
+        }
         // Its list of invoices reaches back to before we were here.
         let is_old = observation
             .facts

@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::domain::{is_default, money::Money, order::Item, time::Millis};
 
+/// More than the span of any provider's ranks.
+const ATTEMPT_DEMOTION: i64 = 10;
+
 /// A value with the rank of the record that it came from. Keeping the highest makes the order of arrival irrelevant.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Ranked<T>(pub i64, pub T);
@@ -29,9 +32,20 @@ pub enum Status {
     Settled,
 }
 
+/// What an attempt to pay says may be changed before the next, so the one that succeeds overrides it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Firmness {
+    Attempt,
+    #[default]
+    Final,
+}
+
 /// The order that a payment says it is for.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Claim {
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub firmness: Firmness,
     /// Set in a place that no buyer can write to.
     pub by_merchant: bool,
     pub order_id: String,
@@ -168,7 +182,8 @@ macro_rules! facts {
 
         impl Facts {
             /// Commutative and idempotent: any order and repetition of the same facts gives the same result.
-            pub fn merge(&mut self, other: Self) {
+            pub fn merge(&mut self, mut other: Self) {
+                self.agree_on_currency(&mut other);
                 $($merge(&mut self.$field, other.$field);)+
             }
         }
@@ -182,6 +197,7 @@ facts! {
     /// The parts of `received` that came on a later day than `paid_at`.
     later_receipts: Vec<(Millis, Decimal)> => greatest,
     currency: Option<String> => greatest,
+    currency_firmness: Firmness => greatest,
     asked: Option<Ranked<Decimal>> => greatest,
     received: Option<Ranked<Decimal>> => greatest,
     /// What to hold against the price, where that is not simply what was received.
@@ -229,6 +245,33 @@ facts! {
     /// When each dispute took the money, and when it gave it back.
     dispute_withdrawals: BTreeMap<String, Millis> => earliest_by_key,
     dispute_returns: BTreeMap<String, Millis> => earliest_by_key,
+}
+
+impl Facts {
+    /// Makes these facts, which are of an attempt that has not succeeded, give way to any that are final.
+    pub fn mark_as_attempt(&mut self) {
+        self.currency_firmness = Firmness::Attempt;
+        if let Some(claim) = &mut self.claim {
+            claim.firmness = Firmness::Attempt;
+        }
+        let ranks = [
+            self.asked.as_mut().map(|asked| &mut asked.0),
+            self.email.as_mut().map(|email| &mut email.0),
+            self.buyer.as_mut().map(|buyer| &mut buyer.0),
+        ];
+        for rank in ranks.into_iter().flatten() {
+            *rank -= ATTEMPT_DEMOTION;
+        }
+    }
+
+    fn agree_on_currency(&mut self, other: &mut Self) {
+        let known = |facts: &Self| Some((facts.currency_firmness, facts.currency.clone()?));
+        if let Some((firmness, currency)) = known(self).max(known(other)) {
+            for facts in [self, other] {
+                (facts.currency_firmness, facts.currency) = (firmness, Some(currency.clone()));
+            }
+        }
+    }
 }
 
 fn greatest<T: Ord>(ours: &mut T, theirs: T) {

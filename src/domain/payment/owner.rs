@@ -26,7 +26,7 @@ pub fn accept(payment: &mut Payment, order: &Order) -> Result<(), String> {
             payment.state
         ));
     }
-    if (order.state == OrderState::Paid && !is_payer) || order.basis.is_some() {
+    if (order.state == OrderState::Paid && !payment.is_own_of(order)) || order.basis.is_some() {
         let id = quoted(&order.id);
         return Err(format!(
             "cannot pay order {id}, which is paid; name another order, refund it or dismiss it"

@@ -127,6 +127,8 @@ pub struct News {
     pub order_id: Option<String>,
     /// The codes of what a payment buys besides the subscription, by its id.
     pub one_off_items: BTreeMap<String, Vec<String>>,
+    /// For a payment for a change within a period, by its id: when that period ends.
+    pub prorated_until: BTreeMap<String, Millis>,
     /// It seems to be another shop's.
     pub is_foreign: bool,
 }

@@ -18,7 +18,7 @@ use crate::{
         failure::Failure,
         ids::is_plain_id,
         money::{Money, currency_code, is_in_range, usual_decimals},
-        payment::facts::{Buyer, Claim, Facts, Observation, Ranked, Status},
+        payment::facts::{Buyer, Claim, Facts, Firmness, Observation, Ranked, Status},
         time::{DAY, from_seconds},
     },
     providers::api::{marked_item, text},
@@ -239,6 +239,7 @@ pub fn observe(
             Some(Money::new(worth, &currency))
         },
         claim: text(&metadata["orderId"]).map(|order_id| Claim {
+            firmness: Firmness::Final,
             by_merchant: false,
             order_id,
         }),

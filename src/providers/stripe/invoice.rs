@@ -15,7 +15,7 @@ use crate::{
     domain::{
         failure::Failure,
         ids::is_plain_id,
-        payment::facts::{Claim, Facts, Line, Observation, Ranked},
+        payment::facts::{Claim, Facts, Firmness, Line, Observation, Ranked},
         time::{Millis, from_seconds},
     },
     providers::{Content, Foreign, api::text},
@@ -163,6 +163,7 @@ impl Invoice {
         facts.asked = total.map(|total| Ranked(0, total));
         facts.worth = total.map(|total| facts.money(total));
         facts.claim = text(&self.metadata["order_id"]).map(|order_id| Claim {
+            firmness: Firmness::Final,
             by_merchant: true,
             order_id,
         });
@@ -172,11 +173,7 @@ impl Invoice {
 
     /// One for each PaymentIntent that paid it. A trial's, or one paid from credit, is a payment of nothing.
     /// One that only credits the customer is no payment.
-    pub fn subscription_payments(
-        &self,
-        stripe: &Stripe,
-        has_order: bool,
-    ) -> Result<Vec<Observation>, Failure> {
+    pub fn subscription_payments(&self, stripe: &Stripe) -> Result<Vec<Observation>, Failure> {
         if !is_plain_id(&self.id) {
             return Err(odd_answer("an invoice with no usable id"));
         }
@@ -191,7 +188,7 @@ impl Invoice {
                 },
             ));
         }
-        let period_end = self.period_end(stripe, has_order)?;
+        let period_end = self.period_end(stripe)?;
         let is_for_nothing =
             self.total.is_some_and(|total| total <= 0) && self.amount_paid == Some(0);
         if is_for_nothing && period_end.is_none() && self.billing_reason != "subscription_create" {
@@ -227,6 +224,15 @@ impl Invoice {
             .filter(|line| !is_proration(line))
             .filter_map(price_on)
             .collect()
+    }
+
+    /// The end of the period in which it charges for a change.
+    pub fn prorated_until(&self) -> Option<Millis> {
+        let lines = self.lines["data"].as_array().into_iter().flatten();
+        lines
+            .filter(|line| is_proration(line) && line["amount"].as_i64() > Some(0))
+            .filter_map(|line| line["period"]["end"].as_i64().map(from_seconds))
+            .max()
     }
 
     /// What it bills a whole period of.
@@ -271,7 +277,7 @@ impl Invoice {
     }
 
     /// None if it buys no time: it is for usage, or for a change within a period.
-    fn period_end(&self, stripe: &Stripe, has_order: bool) -> Result<Option<Millis>, Failure> {
+    fn period_end(&self, stripe: &Stripe) -> Result<Option<Millis>, Failure> {
         if self.billing_reason == "subscription_threshold" {
             return Ok(None);
         }
@@ -292,11 +298,15 @@ impl Invoice {
             is_proration(line) && line["amount"].as_i64().is_some_and(|amount| amount < 0)
         });
         // A proration buys time if it leads up to the first billing day, or moves to a longer interval.
-        // So does one that may start the order, as the rest of its period may have been paid before our time.
         let is_new_time = self.billing_reason == "subscription_create"
-            || !has_order
             || (credited.is_some() && charged > credited);
-        Ok(last_end(is_whole_period).or(charged.filter(|_| is_new_time)))
+        // Usage is billed for a period that is over.
+        let is_ahead = |end: &Millis| {
+            !self.billing_reason.is_string() || Some(*end) > self.created.map(from_seconds)
+        };
+        Ok(last_end(is_whole_period)
+            .filter(is_ahead)
+            .or(charged.filter(|_| is_new_time)))
     }
 }
 

@@ -13,7 +13,7 @@ use crate::{
     domain::{
         ids::is_plain_id,
         money::Money,
-        payment::facts::{Claim, Facts, Observation, Ranked, Refund, Status},
+        payment::facts::{Claim, Facts, Firmness, Observation, Ranked, Refund, Status},
         time::{Millis, from_seconds},
     },
     providers::{
@@ -202,6 +202,10 @@ impl Object {
         facts.is_test = !settings.live;
         facts.unit_unknown = unit.decimals.is_none();
         facts.currency = Some(unit.currency);
+        // A merchant may change a PaymentIntent's amount, currency, order and buyer after a decline.
+        if facts.status() != Status::Settled && !event.is_about_session() {
+            facts.mark_as_attempt();
+        }
         let observation = Observation {
             payment_id: payment_id.to_owned(),
             facts,
@@ -213,6 +217,7 @@ impl Object {
 
     fn merchants_claim(&self) -> Option<Claim> {
         text(&self.metadata["order_id"]).map(|order_id| Claim {
+            firmness: Firmness::Final,
             by_merchant: true,
             order_id,
         })
@@ -353,6 +358,7 @@ impl Object {
             received: total.clone().filter(|_| progress == SETTLED),
             asked: total,
             claim: order_id.map(|order_id| Claim {
+                firmness: Firmness::Final,
                 by_merchant,
                 order_id,
             }),

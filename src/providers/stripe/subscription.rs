@@ -16,7 +16,7 @@ use super::{
 use crate::{
     domain::{
         failure::{Failure, FailureKind},
-        payment::facts::{Claim, Facts, Line, Observation, have_a_code_in_common},
+        payment::facts::{Claim, Facts, Firmness, Line, Observation, have_a_code_in_common},
         subscription::{Debt, News, Snapshot, Subscription, SubscriptionStatus, UnpaidChange},
         time::{Millis, SECOND, from_seconds},
     },
@@ -151,7 +151,7 @@ pub fn read_by_invoice(
             shared.link = news.snapshot.link_for(&shared.lines);
         }
         let is_first = origin.invoice.as_ref() == Some(&invoice.id);
-        for mut payment in invoice.subscription_payments(stripe, has_order)? {
+        for mut payment in invoice.subscription_payments(stripe)? {
             if is_first && let Some(checkout_id) = &origin.checkout_id {
                 payment = as_first_payment(payment, checkout_id, known)?;
             }
@@ -164,6 +164,11 @@ pub fn read_by_invoice(
         if let Some(payment_id) = payment_ids.get(&invoice.id) {
             news.one_off_items
                 .insert(payment_id.clone(), invoice.one_off_prices());
+            news.prorated_until.extend(
+                invoice
+                    .prorated_until()
+                    .map(|end| (payment_id.clone(), end)),
+            );
         }
     }
     Ok((news, payment_ids))
@@ -240,6 +245,7 @@ fn origin(
     let mut origin = Origin::default();
     origin.facts.lines = lines;
     origin.facts.claim = text(&subscription["metadata"]["order_id"]).map(|order_id| Claim {
+        firmness: Firmness::Final,
         by_merchant: true,
         order_id,
     });

@@ -8,7 +8,7 @@ use paidonce::{
     domain::{
         catalogue::Catalogue,
         ids::{hmac_sha256, same_secret},
-        payment::facts::{Claim, Facts, Observation, Ranked, Status},
+        payment::facts::{Claim, Facts, Firmness, Observation, Ranked, Status},
         time::Millis,
     },
     providers::{
@@ -92,6 +92,7 @@ impl Provider for Acme {
             currency: Some("USD".to_owned()),
             received: Some(Ranked(0, Decimal::new(event.cents, 2))),
             claim: Some(Claim {
+                firmness: Firmness::Final,
                 by_merchant: true,
                 order_id: event.order,
             }),
