@@ -156,15 +156,17 @@ pub fn doubt_all_unspent(db: &Db) -> Result<()> {
     )
 }
 
-/// The other copy may have accepted one of these, and given it a key that is still in our pool.
-pub fn doubt_held_for_pool_keys(db: &Db) -> Result<()> {
+/// The other copy may have let one of these pass with the owner's answer for an earlier doubt. Or it may have
+/// accepted one, and given it a key that is still in our pool.
+pub fn doubt_held(db: &Db) -> Result<()> {
     db.run(
         "UPDATE payments INDEXED BY payments_in_review
          SET assessment = json_set(assessment, '$.doubt', 'gap')
-         WHERE review IS NOT NULL AND NOT spent AND assessment ->> 'doubt' IS NULL AND EXISTS (
+         WHERE review IS NOT NULL AND NOT spent AND assessment ->> 'doubt' IS NULL
+           AND (review = 'after_restore' OR EXISTS (
              SELECT 1 FROM products WHERE keys = 'pool' AND (payments.order_seq IS NULL OR id IN (
                  SELECT item.value ->> 'product' FROM orders, json_each(orders.items) AS item
-                 WHERE orders.seq = payments.order_seq AND orders.paid_at IS NULL)))",
+                 WHERE orders.seq = payments.order_seq AND orders.paid_at IS NULL))))",
         [],
     )
 }

@@ -44,7 +44,7 @@ pub fn quarantine(db: &Db, marker_progress: i64, now: Millis) -> store::Result<(
 pub fn after_gap(tx: &Tx, away_for: Millis) -> Result<()> {
     store::installation::record_gap(tx.db)?;
     store::payments::forget_clearances(tx.db)?;
-    store::payments::doubt_held_for_pool_keys(tx.db)?;
+    store::payments::doubt_held(tx.db)?;
     store::doubts::open_for_all(tx.db, Sign::Gap, tx.now)?;
     store::keys::freeze_pools(tx.db, Freeze::UntilCaughtUp)?;
     for status in [IntentStatus::Pending, IntentStatus::Failed] {

@@ -54,6 +54,14 @@ fn every_seed_keeps_the_promise() {
 }
 
 #[test]
+fn a_renewal_that_is_held_through_two_gaps_is_not_announced_twice() {
+    for seed in [947, 1181, 1550] {
+        let trace = run(seed);
+        assert!(trace.iter().any(|line| line == "put the copy back"));
+    }
+}
+
+#[test]
 fn a_seed_replays_exactly() {
     // A buy page's order ids come from each database's own secret.
     let replay = |seed| -> Vec<String> {
