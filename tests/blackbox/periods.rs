@@ -141,3 +141,36 @@ fn an_invoice_for_past_usage_or_for_a_change_buys_no_period_even_at_the_first_lo
         assert!(!is_key_valid(&shop, &id));
     }
 }
+
+#[test]
+fn a_subscriber_from_before_our_time_is_reported_with_each_payment_until_one_is_accepted() {
+    let shop = box_shop("");
+    let (id, events) = shop.btcpay.subscribe(&plan("pro"), false);
+    shop.btcpay.records().subscribers[&id].created -= 60 * 86_400;
+    shop.announce_all(BTCPAY, &events);
+    let notice = shop.get("/api/attention")["notices"][0]["id"].clone();
+    let dismiss = format!("/api/notices/{}/dismiss", notice.as_str().unwrap());
+    assert_eq!(shop.post(&dismiss).status, 204);
+
+    cycle(&shop, BTCPAY, &id, Cycle::Renew);
+    assert_has(shop.cli("status").out, "has got nothing");
+    let payment = &shop.btcpay.payments_of(&id)[1];
+    assert_has(
+        shop.cli(&format!("payments accept {payment}")).ok(),
+        "is paid",
+    );
+    cycle(&shop, BTCPAY, &id, Cycle::Renew);
+    assert_eq!(heard(&shop), "paid renewed");
+    assert!(is_key_valid(&shop, &id));
+}
+
+#[test]
+fn a_few_more_days_at_btcpay_are_no_renewal_and_a_resend_keeps_to_its_source() {
+    let shop = box_shop("effects.ship.sources = ['btcpay']\neffects.receipt.sources = ['stripe']");
+    let id = subscribe(&shop, BTCPAY, &plan("pro"), false);
+    shop.btcpay.records().subscribers[&id].paid_until += 2 * 86_400;
+    cycle(&shop, BTCPAY, &id, Cycle::Resume);
+    assert_eq!(heard(&shop), "paid");
+    shop.cli(&format!("orders resend {id}"));
+    assert_eq!(shop.list("intents?effect=receipt").len(), 0);
+}

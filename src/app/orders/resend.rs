@@ -122,7 +122,7 @@ fn enqueue(tx: &Tx, order: &Order, subject: &str, request: &Resend) -> Result<()
             order.state
         )));
     }
-    let about = About::order(order, find::payer(tx, order)?.as_ref());
+    let about = About::stored_order(tx, order)?;
     let details = Details {
         to: request.to.clone(),
         ..Details::default()

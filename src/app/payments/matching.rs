@@ -6,6 +6,7 @@ use crate::{
         matching::{self, Found},
         order::Order,
         payment::{Match, Payment},
+        subscription::{Subscription, SubscriptionStatus},
     },
     store,
 };
@@ -17,6 +18,7 @@ pub fn assign(tx: &Tx, payment: &mut Payment) -> Result<Option<Order>> {
     }
     if let Some(id) = &payment.facts.subscription
         && let Some(order_seq) = store::subscriptions::get(tx.db, &payment.provider, id)?
+            .filter(|subscription| !may_be_for_a_new_order(payment, subscription))
             .and_then(|subscription| subscription.order_seq)
     {
         payment.assign(order_seq, Match::Subscription);
@@ -48,6 +50,13 @@ pub fn assign(tx: &Tx, payment: &mut Payment) -> Result<Option<Order>> {
         None => payment.unassign(),
     }
     Ok(order)
+}
+
+/// A subscriber who was deleted, and buys credit again, has come back.
+fn may_be_for_a_new_order(payment: &Payment, subscription: &Subscription) -> bool {
+    payment.facts.buys_credit
+        && payment.order_seq.is_none()
+        && subscription.snapshot.status == SubscriptionStatus::Canceled
 }
 
 /// The order that was registered with the payment's id, or with its checkout's.

@@ -48,8 +48,11 @@ pub fn take_in(
     if let (None, Some(account)) = (subscription.order_seq, &news.snapshot.account)
         && subscription.snapshot.is_owed_an_order()
     {
-        let is_first_look = !before.is_owed_an_order() || before.lines != news.snapshot.lines;
-        subscription.order_seq = start_order(tx, source, &news, account, is_first_look)?;
+        let paid_until = before.account.as_ref().map(|account| account.paid_until);
+        let is_news = !before.is_owed_an_order()
+            || before.lines != news.snapshot.lines
+            || paid_until != Some(account.paid_until);
+        subscription.order_seq = start_order(tx, source, &news, account, is_news)?;
     }
     store::subscriptions::save(tx.db, &subscription)?;
     if subscription.order_seq.is_some()
@@ -149,13 +152,45 @@ fn has_payment_of_ours(tx: &Tx, source: &LiveSource, news: &News) -> Result<bool
     Ok(false)
 }
 
+/// The owner accepts the credit of a subscriber who has no order, as they began before our time.
+/// False if that is not the case.
+pub fn adopt_subscriber(tx: &Tx, payment: &Payment) -> Result<bool> {
+    let (provider, id) = (&payment.provider, payment.facts.subscription.as_deref());
+    let stored = store::subscriptions::get(tx.db, provider, id.unwrap_or_default())?;
+    let Some(mut subscription) = stored.filter(|stored| {
+        payment.is_good() && stored.order_seq.is_none() && stored.snapshot.status.gives_access()
+    }) else {
+        return Ok(false);
+    };
+    let snapshot = subscription.snapshot.clone();
+    let plan = snapshot.lines.first().map_or("", |line| &line.code);
+    let (Some(account), Some(product)) = (
+        &snapshot.account,
+        tx.shop.config.catalogue.by_plan(provider, plan),
+    ) else {
+        return Ok(false);
+    };
+    let news = News {
+        id: subscription.id.clone(),
+        snapshot: snapshot.clone(),
+        email: payment.email().map(str::to_owned),
+        ..News::default()
+    };
+    let source = tx.configured_source(subscription.source)?;
+    subscription.order_seq = Some(pay_order(tx, source, &news, account, product)?);
+    store::subscriptions::save(tx.db, &subscription)?;
+    notices::close(tx, NoticeKind::UnmatchedSubscriber, &news.id)?;
+    follow::keep_in_step(tx, provider, &news.id)?;
+    Ok(true)
+}
+
 /// Makes and pays the order of a subscriber whose provider keeps the account. None if the owner must look first.
 fn start_order(
     tx: &Tx,
     source: &LiveSource,
     news: &News,
     account: &Account,
-    is_first_look: bool,
+    is_news: bool,
 ) -> Result<Option<i64>> {
     let plan = news.snapshot.lines.first().map_or("", |line| &line.code);
     let policy = tx.policy(source.id)?;
@@ -172,8 +207,8 @@ fn start_order(
         ),
         Some(_) if news.snapshot.created < policy.since => format!(
             "it began before this source's start ({}), so it was probably delivered by hand. \
-             To deliver such subscribers, set the source's `since` earlier and reload the \
-             configuration",
+             To deliver it and follow it from now on, run `paidonce payments accept ID` on one of \
+             its payments",
             iso(policy.since)
         ),
         Some(product) => {
@@ -181,7 +216,7 @@ fn start_order(
             return pay_order(tx, source, news, account, product).map(Some);
         }
     };
-    if is_first_look {
+    if is_news {
         let message = format!(
             "Subscriber {} at {} has got nothing, as {obstacle}.",
             news.id,

@@ -172,10 +172,10 @@ impl Subscription {
             self.announced_ends.extend(ends.first());
         }
         ends.retain(|end| !self.announced_ends.contains(end));
-        if self.snapshot.account.is_some() && !ends.is_empty() {
+        if let Some(account) = self.snapshot.account.as_ref().filter(|_| !ends.is_empty()) {
             // An earlier end is no renewal, but a move to a shorter plan.
             let before = std::mem::replace(&mut self.announced_ends, ends.clone());
-            ends.retain(|end| Some(end) > before.last());
+            ends.retain(|end| Some(&(end - account.shortest_period)) > before.last());
         } else {
             self.announced_ends.extend(&ends);
             // A trial that puts off the billing day gives time, but nobody has paid for it.
@@ -307,18 +307,19 @@ mod tests {
     }
 
     #[test]
-    fn an_account_that_moves_to_a_shorter_plan_renews_from_there() {
+    fn neither_a_move_to_a_shorter_plan_nor_a_few_more_days_renews_an_account() {
         let mut subscription = Subscription::new("s", "acme", SourceId(1));
         subscription.snapshot.status = SubscriptionStatus::Active;
-        let renewals = [365, 40, 70].map(|paid_until| {
+        let renewals = [365, 40, 70, 72].map(|paid_until| {
             subscription.snapshot.account = Some(Account {
                 price: Money::new(1.into(), "USD"),
                 paid_until: Some(paid_until),
                 grace_until: None,
+                shortest_period: 27,
             });
             subscription.take_renewals(&[])
         });
-        assert_eq!(renewals, [vec![], vec![], vec![70]]);
+        assert_eq!(renewals, [vec![], vec![], vec![70], vec![]]);
     }
 
     #[test]

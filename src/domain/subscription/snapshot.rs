@@ -111,6 +111,9 @@ pub struct Account {
     /// None for life.
     pub paid_until: Option<Millis>,
     pub grace_until: Option<Millis>,
+    /// A renewal adds at least this. Less is a gift of the owner's.
+    #[serde(default)]
+    pub shortest_period: Millis,
 }
 
 /// All that one look at a provider has told of a subscription.

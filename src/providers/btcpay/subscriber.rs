@@ -10,7 +10,7 @@ use crate::{
         money::Money,
         payment::facts::{Facts, Line},
         subscription::{Account, News, Snapshot, Subscription, SubscriptionStatus},
-        time::from_seconds,
+        time::{DAY, from_seconds},
     },
     outbound::Method,
     providers::{KnownPayments, Subscriptions, api::text},
@@ -93,6 +93,10 @@ fn news(id: &str, subscriber: &Value) -> Option<News> {
         paid_until: time("periodEnd")
             .or(time("trialEnd").filter(|_| status != SubscriptionStatus::Active)),
         grace_until: time("gracePeriodEnd"),
+        shortest_period: match plan["recurringType"].as_str() {
+            Some("Monthly" | "Quarterly" | "Yearly") => 27 * DAY,
+            _ => 0,
+        },
     };
     Some(News {
         id: id.to_owned(),

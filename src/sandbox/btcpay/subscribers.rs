@@ -83,7 +83,7 @@ impl Records {
             "autoRenew": subscriber.renews, "metadata": { "orderId": sale.order },
             "customer": { "storeId": self.store_id, "id": subscriber.customer, "identities": { "Email": sale.email } },
             "offering": { "id": OFFERING, "appName": "Sandbox", "storeId": self.store_id },
-            "plan": { "id": sale.item.as_ref().map(|(plan, _)| plan), "price": sale.price.amount_text(), "currency": sale.price.currency, "recurringType": "Monthly" },
+            "plan": { "id": sale.item.as_ref().map(|(plan, _)| plan), "price": sale.price.amount_text(), "currency": sale.price.currency, "recurringType": (self.period == crate::sandbox::PERIOD).then_some("Monthly") },
         }))
     }
 
