@@ -51,7 +51,7 @@ pub enum NoticeKind {
     /// An order was registered after its payment had made one of its own.
     PaidBeforeRegistered,
     UnmatchedSubscriber,
-    /// A subscriber has no access, although they have paid or their provider calls them active.
+    /// A buyer lacks access that they have paid for, or that their provider says they have.
     SubscriberShutOut,
     /// A subscriber has changed plan, and the invoice for that was written off.
     ChangeUnpaid,

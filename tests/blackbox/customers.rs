@@ -120,3 +120,18 @@ fn a_customers_key_leaves_the_pool_in_any_letter_case_before_another_row_can_dra
         .ok();
     assert_eq!(shop.order("x")["keys"][0]["key"], "KEY-0002");
 }
+
+#[test]
+fn a_row_that_comes_again_with_a_key_from_the_pool_is_not_taken_as_known() {
+    let shop = Shop::new().with("products.app.keys = 'pool'").start();
+    import_keys(&shop, 0..4);
+    let import = |heading: &str| {
+        shop.write(
+            "customers.csv",
+            format!("id,email,{heading}\nann,ann@example.com,KEY-0003\n"),
+        );
+        shop.cli("customers import customers.csv --product app")
+    };
+    import("remark").ok();
+    assert_has(import("key").failed(), "imported before with other details");
+}

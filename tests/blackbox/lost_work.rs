@@ -122,3 +122,21 @@ fn one_answer_ends_the_question_for_a_subscriber_who_joined_and_renewed_since_th
         assert_eq!(shop.receiver.count(), calls, "{answer}");
     }
 }
+
+#[test]
+fn what_is_free_is_guarded_after_a_gap_and_after_a_restore() {
+    let free =
+        "products.app.price = '0 USD'\nproducts.app.stripe_link = '-'\nproducts.app.buy = []";
+    let mut shop = polling_shop(&format!("{free}\nproducts.app.keys = 'pool'"));
+    import_keys(&shop, 0..2);
+    shop.cli("stock set app 1").ok();
+    back_up(&shop);
+    crate::older_copies::restart_after_a_gap(&mut shop);
+    until("the owner is asked", || {
+        shop.cli("status").out.contains("paidonce resume")
+    });
+
+    restore(&mut shop);
+    let answer = crate::buy_links::try_to_buy(&shop, "app", 0, &[("email", "zoe@example.com")]);
+    assert_has(answer.unwrap().text, "not on sale just now");
+}

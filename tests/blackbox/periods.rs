@@ -174,3 +174,11 @@ fn a_few_more_days_at_btcpay_are_no_renewal_and_a_resend_keeps_to_its_source() {
     shop.cli(&format!("orders resend {id}"));
     assert_eq!(shop.list("intents?effect=receipt").len(), 0);
 }
+
+#[test]
+fn a_pass_that_ran_out_while_it_waited_for_its_key_is_reported() {
+    let shop = box_shop("products.app.keys = 'pool'\nproducts.app.term = '1s'");
+    shop.buy(STRIPE, "O42");
+    import_keys(&shop, 0..1);
+    assert_has(shop.cli("status").out, "its access was running out");
+}

@@ -213,7 +213,7 @@ fn send_free(app: &App, product: &Product, form: &BuyForm) -> Result<Bought> {
     };
     let (product, buyer) = (product.clone(), form.buyer(product, true)?);
     app.write(move |tx| {
-        stock::check_available(tx, &product, 1)?;
+        stock::check_can_be_sold(tx, &product, 1)?;
         if let (order, true) = unpaid_for::give(tx, &gift, Basis::Free)? {
             store::orders::set_buyer(tx.db, &Order { buyer, ..order })?;
         }

@@ -6,7 +6,7 @@ use utoipa::ToSchema;
 use super::products;
 use crate::{
     app::{intents::change, notices},
-    context::{Error, Result, Tx},
+    context::{Error, Result, Tx, find},
     domain::{
         catalogue::{KeySupply, Product},
         entitlement::Entitlement,
@@ -14,7 +14,9 @@ use crate::{
         notice::{Notice, NoticeKind},
         order::Order,
         payment::Review,
-        text::{columns_not_read, count},
+        term::Term,
+        text::{columns_not_read, count, quoted},
+        time::rough_duration,
     },
     store,
 };
@@ -280,6 +282,7 @@ pub fn serve_waiting(tx: &Tx, product: &Product) -> Result<usize> {
             &store::intents::of_order(tx.db, entitlement.order_seq)?,
             Wait::Keys,
         )?;
+        report_lost_time(tx, &entitlement)?;
         served += 1;
     }
     if served > 0 {
@@ -293,6 +296,27 @@ pub fn serve_waiting(tx: &Tx, product: &Product) -> Result<usize> {
     }
     notices::close(tx, NoticeKind::EmptyPool, &product.id)?;
     Ok(served)
+}
+
+/// Access runs from the payment, and so was running while the buyer had no key.
+fn report_lost_time(tx: &Tx, owned: &Entitlement) -> Result<()> {
+    let waited = tx.now - owned.granted_at;
+    let is_much = |term: Term| waited * 10 > term.valid_until - owned.granted_at;
+    let Some(order) = find::order_at(tx, Some(owned.order_seq))? else {
+        return Ok(());
+    };
+    // A subscription's new seats are owed their keys only from its change.
+    if !owned.term.is_some_and(is_much) || order.has_changed_plan {
+        return Ok(());
+    }
+    let message = format!(
+        "Order {} waited {} for its key, and its access was running out meanwhile. \
+         Refund it, or make up for that with `paidonce orders give`.",
+        quoted(&order.id),
+        rough_duration(waited)
+    );
+    let notice = Notice::new(NoticeKind::SubscriberShutOut, &order.id, message);
+    notices::open(tx, &notice.about_order(order.seq))
 }
 
 /// For an order that a lost database delivered. That database gave out the oldest keys, but we cannot know

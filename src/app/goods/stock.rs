@@ -64,19 +64,23 @@ pub fn check_available(tx: &Tx, product: &Product, quantity: i64) -> Result<()> 
     }
 }
 
+pub fn check_can_be_sold(tx: &Tx, product: &Product, quantity: i64) -> Result<()> {
+    // An older copy has not heard of every sale, so its count is too high.
+    if product.track_stock && super::terms::is_after_restore(tx)? {
+        return Err(Error::Conflict(format!(
+            "{} is not on sale just now. Please try again later.",
+            product.name
+        )));
+    }
+    check_available(tx, product, quantity)
+}
+
 pub fn reserve(tx: &Tx, order: &Order) -> Result<()> {
     for item in &order.items {
         if let Some(product) = tx.shop.config.catalogue.for_sale.get(&item.product)
             && product.track_stock
         {
-            // An older copy has not heard of every sale, so its count is too high.
-            if super::terms::is_after_restore(tx)? {
-                return Err(Error::Conflict(format!(
-                    "{} is not on sale just now. Please try again later.",
-                    product.name
-                )));
-            }
-            check_available(tx, product, item.quantity)?;
+            check_can_be_sold(tx, product, item.quantity)?;
             store::checkouts::reserve(tx.db, order.seq, item)?;
         }
     }

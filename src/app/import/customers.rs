@@ -234,7 +234,10 @@ fn conflict(tx: &Tx, customer: &Customer) -> Result<Option<&'static str>> {
             let is_same = (order.state == OrderState::Revoked) == customer.is_revoked
                 && order.term.map(|term| term.valid_until) == customer.valid_until
                 && (customer.key.is_none()
-                    || key.is_some_and(|key| key.disabled || !customer.is_key_disabled));
+                    || key.is_some_and(|key| {
+                        let is_its_own = key.order_seq == Some(order.seq) || key.retired;
+                        is_its_own && (key.disabled || !customer.is_key_disabled)
+                    }));
             (!is_same).then_some(
                 "it was imported before with other details; remove the row, and use \
                  `keys disable` if it has lost access",

@@ -4,6 +4,7 @@ use crate::{
     app::sources::clock,
     context::{LiveSource, Result, Tx},
     domain::{
+        catalogue::KeySupply,
         intent::{
             Intent, IntentStatus,
             transition::{Change, transition},
@@ -47,6 +48,11 @@ pub fn after_gap(tx: &Tx, away_for: Millis) -> Result<()> {
     store::payments::doubt_held(tx.db)?;
     store::doubts::open_for_all(tx.db, Sign::Gap, tx.now)?;
     store::keys::freeze_pools(tx.db, Freeze::UntilCaughtUp)?;
+    let mut products = tx.shop.config.catalogue.for_sale.values();
+    if products.any(|product| product.is_free() && product.keys == Some(KeySupply::Pool)) {
+        // No poll shows whether a free key has gone out.
+        store::keys::ask_about_frozen_pools(tx.db)?;
+    }
     for status in [IntentStatus::Pending, IntentStatus::Failed] {
         doubt_intents(tx.db, status, tx.now, |intent| {
             let effect = tx.shop.config.effects.get(&intent.lane);

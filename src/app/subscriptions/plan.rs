@@ -42,9 +42,12 @@ pub fn follow(tx: &Tx, subscription: &Subscription, order: &mut Order) -> Result
     let mut dropped = store::entitlements::of_order(tx.db, order.seq)?;
     dropped.retain(|owned| items.iter().all(|item| item.product != owned.product));
     report_goods_never_subscribed_to(tx, subscription, order, &dropped)?;
+    let before = order.clone();
+    (order.items, order.has_changed_plan) = (items, true);
+    store::orders::change_plan(tx.db, order)?;
     // A key that is in use moves before one that was given up.
     dropped.sort_by_key(|owned| owned.quantity > 0);
-    for item in &items {
+    for item in &order.items {
         if store::entitlements::get(tx.db, order.seq, &item.product)?.is_none()
             && let Some(former) = dropped.pop()
         {
@@ -57,7 +60,7 @@ pub fn follow(tx: &Tx, subscription: &Subscription, order: &mut Order) -> Result
         store::entitlements::save(tx.db, &owned)?;
     }
     // It may be owed fewer keys now, or those of another product.
-    for product in order
+    for product in before
         .items
         .iter()
         .filter_map(|item| tx.shop.config.catalogue.for_sale.get(&item.product))
@@ -65,10 +68,7 @@ pub fn follow(tx: &Tx, subscription: &Subscription, order: &mut Order) -> Result
         keys::serve_waiting(tx, product)?;
     }
     change::wake_waiting(tx, &store::intents::of_order(tx.db, order.seq)?, Wait::Keys)?;
-    let before = order.clone();
-    (order.items, order.has_changed_plan) = (items, true);
     untold::report_unheard_change(tx, subscription, &before, order)?;
-    store::orders::change_plan(tx.db, order)?;
     let subject = format!("{}#{}", order.id, tx.now);
     let changed = Occurrence {
         is_in_doubt,
