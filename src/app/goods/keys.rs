@@ -301,14 +301,15 @@ pub fn serve_waiting(tx: &Tx, product: &Product) -> Result<usize> {
 /// Access runs from the payment, and so was running while the buyer had no key.
 fn report_lost_time(tx: &Tx, owned: &Entitlement) -> Result<()> {
     let waited = tx.now - owned.granted_at;
-    let is_much = |term: Term| waited * 10 > term.valid_until - owned.granted_at;
-    let Some(order) = find::order_at(tx, Some(owned.order_seq))? else {
-        return Ok(());
-    };
-    // A subscription's new seats are owed their keys only from its change.
-    if !owned.term.is_some_and(is_much) || order.has_changed_plan {
+    let lost_over_a_tenth = |term: Term| waited * 10 > term.valid_until - owned.granted_at;
+    if !owned.term.is_some_and(lost_over_a_tenth) {
         return Ok(());
     }
+    // Seats that came with a change of plan have not waited since the first payment.
+    let order = find::order_at(tx, Some(owned.order_seq))?;
+    let Some(order) = order.filter(|order| !order.has_changed_plan) else {
+        return Ok(());
+    };
     let message = format!(
         "Order {} waited {} for its key, and its access was running out meanwhile. \
          Refund it, or make up for that with `paidonce orders give`.",

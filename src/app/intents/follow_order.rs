@@ -55,8 +55,8 @@ pub fn follow_money(tx: &Tx, order: &Order) -> Result<()> {
     Ok(())
 }
 
-/// For the renewal of an order whose earlier periods were all refunded. An effect that has had none of them is
-/// about to hear that the order is paid, and must not deliver twice.
+/// For a renewal after every earlier period was refunded. An effect whose `order.paid` is still to go out delivers
+/// this period with that, so its `order.renewed` is cancelled.
 pub fn drop_where_first_delivery_is_due(
     tx: &Tx,
     order: &Order,

@@ -64,11 +64,14 @@ pub fn listeners<'t>(tx: &Tx<'t>, trigger: Trigger, about: About) -> Result<Vec<
     for effect in tx.shop.config.effects.values() {
         let is_concerned = effect.fires_for(trigger, about.order, source.as_deref())
             || has_granted(tx, effect, trigger, about)?;
+        if !is_concerned {
+            continue;
+        }
         let is_spared = match about.order {
             Some(order) if trigger == Trigger::OrderEnded => outlasts_end(tx, effect, order)?,
             _ => false,
         };
-        if is_concerned && !is_spared {
+        if !is_spared {
             listening.push(effect);
         }
     }

@@ -151,7 +151,7 @@ pub fn register(tx: &Tx, registration: Registration) -> Result<bool> {
     if store::orders::insert(tx.db, &mut order)? {
         list_payments(tx, &order, &payments)?;
         let claiming = store::payments::seqs_claiming(tx.db, &order.id)?;
-        redecide_all(tx, claiming.clone())?;
+        redecide_all(tx, &claiming)?;
         report_if_paid_already(tx, &order, &claiming)?;
         return Ok(true);
     }
@@ -194,10 +194,11 @@ pub fn list_payments(tx: &Tx, order: &Order, ids: &[String]) -> Result<()> {
             }
         }
     }
-    redecide_all(tx, waiting)
+    redecide_all(tx, &waiting)
 }
 
-/// A payment that came first may have bought from the catalogue. Anyone can name an order, so that refuses none.
+/// A payment that came first may have bought from the catalogue. The order is registered all the same, or a
+/// stranger could block any order by naming it.
 fn report_if_paid_already(tx: &Tx, order: &Order, claiming: &[i64]) -> Result<()> {
     for seq in claiming {
         if let Some(payment) = store::payments::get(tx.db, *seq)?
@@ -217,8 +218,8 @@ fn report_if_paid_already(tx: &Tx, order: &Order, claiming: &[i64]) -> Result<()
     Ok(())
 }
 
-fn redecide_all(tx: &Tx, payments: Vec<i64>) -> Result<()> {
-    for seq in payments {
+fn redecide_all(tx: &Tx, payments: &[i64]) -> Result<()> {
+    for &seq in payments {
         if let Some(payment) = store::payments::get(tx.db, seq)? {
             apply::redecide(
                 tx,

@@ -230,7 +230,7 @@ impl Invoice {
     pub fn prorated_until(&self) -> Option<Millis> {
         let lines = self.lines["data"].as_array().into_iter().flatten();
         lines
-            .filter(|line| is_proration(line) && line["amount"].as_i64() > Some(0))
+            .filter(|line| is_prorated_charge(line))
             .filter_map(|line| line["period"]["end"].as_i64().map(from_seconds))
             .max()
     }
@@ -293,7 +293,7 @@ impl Invoice {
                 .max()
                 .map(from_seconds)
         };
-        let charged = last_end(|line| is_proration(line) && line["amount"].as_i64() > Some(0));
+        let charged = last_end(is_prorated_charge);
         let credited = last_end(|line| {
             is_proration(line) && line["amount"].as_i64().is_some_and(|amount| amount < 0)
         });
@@ -324,6 +324,10 @@ fn is_proration(line: &Value) -> bool {
         &parent["invoice_item_details"],
     ];
     holders.iter().any(|holder| holder["proration"] == true)
+}
+
+fn is_prorated_charge(line: &Value) -> bool {
+    is_proration(line) && line["amount"].as_i64() > Some(0)
 }
 
 fn is_whole_period(line: &Value) -> bool {
