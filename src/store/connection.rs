@@ -9,7 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use rusqlite::{Connection, config::DbConfig};
+use rusqlite::{Connection, ErrorCode, config::DbConfig};
 
 use super::{Error, Result, checkpoints::LONGEST_LOG, migrations::format_of};
 
@@ -24,6 +24,22 @@ fn wait_for_lock(tries: i32) -> bool {
     }
     std::thread::sleep(Duration::from_micros(500));
     SINCE.get().elapsed() < LOCK_WAIT
+}
+
+/// Returns the journal mode. If two processes switch a new file at once, SQLite fails one without letting it wait.
+fn switch_to_wal(connection: &Connection) -> rusqlite::Result<String> {
+    let started = Instant::now();
+    loop {
+        match connection.query_row("PRAGMA journal_mode = WAL", [], |row| row.get(0)) {
+            Err(error)
+                if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy)
+                    && started.elapsed() < LOCK_WAIT =>
+            {
+                std::thread::sleep(Duration::from_millis(1));
+            }
+            mode => return mode,
+        }
+    }
 }
 
 pub fn open_writer(path: &Path) -> Result<Connection> {
@@ -42,8 +58,7 @@ pub fn open_writer(path: &Path) -> Result<Connection> {
     let mut connection = Connection::open(path).map_err(|error| Error::file(path, error))?;
     connection.busy_handler(Some(wait_for_lock))?;
     format_of(&connection, path)?;
-    let mode: String = connection.query_row("PRAGMA journal_mode = WAL", [], |row| row.get(0))?;
-    if mode != "wal" {
+    if switch_to_wal(&connection)? != "wal" {
         return Err(Error::file(
             path,
             "its file system does not support SQLite's WAL mode; use a local disk",
