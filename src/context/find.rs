@@ -2,9 +2,10 @@
 
 use super::{Error, Result, Tx};
 use crate::{
+    config::Effect,
     domain::{
         event::Event,
-        intent::Intent,
+        intent::{CancelReason, Intent, ordering},
         licence::LicenceKey,
         order::Order,
         payment::{Payment, payer_of},
@@ -81,6 +82,31 @@ pub fn event(tx: &Tx, id: &str) -> Result<Event> {
 pub fn intent(tx: &Tx, id: &str) -> Result<Intent> {
     let missing = || Error::no_such("intent", id);
     store::intents::get(tx.db, id.parse().map_err(|_| missing())?)?.ok_or_else(missing)
+}
+
+/// Why the intent must not go out, if its order's access has changed since it was made.
+pub fn why_outdated(tx: &Tx, intent: &Intent) -> Result<Option<CancelReason>> {
+    let Some(order) = order_at(tx, intent.order_seq)? else {
+        return Ok(None);
+    };
+    let has_ended = match tx.shop.config.effects.get(&intent.lane) {
+        Some(effect) => order.is_end_announced && !outlasts_end(tx, effect, &order)?,
+        None => order.is_end_announced,
+    };
+    let payment = payment_at(tx, intent.payment_seq)?;
+    Ok(ordering::outdated(
+        intent,
+        &order,
+        payment.as_ref(),
+        has_ended,
+    ))
+}
+
+/// An order's end does not concern an effect for a product in it that was bought for good.
+pub fn outlasts_end(tx: &Tx, effect: &Effect, order: &Order) -> Result<bool> {
+    Ok(store::entitlements::of_order(tx.db, order.seq)?
+        .iter()
+        .any(|owned| owned.term.is_none() && effect.products.contains(&owned.product)))
 }
 
 /// What an intent is about.

@@ -52,7 +52,7 @@ pub enum NoticeKind {
     PaidBeforeRegistered,
     UnmatchedSubscriber,
     /// A buyer lacks access that they have paid for, or that their provider says they have.
-    SubscriberShutOut,
+    BuyerShutOut,
     /// A subscriber has changed plan, and the invoice for that was written off.
     ChangeUnpaid,
     /// A buyer has lost one order's access, and still has another order for the same product.

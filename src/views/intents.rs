@@ -102,10 +102,7 @@ pub fn view(tx: &Tx, intent: &Intent) -> Result<IntentView> {
     let order = find::order_at(tx, intent.order_seq)?;
     view.title = words::intent(tx.shop, intent);
     let payment = find::payment_at(tx, intent.payment_seq)?;
-    let outdated = order
-        .as_ref()
-        .and_then(|order| ordering::outdated(intent, order, payment.as_ref()));
-    view.actions = useful_actions(intent, outdated.is_some());
+    view.actions = useful_actions(intent, find::why_outdated(tx, intent)?.is_some());
     view.order = order.map(|order| order.id);
     view.payment = payment.map(|payment| payment.id);
     match words::refund_made(tx, intent)? {

@@ -11,6 +11,7 @@ use super::{
 use crate::{
     context::{Result, Tx, find},
     domain::{
+        matching,
         payment::{
             Payment, PaymentState, Review,
             facts::{Buyer, DisputeState, Refund},
@@ -137,6 +138,14 @@ pub(super) fn brief(tx: &Tx, payment: &Payment) -> Result<PaymentBrief> {
 pub fn view(tx: &Tx, payment: &Payment) -> Result<PaymentView> {
     let order_id = store::orders::id_of(tx.db, payment.order_seq)?;
     let mut view = PaymentView::new(payment, &tx.source_name(payment.source)?, order_id);
+    let catalogue = &tx.shop.config.catalogue;
+    if payment.review == Some(Review::Unmatched)
+        && matching::order_from_catalogue(payment, catalogue, tx.now).is_ok()
+    {
+        let note = "It matched none of your products when it came, but does now. \
+                    Accept it, unless you have delivered it by hand.";
+        view.note = Some(note.to_owned());
+    }
     if let Some(note) = &mut view.note {
         *note += &sum_of_parts(tx, payment)?.unwrap_or_default();
     }

@@ -164,11 +164,29 @@ fn a_removal_that_goes_out_late_is_reported_if_its_buyer_has_joined_again() {
 }
 
 #[test]
+fn a_notice_of_a_second_order_stays_dismissed_when_its_removal_goes_out() {
+    let shop = member_shop("github", "https://api.github.com");
+    subscribe(&shop, STRIPE, &plan("team"), false);
+    shop.cli("pause").ok();
+    join_and_leave(&shop, "github", "zoe");
+    let notice = shop.get("/api/attention")["notices"][0].clone();
+    assert_has(&notice, "the same buyer");
+    shop.post(&format!(
+        "/api/notices/{}/dismiss",
+        notice["id"].as_str().unwrap()
+    ));
+    shop.cli("resume").ok();
+    shop.settle();
+    assert_has(calls(&shop).join("\n"), "DELETE");
+    assert_lacks(shop.cli("status").out, "the same buyer");
+}
+
+#[test]
 fn a_pass_that_has_ended_does_not_stop_word_that_what_was_bought_for_good_is_back() {
     let shop = Shop::new()
         .with("products.pass = { name = 'Pass', price = '5.00 USD', term = '1s' }")
         .with("effects.ship.on = ['order.paid', 'order.revoked', 'order.restored', 'order.ended']")
-        .with("effects.ship.products = ['app']\neffects.ship.retry = ['2s']")
+        .with("effects.ship.products = ['app']")
         .start();
     let items = json!([{ "product": "app" }, { "product": "pass" }]);
     let order = json!({ "amount": "30", "currency": "USD", "items": items });
@@ -176,8 +194,16 @@ fn a_pass_that_has_ended_does_not_stop_word_that_what_was_bought_for_good_is_bac
     let first = shop.pay(STRIPE, &sale("30.00 USD").for_order("O42"));
     shop.tell(STRIPE, &first, refund("30"));
     let second = shop.pay(STRIPE, &sale("30.00 USD").for_order("O42"));
-    shop.receiver.answer_with([Response::json(503, &json!({}))]);
+    shop.receiver.answer_with([Response::status(400)]);
     shop.cli(&format!("payments accept {second}")).ok();
+    until("the pass has ended", || {
+        shop.order("O42")["access"] == "ended"
+    });
+    shop.settle();
+
+    let failed = shop.list("intents?state=failed").remove(0);
+    assert_has(&failed["actions"], "retry");
+    assert_eq!(shop.act_on(&failed, "retry").status, 200);
     shop.settle();
     assert_eq!(heard(&shop), "paid revoked restored restored");
 }

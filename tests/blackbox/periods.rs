@@ -155,10 +155,12 @@ fn a_subscriber_from_before_our_time_is_reported_with_each_payment_until_one_is_
     cycle(&shop, BTCPAY, &id, Cycle::Renew);
     assert_has(shop.cli("status").out, "has got nothing");
     let payment = &shop.btcpay.payments_of(&id)[1];
-    assert_has(
-        shop.cli(&format!("payments accept {payment}")).ok(),
-        "is paid",
-    );
+    for _ in 0..2 {
+        assert_has(
+            shop.cli(&format!("payments accept {payment}")).ok(),
+            "is paid",
+        );
+    }
     cycle(&shop, BTCPAY, &id, Cycle::Renew);
     assert_eq!(heard(&shop), "paid renewed");
     assert!(is_key_valid(&shop, &id));
@@ -171,7 +173,7 @@ fn a_few_more_days_at_btcpay_are_no_renewal_and_a_resend_keeps_to_its_source() {
     shop.btcpay.records().subscribers[&id].paid_until += 2 * 86_400;
     cycle(&shop, BTCPAY, &id, Cycle::Resume);
     assert_eq!(heard(&shop), "paid");
-    shop.cli(&format!("orders resend {id}"));
+    assert_has(shop.cli(&format!("orders resend {id}")).ok(), "ship");
     assert_eq!(shop.list("intents?effect=receipt").len(), 0);
 }
 

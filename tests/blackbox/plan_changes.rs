@@ -300,3 +300,30 @@ fn a_change_to_an_unknown_plan_from_before_we_heard_of_its_subscription_is_repor
     shop.announce_all(STRIPE, &events[1..]);
     assert_has(shop.cli("status").out, "until a product has that price");
 }
+
+#[test]
+fn a_new_id_for_a_product_is_news_to_programs_and_not_to_its_subscribers() {
+    let mut shop = Shop::new().with(PLANS).start();
+    let id = subscribe(&shop, STRIPE, &plan("pro"), false);
+    rename(&mut shop, "products", "pro", "plus");
+    cycle(&shop, STRIPE, &id, Cycle::Resume);
+    assert_eq!(heard(&shop), "paid changed");
+    assert_eq!(shop.list("intents?effect=receipt").len(), 1);
+
+    cycle(&shop, STRIPE, &id, Cycle::Change("team", 1));
+    assert_eq!(shop.list("intents?effect=receipt").len(), 2);
+}
+
+#[test]
+fn a_held_payment_says_so_once_its_product_has_been_added() {
+    let mut shop = Shop::new().with(PLANS).start();
+    let id = subscribe(&shop, STRIPE, &plan("max"), false);
+    let payment = &shop.stripe.payments_of(&id)[0];
+    assert_held(&shop, payment, "unmatched", "is not one of your products");
+    shop.set("products.max = { name = 'Max', stripe_price = 'max' }");
+    shop.restart();
+    assert_held(&shop, payment, "unmatched", "but does now");
+    shop.cli(&format!("payments accept {payment}")).ok();
+    shop.settle();
+    assert_eq!(heard(&shop), "paid");
+}

@@ -91,7 +91,7 @@ fn prepare_effect(
         if let Some(effect) = tx.shop.config.effects.get(&intent.lane)
             && trigger.ends_access()
         {
-            untold::report_other_order(tx, order, &[effect])?;
+            untold::report_other_order(tx, order, &intent.subject, &[effect])?;
         }
     }
     let mut to = None;

@@ -316,7 +316,7 @@ fn report_lost_time(tx: &Tx, owned: &Entitlement) -> Result<()> {
         quoted(&order.id),
         rough_duration(waited)
     );
-    let notice = Notice::new(NoticeKind::SubscriberShutOut, &order.id, message);
+    let notice = Notice::new(NoticeKind::BuyerShutOut, &order.id, message);
     notices::open(tx, &notice.about_order(order.seq))
 }
 

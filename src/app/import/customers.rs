@@ -75,7 +75,8 @@ impl CustomersImported {
         }
         self.added += 1;
         self.without_access += usize::from(customer.is_revoked || customer.is_key_disabled);
-        self.open_ended += usize::from(customer.is_subscriber && customer.valid_until.is_none());
+        self.open_ended +=
+            usize::from(customer.has_access_that_ends && customer.valid_until.is_none());
     }
 }
 
@@ -114,7 +115,7 @@ struct Customer {
     valid_until: Option<Millis>,
     is_revoked: bool,
     is_key_disabled: bool,
-    is_subscriber: bool,
+    has_access_that_ends: bool,
 }
 
 enum Line {
@@ -353,7 +354,7 @@ impl Reader<'_> {
                 || is("accessrevoked")?
                 || (is("disputed")? && !is("disputewon")?),
             is_key_disabled: flag("licensekeyenabled")? == Some(false),
-            is_subscriber: cell("recurrence").is_some() || product.term.is_some(),
+            has_access_that_ends: cell("recurrence").is_some() || product.term.is_some(),
             product: product.id.clone(),
             id,
             email,

@@ -6,7 +6,7 @@ use crate::{
     context::{Error, Result, Tx, find},
     domain::{
         intent::{
-            CancelReason, Doubt, Intent, State, Wait, history, ordering,
+            Doubt, Intent, State, Wait, history, ordering,
             transition::{Change, transition},
         },
         notice::{Notice, NoticeKind},
@@ -68,26 +68,10 @@ fn is_revived_out_of_turn(tx: &Tx, before: &Intent, after: &Intent) -> Result<bo
     }
 }
 
-/// Why the intent must not go out, if its order's access has changed since it was made.
-pub fn outdated(tx: &Tx, intent: &Intent) -> Result<Option<CancelReason>> {
-    let Some(order) = find::order_at(tx, intent.order_seq)? else {
-        return Ok(None);
-    };
-    let payment = find::payment_at(tx, intent.payment_seq)?;
-    let reason = ordering::outdated(intent, &order, payment.as_ref());
-    if reason == Some(CancelReason::OrderEnded)
-        && let Some(effect) = tx.shop.config.effects.get(&intent.lane)
-        && queue::outlasts_end(tx, effect, &order)?
-    {
-        return Ok(None);
-    }
-    Ok(reason)
-}
-
 /// Returns the intent if it was cancelled.
 pub fn cancel_if_outdated(tx: &Tx, intent: &Intent) -> Result<Option<Intent>> {
     if ordering::is_cancelled_when_outdated(intent)
-        && let Some(reason) = outdated(tx, intent)?
+        && let Some(reason) = find::why_outdated(tx, intent)?
     {
         return Ok(Some(apply(tx, intent, Change::Cancel(reason))?));
     }

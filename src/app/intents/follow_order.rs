@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     app::notices,
-    context::{Result, Tx},
+    context::{Result, Tx, find},
     domain::{
         intent::{
             CancelReason, Intent, IntentStatus, Occurrence, State, Wait, ordering,
@@ -47,7 +47,7 @@ pub fn follow_money(tx: &Tx, order: &Order) -> Result<()> {
         // A new `order.restored` speaks for any earlier one.
         if matches!(intent.state, State::Cancelled(reason) if reason.can_be_undone())
             && intent.trigger() != Some(Trigger::OrderRestored)
-            && change::outdated(tx, &intent)?.is_none()
+            && find::why_outdated(tx, &intent)?.is_none()
         {
             change::apply(tx, &intent, Change::Rearm)?;
         }

@@ -67,7 +67,7 @@ fn obstacle_to(tx: &Tx, intent: &Intent, action: IntentAction) -> Result<Option<
     if action != IntentAction::Retry || matches!(intent.state, State::Done | State::Unknown(_)) {
         return Ok(None);
     }
-    change::outdated(tx, intent)
+    find::why_outdated(tx, intent)
 }
 
 pub fn allows(tx: &Tx, intent: &Intent, action: IntentAction) -> Result<bool> {

@@ -68,7 +68,7 @@ pub fn listeners<'t>(tx: &Tx<'t>, trigger: Trigger, about: About) -> Result<Vec<
             continue;
         }
         let is_spared = match about.order {
-            Some(order) if trigger == Trigger::OrderEnded => outlasts_end(tx, effect, order)?,
+            Some(order) if trigger == Trigger::OrderEnded => find::outlasts_end(tx, effect, order)?,
             _ => false,
         };
         if !is_spared {
@@ -93,13 +93,6 @@ fn has_granted(tx: &Tx, effect: &Effect, trigger: Trigger, about: About) -> Resu
         .any(|intent| intent.lane == effect.name))
 }
 
-/// An order's end does not concern an effect for a product in it that was bought for good.
-pub(super) fn outlasts_end(tx: &Tx, effect: &Effect, order: &Order) -> Result<bool> {
-    Ok(store::entitlements::of_order(tx.db, order.seq)?
-        .iter()
-        .any(|owned| owned.term.is_none() && effect.products.contains(&owned.product)))
-}
-
 /// Returns how many effects listen.
 pub fn enqueue(tx: &Tx, occurrence: &Occurrence, about: About) -> Result<usize> {
     let effects = listeners(tx, occurrence.trigger, about)?;
@@ -109,7 +102,7 @@ pub fn enqueue(tx: &Tx, occurrence: &Occurrence, about: About) -> Result<usize> 
     if let Some(order) = about.order {
         untold::report_filtered_out(tx, occurrence.trigger, order, &effects)?;
         if occurrence.trigger.ends_access() {
-            untold::report_other_order(tx, order, &effects)?;
+            untold::report_other_order(tx, order, &occurrence.subject, &effects)?;
         }
         if occurrence.trigger == Trigger::OrderRevoked {
             untold::report_unheard_revocation(tx, order, about)?;

@@ -159,7 +159,8 @@ pub(super) fn report_unheard_return(tx: &Tx, order: &Order) -> Result<()> {
 }
 
 /// An effect that removes a member goes by the buyer, and is not told that they have a second order.
-pub fn report_other_order(tx: &Tx, order: &Order, told: &[&Effect]) -> Result<()> {
+/// `loss` is the subject of the end or revocation, so that each is reported once.
+pub fn report_other_order(tx: &Tx, order: &Order, loss: &str, told: &[&Effect]) -> Result<()> {
     let others = told
         .iter()
         .filter(|effect| !matches!(effect.action, Action::Email(_)));
@@ -196,8 +197,9 @@ pub fn report_other_order(tx: &Tx, order: &Order, told: &[&Effect]) -> Result<()
                 quoted(&order.id),
                 quoted(&other.id)
             );
-            let notice = Notice::new(NoticeKind::OtherOrderStands, &order.id, message);
-            return notices::open(tx, &notice.about_order(other.seq));
+            let subject = format!("{loss}#{}", other.id);
+            let notice = Notice::new(NoticeKind::OtherOrderStands, &subject, message);
+            return notices::open_once(tx, &notice.about_order(other.seq));
         }
     }
     Ok(())

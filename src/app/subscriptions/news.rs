@@ -153,15 +153,16 @@ fn has_payment_of_ours(tx: &Tx, source: &LiveSource, news: &News) -> Result<bool
 }
 
 /// The owner accepts the credit of a subscriber who has no order, as they began before our time.
-/// False if that is not the case.
+/// True if they now have one, as they do when it is accepted again.
 pub fn adopt_subscriber(tx: &Tx, payment: &Payment) -> Result<bool> {
     let (provider, id) = (&payment.provider, payment.facts.subscription.as_deref());
     let stored = store::subscriptions::get(tx.db, provider, id.unwrap_or_default())?;
-    let Some(mut subscription) = stored.filter(|stored| {
-        payment.is_good() && stored.order_seq.is_none() && stored.snapshot.status.gives_access()
-    }) else {
+    let Some(mut subscription) = stored.filter(|_| payment.is_good()) else {
         return Ok(false);
     };
+    if subscription.order_seq.is_some() || !subscription.snapshot.status.gives_access() {
+        return Ok(payment.order_seq.is_some() && payment.review.is_none());
+    }
     let snapshot = subscription.snapshot.clone();
     let plan = snapshot.lines.first().map_or("", |line| &line.code);
     let (Some(account), Some(product)) = (

@@ -167,6 +167,6 @@ pub fn report_if_shut_out(
     };
     notices::open_once(
         tx,
-        &Notice::new(NoticeKind::SubscriberShutOut, &subject, message).about_order(order.seq),
+        &Notice::new(NoticeKind::BuyerShutOut, &subject, message).about_order(order.seq),
     )
 }

@@ -1,5 +1,7 @@
 //! A subscription's change of price or quantity. Its keys stay the same.
 
+use std::collections::BTreeSet;
+
 use super::odd_changes;
 use crate::{
     app::{
@@ -40,6 +42,7 @@ pub fn follow(tx: &Tx, subscription: &Subscription, order: &mut Order) -> Result
     // Nothing tells when it changed, so it may have been while we were away.
     let is_in_doubt = store::doubts::has_any(tx.db, subscription.source)?;
     let mut dropped = store::entitlements::of_order(tx.db, order.seq)?;
+    let owned_before = as_the_buyer_sees(&dropped);
     dropped.retain(|owned| items.iter().all(|item| item.product != owned.product));
     report_goods_never_subscribed_to(tx, subscription, order, &dropped)?;
     let before = order.clone();
@@ -69,6 +72,13 @@ pub fn follow(tx: &Tx, subscription: &Subscription, order: &mut Order) -> Result
     }
     change::wake_waiting(tx, &store::intents::of_order(tx.db, order.seq)?, Wait::Keys)?;
     untold::report_unheard_change(tx, subscription, &before, order)?;
+    let is_only_renamed = tx
+        .shop
+        .config
+        .catalogue
+        .first_not_for_sale(&before)
+        .is_some()
+        && owned_before == as_the_buyer_sees(&store::entitlements::of_order(tx.db, order.seq)?);
     let subject = format!("{}#{}", order.id, tx.now);
     let changed = Occurrence {
         is_in_doubt,
@@ -80,11 +90,23 @@ pub fn follow(tx: &Tx, subscription: &Subscription, order: &mut Order) -> Result
         source: Some(subscription.source),
     };
     // Those for the plan that it leaves hear of it too.
-    for effect in queue::listeners(tx, Trigger::OrderChanged, about(&before))? {
-        queue::enqueue_for(tx, effect, &changed, about(order))?;
+    for plan in [&before, order] {
+        for effect in queue::listeners(tx, Trigger::OrderChanged, about(plan))? {
+            if !(is_only_renamed && effect.writes_to_buyer()) {
+                queue::enqueue_for(tx, effect, &changed, about(order))?;
+            }
+        }
     }
-    queue::enqueue(tx, &changed, about(order))?;
     Ok(())
+}
+
+/// A buyer knows a product by its name, and never sees its id.
+fn as_the_buyer_sees(owned: &[Entitlement]) -> BTreeSet<(String, i64)> {
+    owned
+        .iter()
+        .filter(|owned| owned.quantity > 0)
+        .map(|owned| (owned.name.clone(), owned.quantity))
+        .collect()
 }
 
 /// A registered order may hold more than its subscription, and loses that as soon as it is paid.

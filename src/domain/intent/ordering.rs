@@ -49,8 +49,13 @@ pub fn next_in_line(siblings: &[Intent]) -> Option<&Intent> {
 }
 
 /// Why the intent must not go out, if it would tell of access that has changed since.
-/// `payment` is the intent's own.
-pub fn outdated(intent: &Intent, order: &Order, payment: Option<&Payment>) -> Option<CancelReason> {
+/// `payment` is the intent's own. `has_ended` is whether the order's end was announced, and concerns its effect.
+pub fn outdated(
+    intent: &Intent,
+    order: &Order,
+    payment: Option<&Payment>,
+    has_ended: bool,
+) -> Option<CancelReason> {
     let (trigger, order_state) = (intent.trigger()?, order.state);
     match trigger {
         Trigger::OrderCancelled if order.paid_at.is_some() => {
@@ -59,7 +64,7 @@ pub fn outdated(intent: &Intent, order: &Order, payment: Option<&Payment>) -> Op
         Trigger::OrderEnded if order_state == OrderState::Paid && !order.is_end_announced => {
             return Some(CancelReason::OrderRestored);
         }
-        Trigger::OrderRestored if order_state == OrderState::Paid && order.is_end_announced => {
+        Trigger::OrderRestored if order_state == OrderState::Paid && has_ended => {
             return Some(CancelReason::OrderEnded);
         }
         _ => {}

@@ -301,9 +301,7 @@ impl Invoice {
         let is_new_time = self.billing_reason == "subscription_create"
             || (credited.is_some() && charged > credited);
         // Usage is billed for a period that is over.
-        let is_ahead = |end: &Millis| {
-            !self.billing_reason.is_string() || Some(*end) > self.created.map(from_seconds)
-        };
+        let is_ahead = |end: &Millis| Some(*end) > self.created.map(from_seconds);
         Ok(last_end(is_whole_period)
             .filter(is_ahead)
             .or(charged.filter(|_| is_new_time)))

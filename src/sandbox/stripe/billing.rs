@@ -47,6 +47,14 @@ impl Records {
         let (invoice_id, now) = (self.ids.next("in_"), self.seconds());
         let subscription = &mut self.subscriptions[id];
         let period = json!({ "start": subscription.paid_until, "end": subscription.paid_until + self.period });
+        // A renewal is billed when its period begins, however late it is paid.
+        let created = subscription.paid_until.min(now);
+        let is_first = subscription.object["created"] == subscription.paid_until;
+        let reason = if is_first {
+            "subscription_create"
+        } else {
+            "subscription_cycle"
+        };
         subscription.paid_until += self.period;
         subscription.payments.extend(payment.clone());
         let intent = payment
@@ -60,7 +68,8 @@ impl Records {
             "payment": { "type": "payment_intent", "payment_intent": payment },
         }));
         let shared = json!({
-            "id": invoice_id, "object": "invoice", "status": "paid", "created": now, "currency": subscription.sale.price.currency.to_lowercase(),
+            "id": invoice_id, "object": "invoice", "status": "paid", "created": created, "billing_reason": reason,
+            "currency": subscription.sale.price.currency.to_lowercase(),
             "subtotal": amount, "total": amount, "amount_due": amount, "amount_paid": amount, "status_transitions": { "paid_at": now },
             "customer_email": subscription.sale.email, "metadata": {},
         });
