@@ -6,7 +6,7 @@ use super::sources::refused;
 use crate::{
     app::checkouts::offers,
     clock::Clock,
-    config::{Config, Source, check_readable},
+    config::{Config, Effect, Source, check_readable},
     context::{App, Error, LiveSource, Result, Tx},
     domain::{
         text::count,
@@ -59,17 +59,23 @@ fn examine_config(config: &Config) -> Vec<Finding> {
             "add a [sources.NAME] table",
         );
     }
-    if !is_heard(Trigger::OrderPaid)
-        && !config
-            .catalogue
-            .for_sale
-            .values()
-            .any(|product| product.has_goods())
-    {
+    if !is_heard(Trigger::OrderPaid) && config.catalogue.for_sale.is_empty() {
         warn(
             "nothing happens when an order is paid",
             "add an effect with on = \"order.paid\"",
         );
+    }
+    for product in config.catalogue.for_sale.values() {
+        let covers_it = |effect: &Effect| {
+            effect.on.contains(&Trigger::OrderPaid)
+                && (effect.products.is_empty() || effect.products.contains(&product.id))
+        };
+        if !product.has_goods() && !config.effects.values().any(covers_it) {
+            warn(
+                &format!("nothing happens when product {} is paid for", product.id),
+                "give it keys or a file, or an effect with on = \"order.paid\"",
+            );
+        }
     }
     if (is_heard(Trigger::OrderRevoked) || is_heard(Trigger::OrderEnded))
         && !is_heard(Trigger::OrderRestored)

@@ -226,3 +226,20 @@ fn a_gibibyte_is_streamed_in_constant_memory() {
     assert!(grown < 10, "memory grew by {grown} MiB");
     println!("memory grew by {grown} MiB");
 }
+
+#[test]
+fn the_time_for_a_download_does_not_run_out_while_its_receipt_waits() {
+    let shop = selling_a_file().with("products.app.keys = 'pool'").start();
+    shop.buy(STRIPE, "O42");
+    let long_ago = (now() - 31 * 86_400) * 1000;
+    let backdate = format!(
+        "UPDATE orders SET paid_at = {long_ago}; UPDATE entitlements SET granted_at = {long_ago}"
+    );
+    shop.database().execute_batch(&backdate).unwrap();
+    let file = format!("{}/files/app", shop.page_path("O42"));
+    assert_eq!(shop.public(&file).status, 410);
+
+    import_keys(&shop, 0..1);
+    shop.settle();
+    assert_eq!(shop.public(&file).status, 200);
+}

@@ -43,6 +43,7 @@ mod matching;
 mod memberships;
 mod memory;
 mod migrations;
+mod money_that_shrinks;
 mod networks;
 mod odd_subscriptions;
 mod older_copies;

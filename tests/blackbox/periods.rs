@@ -184,3 +184,47 @@ fn a_pass_that_ran_out_while_it_waited_for_its_key_is_reported() {
     import_keys(&shop, 0..1);
     assert_has(shop.cli("status").out, "its access was running out");
 }
+
+#[test]
+fn a_billing_day_that_is_put_off_twice_before_we_look_is_no_renewal() {
+    let shop = box_shop("");
+    let id = subscribe(&shop, STRIPE, &plan("pro"), false);
+    shop.stripe.cycle(&id, Cycle::RenewFromCredit);
+    let events = shop.stripe.cycle(&id, Cycle::RenewFromCredit);
+    for invoice in &mut shop.stripe.records().invoices[1..] {
+        invoice["billing_reason"] = json!("subscription_update");
+        invoice["lines"]["data"][0]["amount"] = json!(0);
+    }
+    shop.announce_all(STRIPE, &events);
+    assert_eq!(heard(&shop), "paid");
+    cycle(&shop, STRIPE, &id, Cycle::RenewFromCredit);
+    assert_eq!(heard(&shop), "paid renewed");
+}
+
+#[test]
+fn one_payment_for_two_subscriptions_renews_both_and_is_booked_once() {
+    let shop = box_shop("");
+    let ids = [(); 2].map(|()| subscribe(&shop, STRIPE, &plan("pro"), false));
+    let before = shop.order(&ids[1])["valid_until"].clone();
+    let mut events = shop.stripe.cycle(&ids[0], Cycle::Renew);
+    events.extend(shop.stripe.cycle(&ids[1], Cycle::Renew).split_off(1));
+    let shared = shop.stripe.payments_of(&ids[0]).remove(1);
+    events[0]["data"]["object"]["amount_received"] = json!(10_000);
+    shop.stripe.records().invoices[3]["payments"]["data"][0]["payment"]["payment_intent"] =
+        json!(shared);
+    shop.announce_all(STRIPE, &events);
+    ids.iter()
+        .for_each(|id| cycle(&shop, STRIPE, id, Cycle::Resume));
+
+    assert_eq!(heard(&shop), "paid paid renewed renewed");
+    for id in &ids {
+        assert!(shop.order(id)["valid_until"].as_str() > before.as_str());
+    }
+    let booked: f64 = shop
+        .list("ledger")
+        .iter()
+        .map(|entry| entry["amount"].as_str().unwrap().parse::<f64>().unwrap())
+        .sum();
+    assert_eq!(booked, 200.0);
+    assert_has(shop.cli("status").out, "changes only the first");
+}

@@ -120,7 +120,7 @@ fn seats_that_are_billed_at_once_come_only_with_their_money() {
         (&[("void", 90)], 1, true),
         (&[("uncollectible", 90)], 1, true),
         (&[("paid", 90)], 10, false),
-        (&[("open", 90), ("paid", 10)], 1, false),
+        (&[("open", 90), ("paid", 10)], 1, true),
         (&[("uncollectible", 90), ("paid", 10)], 1, true),
         (&[("void", 90), ("paid", 10)], 10, true),
         (&[("void", 90), ("paid", 89)], 10, false),
@@ -326,4 +326,21 @@ fn a_held_payment_says_so_once_its_product_has_been_added() {
     shop.cli(&format!("payments accept {payment}")).ok();
     shop.settle();
     assert_eq!(heard(&shop), "paid");
+}
+
+#[test]
+fn seats_that_are_added_take_stock_and_a_rename_takes_none() {
+    let mut shop = Shop::new()
+        .with(PLANS)
+        .with("products.pro.track_stock = true")
+        .start();
+    shop.cli("stock set pro 3").ok();
+    let id = subscribe(&shop, STRIPE, &plan("pro"), false);
+    cycle(&shop, STRIPE, &id, Cycle::Change("pro", 3));
+    assert_has(shop.cli("status").out, "Nothing needs you");
+
+    rename(&mut shop, "products", "pro", "plus");
+    shop.cli("stock set plus 0").ok();
+    cycle(&shop, STRIPE, &id, Cycle::Change("pro", 5));
+    assert_has(shop.cli("status").out, "oversold by 2");
 }

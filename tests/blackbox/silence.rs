@@ -249,3 +249,37 @@ fn a_list_that_never_ends_is_reported(kind: ProviderKind) {
     assert_has(shop.cli(&format!("sync {kind}")).failed(), "does not end");
     assert_has(shop.cli("status").ok(), "does not end");
 }
+
+#[test]
+fn one_thing_in_an_order_that_nothing_delivers_is_reported() {
+    let shop = Shop::new()
+        .with("products.mug = { name = 'The mug', price = '5.00 USD' }")
+        .with("effects.ship.products = ['app']\neffects.receipt = '-'")
+        .start();
+    let items = json!([{ "product": "app" }, { "product": "mug" }]);
+    let order = json!({ "amount": "30", "currency": "USD", "items": items });
+    shop.call("PUT", "/api/orders/O42", order);
+    shop.pay(STRIPE, &sale("30.00 USD").for_order("O42"));
+    assert_has(shop.cli("status").out, "no key or file for The mug, and");
+    assert_has(shop.cli("doctor").out, "nothing happens when product mug");
+}
+
+#[test]
+fn a_payment_that_names_two_orders_is_reported() {
+    let shop = Shop::started();
+    let payment = shop.checkout(STRIPE, "O42");
+    shop.register("O43", "25.00 USD");
+    let mut intent = shop.purchase(&payment).intent;
+    intent["metadata"]["order_id"] = json!("O43");
+    shop.announce(
+        STRIPE,
+        &shop.stripe_event("payment_intent.succeeded", intent),
+    );
+    assert_lacks(shop.cli("status").out, "two orders");
+    let session = shop.purchase(&payment).session;
+    shop.announce(
+        STRIPE,
+        &shop.stripe_event("checkout.session.completed", session),
+    );
+    assert_has(shop.cli("status").out, "names two orders");
+}

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     app::{
-        goods::withholding,
+        goods::{downloads, withholding},
         intents::{change, follow_order, untold},
     },
     context::{
@@ -87,6 +87,9 @@ fn prepare_effect(
     let mut subjects = find::subjects_of(tx, intent)?;
     if let Some(order) = &subjects.order {
         follow_order::repeat_end_after(tx, intent, order)?;
+        if trigger == Trigger::OrderPaid {
+            downloads::make_up_for_delay(tx, order, order.paid_at.unwrap_or(tx.now))?;
+        }
         // Its buyer may have bought again since the call was first due.
         if let Some(effect) = tx.shop.config.effects.get(&intent.lane)
             && trigger.ends_access()

@@ -9,6 +9,7 @@ use crate::{
         catalogue::{DownloadTerms, file_name},
         entitlement::{Access, DownloadAccess, DownloadUse, Entitlement, Share},
         order::Order,
+        time::Millis,
     },
     store,
 };
@@ -156,6 +157,29 @@ pub fn renew(tx: &Tx, id: &str) -> Result<Order> {
         )?;
     }
     Ok(order)
+}
+
+/// For a delivery that has waited since `due_at`. The time for a file that is untouched must not have run meanwhile.
+pub fn make_up_for_delay(tx: &Tx, order: &Order, due_at: Millis) -> Result<()> {
+    for item in &order.items {
+        let Some(terms) = tx.shop.config.catalogue.download_terms(&item.product) else {
+            continue;
+        };
+        if terms
+            .expiry
+            .is_none_or(|expiry| tx.now - due_at < expiry / 10)
+        {
+            continue;
+        }
+        for (counted_as, _) in terms.counted_files(&item.product) {
+            let mut usage = store::entitlements::download_use(tx.db, order.seq, &counted_as)?;
+            if usage.last_at.is_none() {
+                usage.renewed_at = Some(tx.now);
+                store::entitlements::set_download_use(tx.db, order.seq, &counted_as, &usage)?;
+            }
+        }
+    }
+    Ok(())
 }
 
 pub fn start_afresh(tx: &Tx, order: &Order) -> Result<()> {

@@ -16,9 +16,8 @@ use crate::{
     store,
 };
 
-/// For an order that is paid for the first time. True if its page has a key or a file to hand over.
-pub fn grant(tx: &Tx, order: &Order) -> Result<bool> {
-    let mut has_goods = false;
+/// For an order that is paid for the first time.
+pub fn grant(tx: &Tx, order: &Order) -> Result<()> {
     let mut last_end = None;
     for item in &order.items {
         let Some(product) = tx
@@ -34,13 +33,12 @@ pub fn grant(tx: &Tx, order: &Order) -> Result<bool> {
         keys::hand_out(tx, product, &mut entitlement)?;
         store::entitlements::save(tx.db, &entitlement)?;
         stock::take(tx, order, product, item.quantity)?;
-        has_goods |= product.has_goods();
         last_end = last_end.max(entitlement.term.map(|term| term.ends_at));
     }
     if let Some(end) = last_end {
         super::terms::set(tx, order.clone(), Some(Term::until(end)), true)?;
     }
-    Ok(has_goods)
+    Ok(())
 }
 
 /// For an order that a lost database delivered at `paid_at`. Its fixed terms have run since then.

@@ -127,7 +127,7 @@ pub fn is_sold_out(tx: &Tx, order: &Order) -> Result<bool> {
 }
 
 /// The owner is told of an oversale.
-pub(super) fn take(tx: &Tx, order: &Order, product: &Product, quantity: i64) -> Result<()> {
+pub fn take(tx: &Tx, order: &Order, product: &Product, quantity: i64) -> Result<()> {
     if !product.track_stock {
         return report_uncounted(tx, order, product, quantity);
     }

@@ -93,14 +93,16 @@ fn has_granted(tx: &Tx, effect: &Effect, trigger: Trigger, about: About) -> Resu
         .any(|intent| intent.lane == effect.name))
 }
 
-/// Returns how many effects listen.
-pub fn enqueue(tx: &Tx, occurrence: &Occurrence, about: About) -> Result<usize> {
+pub fn enqueue(tx: &Tx, occurrence: &Occurrence, about: About) -> Result<()> {
     let effects = listeners(tx, occurrence.trigger, about)?;
     for effect in &effects {
         enqueue_for(tx, effect, occurrence, about)?;
     }
     if let Some(order) = about.order {
         untold::report_filtered_out(tx, occurrence.trigger, order, &effects)?;
+        if occurrence.trigger == Trigger::OrderPaid {
+            untold::report_undelivered(tx, order, &effects)?;
+        }
         if occurrence.trigger.ends_access() {
             untold::report_other_order(tx, order, &occurrence.subject, &effects)?;
         }
@@ -111,7 +113,7 @@ pub fn enqueue(tx: &Tx, occurrence: &Occurrence, about: About) -> Result<usize> 
             untold::report_unheard_return(tx, order)?;
         }
     }
-    Ok(effects.len())
+    Ok(())
 }
 
 /// None if the effect has an intent for this occurrence already.

@@ -6,10 +6,11 @@ use crate::{
     config::{Action, Effect},
     context::{Result, Tx, find},
     domain::{
+        catalogue::Product,
         entitlement::{Access, Entitlement},
         intent::reinstatement,
         notice::{Notice, NoticeKind},
-        order::Order,
+        order::{Item, Order},
         subscription::Subscription,
         text::quoted,
         trigger::Trigger,
@@ -17,6 +18,35 @@ use crate::{
     store,
     views::words,
 };
+
+/// Each thing in an order that has just been paid needs a key, a file, or an effect that covers it.
+pub(super) fn report_undelivered(tx: &Tx, order: &Order, told: &[&Effect]) -> Result<()> {
+    if told.iter().any(|effect| effect.products.is_empty()) {
+        return Ok(());
+    }
+    let mut lacking = Vec::new();
+    for Item { product: id, .. } in &order.items {
+        let product = tx.shop.config.catalogue.for_sale_or_discontinued(id);
+        let is_covered = told.iter().any(|effect| effect.products.contains(id));
+        if !is_covered && !product.is_some_and(Product::has_goods) {
+            lacking.push(product.map_or(id, |product| &product.name).as_str());
+        }
+    }
+    let goods = match lacking.as_slice() {
+        [] if order.items.is_empty() => "it".to_owned(),
+        [] => return Ok(()),
+        names => names.join(" or "),
+    };
+    let message = format!(
+        "Order {} is paid, but there is no key or file for {goods}, and no order.paid effect \
+         covers that.",
+        quoted(&order.id)
+    );
+    notices::open(
+        tx,
+        &Notice::new(NoticeKind::NothingToDeliver, &order.id, message).about_order(order.seq),
+    )
+}
 
 /// A `products` filter cannot name a product that has left the configuration, as after a rename.
 /// Whether such an effect should hear of that product's orders is then for the owner to say.

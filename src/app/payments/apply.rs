@@ -18,7 +18,7 @@ use crate::{
     context::{Error, LiveSource, Result, Tx},
     domain::{
         intent::{Occurrence, State, Wait, transition::Change},
-        notice::{Notice, NoticeKind},
+        notice::NoticeKind,
         order::{Order, OrderState},
         payment::{
             Payment, PaymentState,
@@ -27,7 +27,6 @@ use crate::{
             payer_of,
             review::Rules,
         },
-        text::quoted,
         trigger::Trigger,
     },
     store,
@@ -55,6 +54,7 @@ pub fn observe(
         .filter_map(|observation| observation.occurred)
         .max();
     for observation in observations {
+        watch::second_claim(tx, &payment, &observation.facts)?;
         payment.observe(observation);
     }
     if stored.as_ref() == Some(&payment) {
@@ -236,6 +236,7 @@ fn store_payment(
     watch::own_refunds(tx, &payment)?;
     if let Some(stored) = stored {
         wake_for_buyer_details(tx, &payment, stored)?;
+        watch::lost_money(tx, &payment, stored)?;
         if let Some(order) = order {
             watch::missed_revocation(tx, &payment, order, stored)?;
         }
@@ -299,19 +300,8 @@ pub fn fulfil(tx: &Tx, order: &Order, paid: &Occurrence, about: About) -> Result
     if order.has_checkout || order.cancelled_at.is_some() {
         end_reservation(tx, order)?;
     }
-    let has_goods = entitlements::grant(tx, order)?;
-    let listeners = queue::enqueue(tx, paid, about)?;
-    if has_goods || listeners > 0 {
-        return Ok(());
-    }
-    let id = quoted(&order.id);
-    let message = format!(
-        "Order {id} is paid, but it has no key or file, and no order.paid effect covers it."
-    );
-    notices::open(
-        tx,
-        &Notice::new(NoticeKind::NothingToDeliver, &order.id, message).about_order(order.seq),
-    )
+    entitlements::grant(tx, order)?;
+    queue::enqueue(tx, paid, about)
 }
 
 /// If the order was paid another way, its checkout is still open, and is closed at its next check.

@@ -10,7 +10,11 @@ use crate::{
         intent::{State, transition::Change},
         notice::{Notice, NoticeKind},
         order::Order,
-        payment::{Payment, facts::Refund, price},
+        payment::{
+            Payment,
+            facts::{Facts, Firmness, Refund},
+            price,
+        },
         refund,
         text::quoted,
         trigger::Trigger,
@@ -85,6 +89,56 @@ pub fn overpayment(tx: &Tx, payment: &Payment, stored: Option<&Payment>) -> Resu
         }
         _ => Ok(()),
     }
+}
+
+/// A payment can name one order on its checkout and another on its money. It pays only the one that we hear of first.
+pub fn second_claim(tx: &Tx, payment: &Payment, news: &Facts) -> Result<()> {
+    let (Some(first), Some(second)) = (&payment.facts.claim, &news.claim) else {
+        return Ok(());
+    };
+    if first.order_id == second.order_id
+        || [first.firmness, second.firmness].contains(&Firmness::Attempt)
+    {
+        return Ok(());
+    }
+    for claim in [first, second] {
+        if !store::orders::by_id(tx.db, &claim.order_id)?.is_some_and(|order| order.registered) {
+            return Ok(());
+        }
+    }
+    let message = format!(
+        "Payment {} names two orders, {} and {}, and can pay only one. \
+         Check that it went to the right one.",
+        payment.id,
+        quoted(&first.order_id),
+        quoted(&second.order_id)
+    );
+    let message = payment.redact_checkout_id(message);
+    notices::open_once(
+        tx,
+        &Notice::new(NoticeKind::SharedPayment, &payment.id, message),
+    )
+}
+
+/// A payment is judged once. If less turns out to have arrived, its buyer has goods that they have not paid for.
+pub fn lost_money(tx: &Tx, payment: &Payment, stored: &Payment) -> Result<()> {
+    let (facts, before) = (&payment.facts, stored.facts.received());
+    if !stored.is_good() || !payment.is_good() || facts.received() >= before.min(facts.asked()) {
+        return Ok(());
+    }
+    let message = format!(
+        "Payment {} counted as {}, but the provider now says that only {} arrived. \
+         Its buyer keeps what it bought. To take that back, refund it.",
+        payment.id,
+        facts.money(before),
+        facts.money(facts.received())
+    );
+    let subject = format!("{}#{}", payment.seq, facts.received());
+    open(
+        tx,
+        payment,
+        Notice::new(NoticeKind::StillHasAccess, &subject, message),
+    )
 }
 
 /// A refund that has failed leaves the buyer without their money. One of ours shows as a failed intent instead.

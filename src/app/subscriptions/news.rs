@@ -1,6 +1,8 @@
 //! Taking in what a provider has said of a subscription.
 
-use super::follow;
+use rust_decimal::Decimal;
+
+use super::{follow, odd_changes};
 use crate::{
     app::{
         goods::terms, history::Cause, inbox::events, notices, orders::unpaid_for,
@@ -13,7 +15,10 @@ use crate::{
         matching::items_subscribed_to,
         notice::{Notice, NoticeKind},
         order::{Basis, Item, Order},
-        payment::Payment,
+        payment::{
+            Payment,
+            facts::{Observation, Ranked},
+        },
         subscription::{Account, News, Snapshot, Subscription},
         term::Term,
         text::quoted,
@@ -59,7 +64,7 @@ pub fn take_in(
         && !before.lines.is_empty()
         && before.lines != subscription.snapshot.lines
     {
-        super::odd_changes::report_if_not_ours(tx, &subscription)?;
+        odd_changes::report_if_not_ours(tx, &subscription)?;
     }
 
     repeat_end_if_in_doubt(tx, &subscription, &before)?;
@@ -74,29 +79,52 @@ pub fn take_in(
         {
             observation.facts.period_end.get_or_insert(*end);
         }
+        let one_off_items = news.one_off_items.get(&observation.payment_id);
+        split_if_shared(tx, provider, &mut observation)?;
         // Its list of invoices reaches back to before we were here.
         let is_old = observation
             .facts
             .paid_at
             .is_some_and(|paid_at| paid_at < start);
-        if !is_old || store::payments::by_id(tx.db, provider, &observation.payment_id)?.is_some() {
-            payments.push(events::apply_fetched(
-                tx,
-                source,
-                observation,
-                Cause::News(cause),
-            )?);
+        if is_old && store::payments::by_id(tx.db, provider, &observation.payment_id)?.is_none() {
+            continue;
         }
-    }
-    for payment in &payments {
-        for code in news.one_off_items.get(&payment.id).into_iter().flatten() {
-            if let Some(product) = tx.shop.config.catalogue.by_item(provider, code) {
-                super::odd_changes::report_one_off_product(tx, payment, &news.id, product)?;
+        let payment = events::apply_fetched(tx, source, observation, Cause::News(cause))?;
+        for line in one_off_items.into_iter().flatten() {
+            if let Some(product) = tx.shop.config.catalogue.by_item(provider, &line.code) {
+                let quantity = line.quantity.unwrap_or(1);
+                odd_changes::report_one_off_product(tx, &payment, &news.id, product, quantity)?;
             }
         }
+        payments.push(payment);
     }
     follow::keep_in_step(tx, provider, &news.id)?;
     Ok(payments)
+}
+
+/// One payment can settle the invoices of several subscriptions. It stays with the first, and is booked there.
+/// Each of the others gets a payment of its own, which is worth its share and holds no money.
+fn split_if_shared(tx: &Tx, provider: &str, observation: &mut Observation) -> Result<()> {
+    let facts = &mut observation.facts;
+    let (Some(shared), Some(ours)) = (
+        store::payments::by_id(tx.db, provider, &observation.payment_id)?,
+        facts.subscription.clone(),
+    ) else {
+        return Ok(());
+    };
+    let Some(first) = shared.facts.subscription.filter(|first| *first != ours) else {
+        return Ok(());
+    };
+    observation.payment_id = format!("{}_{ours}", shared.id);
+    facts.worth = Some(facts.money(facts.received()));
+    facts.received = Some(Ranked(0, Decimal::ZERO));
+    let message = format!(
+        "Payment {} pays for subscriptions {first} and {ours}. Both count as paid, but a refund \
+         or dispute changes only the first. In that case, end the second at the provider.",
+        shared.id
+    );
+    let notice = Notice::new(NoticeKind::SharedPayment, &observation.payment_id, message);
+    notices::open_once(tx, &notice)
 }
 
 /// A subscriber who was deleted comes back under the same id, and may do so for a new order.

@@ -72,6 +72,9 @@ pub fn report_unpaid_change(tx: &Tx, subscription: &Subscription, order: &Order)
     };
     let outcome = match change.debt {
         Debt::Open => return Ok(()),
+        Debt::InTheWay => {
+            "They have paid for a later change, and get neither until that invoice is paid or void."
+        }
         Debt::WrittenOff => "The buyer keeps what they had until they pay it, or a renewal.",
         Debt::Replaced => {
             "They have paid a smaller one since, and so get the new plan. Check that it covers \
@@ -97,10 +100,11 @@ pub fn report_one_off_product(
     payment: &Payment,
     subscription: &str,
     product: &Product,
+    quantity: i64,
 ) -> Result<()> {
     let message = format!(
-        "Subscription {subscription} was paid together with {}, which is not part of it. \
-         Send that with `paidonce orders give`.",
+        "Subscription {subscription} was paid together with {} (quantity {quantity}), which is \
+         not part of it. Send each one with `paidonce orders give`, and a new `--id`.",
         product.name
     );
     let subject = format!("{}#{}", payment.seq, product.id);

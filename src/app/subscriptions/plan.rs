@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::odd_changes;
 use crate::{
     app::{
-        goods::keys,
+        goods::{keys, stock},
         intents::{
             change,
             queue::{self, About},
@@ -50,11 +50,24 @@ pub fn follow(tx: &Tx, subscription: &Subscription, order: &mut Order) -> Result
     store::orders::change_plan(tx.db, order)?;
     // A key that is in use moves before one that was given up.
     dropped.sort_by_key(|owned| owned.quantity > 0);
+    let for_sale = &tx.shop.config.catalogue.for_sale;
     for item in &order.items {
-        if store::entitlements::get(tx.db, order.seq, &item.product)?.is_none()
+        let owned = store::entitlements::get(tx.db, order.seq, &item.product)?;
+        let mut counted = owned.as_ref().map_or(0, |owned| owned.quantity);
+        if owned.is_none()
             && let Some(former) = dropped.pop()
         {
             store::entitlements::change_product(tx.db, &former, &item.product)?;
+            // A product that has left the configuration may only have been renamed.
+            if !for_sale.contains_key(&former.product) {
+                counted = former.quantity;
+            }
+        }
+        if let Some(product) = for_sale
+            .get(&item.product)
+            .filter(|_| item.quantity > counted)
+        {
+            stock::take(tx, order, product, item.quantity - counted)?;
         }
         resize(tx, order, item, is_in_doubt)?;
     }
@@ -122,7 +135,13 @@ fn report_goods_never_subscribed_to(
     };
     for owned in dropped {
         if let Some(product) = tx.shop.config.catalogue.for_sale.get(&owned.product) {
-            odd_changes::report_one_off_product(tx, &payer, &subscription.id, product)?;
+            odd_changes::report_one_off_product(
+                tx,
+                &payer,
+                &subscription.id,
+                product,
+                owned.quantity,
+            )?;
         }
     }
     Ok(())

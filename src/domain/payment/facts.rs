@@ -184,7 +184,7 @@ macro_rules! facts {
             /// Commutative and idempotent: any order and repetition of the same facts gives the same result.
             pub fn merge(&mut self, mut other: Self) {
                 self.agree_on_currency(&mut other);
-                $($merge(&mut self.$field, other.$field);)+
+                $(super::merge::$merge(&mut self.$field, other.$field);)+
             }
         }
     };
@@ -234,9 +234,11 @@ facts! {
     period_end: Option<Millis> => greatest,
     /// It pays for a change of plan.
     is_for_a_change: bool => greatest,
+    /// The period that it covers is the merchant's gift, as when a billing day is put off.
+    is_free_time: bool => greatest,
     /// It tops up a subscriber's account at the provider, and buys nothing by itself.
     buys_credit: bool => greatest,
-    refunds: BTreeMap<String, Refund> => greatest_by_key,
+    refunds: BTreeMap<String, Refund> => latest_views,
     /// Running totals of refunds, each with the time at which it held.
     refund_totals: BTreeSet<(Millis, Decimal)> => union,
     disputes: BTreeMap<String, Dispute> => greatest_by_key,
@@ -271,37 +273,6 @@ impl Facts {
                 (facts.currency_firmness, facts.currency) = (firmness, Some(currency.clone()));
             }
         }
-    }
-}
-
-fn greatest<T: Ord>(ours: &mut T, theirs: T) {
-    if theirs > *ours {
-        *ours = theirs;
-    }
-}
-
-fn earliest(ours: &mut Option<Millis>, theirs: Option<Millis>) {
-    if theirs.is_some() && (ours.is_none() || theirs < *ours) {
-        *ours = theirs;
-    }
-}
-
-fn union<T: Ord>(ours: &mut BTreeSet<T>, theirs: BTreeSet<T>) {
-    ours.extend(theirs);
-}
-
-fn greatest_by_key<T: Ord>(ours: &mut BTreeMap<String, T>, theirs: BTreeMap<String, T>) {
-    for (key, theirs) in theirs {
-        if ours.get(&key).is_none_or(|ours| theirs > *ours) {
-            ours.insert(key, theirs);
-        }
-    }
-}
-
-fn earliest_by_key(ours: &mut BTreeMap<String, Millis>, theirs: BTreeMap<String, Millis>) {
-    for (key, theirs) in theirs {
-        let ours = ours.entry(key).or_insert(theirs);
-        *ours = theirs.min(*ours);
     }
 }
 

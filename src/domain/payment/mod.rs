@@ -6,6 +6,7 @@ pub mod decide;
 pub mod examples;
 pub mod facts;
 pub mod ledger;
+mod merge;
 mod movements;
 pub mod owner;
 pub mod price;

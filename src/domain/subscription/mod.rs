@@ -178,10 +178,17 @@ impl Subscription {
             ends.retain(|end| Some(&(end - account.shortest_period)) > before.last());
         } else {
             self.announced_ends.extend(&ends);
-            // A trial that puts off the billing day gives time, but nobody has paid for it.
-            ends.retain(|end| Some(*end) != self.snapshot.trial_end);
+            ends.retain(|end| !self.is_free_time(*end, payments));
         }
         ends
+    }
+
+    /// A trial that puts off the billing day gives time, but nobody has paid for it.
+    fn is_free_time(&self, end: Millis, payments: &[Payment]) -> bool {
+        let mut own = payments
+            .iter()
+            .filter(|payment| payment.facts.period_end == Some(end));
+        self.snapshot.trial_end == Some(end) || own.all(|payment| payment.facts.is_free_time)
     }
 
     /// The latest payment that came after its cancellation, for a period that it had cut short.

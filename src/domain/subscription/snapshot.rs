@@ -66,6 +66,8 @@ pub struct UnpaidChange {
 #[serde(rename_all = "snake_case")]
 pub enum Debt {
     Open,
+    /// It is open, and holds up a later change that has been paid for.
+    InTheWay,
     WrittenOff,
     /// It was cancelled, and a smaller one was paid since. Its own change may never have been made.
     Replaced,
@@ -128,8 +130,8 @@ pub struct News {
     /// For an order that no payment makes: the subscriber's address, and the order that the merchant named.
     pub email: Option<String>,
     pub order_id: Option<String>,
-    /// The codes of what a payment buys besides the subscription, by its id.
-    pub one_off_items: BTreeMap<String, Vec<String>>,
+    /// What a payment buys besides the subscription, by its id.
+    pub one_off_items: BTreeMap<String, Vec<Line>>,
     /// For a payment for a change within a period, by its id: when that period ends.
     pub prorated_until: BTreeMap<String, Millis>,
     /// It seems to be another shop's.

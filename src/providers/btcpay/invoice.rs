@@ -126,14 +126,27 @@ impl Invoice {
         }
     }
 
+    /// In percent.
+    fn tolerance(&self) -> Decimal {
+        let checkout = self.checkout.as_ref();
+        checkout
+            .and_then(|checkout| checkout.payment_tolerance)
+            .unwrap_or_default()
+            .0
+    }
+
+    /// The store settles for less than we do, so the rest of `paidAmount` may be unconfirmed.
+    fn may_have_settled_short(&self, known: Option<&Facts>) -> bool {
+        let is_known_to_pay = known.is_some_and(|known| {
+            let worth = known.worth.as_ref();
+            worth.map_or(known.received(), |worth| worth.amount) >= self.amount.0
+        });
+        self.is_settled_by_payment() && self.tolerance() > MOST_TOLERANCE && !is_known_to_pay
+    }
+
     /// The amount, less the store's tolerance up to 1%, and less what rounding can lose.
     fn least_that_pays(&self, currency: &str) -> Decimal {
-        let tolerance = self
-            .checkout
-            .as_ref()
-            .and_then(|checkout| checkout.payment_tolerance)
-            .unwrap_or_default();
-        let share = Decimal::ONE - tolerance.0.min(MOST_TOLERANCE) / Decimal::ONE_HUNDRED;
+        let share = Decimal::ONE - self.tolerance().min(MOST_TOLERANCE) / Decimal::ONE_HUNDRED;
         let decimals = if currency == "SATS" {
             0
         } else {
@@ -192,8 +205,11 @@ pub fn observe(
         .iter()
         .any(|offer| offer.paid.amount_in(&currency).is_none());
     let receipts = invoice.receipts(paid, known);
-    let needs_methods =
-        receipts.is_none() || needs_rate || (invoice.may_be_unconfirmed() && settled.is_none());
+    let may_be_short = invoice.may_have_settled_short(settled);
+    let needs_methods = receipts.is_none()
+        || needs_rate
+        || may_be_short
+        || (invoice.may_be_unconfirmed() && settled.is_none());
     let methods = if needs_methods {
         payment_methods::fetch(btcpay, &invoice.id)?
     } else {
@@ -206,7 +222,13 @@ pub fn observe(
         None => methods.iter().any(PaymentMethod::is_paid_on_chain),
     };
 
-    let worth = invoice.worth(paid, &currency);
+    let unconfirmed = methods
+        .iter()
+        .filter(|_| may_be_short)
+        .flat_map(PaymentMethod::unconfirmed_payments)
+        .fold(Decimal::ZERO, Decimal::saturating_add);
+    let confirmed = (paid - rounded(unconfirmed, &currency)).max(Decimal::ZERO);
+    let worth = invoice.worth(confirmed, &currency);
     let metadata = invoice
         .metadata
         .as_ref()

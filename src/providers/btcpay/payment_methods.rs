@@ -64,16 +64,27 @@ impl PaymentMethod {
             && self.live_payments().next().is_some()
     }
 
-    /// When each payment arrived, and its worth as `paid` counts it.
+    /// As `paid` counts it.
+    fn worth(&self, payment: &CoinPayment) -> Option<Decimal> {
+        let coins = payment.value?.0 - payment.fee.unwrap_or_default().0;
+        coins
+            .max(Decimal::ZERO)
+            .checked_mul(self.rate?.0)
+            .filter(is_in_range)
+    }
+
+    /// When each payment arrived, and its worth.
     pub fn dated_payments(&self) -> impl Iterator<Item = (Millis, Decimal)> {
         self.live_payments().filter_map(|payment| {
-            let coins = payment.value?.0 - payment.fee.unwrap_or_default().0;
-            let worth = coins
-                .max(Decimal::ZERO)
-                .checked_mul(self.rate?.0)
-                .filter(is_in_range)?;
-            Some((from_seconds(payment.received_date?), worth))
+            Some((from_seconds(payment.received_date?), self.worth(payment)?))
         })
+    }
+
+    /// The worth of each payment that its sender could still take back.
+    pub fn unconfirmed_payments(&self) -> impl Iterator<Item = Decimal> {
+        self.live_payments()
+            .filter(|payment| payment.status == "Processing")
+            .filter_map(|payment| self.worth(payment))
     }
 
     /// In the invoice's currency, less the network fee that the buyer was charged on top.

@@ -201,6 +201,7 @@ impl Invoice {
                 .observe(stripe, &id, amount, created)
                 .map_err(|cause| odd_answer(&cause))?;
             payment.facts.period_end = period_end;
+            payment.facts.is_free_time = self.gives_free_time();
             payment.facts.is_for_a_change = self.cost_of_change().is_some();
             payment.facts.subtotal = self
                 .major(stripe, self.subtotal.or(self.total))
@@ -214,15 +215,24 @@ impl Invoice {
         Ok(payments)
     }
 
-    /// Those on its lines that are not a subscription's.
-    pub fn one_off_prices(&self) -> Vec<String> {
+    /// It starts a period out of turn, and puts no price on it. A trial in mid-term is billed so.
+    fn gives_free_time(&self) -> bool {
+        let lines = self.lines["data"].as_array().into_iter().flatten();
+        let mut periods = lines.filter(|line| is_whole_period(line)).peekable();
+        self.billing_reason == "subscription_update"
+            && periods.peek().is_some()
+            && periods.all(|line| line["amount"] == 0)
+    }
+
+    /// Those of its lines that are not a subscription's.
+    pub fn one_off_lines(&self) -> Vec<Line> {
         let lines = self.lines["data"].as_array().into_iter().flatten();
         lines
             .filter(|line| {
                 line["type"] == "invoiceitem" || line["parent"]["type"] == "invoice_item_details"
             })
             .filter(|line| !is_proration(line))
-            .filter_map(price_on)
+            .filter_map(read_line)
             .collect()
     }
 
@@ -238,15 +248,9 @@ impl Invoice {
     /// What it bills a whole period of.
     pub fn subscribed_lines(&self) -> Vec<Line> {
         let lines = self.lines["data"].as_array().into_iter().flatten();
-        let read = |line: &Value| {
-            Some(Line {
-                code: price_on(line)?,
-                quantity: line["quantity"].as_i64().or(Some(1)),
-            })
-        };
         lines
             .filter(|line| is_whole_period(line))
-            .filter_map(read)
+            .filter_map(read_line)
             .filter(|line| line.quantity > Some(0))
             .collect()
     }
@@ -308,10 +312,13 @@ impl Invoice {
     }
 }
 
-fn price_on(line: &Value) -> Option<String> {
-    reference(&line["price"])
-        .or(reference(&line["pricing"]["price_details"]["price"]))
-        .map(str::to_owned)
+fn read_line(line: &Value) -> Option<Line> {
+    let price =
+        reference(&line["price"]).or(reference(&line["pricing"]["price_details"]["price"]))?;
+    Some(Line {
+        code: price.to_owned(),
+        quantity: line["quantity"].as_i64().or(Some(1)),
+    })
 }
 
 fn is_proration(line: &Value) -> bool {

@@ -55,7 +55,9 @@ impl Lookups for Stripe {
         id: &str,
         known: &dyn KnownPayments,
     ) -> Result<Option<Content>, Failure> {
-        let session: Object = self.api.get(&format!("/v1/checkout/sessions/{id}"))?;
+        // A session is paid once any of it is captured. Only its PaymentIntent says how much.
+        let path = format!("/v1/checkout/sessions/{id}?expand%5B%5D=payment_intent");
+        let session: Object = self.api.get(&path)?;
         if session.id.as_deref() != Some(id)
             || objects::foreign(&session.metadata, None, &self.settings).is_some()
         {

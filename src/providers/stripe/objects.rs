@@ -353,10 +353,11 @@ impl Object {
             .into_iter()
             .find(|details| details.is_object())
             .unwrap_or(&Value::Null);
-        let total = unit.major(total).map(|total| Ranked(LEAST, total));
+        let ranked = |minor| Some(Ranked(LEAST, unit.major(minor)?));
+        let taken = self.payment_intent["amount_received"].as_u64();
         Ok(Facts {
-            received: total.clone().filter(|_| progress == SETTLED),
-            asked: total,
+            received: ranked(taken.unwrap_or(total)).filter(|_| progress == SETTLED),
+            asked: ranked(total),
             claim: order_id.map(|order_id| Claim {
                 firmness: Firmness::Final,
                 by_merchant,

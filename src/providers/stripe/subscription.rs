@@ -163,7 +163,7 @@ pub fn read_by_invoice(
         }
         if let Some(payment_id) = payment_ids.get(&invoice.id) {
             news.one_off_items
-                .insert(payment_id.clone(), invoice.one_off_prices());
+                .insert(payment_id.clone(), invoice.one_off_lines());
             news.prorated_until.extend(
                 invoice
                     .prorated_until()
@@ -196,6 +196,8 @@ fn unpaid_change(invoices: &[Invoice]) -> Option<UnpaidChange> {
             }
         } else if invoice.is_void() || invoice.is_uncollectible() {
             return unpaid(Debt::WrittenOff);
+        } else if paid_since > 0 {
+            return unpaid(Debt::InTheWay);
         } else {
             return unpaid(Debt::Open);
         }

@@ -84,7 +84,10 @@ impl Records {
                 json!({ "object": "billing_portal.session", "url": format!("{}/portal", self.url) }),
             )),
             ("GET", ["payment_intents" | "disputes" | "subscriptions"]) => list(request, [].iter()),
-            ("GET", ["checkout", "sessions", id]) => found(self.session(id)),
+            ("GET", ["checkout", "sessions", id]) => found(
+                self.session(id)
+                    .map(|session| self.expand(request, session)),
+            ),
             ("POST", ["checkout", "sessions"]) => found(self.create_session(request)),
             ("POST", ["checkout", "sessions", id, "expire"]) => found(self.expire_session(id)),
             ("GET", ["prices", id]) => found(self.prices.get(*id).cloned()),
@@ -153,6 +156,21 @@ impl Records {
             }
             _ => error(404, "Unrecognized request URL"),
         }
+    }
+
+    fn expand(&self, request: &Request, mut session: Value) -> Value {
+        let purchase = session["payment_intent"]
+            .as_str()
+            .and_then(|id| self.purchases.get(id));
+        if let Some(purchase) = purchase
+            && request
+                .fields("expand[]")
+                .iter()
+                .any(|field| field == "payment_intent")
+        {
+            session["payment_intent"] = purchase.intent.clone();
+        }
+        session
     }
 
     fn create_refund(&mut self, request: &Request) -> Response {
