@@ -108,6 +108,8 @@ pub enum Step {
 pub enum Cycle {
     Renew,
     RenewFromCredit,
+    /// By one period, for nothing.
+    PutOffBillingDay,
     FailToRenew,
     CancelAtEnd,
     Cancel,

@@ -3,7 +3,7 @@
 use crate::{
     harness::*,
     lost_sales::{back_up, polling_shop, restore},
-    older_copies::{keys_sent, sell},
+    older_copies::{keys_sent, restart_after_a_gap, sell},
     subscriptions::{PLANS, cycle, plan, subscribe},
 };
 
@@ -131,7 +131,7 @@ fn what_is_free_is_guarded_after_a_gap_and_after_a_restore() {
     import_keys(&shop, 0..2);
     shop.cli("stock set app 1").ok();
     back_up(&shop);
-    crate::older_copies::restart_after_a_gap(&mut shop);
+    restart_after_a_gap(&mut shop);
     until("the owner is asked", || {
         shop.cli("status").out.contains("paidonce resume")
     });
@@ -139,4 +139,23 @@ fn what_is_free_is_guarded_after_a_gap_and_after_a_restore() {
     restore(&mut shop);
     let answer = crate::buy_links::try_to_buy(&shop, "app", 0, &[("email", "zoe@example.com")]);
     assert_has(answer.unwrap().text, "not on sale just now");
+}
+
+#[test]
+fn a_renewal_that_is_held_through_two_gaps_is_not_announced_unasked() {
+    let mut shop = polling_shop(PLANS);
+    shop.kill();
+    let (id, _) = shop.stripe.subscribe(&plan("pro"), false);
+    restart_after_a_gap(&mut shop);
+    until("it is found", || shop.stats()["payments_in_review"] == 1);
+    wait_for_a_later_second();
+    cycle(&shop, STRIPE, &id, Cycle::Renew);
+
+    // A database that this one has replaced may have had the owner's answer meanwhile.
+    restart_after_a_gap(&mut shop);
+    shop.cli("sync").ok();
+    shop.cli("resume --delivered").ok();
+    shop.settle();
+    assert_eq!(heard(&shop), "");
+    assert_eq!(shop.list("intents?state=unknown&effect=ship").len(), 1);
 }

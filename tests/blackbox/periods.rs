@@ -189,13 +189,8 @@ fn a_pass_that_ran_out_while_it_waited_for_its_key_is_reported() {
 fn a_billing_day_that_is_put_off_twice_before_we_look_is_no_renewal() {
     let shop = box_shop("");
     let id = subscribe(&shop, STRIPE, &plan("pro"), false);
-    shop.stripe.cycle(&id, Cycle::RenewFromCredit);
-    let events = shop.stripe.cycle(&id, Cycle::RenewFromCredit);
-    for invoice in &mut shop.stripe.records().invoices[1..] {
-        invoice["billing_reason"] = json!("subscription_update");
-        invoice["lines"]["data"][0]["amount"] = json!(0);
-    }
-    shop.announce_all(STRIPE, &events);
+    shop.stripe.cycle(&id, Cycle::PutOffBillingDay);
+    cycle(&shop, STRIPE, &id, Cycle::PutOffBillingDay);
     assert_eq!(heard(&shop), "paid");
     cycle(&shop, STRIPE, &id, Cycle::RenewFromCredit);
     assert_eq!(heard(&shop), "paid renewed");

@@ -91,7 +91,7 @@ impl Records {
         let mut events = Vec::from_iter((step == Cycle::Renew).then(|| self.buy_credit(id)));
         let subscriber = &mut self.subscribers[id];
         let kind = match step {
-            Cycle::Renew | Cycle::RenewFromCredit => {
+            Cycle::Renew | Cycle::RenewFromCredit | Cycle::PutOffBillingDay => {
                 subscriber.paid_until += self.period;
                 subscriber.is_trial = false;
                 "PlanStarted"

@@ -31,7 +31,11 @@ impl Records {
         };
         self.subscriptions.insert(id.clone(), subscription);
         let first = self.purchase(sale);
-        let mut events = self.pay_invoice(&id, (!is_trial).then(|| first.clone()));
+        let mut events = self.pay_invoice(
+            &id,
+            "subscription_create",
+            (!is_trial).then(|| first.clone()),
+        );
         let invoice = &self.invoices[self.invoices.len() - 1];
         let changes = json!({ "mode": "subscription", "payment_intent": null, "subscription": id, "invoice": invoice["id"], "amount_total": invoice["total"] });
         let session = with(&self.purchases[&first].session, changes);
@@ -43,18 +47,13 @@ impl Records {
     }
 
     /// For the next period. With no `payment`, it costs nothing.
-    fn pay_invoice(&mut self, id: &str, payment: Option<String>) -> Vec<Value> {
+    fn pay_invoice(&mut self, id: &str, reason: &str, payment: Option<String>) -> Vec<Value> {
         let (invoice_id, now) = (self.ids.next("in_"), self.seconds());
         let subscription = &mut self.subscriptions[id];
         let period = json!({ "start": subscription.paid_until, "end": subscription.paid_until + self.period });
         // A renewal is billed when its period begins, however late it is paid.
         let created = subscription.paid_until.min(now);
-        let is_first = subscription.object["created"] == subscription.paid_until;
-        let reason = if is_first {
-            "subscription_create"
-        } else {
-            "subscription_cycle"
-        };
+
         subscription.paid_until += self.period;
         subscription.payments.extend(payment.clone());
         let intent = payment
@@ -73,7 +72,11 @@ impl Records {
             "subtotal": amount, "total": amount, "amount_due": amount, "amount_paid": amount, "status_transitions": { "paid_at": now },
             "customer_email": subscription.sale.email, "metadata": {},
         });
-        let line = json!({ "object": "line_item", "period": period, "parent": { "type": "subscription_item_details", "subscription_item_details": { "proration": false } } });
+        let (price, quantity) = subscription.sale.item.clone().unwrap_or_default();
+        let line = json!({
+            "object": "line_item", "period": period, "amount": amount, "quantity": quantity, "pricing": { "price_details": { "price": price } },
+            "parent": { "type": "subscription_item_details", "subscription_item_details": { "proration": false } },
+        });
         let invoice = with(
             &shared,
             json!({
@@ -83,7 +86,7 @@ impl Records {
         );
         self.invoices.push(with(&invoice, json!({ "payments": { "object": "list", "data": Vec::from_iter(invoice_payment), "has_more": false } })));
 
-        let old_line = json!({ "type": "subscription", "proration": false, "period": period });
+        let old_line = json!({ "type": "subscription", "proration": false, "period": period, "amount": amount });
         let in_old_form = with(
             &shared,
             json!({ "subscription": id, "payment_intent": payment, "lines": { "data": [old_line], "has_more": false } }),
@@ -126,12 +129,16 @@ impl Records {
         let changes = match step {
             Cycle::Renew => {
                 let payment = self.purchase(&self.subscriptions[id].sale.clone());
-                events = self.pay_invoice(id, Some(payment));
+                events = self.pay_invoice(id, "subscription_cycle", Some(payment));
                 json!({ "status": "active" })
             }
             Cycle::RenewFromCredit => {
-                events = self.pay_invoice(id, None);
+                events = self.pay_invoice(id, "subscription_cycle", None);
                 json!({ "status": "active" })
+            }
+            Cycle::PutOffBillingDay => {
+                events = self.pay_invoice(id, "subscription_update", None);
+                json!({ "status": "trialing", "trial_end": self.subscriptions[id].paid_until })
             }
             Cycle::FailToRenew => json!({ "status": "past_due" }),
             Cycle::CancelAtEnd => json!({ "cancel_at": self.subscriptions[id].paid_until }),

@@ -6,6 +6,7 @@ mod healing;
 mod model;
 mod owner;
 mod seats;
+mod subscriber;
 mod subscribers;
 mod time;
 mod trade;
@@ -51,14 +52,6 @@ fn every_seed_keeps_the_promise() {
         "the runs must really deliver orders"
     );
     println!("{} seeds, {deliveries} orders delivered", end - first);
-}
-
-#[test]
-fn a_renewal_that_is_held_through_two_gaps_is_not_announced_twice() {
-    for seed in [947, 1181, 1550] {
-        let trace = run(seed);
-        assert!(trace.iter().any(|line| line == "put the copy back"));
-    }
 }
 
 #[test]

@@ -9,6 +9,7 @@ use paidonce::{
     views::{self, lists::Query},
 };
 
+use super::subscriber::{Subscriber, UNPAID_PLAN};
 use crate::harness::*;
 
 /// Of every order, in dollars.
@@ -36,7 +37,7 @@ pub struct Payment {
 #[derive(Default)]
 pub struct Model {
     pub payments: Vec<Payment>,
-    pub subscribers: Vec<super::subscribers::Subscriber>,
+    pub subscribers: Vec<Subscriber>,
     pub seat_buyers: Vec<super::seats::SeatBuyer>,
     pub registered: BTreeSet<String>,
     /// Event ids that got a 200.
@@ -93,6 +94,14 @@ impl Model {
                     .any(|payment| payment.order == order && self.pays(payment)),
             "unpaid order {order} was fulfilled"
         );
+        if body["data"]["order"]["items"][0]["quantity"] == UNPAID_PLAN.1 {
+            let has_paid =
+                |subscriber: &Subscriber| subscriber.id == order && subscriber.may_have_unpaid_plan;
+            assert!(
+                self.subscribers.iter().any(has_paid),
+                "order {order} got an unpaid plan"
+            );
+        }
         for licence in body["data"]["order"]["keys"].as_array().unwrap() {
             let [key, product] =
                 ["key", "product"].map(|field| licence[field].as_str().unwrap().to_owned());
@@ -129,14 +138,21 @@ impl Model {
         }
     }
 
+    /// The bodies of those that took effect, oldest first.
+    pub fn calls(&self, effect: &str, order: &str) -> Vec<Value> {
+        let calls = self.happened.get(&(effect.to_owned(), order.to_owned()));
+        calls
+            .into_iter()
+            .flatten()
+            .map(|(_, body)| body.clone())
+            .collect()
+    }
+
     /// What the backend believes, going by the last that it heard.
     pub fn has_access(&self, order: &str) -> bool {
-        let calls = self.happened.get(&("access".to_owned(), order.to_owned()));
-        calls
-            .and_then(|calls| calls.last())
-            .is_some_and(|(_, body)| {
-                body["type"] != "order.revoked" && body["type"] != "order.ended"
-            })
+        let calls = self.calls("access", order);
+        let last = calls.iter().rfind(|body| body["type"] != "order.changed");
+        last.is_some_and(|body| body["type"] != "order.revoked" && body["type"] != "order.ended")
     }
 
     pub fn has_happened(&self, effect: &str, order: &str) -> bool {

@@ -93,8 +93,8 @@ impl World {
             trace: RefCell::default(),
             dir: tempfile::tempdir().unwrap(),
         };
-        world.btcpay.records().period = super::subscribers::PERIOD;
-        world.stripe.records().period = super::subscribers::PERIOD;
+        world.btcpay.records().period = super::subscriber::PERIOD;
+        world.stripe.records().period = super::subscriber::PERIOD;
         world.our_clock.advance(world.pick_a_skew());
         world.restart();
         PROVIDERS
@@ -130,10 +130,11 @@ impl World {
              [products.{product}]\nname = 'App'\nprice = '{PRICE} USD'\nkeys = 'pool'\ntrack_stock = true
              btcpay_item = 'app'\nstripe_link = 'plink_app'
              [products.pro]\nname = 'Pro'\nkeys = 'generate'\nstripe_price = 'pro'\nbtcpay_plan = 'pro'\ngrace = '30m'
-            [products.seat]\nname = 'Seat'\nprice = '40 USD'\nkeys = 'generate'\ntrack_stock = true\nbuy = ['{btcpay}', '{stripe}']
-            [effects.ship]\non = 'order.paid'\n{call}
+             [products.team]\nname = 'Team'\nkeys = 'generate'\nstripe_price = 'team'\nbtcpay_plan = 'team'\ngrace = '30m'
+             [products.seat]\nname = 'Seat'\nprice = '40 USD'\nkeys = 'generate'\ntrack_stock = true\nbuy = ['{btcpay}', '{stripe}']
+             [effects.ship]\non = 'order.paid'\n{call}
              [effects.sync]\non = 'order.paid'\n{call}\nidempotent = true
-             [effects.access]\non = ['order.paid', 'order.revoked', 'order.restored', 'order.renewed', 'order.ended']\n{call}"
+             [effects.access]\non = ['order.paid', 'order.revoked', 'order.restored', 'order.renewed', 'order.changed', 'order.ended']\n{call}"
         )
     }
 
