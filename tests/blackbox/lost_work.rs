@@ -153,7 +153,11 @@ fn a_renewal_that_is_held_through_two_gaps_is_not_announced_unasked() {
 
     // A database that this one has replaced may have had the owner's answer meanwhile.
     restart_after_a_gap(&mut shop);
-    shop.cli("sync").ok();
+    let doubts =
+        "SELECT count(*) FROM doubts JOIN sources ON seq = source_seq WHERE name = 'stripe'";
+    until("it has caught up", || {
+        shop.database().query_row(doubts, [], |row| row.get(0)) == Ok(0)
+    });
     shop.cli("resume --delivered").ok();
     shop.settle();
     assert_eq!(heard(&shop), "");
