@@ -151,8 +151,28 @@ pub fn items_subscribed_to(
     subscription: &Subscription,
     catalogue: &Catalogue,
 ) -> Result<Vec<Item>, String> {
+    items_on(&subscription.snapshot.lines, subscription, catalogue)
+}
+
+/// The same, without any change that has not been paid for.
+pub fn items_paid_for(
+    subscription: &Subscription,
+    catalogue: &Catalogue,
+) -> Result<Vec<Item>, String> {
+    items_on(
+        &subscription.snapshot.paid_plan.lines,
+        subscription,
+        catalogue,
+    )
+}
+
+fn items_on(
+    lines: &[Line],
+    subscription: &Subscription,
+    catalogue: &Catalogue,
+) -> Result<Vec<Item>, String> {
     let snapshot = &subscription.snapshot;
-    if let [line] = snapshot.lines.as_slice()
+    if let [line] = lines
         && snapshot.account.is_some()
     {
         let product = catalogue
@@ -169,8 +189,7 @@ pub fn items_subscribed_to(
         subscription.source,
         0,
     );
-    (as_payment.facts.lines, as_payment.facts.link) =
-        (snapshot.lines.clone(), snapshot.current_link());
+    (as_payment.facts.lines, as_payment.facts.link) = (lines.to_vec(), snapshot.link_for(lines));
     items_bought(&as_payment, catalogue)
 }
 

@@ -50,7 +50,7 @@ pub enum NoticeKind {
     Overpayment,
     /// An order was registered after its payment had made one of its own.
     PaidBeforeRegistered,
-    /// One payment is for two subscriptions, or names two orders.
+    /// One payment is for two orders.
     SharedPayment,
     UnmatchedSubscriber,
     /// A buyer lacks access that they have paid for, or that their provider says they have.

@@ -294,3 +294,20 @@ fn a_buyer_who_leaves_a_cent_of_a_full_refund_unclaimed_does_not_keep_the_goods_
     shop.cli("sync btcpay").ok();
     assert_held(&shop, &invoice, "refund_unclear", "has claimed 24.99 USD");
 }
+
+#[test]
+fn a_refund_of_more_coins_than_came_is_booked_as_the_whole_and_reported() {
+    for (coins, is_reported) in [("0.0005", false), ("0.000625", true)] {
+        let shop = Shop::started();
+        let invoice = shop.buy(BTCPAY, "O42");
+        let pull = shop
+            .btcpay
+            .records()
+            .offer(&format!("Refund {invoice}"), coins, "BTC");
+        let paid_out = shop.btcpay.records().pay_out(&pull);
+        shop.announce(BTCPAY, &paid_out);
+        assert_eq!(shop.payment(&invoice)["refunded"], "25.00");
+        assert_eq!(shop.order("O42")["state"], "revoked");
+        assert_eq!(shop.cli("status").out.contains("More coins"), is_reported);
+    }
+}

@@ -69,4 +69,5 @@ mod subscription_years;
 mod subscriptions;
 mod tasks;
 mod third_provider;
+mod unpaid_invoices;
 mod withholding;

@@ -223,3 +223,33 @@ fn one_payment_for_two_subscriptions_renews_both_and_is_booked_once() {
     assert_eq!(booked, 200.0);
     assert_has(shop.cli("status").out, "changes only the first");
 }
+
+#[test]
+fn a_payment_that_has_bought_a_period_or_part_of_an_order_pays_no_other() {
+    let shop = box_shop("");
+    let id = subscribe(&shop, STRIPE, &plan("pro"), false);
+    cycle(&shop, STRIPE, &id, Cycle::Renew);
+    shop.register("O42", "50.00 USD");
+    shop.register("O43", "50.00 USD");
+    let [first, second] = [(); 2].map(|()| shop.pay(STRIPE, &sale("25.00 USD").for_order("O42")));
+    shop.cli(&format!("payments accept {first}")).ok();
+    for payment in [&second, &shop.stripe.payments_of(&id)[1]] {
+        let accept = shop.cli(&format!("payments accept {payment} --order O43"));
+        assert_has(accept.failed(), "has already paid another order");
+    }
+}
+
+#[test]
+fn a_renewal_that_was_accepted_for_something_else_is_reported() {
+    let shop = box_shop("");
+    let id = subscribe(&shop, STRIPE, &plan("pro"), false);
+    let events = shop.stripe.cycle(&id, Cycle::Renew);
+    shop.stripe.trouble().outage = Some(503);
+    shop.send(STRIPE, &events[0]);
+    let payment = &shop.stripe.payments_of(&id)[1];
+    shop.cli(&format!("payments accept {payment} --product team"))
+        .ok();
+    shop.stripe.trouble().outage = None;
+    shop.announce_all(STRIPE, &events[1..]);
+    assert_has(shop.cli("status").out, "its buyer has both");
+}

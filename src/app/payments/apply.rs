@@ -233,6 +233,7 @@ fn store_payment(
     watch::overpayment(tx, &payment, stored)?;
     watch::failed_refunds(tx, &payment, stored)?;
     watch::refunds_to_claim(tx, &payment, stored)?;
+    watch::refunds_of_more_coins(tx, &payment)?;
     watch::own_refunds(tx, &payment)?;
     if let Some(stored) = stored {
         wake_for_buyer_details(tx, &payment, stored)?;

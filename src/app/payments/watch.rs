@@ -163,6 +163,33 @@ pub fn failed_refunds(tx: &Tx, payment: &Payment, stored: Option<&Payment>) -> R
     Ok(())
 }
 
+/// Nothing tells what coins were worth when they went back, so only the owner knows whether that was all.
+pub fn refunds_of_more_coins(tx: &Tx, payment: &Payment) -> Result<()> {
+    let mut refunds = payment.facts.refunds.values();
+    if !payment.is_approved() || !refunds.any(|refund| refund.exceeds_payment) {
+        return Ok(());
+    }
+    let message = payment.redact_checkout_id(format!(
+        "More coins went back for payment {} than it brought. That counts as a full refund, of \
+         {}. If you meant only a part, give the buyer their goods again with \
+         `paidonce orders give`.",
+        payment.id,
+        payment.facts.money(payment.facts.full_refund_amount())
+    ));
+    let notice = Notice::new(
+        NoticeKind::BuyerShutOut,
+        &format!("refund:{}", payment.seq),
+        message,
+    );
+    notices::open_once(
+        tx,
+        &Notice {
+            order_seq: payment.order_seq,
+            ..notice
+        },
+    )
+}
+
 /// We hear of a full refund only now that it has failed. Another copy of the database may have revoked its order.
 pub fn missed_revocation(
     tx: &Tx,

@@ -63,9 +63,6 @@ pub fn keep_in_step(tx: &Tx, provider: &str, id: &str) -> Result<()> {
     follow_order::follow_money(tx, &order)?;
     let payments = store::payments::of_subscription(tx.db, provider, id)?;
     plan::follow(tx, &subscription, &mut order)?;
-    if subscription.snapshot.account.is_none() {
-        odd_changes::report_refunded_changes(tx, &order, &payments)?;
-    }
     let renewals = subscription.take_renewals(&payments);
     announce_renewals(tx, &renewals, &subscription, &order, &payments)?;
 
@@ -74,13 +71,8 @@ pub fn keep_in_step(tx: &Tx, provider: &str, id: &str) -> Result<()> {
         // We hear of a period that has run out already. The last word must be that it has.
         terms::withdraw_end(tx, &mut order)?;
     }
-    if let Some(term) =
-        term.filter(|term| term.is_over(tx.now) && subscription.snapshot.account.is_none())
-    {
-        odd_changes::report_if_shut_out(tx, &subscription, &order, &payments, term)?;
-    }
-    if term.is_some_and(|term| !term.is_over(tx.now)) && subscription.snapshot.account.is_none() {
-        odd_changes::report_access_without_money(tx, &order, &payments)?;
+    if let Some(term) = term.filter(|_| subscription.snapshot.account.is_none()) {
+        odd_changes::report_on_payments(tx, &subscription, &order, &payments, term)?;
     }
     let ask_at = term
         .filter(|term| subscription.must_ask_before(*term))

@@ -9,15 +9,32 @@ use crate::{
         notice::{Notice, NoticeKind},
         order::Order,
         payment::{Payment, PaymentState},
-        subscription::{Debt, Subscription},
+        subscription::{Debt, Subscription, SubscriptionStatus},
         term::Term,
         text::quoted,
         time::iso_date,
     },
 };
 
+/// For a subscription whose access follows its `payments`, and runs for `term`.
+pub fn report_on_payments(
+    tx: &Tx,
+    subscription: &Subscription,
+    order: &Order,
+    payments: &[Payment],
+    term: Term,
+) -> Result<()> {
+    report_refunded_changes(tx, order, payments)?;
+    report_payments_spent_elsewhere(tx, order, payments)?;
+    if term.is_over(tx.now) {
+        return report_if_shut_out(tx, subscription, order, payments, term);
+    }
+    report_access_without_money(tx, order, payments)?;
+    report_unpaid_line(tx, subscription, order, payments, term)
+}
+
 /// The provider keeps the new plan when the payment for the change goes back, and so do we.
-pub fn report_refunded_changes(tx: &Tx, order: &Order, payments: &[Payment]) -> Result<()> {
+fn report_refunded_changes(tx: &Tx, order: &Order, payments: &[Payment]) -> Result<()> {
     for payment in payments {
         let kind = NoticeKind::StillHasAccess;
         if payment.state == PaymentState::Reversed
@@ -40,8 +57,59 @@ pub fn report_refunded_changes(tx: &Tx, order: &Order, payments: &[Payment]) -> 
     Ok(())
 }
 
+/// A renewal can look like a stranger's payment at first, and the owner may have accepted it for something else.
+fn report_payments_spent_elsewhere(tx: &Tx, order: &Order, payments: &[Payment]) -> Result<()> {
+    for payment in payments {
+        if payment.is_good()
+            && payment.is_bound()
+            && let Some(other) =
+                find::order_at(tx, payment.order_seq.filter(|seq| *seq != order.seq))?
+        {
+            let message = format!(
+                "Payment {} has paid order {}, but is also for the subscription of order {}, so \
+                 its buyer has both. Take back the one that they should not have.",
+                payment.id,
+                quoted(&other.id),
+                quoted(&order.id)
+            );
+            let notice = Notice::new(NoticeKind::SharedPayment, &payment.id, message);
+            notices::open_once(tx, &notice.about_order(other.seq))?;
+        }
+    }
+    Ok(())
+}
+
+/// All of an order's access ends together, so a line that is paid for longer keeps the others open.
+fn report_unpaid_line(
+    tx: &Tx,
+    subscription: &Subscription,
+    order: &Order,
+    payments: &[Payment],
+    term: Term,
+) -> Result<()> {
+    let snapshot = &subscription.snapshot;
+    if snapshot.status != SubscriptionStatus::PastDue
+        || snapshot.lines.len() < 2
+        || snapshot.unpaid_change.is_some()
+        || term.valid_until <= subscription.checked_at
+    {
+        return Ok(());
+    }
+    let message = format!(
+        "The subscription of order {} is past due, but part of it is paid for until {}, so all \
+         of it stays open. Collect the debt, or take the unpaid part off at the provider.",
+        quoted(&order.id),
+        iso_date(term.valid_until)
+    );
+    let subject = format!("{}#{}", subscription.id, payments.len());
+    notices::open_once(
+        tx,
+        &Notice::new(NoticeKind::StillHasAccess, &subject, message).about_order(order.seq),
+    )
+}
+
 /// For an order whose access goes on. A free extension, or credit, can outlast the payment that it came from.
-pub fn report_access_without_money(tx: &Tx, order: &Order, payments: &[Payment]) -> Result<()> {
+fn report_access_without_money(tx: &Tx, order: &Order, payments: &[Payment]) -> Result<()> {
     let has_money = |payment: &&Payment| payment.is_good() && !payment.facts.received().is_zero();
     let is_running = |payment: &Payment| payment.facts.period_end > Some(tx.now);
     let kept: Vec<&Payment> = payments.iter().filter(has_money).collect();
@@ -137,8 +205,8 @@ pub fn report_if_not_ours(tx: &Tx, subscription: &Subscription) -> Result<()> {
     )
 }
 
-/// For a subscription whose access follows its payments, and has ended at the end of `term`.
-pub fn report_if_shut_out(
+/// For an order whose access has ended.
+fn report_if_shut_out(
     tx: &Tx,
     subscription: &Subscription,
     order: &Order,

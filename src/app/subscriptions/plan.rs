@@ -29,14 +29,16 @@ use crate::{
 };
 
 pub fn follow(tx: &Tx, subscription: &Subscription, order: &mut Order) -> Result<()> {
-    let Ok(items) = matching::items_subscribed_to(subscription, &tx.shop.config.catalogue) else {
+    let catalogue = &tx.shop.config.catalogue;
+    if matching::items_subscribed_to(subscription, catalogue)
+        .is_ok_and(|items| items != order.items)
+    {
+        odd_changes::report_unpaid_change(tx, subscription, order)?;
+    }
+    let Ok(items) = matching::items_paid_for(subscription, catalogue) else {
         return Ok(());
     };
     if items == order.items || items.is_empty() {
-        return Ok(());
-    }
-    odd_changes::report_unpaid_change(tx, subscription, order)?;
-    if !subscription.snapshot.has_paid_lines() {
         return Ok(());
     }
     // Nothing tells when it changed, so it may have been while we were away.
@@ -50,7 +52,7 @@ pub fn follow(tx: &Tx, subscription: &Subscription, order: &mut Order) -> Result
     store::orders::change_plan(tx.db, order)?;
     // A key that is in use moves before one that was given up.
     dropped.sort_by_key(|owned| owned.quantity > 0);
-    let for_sale = &tx.shop.config.catalogue.for_sale;
+    let for_sale = &catalogue.for_sale;
     for item in &order.items {
         let owned = store::entitlements::get(tx.db, order.seq, &item.product)?;
         let mut counted = owned.as_ref().map_or(0, |owned| owned.quantity);

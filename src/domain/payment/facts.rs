@@ -93,6 +93,9 @@ pub struct Refund {
     pub token: Option<String>,
     /// Made in a coin and converted at the invoice's rate.
     pub converted: bool,
+    /// It is more coins than were received, so the price has fallen. It counts as the whole, and may have been a part.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub exceeds_payment: bool,
     /// Made in a currency for which the invoice has no rate. `paid` is then 0, and `offered` all that it might be worth.
     #[serde(default, skip_serializing_if = "is_default")]
     pub unpriced: Option<Unpriced>,
@@ -236,6 +239,8 @@ facts! {
     is_for_a_change: bool => greatest,
     /// The period that it covers is the merchant's gift, as when a billing day is put off.
     is_free_time: bool => greatest,
+    /// The merchant cleared all that was owed, which can be a gift or a cancellation.
+    is_waived: bool => greatest,
     /// It tops up a subscriber's account at the provider, and buys nothing by itself.
     buys_credit: bool => greatest,
     refunds: BTreeMap<String, Refund> => latest_views,

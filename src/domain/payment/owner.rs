@@ -11,7 +11,9 @@ use crate::domain::{
 pub fn accept(payment: &mut Payment, order: &Order) -> Result<(), String> {
     check_can_pay_an_order(payment)?;
     let is_payer = payment.is_payer_of(order);
-    if payment.spent && payment.order_seq != Some(order.seq) {
+    let is_a_period = payment.is_renewal() && payment.is_approved();
+    let has_bought_something = payment.spent || payment.assessment.is_part || is_a_period;
+    if has_bought_something && payment.order_seq != Some(order.seq) {
         return Err("has already paid another order".to_owned());
     }
     if is_payer && payment.is_good() && payment.review.is_none() {

@@ -228,6 +228,13 @@ pub fn check_money_has_settled(payment: &Payment, rules: &Rules) -> Result<(), H
         return Err(ended_with_money(payment, wording));
     }
     let facts = &payment.facts;
+    if facts.is_waived {
+        return Err(Hold::new(
+            Review::AmountShort,
+            "Nothing was paid, as a credit note cleared its invoice. \
+             Accept it if you meant that as a gift, or else dismiss it.",
+        ));
+    }
     if facts.buys_credit && facts.received().is_zero() && !facts.asked().is_zero() {
         let note = format!(
             "It is for a subscription, and was marked settled with nothing paid, so nobody was \

@@ -2,7 +2,7 @@
 
 mod snapshot;
 
-pub use snapshot::{Account, Debt, News, Snapshot, SubscriptionStatus, UnpaidChange};
+pub use snapshot::{Account, Debt, News, PaidPlan, Snapshot, SubscriptionStatus, UnpaidChange};
 
 use super::{
     payment::{Payment, PaymentState},
@@ -63,6 +63,14 @@ impl Subscription {
                     .min(noticed_at)
                     .min(asked_at),
             );
+        }
+        // A change that is billed later is on no invoice yet, so the invoices count only if they bring news.
+        if snapshot.has_paid_lines() {
+            snapshot.paid_plan.lines.clone_from(&snapshot.lines);
+        } else if snapshot.unpaid_change.is_none()
+            || snapshot.paid_plan.invoice == known.paid_plan.invoice
+        {
+            snapshot.paid_plan.clone_from(&known.paid_plan);
         }
         if snapshot.link.is_none() {
             (snapshot.link, snapshot.link_codes) = (known.link.clone(), known.link_codes.clone());

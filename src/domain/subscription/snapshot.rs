@@ -54,6 +54,15 @@ pub struct Snapshot {
     pub account: Option<Account>,
     /// An invoice for a change of plan since its last paid renewal that has not been paid.
     pub unpaid_change: Option<UnpaidChange>,
+    pub paid_plan: PaidPlan,
+}
+
+/// What its order is for. A provider gives what the invoices say, and `Subscription::observe` settles it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct PaidPlan {
+    /// The last one that paid for a plan.
+    pub invoice: String,
+    pub lines: Vec<Line>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -74,11 +83,6 @@ pub enum Debt {
 }
 
 impl Snapshot {
-    /// Its link, for as long as it has a price that the link sold.
-    pub fn current_link(&self) -> Option<String> {
-        self.link_for(&self.lines)
-    }
-
     /// A change of plan applies at the provider even if its invoice fails, but gives nothing here until that is paid.
     pub fn has_paid_lines(&self) -> bool {
         let change = self.unpaid_change.as_ref();
@@ -89,6 +93,7 @@ impl Snapshot {
             )
     }
 
+    /// Its link, if `lines` have a price that the link sold.
     pub fn link_for(&self, lines: &[Line]) -> Option<String> {
         let is_unchanged = lines
             .iter()

@@ -130,7 +130,7 @@ impl Offer {
         instalments
     }
 
-    /// In the invoice's currency; a refund in the coin is converted at the invoice's own rate.
+    /// In the invoice's currency; a refund in the coin is converted at the invoice's own rate, up to the `whole`.
     pub fn as_refund(&self, whole: &Money, methods: &[PaymentMethod]) -> Refund {
         let currency = &whole.currency;
         let convert = |money: &Money| {
@@ -150,13 +150,22 @@ impl Offer {
             ..Refund::default()
         };
         match (convert(&self.paid), convert(&self.offered)) {
-            (Some(paid), Some(offered)) => Refund {
-                paid,
-                offered,
-                instalments: self.instalments(paid, convert),
-                converted: self.paid.amount_in(currency).is_none(),
-                ..refund
-            },
+            (Some(paid), Some(offered)) => {
+                let converted = self.paid.amount_in(currency).is_none();
+                let most = if converted {
+                    whole.amount
+                } else {
+                    Decimal::MAX
+                };
+                Refund {
+                    paid: paid.min(most),
+                    offered: offered.min(most),
+                    instalments: self.instalments(paid.min(most), convert),
+                    converted,
+                    exceeds_payment: paid > most,
+                    ..refund
+                }
+            }
             _ => Refund {
                 offered: if self.offered.amount.is_zero() {
                     Decimal::ZERO

@@ -35,6 +35,7 @@ pub struct Invoice {
     amount_due: Option<u64>,
     amount_paid: Option<u64>,
     amount_paid_off_stripe: Option<u64>,
+    pre_payment_credit_notes_amount: Option<i64>,
     status_transitions: Value,
     lines: Value,
     parent: Value,
@@ -57,7 +58,12 @@ impl Invoice {
     }
 
     pub fn is_a_paid_renewal(&self) -> bool {
-        self.billing_reason == "subscription_cycle" && self.is_paid()
+        self.billing_reason == "subscription_cycle" && self.is_paid() && !self.is_waived()
+    }
+
+    /// Stripe calls an invoice paid once credit notes leave nothing owed.
+    pub fn is_waived(&self) -> bool {
+        self.total > Some(0) && self.pre_payment_credit_notes_amount >= self.total
     }
 
     /// In the smallest unit. None unless it bills a change of plan.
@@ -67,7 +73,7 @@ impl Invoice {
     }
 
     pub fn is_void(&self) -> bool {
-        self.status == "void"
+        self.status == "void" || self.is_waived()
     }
 
     pub fn is_uncollectible(&self) -> bool {
@@ -116,6 +122,7 @@ impl Invoice {
             email: text(&self.customer_email).map(|email| Ranked(0, email)),
             buyer: super::buyer::buyer(&contact, &self.customer_shipping, &Value::Null)
                 .map(|buyer| Ranked(0, buyer)),
+            is_waived: self.is_waived(),
             unit_unknown: unit.decimals.is_none(),
             is_test: !stripe.settings.live,
             currency: Some(unit.currency),
@@ -152,16 +159,18 @@ impl Invoice {
         if !is_plain_id(&self.id) {
             return Err("it has no usable `id`".to_owned());
         }
-        // As for an invoice that is marked at any provider, it is worth its total and no money has come through Stripe.
+        // As for an invoice that is marked at any provider, it is worth what was owed and no money has come through Stripe.
         let total = self
             .total
             .filter(|total| *total >= 0)
             .or(self.amount_due.and_then(|due| due.try_into().ok()));
-        let total = self.major(stripe, Some(total.ok_or("it has no usable `total`")?));
+        let total = total.ok_or("it has no usable `total`")?;
+        let owed = total.saturating_sub(self.pre_payment_credit_notes_amount.unwrap_or(0));
+        let [total, owed] = [total, owed].map(|minor| self.major(stripe, Some(minor)));
         let mut observation = self.observe(stripe, &self.id, 0, event.at)?;
         let facts = &mut observation.facts;
         facts.asked = total.map(|total| Ranked(0, total));
-        facts.worth = total.map(|total| facts.money(total));
+        facts.worth = owed.map(|owed| facts.money(owed));
         facts.claim = text(&self.metadata["order_id"]).map(|order_id| Claim {
             firmness: Firmness::Final,
             by_merchant: true,
@@ -191,7 +200,10 @@ impl Invoice {
         let period_end = self.period_end(stripe)?;
         let is_for_nothing =
             self.total.is_some_and(|total| total <= 0) && self.amount_paid == Some(0);
-        if is_for_nothing && period_end.is_none() && self.billing_reason != "subscription_create" {
+        if (is_for_nothing || self.is_waived())
+            && period_end.is_none()
+            && self.billing_reason != "subscription_create"
+        {
             return Ok(Vec::new());
         }
         let created = self.created.map_or(0, from_seconds);
@@ -253,6 +265,20 @@ impl Invoice {
             .filter_map(read_line)
             .filter(|line| line.quantity > Some(0))
             .collect()
+    }
+
+    /// The `plan` with the changes that it bills. Each credits the line that it ends, and charges for the new one.
+    pub fn after_prorations(&self, mut plan: Vec<Line>) -> Vec<Line> {
+        let lines = self.lines["data"].as_array().into_iter().flatten();
+        let mut changes: Vec<&Value> = lines.filter(|line| is_proration(line)).collect();
+        changes.sort_by_key(|line| (line["period"]["start"].as_i64(), is_prorated_charge(line)));
+        for change in changes {
+            if let Some(line) = read_line(change) {
+                plan.retain(|known| known.code != line.code);
+                plan.extend(is_prorated_charge(change).then_some(line));
+            }
+        }
+        plan
     }
 
     /// With what each paid.

@@ -9,6 +9,7 @@ mod invoice;
 mod lists;
 mod lookup;
 mod objects;
+mod plan;
 mod poll;
 mod refund;
 mod settings;

@@ -11,13 +11,13 @@ use super::{
     lists::List,
     lookup,
     objects::{self, EventInfo, Object, reference},
-    odd_answer,
+    odd_answer, plan,
 };
 use crate::{
     domain::{
         failure::{Failure, FailureKind},
         payment::facts::{Claim, Facts, Firmness, Line, Observation, have_a_code_in_common},
-        subscription::{Debt, News, Snapshot, Subscription, SubscriptionStatus, UnpaidChange},
+        subscription::{News, Snapshot, Subscription, SubscriptionStatus},
         time::{Millis, SECOND, from_seconds},
     },
     outbound::Method,
@@ -121,21 +121,28 @@ pub fn read_by_invoice(
         }
     }
     invoices.sort_by_key(|invoice| invoice.created);
-    let unpaid_change = unpaid_change(&invoices);
+    let mut snapshot = snapshot(&object)?;
+    snapshot.unpaid_change = plan::unpaid_change(&invoices);
+    snapshot.paid_plan = plan::paid_plan(&invoices, snapshot.lines.len() == 1);
     invoices.retain(Invoice::is_paid);
 
     let mut news = News {
         id: id.to_owned(),
-        snapshot: Snapshot {
-            unpaid_change,
-            ..snapshot(&object)?
-        },
+        snapshot,
         ..News::default()
     };
     let origin = if has_order {
         Origin::default()
     } else {
-        let lines = lines_paid_for(&news.snapshot, &invoices);
+        // Its plan may have changed before we heard of it, and that change may be unpaid.
+        let Snapshot {
+            lines, paid_plan, ..
+        } = &news.snapshot;
+        let lines = if news.snapshot.has_paid_lines() || paid_plan.lines.is_empty() {
+            lines.clone()
+        } else {
+            paid_plan.lines.clone()
+        };
         origin(stripe, &object, lines, &mut news, known)?
     };
     for (number, invoice) in (1..).zip(&invoices) {
@@ -172,46 +179,6 @@ pub fn read_by_invoice(
         }
     }
     Ok((news, payment_ids))
-}
-
-/// Stripe calls a subscription active while a debit is pending, and again once its debt is written off.
-fn unpaid_change(invoices: &[Invoice]) -> Option<UnpaidChange> {
-    let newest_first = invoices.iter().rev();
-    let mut paid_since = 0;
-    let mut replaced = None;
-    for invoice in newest_first.take_while(|invoice| !invoice.is_a_paid_renewal()) {
-        let Some(cost) = invoice.cost_of_change() else {
-            continue;
-        };
-        let unpaid = |debt| {
-            let invoice = invoice.id.clone();
-            Some(UnpaidChange { invoice, debt })
-        };
-        if invoice.is_paid() {
-            paid_since = cost.saturating_add(paid_since);
-        } else if invoice.is_void() && paid_since > 0 {
-            // A change that is tried again costs a little less, as less of the period is left.
-            if paid_since < cost / 4 * 3 {
-                replaced = unpaid(Debt::Replaced);
-            }
-        } else if invoice.is_void() || invoice.is_uncollectible() {
-            return unpaid(Debt::WrittenOff);
-        } else if paid_since > 0 {
-            return unpaid(Debt::InTheWay);
-        } else {
-            return unpaid(Debt::Open);
-        }
-    }
-    replaced
-}
-
-/// Its plan may have changed before we heard of it, and that change may be unpaid.
-fn lines_paid_for(snapshot: &Snapshot, paid: &[Invoice]) -> Vec<Line> {
-    let mut billed = paid.iter().rev().map(Invoice::subscribed_lines);
-    billed
-        .find(|lines| !lines.is_empty())
-        .filter(|_| !snapshot.has_paid_lines())
-        .unwrap_or_else(|| snapshot.lines.clone())
 }
 
 /// With no API key, its checkout was stored as a payment of its own. It must not become a second one now.

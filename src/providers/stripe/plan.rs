@@ -1,0 +1,66 @@
+//! Which of a subscription's plans has been paid for, going by its invoices. They are given oldest first.
+
+use super::invoice::Invoice;
+use crate::domain::subscription::{Debt, PaidPlan, UnpaidChange};
+
+/// Stripe calls a subscription active while a debit is pending, and again once its debt is written off.
+pub fn unpaid_change(invoices: &[Invoice]) -> Option<UnpaidChange> {
+    let newest_first = invoices.iter().rev();
+    let mut paid_since = 0;
+    let mut replaced = None;
+    for invoice in newest_first.take_while(|invoice| !invoice.is_a_paid_renewal()) {
+        let Some(cost) = invoice.cost_of_change() else {
+            continue;
+        };
+        let unpaid = |debt| {
+            let invoice = invoice.id.clone();
+            Some(UnpaidChange { invoice, debt })
+        };
+        if invoice.is_paid() && !invoice.is_void() {
+            paid_since = cost.saturating_add(paid_since);
+        } else if invoice.is_void() && paid_since > 0 {
+            // A change that is tried again costs a little less, as less of the period is left.
+            if paid_since < cost / 4 * 3 {
+                replaced = unpaid(Debt::Replaced);
+            }
+        } else if invoice.is_void() || invoice.is_uncollectible() {
+            return unpaid(Debt::WrittenOff);
+        } else if paid_since > 0 {
+            return unpaid(Debt::InTheWay);
+        } else {
+            return unpaid(Debt::Open);
+        }
+    }
+    replaced
+}
+
+/// The plan as it stood before any change that is unpaid. With `has_one_line`, a change tells the whole plan.
+pub fn paid_plan(mut invoices: &[Invoice], has_one_line: bool) -> PaidPlan {
+    while let Some(unpaid) = unpaid_change(invoices).filter(|unpaid| unpaid.debt != Debt::Replaced)
+        && let Some(position) = invoices
+            .iter()
+            .position(|invoice| invoice.id == unpaid.invoice)
+    {
+        invoices = &invoices[..position];
+    }
+    let mut plan = PaidPlan::default();
+    for invoice in invoices
+        .iter()
+        .filter(|invoice| invoice.is_paid() && !invoice.is_void())
+    {
+        let mut lines = invoice.subscribed_lines();
+        if lines.is_empty()
+            && invoice.prorated_until().is_some()
+            && (has_one_line || !plan.lines.is_empty())
+        {
+            lines = invoice.after_prorations(plan.lines.clone());
+        }
+        if !lines.is_empty() {
+            plan = PaidPlan {
+                invoice: invoice.id.clone(),
+                lines,
+            };
+        }
+    }
+    plan
+}

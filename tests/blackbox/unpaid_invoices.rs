@@ -1,0 +1,118 @@
+//! Stripe invoices that are open, or that count as paid although no money came.
+
+use crate::{
+    harness::*,
+    subscriptions::{PLANS, cycle, plan, subscribe},
+};
+
+#[test]
+fn an_invoice_that_credit_notes_have_cleared_pays_no_order() {
+    for (credited, words) in [(2500, "a credit note cleared"), (1000, "10.00 USD short")] {
+        let shop = Shop::started();
+        shop.register("O42", "25.00 USD");
+        let invoice = json!({
+            "id": "in_1", "status": "paid", "currency": "usd", "metadata": { "order_id": "O42" }, "total": 2500,
+            "amount_due": 2500 - credited, "amount_paid": 0, "pre_payment_credit_notes_amount": credited,
+        });
+        shop.announce(STRIPE, &shop.stripe_event("invoice.paid", invoice));
+        assert_held(&shop, "in_1", "amount_short", words);
+        assert_eq!(heard(&shop), "");
+    }
+}
+
+#[test]
+fn a_renewal_that_a_credit_note_has_cleared_is_for_the_owner_to_give() {
+    let shop = Shop::new().with(PLANS).start();
+    let id = subscribe(&shop, STRIPE, &plan("pro"), false);
+    let before = shop.order(&id)["valid_until"].clone();
+    let events = shop.stripe.cycle(&id, Cycle::RenewFromCredit);
+    let invoice = &mut shop.stripe.records().invoices[1].clone();
+    let changes = json!({ "total": 5000, "pre_payment_credit_notes_amount": 5000 });
+    shop.stripe.records().invoices[1] = with(invoice, changes);
+    shop.announce_all(STRIPE, &events);
+    assert_eq!(
+        (heard(&shop).as_str(), &shop.order(&id)["valid_until"]),
+        ("paid", &before)
+    );
+
+    shop.cli(&format!(
+        "payments accept {}",
+        invoice["id"].as_str().unwrap()
+    ))
+    .ok();
+    shop.settle();
+    assert_eq!(heard(&shop), "paid renewed");
+}
+
+/// Bills a change from one number of seats to another, as Stripe does.
+fn bill_change(shop: &Shop, seats: [i64; 2], changes: Value) {
+    let mut records = shop.stripe.records();
+    let line = |quantity, amount| {
+        let period = &records.invoices[0]["lines"]["data"][0]["period"];
+        json!({ "proration": true, "price": "pro", "quantity": quantity, "amount": amount, "period": period })
+    };
+    let change = json!({
+        "id": format!("in_{}", seats[1]), "billing_reason": "subscription_update", "total": 90, "amount_paid": 0,
+        "lines": { "data": [line(seats[1], 100), line(seats[0], -10)] }, "payments": { "data": [] },
+    });
+    let invoice = with(&with(&records.invoices[0], change), changes);
+    records.invoices.push(invoice);
+}
+
+fn seats(shop: &Shop, id: &str) -> Value {
+    shop.order(id)["items"][0]["quantity"].clone()
+}
+
+#[test]
+fn a_paid_upgrade_is_delivered_although_the_next_one_is_unpaid() {
+    let unpaid = [
+        json!({ "status": "open" }),
+        json!({ "pre_payment_credit_notes_amount": 90 }),
+    ];
+    for unpaid in unpaid {
+        let shop = Shop::new().with(PLANS).start();
+        let id = subscribe(&shop, STRIPE, &plan("pro"), false);
+        bill_change(&shop, [1, 5], json!({ "status": "open" }));
+        bill_change(&shop, [5, 6], unpaid);
+        cycle(&shop, STRIPE, &id, Cycle::Change("pro", 6));
+        assert_eq!(seats(&shop, &id), 1);
+
+        shop.stripe.records().invoices[1]["status"] = json!("paid");
+        for _ in 0..2 {
+            cycle(&shop, STRIPE, &id, Cycle::Resume);
+        }
+        assert_eq!(
+            (seats(&shop, &id), heard(&shop).as_str()),
+            (json!(5), "paid changed")
+        );
+    }
+}
+
+#[test]
+fn an_unpaid_upgrade_does_not_undo_a_change_that_is_billed_later() {
+    let shop = Shop::new().with(PLANS).start();
+    let id = subscribe(&shop, STRIPE, &plan("pro"), false);
+    cycle(&shop, STRIPE, &id, Cycle::Change("pro", 3));
+    bill_change(&shop, [3, 6], json!({ "status": "open" }));
+    cycle(&shop, STRIPE, &id, Cycle::Change("pro", 6));
+    assert_eq!(seats(&shop, &id), 3);
+}
+
+#[test]
+fn an_unpaid_line_that_another_keeps_open_is_reported() {
+    let shop = Shop::new().with(PLANS).start();
+    let id = subscribe(&shop, STRIPE, &plan("pro"), false);
+    let mut subscription = shop.stripe.records().subscriptions[&id].object.clone();
+    subscription["status"] = json!("past_due");
+    subscription["items"] = json!({ "data": [{ "price": "team" }, { "price": "pro" }] });
+    let path = format!("/v1/subscriptions/{id}");
+    shop.stripe.api().intercept(move |request, usual| {
+        if request.path == path {
+            Response::json(200, &subscription)
+        } else {
+            usual()
+        }
+    });
+    cycle(&shop, STRIPE, &id, Cycle::FailToRenew);
+    assert_has(shop.cli("status").out, "all of it stays open");
+}
