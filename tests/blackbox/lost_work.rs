@@ -163,3 +163,20 @@ fn a_renewal_that_is_held_through_two_gaps_is_not_announced_unasked() {
     assert_eq!(heard(&shop), "");
     assert_eq!(shop.list("intents?state=unknown&effect=ship").len(), 1);
 }
+
+#[test]
+fn a_renewal_that_made_its_orders_first_delivery_does_not_make_it_again() {
+    let mut shop = polling_shop(PLANS);
+    let (id, events) = shop.stripe.subscribe(&plan("pro"), false);
+    shop.tell(STRIPE, &shop.stripe.payments_of(&id)[0], refund("50"));
+    shop.announce_all(STRIPE, &events);
+    back_up(&shop);
+    cycle(&shop, STRIPE, &id, Cycle::Renew);
+    assert_eq!(heard(&shop), "paid");
+
+    restore(&mut shop);
+    shop.cli("resume --delivered").ok();
+    shop.settle();
+    assert_eq!(heard(&shop), "paid");
+    assert!(is_key_valid(&shop, &id));
+}

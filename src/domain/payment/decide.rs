@@ -159,9 +159,14 @@ fn check_payments(
             && !payment.is_approved()
             && review::belongs_to_subscriber(payment)
         {
-            hold = review::check_money_has_settled(payment, rules)
-                .err()
-                .or(hold_if_dismissed(payment).filter(|_| !payment.facts.buys_credit));
+            hold = review::check_money_has_settled(payment, rules).err();
+            if !payment.facts.buys_credit {
+                // A renewal makes the first delivery if all before it was refunded in time.
+                let in_doubt = review::hold_if_in_doubt(payment)
+                    .or(order_in_doubt.clone())
+                    .filter(|_| order.is_some_and(|order| order.paid_at.is_none()));
+                hold = hold.or(hold_if_dismissed(payment)).or(in_doubt);
+            }
             payment.assessment.passed = hold.is_none();
         } else if payment.has_money_to_judge() && !payment.is_approved() {
             hold = review::check(payment, order, rules)
