@@ -305,6 +305,31 @@ pub fn misfits(payment: &Payment, order: &Order) -> Vec<String> {
     misfits
 }
 
+/// Whether a one-off payment, of a sum that its buyer chose, is for an order whose price may be that of one period.
+pub fn may_buy_a_subscription_for_good(
+    payment: &Payment,
+    order: &Order,
+    catalogue: &Catalogue,
+) -> bool {
+    let may_recur = |product: &Product| {
+        product.prices.is_empty()
+            || product
+                .listings
+                .values()
+                .any(|listing| listing.plan.is_some())
+    };
+    let mut products = order
+        .items
+        .iter()
+        .filter_map(|item| catalogue.for_sale.get(&item.product));
+    // A checkout of ours can take its price from the provider.
+    let own_price = catalogue.total(&order.items, &order.price.currency, order.created_at);
+    let is_priced_elsewhere = is_buy_page_id(&order.id) && own_price.as_ref() != Some(&order.price);
+    payment.facts.subscription.is_none()
+        && payment.facts.subtotal.is_none()
+        && (is_priced_elsewhere || products.any(may_recur))
+}
+
 /// The first thing that the payment buys and the order does not hold.
 pub fn foreign_goods(payment: &Payment, order: &Order, catalogue: &Catalogue) -> Option<String> {
     let facts = &payment.facts;

@@ -311,3 +311,22 @@ fn a_refund_of_more_coins_than_came_is_booked_as_the_whole_and_reported() {
         assert_eq!(shop.cli("status").out.contains("More coins"), is_reported);
     }
 }
+
+#[test]
+fn a_refund_that_names_two_invoices_is_of_the_first_only() {
+    for has_heard in [true, false] {
+        let shop = Shop::started();
+        let [kept, refunded] = [(); 2].map(|()| sell_unseen(&shop, BTCPAY).0);
+        if has_heard {
+            shop.cli("sync").ok();
+        }
+        let name = format!("Refund {refunded} (duplicate of {kept})");
+        let pull = shop.btcpay.records().offer(&name, "25", "USD");
+        shop.btcpay.records().pay_out(&pull);
+        for _ in 0..2 {
+            shop.cli("sync").ok();
+        }
+        let amounts = [&kept, &refunded].map(|invoice| shop.payment(invoice)["refunded"].clone());
+        assert_eq!(amounts, ["0.00", "25.00"]);
+    }
+}

@@ -258,9 +258,23 @@ fn an_invoice_for_a_subscribers_credit_that_is_only_marked_settled_is_held() {
         checkout["subscriber"] = Value::Null;
     }
     shop.change_invoice(&invoice, "Settled/Marked", "0", "InvoiceSettled");
-    assert_held(&shop, &invoice, "paid_partial", "nobody was credited");
+    assert_held(&shop, &invoice, "paid_partial", "lacks credit");
     shop.cli(&format!("payments dismiss {invoice}")).ok();
     assert_has(shop.cli("status").ok(), "Nothing needs you");
+}
+
+#[test]
+fn an_invoice_for_credit_that_is_marked_settled_when_partly_paid_stays_held() {
+    let shop = Shop::new().with(PLANS).start();
+    let (id, _) = shop.btcpay.subscribe(&plan("pro"), false);
+    let invoice = shop.btcpay.payments_of(&id).remove(0);
+    shop.change_invoice(&invoice, "Settled/Marked", "48", "InvoiceSettled");
+    assert_held(
+        &shop,
+        &invoice,
+        "paid_partial",
+        "only 48.00 USD of 50.00 USD",
+    );
 }
 
 fn a_subscribers_seat_stays_reserved_while_their_first_payment_confirms(kind: ProviderKind) {

@@ -253,3 +253,13 @@ fn a_renewal_that_was_accepted_for_something_else_is_reported() {
     shop.announce_all(STRIPE, &events[1..]);
     assert_has(shop.cli("status").out, "its buyer has both");
 }
+
+#[test]
+fn a_one_off_invoice_that_names_a_subscriptions_order_does_not_buy_it_for_good() {
+    let shop = box_shop("");
+    let order = json!({ "amount": "50", "currency": "USD", "items": [{ "product": "pro" }] });
+    shop.call("PUT", "/api/orders/O42", order);
+    let invoice = shop.pay(BTCPAY, &sale("50.00 USD").for_order("O42"));
+    assert_held(&shop, &invoice, "claim_conflict", "is a one-off payment");
+    assert_eq!(heard(&shop), "");
+}

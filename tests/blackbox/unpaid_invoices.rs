@@ -116,3 +116,41 @@ fn an_unpaid_line_that_another_keeps_open_is_reported() {
     cycle(&shop, STRIPE, &id, Cycle::FailToRenew);
     assert_has(shop.cli("status").out, "all of it stays open");
 }
+
+#[test]
+fn a_debt_is_not_forgotten_behind_many_later_invoices() {
+    let shop = Shop::new().with(PLANS).start();
+    let id = subscribe(&shop, STRIPE, &plan("pro"), false);
+    bill_change(&shop, [1, 200], json!({ "status": "open" }));
+    for seats in (80..200).rev() {
+        bill_change(&shop, [seats + 1, seats], json!({ "total": -1 }));
+    }
+    cycle(&shop, STRIPE, &id, Cycle::Change("pro", 80));
+    assert_eq!(seats(&shop, &id), 1);
+}
+
+#[test]
+fn a_change_does_not_start_a_subscription_whose_first_invoice_is_unpaid() {
+    let shop = Shop::new().with(PLANS).start();
+    let (id, _) = shop
+        .stripe
+        .subscribe(&sale("50.00 USD").with_item("pro", 20), false);
+    bill_change(&shop, [20, 21], json!({}));
+    shop.stripe.records().invoices[0]["status"] = json!("open");
+    cycle(&shop, STRIPE, &id, Cycle::Change("pro", 21));
+    assert_held(
+        &shop,
+        "in_21",
+        "amount_short",
+        "the period itself is unpaid",
+    );
+    assert_eq!(heard(&shop), "");
+
+    shop.stripe.records().invoices[0]["status"] = json!("paid");
+    cycle(&shop, STRIPE, &id, Cycle::Resume);
+    assert_eq!(
+        (seats(&shop, &id), heard(&shop).as_str()),
+        (json!(21), "paid")
+    );
+    assert_has(shop.cli("status").ok(), "Nothing needs you");
+}

@@ -237,6 +237,8 @@ facts! {
     period_end: Option<Millis> => greatest,
     /// It pays for a change of plan.
     is_for_a_change: bool => greatest,
+    /// The period within which it does that was billed, and not paid.
+    changes_an_unpaid_period: bool => greatest,
     /// The period that it covers is the merchant's gift, as when a billing day is put off.
     is_free_time: bool => greatest,
     /// The merchant cleared all that was owed, which can be a gift or a cancellation.

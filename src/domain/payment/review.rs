@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use rust_decimal::Decimal;
+
 use super::{Hold, Match, Payment, Review, facts::Status, price};
 use crate::domain::{
     catalogue::Catalogue,
@@ -179,6 +181,11 @@ fn check_against_order(
     if order.basis.is_some() {
         return Err(duplicate(payment));
     }
+    if payment.facts.changes_an_unpaid_period {
+        let note =
+            "It pays only for a change of plan. The invoice for the period itself is unpaid.";
+        return Err(Hold::new(Review::AmountShort, note));
+    }
     check_claim(payment, order, rules)?;
     check_order_is_not_lost(payment, order, rules)?;
     // A subscription's price is the merchant's own, at the provider, and may be a trial's.
@@ -235,10 +242,13 @@ pub fn check_money_has_settled(payment: &Payment, rules: &Rules) -> Result<(), H
              Accept it if you meant that as a gift, or else dismiss it.",
         ));
     }
-    if facts.buys_credit && facts.received().is_zero() && !facts.asked().is_zero() {
+    // Rounding and tolerance aside, a subscriber is credited only with what was paid.
+    if facts.buys_credit && facts.received() < facts.asked() * Decimal::new(98, 2) {
         let note = format!(
-            "It is for a subscription, and was marked settled with nothing paid, so nobody was \
-             credited. Give them that credit in {}, and then dismiss it.",
+            "It is for a subscription, and was settled with only {} of {} paid, so its buyer \
+             lacks credit. Give them that in {}, and then dismiss it.",
+            facts.money(facts.received()),
+            facts.money(facts.asked()),
             wording.provider
         );
         return Err(Hold::new(Review::PaidPartial, note));
@@ -286,17 +296,20 @@ fn check_claim(payment: &Payment, order: &Order, rules: &Rules) -> Result<(), Ho
         .claim
         .as_ref()
         .is_some_and(|claim| !claim.by_merchant);
-    if payment.assessment.matched == Some(Match::Claimed)
-        && is_buyers_claim
-        && let Some(goods) = matching::foreign_goods(payment, order, catalogue)
-    {
-        let note = format!(
-            "It names order {} but buys {goods}, which that order does not hold.",
-            quoted(&order.id)
-        );
-        return Err(Hold::new(Review::ClaimConflict, note));
+    if payment.assessment.matched != Some(Match::Claimed) || !is_buyers_claim {
+        return Ok(());
     }
-    Ok(())
+    let conflict = if let Some(goods) = matching::foreign_goods(payment, order, catalogue) {
+        format!("buys {goods}, which that order does not hold.")
+    } else if matching::may_buy_a_subscription_for_good(payment, order, catalogue) {
+        "is a one-off payment, and that order may be for a subscription. If you accept it, the \
+         buyer's access does not end with a period."
+            .to_owned()
+    } else {
+        return Ok(());
+    };
+    let note = format!("It names order {} but {conflict}", quoted(&order.id));
+    Err(Hold::new(Review::ClaimConflict, note))
 }
 
 /// Falling back on the catalogue would deliver the lost order again, under another id and with other keys.

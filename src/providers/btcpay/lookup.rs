@@ -27,7 +27,7 @@ impl Lookups for Btcpay {
         let content = match subject.strip_prefix(event::PULL_PAYMENT) {
             Some(id) => {
                 let pull = refund::fetch_pull_payment(self, id)?;
-                match pull.known_invoice(known)? {
+                match pull.known_invoice(self, known)? {
                     Some(invoice) => Content::NeedsLookup(invoice),
                     None => {
                         return Ok(bodies
@@ -61,7 +61,8 @@ impl Lookups for Btcpay {
         id: &str,
         known: &dyn KnownPayments,
     ) -> Result<Option<Content>, Failure> {
-        let observation = fetch_with_refunds(self, id, pull_payments_naming(self, id)?, known)?;
+        let observation =
+            fetch_with_refunds(self, id, pull_payments_naming(self, id, known)?, known)?;
         Ok(Some(Content::Observation(Box::new(observation))))
     }
 }
@@ -99,18 +100,26 @@ fn pull_payments_to_read(
             .facts(invoice)?
             .is_none_or(|facts| facts.status() != Status::Settled)
     {
-        ids.extend(pull_payments_naming(btcpay, invoice)?);
+        ids.extend(pull_payments_naming(btcpay, invoice, known)?);
     }
     Ok(ids)
 }
 
-fn pull_payments_naming(btcpay: &Btcpay, invoice: &str) -> Result<BTreeSet<String>, Failure> {
-    let names_it = |pull: &PullPayment| is_plain_id(&pull.id) && pull.words().contains(&invoice);
-    Ok(refund::list_pull_payments(btcpay)?
-        .into_iter()
-        .filter(names_it)
-        .map(|pull| pull.id)
-        .collect())
+fn pull_payments_naming(
+    btcpay: &Btcpay,
+    invoice: &str,
+    known: &dyn KnownPayments,
+) -> Result<BTreeSet<String>, Failure> {
+    let mut ids = BTreeSet::new();
+    for pull in refund::list_pull_payments(btcpay)? {
+        if is_plain_id(&pull.id)
+            && pull.words().contains(&invoice)
+            && pull.is_for(invoice, btcpay, known)?
+        {
+            ids.insert(pull.id);
+        }
+    }
+    Ok(ids)
 }
 
 /// The invoice, with the refunds that we know of and these further `pull_payments`.

@@ -16,10 +16,14 @@ pub struct DueRefund {
 }
 
 /// Those of known invoices that are new, undated or can still be claimed.
-pub fn due(pulls: Vec<PullPayment>, known: &dyn KnownPayments) -> Result<Vec<DueRefund>, Failure> {
+pub fn due(
+    btcpay: &Btcpay,
+    pulls: Vec<PullPayment>,
+    known: &dyn KnownPayments,
+) -> Result<Vec<DueRefund>, Failure> {
     let mut due = Vec::new();
     for pull in pulls {
-        let Some(invoice) = pull.known_invoice(known)? else {
+        let Some(invoice) = pull.known_invoice(btcpay, known)? else {
             continue;
         };
         let facts = known.facts(&invoice)?.unwrap_or_default();

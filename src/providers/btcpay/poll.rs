@@ -183,16 +183,32 @@ impl<'a> Run<'a> {
                 end: Some(before / SECOND),
                 take: PAGE_SIZE,
             },
-            Extent::Whole => Stage::Refunds(open_refunds::due(pulls, known)?.into_iter()),
+            Extent::Whole => {
+                Stage::Refunds(open_refunds::due(self.btcpay, pulls, known)?.into_iter())
+            }
             Extent::Light => Stage::Refunds(
-                open_refunds::take_turns(self.btcpay, open_refunds::due(pulls, known)?).into_iter(),
+                open_refunds::take_turns(
+                    self.btcpay,
+                    open_refunds::due(self.btcpay, pulls, known)?,
+                )
+                .into_iter(),
             ),
         };
         Ok(())
     }
 
-    fn pull_payments_naming(&self, invoice: &str) -> &[PullPayment] {
-        self.pull_payments.get(invoice).map_or(&[], Vec::as_slice)
+    fn refunds_of(
+        &self,
+        invoice: &str,
+        known: &dyn KnownPayments,
+    ) -> Result<Vec<&PullPayment>, Failure> {
+        let mut refunds = Vec::new();
+        for pull in self.pull_payments.get(invoice).into_iter().flatten() {
+            if pull.is_for(invoice, self.btcpay, known)? {
+                refunds.push(pull);
+            }
+        }
+        Ok(refunds)
     }
 
     /// Reads the refund's invoice again.
@@ -214,13 +230,10 @@ impl<'a> Run<'a> {
             return Ok(());
         }
         // All of its refunds at once, or one that was made in parts would look partial at first.
-        let pulls = self.pull_payments_naming(invoice).iter().chain([pull]);
-        let news = fetch_with_refunds(
-            self.btcpay,
-            invoice,
-            pulls.map(|pull| pull.id.clone()).collect(),
-            known,
-        );
+        let news = self.refunds_of(invoice, known).and_then(|pulls| {
+            let ids = pulls.into_iter().chain([pull]).map(|pull| pull.id.clone());
+            fetch_with_refunds(self.btcpay, invoice, ids.collect(), known)
+        });
         add_to(page, news.map(Some), || {
             is_plain_id(&pull.id).then(|| {
                 event::for_unread(&self.btcpay.store_id, invoice, Some(&pull.id), &pull.id)
@@ -295,9 +308,10 @@ impl<'a> Run<'a> {
     ) -> Result<Option<Observation>, Failure> {
         let invoice: Invoice = from_json(listed.get().as_bytes())
             .map_err(|cause| odd_answer(&format!("in an invoice, {cause}")))?;
+        let pulls = self.refunds_of(&invoice.id, known)?;
         let known = known.facts(&invoice.id)?;
         let mut offers = Vec::new();
-        for pull in self.pull_payments_naming(&invoice.id) {
+        for pull in pulls {
             if known
                 .as_ref()
                 .is_none_or(|known| !known.refunds.contains_key(&pull.id))

@@ -92,16 +92,50 @@ impl PullPayment {
         Money::new(self.amount.0, &self.currency)
     }
 
-    pub fn known_invoice(&self, known: &dyn KnownPayments) -> Result<Option<String>, Failure> {
+    pub fn known_invoice(
+        &self,
+        btcpay: &Btcpay,
+        known: &dyn KnownPayments,
+    ) -> Result<Option<String>, Failure> {
         if let Some(invoice) = known.payment_of_refund(&self.id)? {
             return Ok(Some(invoice));
         }
         for word in self.words() {
             if known.facts(word)?.is_some() {
-                return Ok(Some(word.to_owned()));
+                return Ok(self.is_for(word, btcpay, known)?.then(|| word.to_owned()));
             }
         }
         Ok(None)
+    }
+
+    /// For an invoice in its name. It refunds only one: that which it is tied to, or else the first that it names.
+    pub fn is_for(
+        &self,
+        invoice: &str,
+        btcpay: &Btcpay,
+        known: &dyn KnownPayments,
+    ) -> Result<bool, Failure> {
+        if let Some(tied) = known.payment_of_refund(&self.id)? {
+            return Ok(tied == invoice);
+        }
+        for word in self.words().into_iter().take_while(|word| *word != invoice) {
+            if known.facts(word)?.is_some() || is_an_invoice(btcpay, word)? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+}
+
+fn is_an_invoice(btcpay: &Btcpay, word: &str) -> Result<bool, Failure> {
+    if !ID_LENGTHS.contains(&word.len()) {
+        return Ok(false);
+    }
+    match super::invoice::fetch(btcpay, word) {
+        Ok(_) => Ok(true),
+        Err(failure) if failure.is_temporary() => Err(failure),
+        // BTCPay answers 403 or 404 for one that it lacks.
+        Err(_) => Ok(false),
     }
 }
 

@@ -229,7 +229,7 @@ impl Invoice {
 
     /// It starts a period out of turn, and puts no price on it. A trial in mid-term is billed so.
     fn gives_free_time(&self) -> bool {
-        let lines = self.lines["data"].as_array().into_iter().flatten();
+        let lines = self.lines().iter();
         let mut periods = lines.filter(|line| is_whole_period(line)).peekable();
         self.billing_reason == "subscription_update"
             && periods.peek().is_some()
@@ -238,7 +238,7 @@ impl Invoice {
 
     /// Those of its lines that are not a subscription's.
     pub fn one_off_lines(&self) -> Vec<Line> {
-        let lines = self.lines["data"].as_array().into_iter().flatten();
+        let lines = self.lines().iter();
         lines
             .filter(|line| {
                 line["type"] == "invoiceitem" || line["parent"]["type"] == "invoice_item_details"
@@ -250,16 +250,22 @@ impl Invoice {
 
     /// The end of the period in which it charges for a change.
     pub fn prorated_until(&self) -> Option<Millis> {
-        let lines = self.lines["data"].as_array().into_iter().flatten();
-        lines
-            .filter(|line| is_prorated_charge(line))
-            .filter_map(|line| line["period"]["end"].as_i64().map(from_seconds))
-            .max()
+        last_end(self.lines(), is_prorated_charge)
+    }
+
+    /// The end of the whole period that it bills.
+    pub fn billed_until(&self) -> Option<Millis> {
+        last_end(self.lines(), is_whole_period)
+    }
+
+    /// Those that came with it, which may not be all.
+    fn lines(&self) -> &[Value] {
+        self.lines["data"].as_array().map_or(&[], Vec::as_slice)
     }
 
     /// What it bills a whole period of.
     pub fn subscribed_lines(&self) -> Vec<Line> {
-        let lines = self.lines["data"].as_array().into_iter().flatten();
+        let lines = self.lines().iter();
         lines
             .filter(|line| is_whole_period(line))
             .filter_map(read_line)
@@ -269,7 +275,7 @@ impl Invoice {
 
     /// The `plan` with the changes that it bills. Each credits the line that it ends, and charges for the new one.
     pub fn after_prorations(&self, mut plan: Vec<Line>) -> Vec<Line> {
-        let lines = self.lines["data"].as_array().into_iter().flatten();
+        let lines = self.lines().iter();
         let mut changes: Vec<&Value> = lines.filter(|line| is_proration(line)).collect();
         changes.sort_by_key(|line| (line["period"]["start"].as_i64(), is_prorated_charge(line)));
         for change in changes {
@@ -316,15 +322,8 @@ impl Invoice {
             &self.lines,
             format!("/v1/invoices/{}/lines?", self.id),
         )?;
-        let last_end = |counts: fn(&Value) -> bool| {
-            let counted = lines.iter().filter(|line| counts(line));
-            counted
-                .filter_map(|line| line["period"]["end"].as_i64())
-                .max()
-                .map(from_seconds)
-        };
-        let charged = last_end(is_prorated_charge);
-        let credited = last_end(|line| {
+        let charged = last_end(&lines, is_prorated_charge);
+        let credited = last_end(&lines, |line| {
             is_proration(line) && line["amount"].as_i64().is_some_and(|amount| amount < 0)
         });
         // A proration buys time if it leads up to the first billing day, or moves to a longer interval.
@@ -332,10 +331,18 @@ impl Invoice {
             || (credited.is_some() && charged > credited);
         // Usage is billed for a period that is over.
         let is_ahead = |end: &Millis| Some(*end) > self.created.map(from_seconds);
-        Ok(last_end(is_whole_period)
+        Ok(last_end(&lines, is_whole_period)
             .filter(is_ahead)
             .or(charged.filter(|_| is_new_time)))
     }
+}
+
+fn last_end(lines: &[Value], counts: fn(&Value) -> bool) -> Option<Millis> {
+    let counted = lines.iter().filter(|line| counts(line));
+    counted
+        .filter_map(|line| line["period"]["end"].as_i64())
+        .max()
+        .map(from_seconds)
 }
 
 fn read_line(line: &Value) -> Option<Line> {

@@ -1,6 +1,6 @@
 //! Paging through Stripe's lists.
 
-use serde::Deserialize;
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, value::RawValue};
 
 use super::{objects::reference, odd_answer};
@@ -83,7 +83,7 @@ impl<'a> List<'a> {
         self.oldest
     }
 
-    pub fn all(mut self) -> Result<Vec<Value>, Failure> {
+    pub fn all<T: DeserializeOwned>(mut self) -> Result<Vec<T>, Failure> {
         let mut all = Vec::new();
         let mut pages = 0;
         while let Some(items) = self.next_items()? {

@@ -143,7 +143,7 @@ fn complete_session(
 }
 
 pub fn line_items(stripe: &Stripe, session: &str) -> Result<Vec<Line>, Failure> {
-    let items = List::new(
+    let items: Vec<Value> = List::new(
         &stripe.api,
         format!("/v1/checkout/sessions/{session}/line_items?"),
     )

@@ -1,7 +1,10 @@
 //! Which of a subscription's plans has been paid for, going by its invoices. They are given oldest first.
 
 use super::invoice::Invoice;
-use crate::domain::subscription::{Debt, PaidPlan, UnpaidChange};
+use crate::domain::{
+    subscription::{Debt, PaidPlan, UnpaidChange},
+    time::Millis,
+};
 
 /// Stripe calls a subscription active while a debit is pending, and again once its debt is written off.
 pub fn unpaid_change(invoices: &[Invoice]) -> Option<UnpaidChange> {
@@ -63,4 +66,13 @@ pub fn paid_plan(mut invoices: &[Invoice], has_one_line: bool) -> PaidPlan {
         }
     }
     plan
+}
+
+/// The ends of the periods that were billed and not paid.
+pub fn unpaid_periods(invoices: &[Invoice]) -> Vec<Millis> {
+    invoices
+        .iter()
+        .filter(|invoice| !invoice.is_paid() || invoice.is_void())
+        .filter_map(Invoice::billed_until)
+        .collect()
 }

@@ -23,7 +23,7 @@ use crate::{
 
 impl Refunds for Stripe {
     fn find(&self, request: &RefundRequest) -> Result<Option<Observation>, Failure> {
-        let refunds = List::new(
+        let refunds: Vec<Value> = List::new(
             &self.api,
             format!("/v1/refunds?payment_intent={}&", request.payment_id),
         )

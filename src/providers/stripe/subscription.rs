@@ -32,6 +32,8 @@ const CHECKOUT_LAG: Millis = 6 * SECOND;
 #[derive(Deserialize)]
 struct Listed<T> {
     data: Vec<T>,
+    #[serde(default)]
+    has_more: bool,
 }
 
 impl Subscriptions for Stripe {
@@ -52,7 +54,8 @@ impl Subscriptions for Stripe {
             ("payment[type]", "payment_intent"),
             ("payment[payment_intent]", payment_id),
         ]);
-        let payments = List::new(&self.api, format!("/v1/invoice_payments?{query}&")).all()?;
+        let payments: Vec<Value> =
+            List::new(&self.api, format!("/v1/invoice_payments?{query}&")).all()?;
         let Some(id) = payments
             .iter()
             .find_map(|payment| reference(&payment["invoice"]))
@@ -102,16 +105,9 @@ pub fn read_by_invoice(
     let mut payment_ids = HashMap::new();
     let object: Value = stripe.api.get(&format!("/v1/subscriptions/{id}"))?;
     let has_order = known.has_order_for(id)?;
-    let limit = if has_order {
-        RECENT_INVOICES
-    } else {
-        INVOICES_TO_SEARCH
-    };
-    let listed: Listed<Invoice> = stripe.api.get(&format!(
-        "/v1/invoices?subscription={id}&expand%5B%5D=data.payments&limit={limit}"
-    ))?;
+    let listed = latest_invoices(stripe, id, has_order)?;
     invoices.retain(Invoice::is_paid);
-    for invoice in listed.data.into_iter().rev() {
+    for invoice in listed.into_iter().rev() {
         // The list's copy has its payments. But a paid invoice stays paid, whatever a list says.
         if invoice.is_paid() {
             invoices.retain(|told| told.id != invoice.id);
@@ -124,6 +120,7 @@ pub fn read_by_invoice(
     let mut snapshot = snapshot(&object)?;
     snapshot.unpaid_change = plan::unpaid_change(&invoices);
     snapshot.paid_plan = plan::paid_plan(&invoices, snapshot.lines.len() == 1);
+    let unpaid_periods = plan::unpaid_periods(&invoices);
     invoices.retain(Invoice::is_paid);
 
     let mut news = News {
@@ -163,6 +160,10 @@ pub fn read_by_invoice(
                 payment = as_first_payment(payment, checkout_id, known)?;
             }
             payment.facts.merge(shared.clone());
+            payment.facts.changes_an_unpaid_period = payment.facts.period_end.is_none()
+                && invoice
+                    .prorated_until()
+                    .is_some_and(|end| unpaid_periods.contains(&end));
             payment.facts.subscription = Some(id.to_owned());
             payment.facts.subscribed_at = Some(news.snapshot.created);
             payment_ids.insert(invoice.id.clone(), payment.payment_id.clone());
@@ -174,11 +175,27 @@ pub fn read_by_invoice(
             news.prorated_until.extend(
                 invoice
                     .prorated_until()
+                    .filter(|end| !unpaid_periods.contains(end))
                     .map(|end| (payment_id.clone(), end)),
             );
         }
     }
     Ok((news, payment_ids))
+}
+
+/// Newest first. They reach back to its last paid renewal, as any debt since then still counts.
+fn latest_invoices(stripe: &Stripe, id: &str, has_order: bool) -> Result<Vec<Invoice>, Failure> {
+    let path = format!("/v1/invoices?subscription={id}&expand%5B%5D=data.payments&");
+    let limit = if has_order {
+        RECENT_INVOICES
+    } else {
+        INVOICES_TO_SEARCH
+    };
+    let recent: Listed<Invoice> = stripe.api.get(&format!("{path}limit={limit}"))?;
+    if !recent.has_more || recent.data.iter().any(Invoice::is_a_paid_renewal) {
+        return Ok(recent.data);
+    }
+    List::new(&stripe.api, path).all()
 }
 
 /// With no API key, its checkout was stored as a payment of its own. It must not become a second one now.
