@@ -305,6 +305,14 @@ pub fn misfits(payment: &Payment, order: &Order) -> Vec<String> {
     misfits
 }
 
+/// Whether a one-off payment is for products of ours, and its order holds different ones.
+pub fn buys_only_other_products(payment: &Payment, order: &Order, catalogue: &Catalogue) -> bool {
+    payment.facts.subscription.is_none()
+        && !order.items.is_empty()
+        && items_bought(payment, catalogue)
+            .is_ok_and(|bought| bought.iter().all(|item| !order.has_product(&item.product)))
+}
+
 /// Whether a one-off payment, of a sum that its buyer chose, is for an order whose price may be that of one period.
 pub fn may_buy_a_subscription_for_good(
     payment: &Payment,

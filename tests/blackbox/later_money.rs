@@ -165,6 +165,25 @@ fn an_appeal_is_put_before_the_owner_and_can_overturn_a_dispute() {
 }
 
 #[test]
+fn each_stage_of_a_dispute_is_a_notice_of_its_own() {
+    let shop = Shop::started();
+    let payment = shop.buy(STRIPE, "O42");
+    let stages = [
+        "warning_needs_response",
+        "needs_response",
+        "under_review",
+        "appeal_needs_response",
+    ];
+    let mut notices = stages.map(|status| {
+        let dispute = json!({ "id": "dp_1", "payment_intent": payment, "amount": 2500, "currency": "usd", "status": status });
+        shop.announce(STRIPE, &shop.stripe_event("charge.dispute.updated", dispute));
+        shop.get("/api/attention")["notices"][0]["id"].clone()
+    }).to_vec();
+    notices.dedup();
+    assert_eq!(notices.len(), 3);
+}
+
+#[test]
 fn an_invoice_that_a_customers_credit_covers_pays_the_order_that_it_names() {
     let shop = Shop::started();
     shop.register("O42", "25.00 USD");

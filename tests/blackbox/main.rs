@@ -65,6 +65,7 @@ mod silence;
 mod simulation;
 mod source_filters;
 mod stuck_events;
+mod subscription_orders;
 mod subscription_years;
 mod subscriptions;
 mod tasks;

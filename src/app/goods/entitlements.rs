@@ -41,24 +41,20 @@ pub fn grant(tx: &Tx, order: &Order) -> Result<()> {
     Ok(())
 }
 
-/// For an order that a lost database delivered at `paid_at`. Its fixed terms have run since then.
-pub fn backdate(tx: &Tx, order_seq: i64, paid_at: Millis) -> Result<()> {
+/// Lets the order's access last as long as its products' own terms, from `start` on.
+pub fn start_terms_at(tx: &Tx, order_seq: i64, start: Millis) -> Result<()> {
+    let catalogue = &tx.shop.config.catalogue;
     let mut last_end = None;
     for mut owned in store::entitlements::of_order(tx.db, order_seq)? {
-        let product = tx
-            .shop
-            .config
-            .catalogue
-            .for_sale_or_discontinued(&owned.product);
-        if let Some(length) = product.and_then(|product| product.term) {
-            owned.term = Some(Term::until(paid_at + length));
-            store::entitlements::save(tx.db, &owned)?;
-            last_end = last_end.max(Some(paid_at + length));
-        }
+        let product = catalogue.for_sale_or_discontinued(&owned.product);
+        let end = product.and_then(|product| Some(start + product.term?));
+        owned.term = end.map(Term::until);
+        store::entitlements::save(tx.db, &owned)?;
+        last_end = last_end.max(end);
     }
-    match (store::orders::get(tx.db, order_seq)?, last_end) {
-        (Some(order), Some(end)) => super::terms::set(tx, order, Some(Term::until(end)), true),
-        _ => Ok(()),
+    match store::orders::get(tx.db, order_seq)? {
+        Some(order) => super::terms::set(tx, order, last_end.map(Term::until), true),
+        None => Ok(()),
     }
 }
 

@@ -28,8 +28,7 @@ pub fn assign(tx: &Tx, payment: &mut Payment) -> Result<Option<Order>> {
         payment.unassign();
         return Ok(None);
     }
-    let order_listing_payment =
-        order_that_lists(tx, &payment.id, payment.facts.checkout_id.as_deref())?;
+    let order_listing_payment = order_that_lists(tx, &payment.id, payment.facts.other_ids())?;
     let claimed = match &payment.facts.claim {
         Some(claim) => store::orders::by_id(tx.db, &claim.order_id)?,
         None => None,
@@ -59,18 +58,19 @@ fn may_be_for_a_new_order(payment: &Payment, subscription: &Subscription) -> boo
         && subscription.snapshot.status == SubscriptionStatus::Canceled
 }
 
-/// The order that was registered with the payment's id, or with its checkout's.
-pub fn order_that_lists(
+/// The order that was registered with the payment's id or, failing that, with one of its `other_ids`.
+pub fn order_that_lists<'i>(
     tx: &Tx,
-    payment_id: &str,
-    checkout_id: Option<&str>,
+    payment_id: &'i str,
+    other_ids: impl IntoIterator<Item = &'i str>,
 ) -> Result<Option<Order>> {
-    match (store::orders::that_lists(tx.db, payment_id)?, checkout_id) {
-        (None, Some(checkout_id)) if checkout_id != payment_id => {
-            Ok(store::orders::that_lists(tx.db, checkout_id)?)
+    let other_ids = other_ids.into_iter().filter(|id| *id != payment_id);
+    for id in [payment_id].into_iter().chain(other_ids) {
+        if let Some(order) = store::orders::that_lists(tx.db, id)? {
+            return Ok(Some(order));
         }
-        (order, _) => Ok(order),
     }
+    Ok(None)
 }
 
 /// None if a registered order has taken its id.

@@ -12,7 +12,7 @@ use crate::{
         order::Order,
         payment::{
             Payment,
-            facts::{Facts, Firmness, Refund},
+            facts::{DisputeState, Facts, Firmness, Refund},
             price,
         },
         refund,
@@ -35,11 +35,18 @@ pub fn disputes(tx: &Tx, payment: &Payment, stored: Option<&Payment>) -> Result<
         if wanted.is_none() || payment.assessment.ignored {
             notices::close(tx, NoticeKind::OpenDispute, id)?;
         } else if !was_reported {
+            let stage = match (dispute.state, wanted) {
+                (_, Some(1..)) => "There is an appeal over",
+                (DisputeState::Inquiry, _) => "The buyer's bank asks about",
+                _ => "The buyer disputes",
+            };
             let message = format!(
-                "The buyer disputes {} of payment {}. Answer at the provider before its deadline.",
+                "{stage} {} of payment {}. Answer at the provider before its deadline.",
                 payment.facts.money(dispute.amount),
                 payment.id
             );
+            // Each stage has a deadline of its own, and so needs an alert of its own.
+            notices::close(tx, NoticeKind::OpenDispute, id)?;
             open(
                 tx,
                 payment,

@@ -133,7 +133,8 @@ fn resolve_payment(tx: &Tx, stored: Payment, answer: AfterRestore) -> Result<()>
             let payment = apply::redecide(tx, payment, stored, cause)?;
             count_as_delivered(tx, &order, payment.seq)?;
             if let (Some(paid_at), None) = (payment.facts.paid_at, &payment.facts.subscription) {
-                entitlements::backdate(tx, order.seq, paid_at)?;
+                // Its terms have run since the lost database delivered it.
+                entitlements::start_terms_at(tx, order.seq, paid_at)?;
             }
         }
     }

@@ -3,7 +3,7 @@
 use super::{odd_changes, plan};
 use crate::{
     app::{
-        goods::{downloads, terms},
+        goods::{downloads, entitlements, terms},
         history::Cause,
         intents::{
             follow_order,
@@ -108,10 +108,7 @@ pub fn follow_payer(tx: &Tx, order_seq: Option<i64>) -> Result<()> {
     )?;
     match &payer.facts.subscription {
         Some(id) => keep_in_step(tx, &payer.provider, id),
-        None => {
-            store::entitlements::set_term(tx.db, order.seq, None)?;
-            terms::set(tx, order, None, true)
-        }
+        None => entitlements::start_terms_at(tx, order.seq, tx.now),
     }
 }
 

@@ -172,7 +172,7 @@ fn has_payment_of_ours(tx: &Tx, source: &LiveSource, news: &News) -> Result<bool
     for payment in &news.payments {
         let id = &payment.payment_id;
         if store::payments::by_id(tx.db, source.provider_name(), id)?.is_some()
-            || matching::order_that_lists(tx, id, payment.facts.checkout_id.as_deref())?.is_some()
+            || matching::order_that_lists(tx, id, payment.facts.other_ids())?.is_some()
         {
             return Ok(true);
         }

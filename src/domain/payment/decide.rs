@@ -1,5 +1,7 @@
 //! The one decision: from an order and its payments to everything that must change.
 
+use std::collections::BTreeSet;
+
 use super::{
     Hold, Payment, PaymentState, Review, announce, payer_of, price,
     review::{self, Rules},
@@ -198,10 +200,18 @@ fn hold_if_dismissed(payment: &Payment) -> Option<Hold> {
 /// The payer stays the payer while it is good; otherwise another good payment takes over.
 /// If there is none, a reversed one is recorded as the payer, so that it cannot move to another order.
 fn choose_payer(order: &mut Order, payments: &mut [Payment]) {
+    let funded: BTreeSet<String> = payments
+        .iter()
+        .filter(|payment| payment.is_good() && payment.facts.is_worth_something())
+        .filter_map(|payment| payment.facts.subscription.clone())
+        .collect();
     let approved = payments.iter_mut().filter(|payment| payment.is_approved());
     if let Some(payer) = approved.min_by_key(|payment| {
+        let subscription = payment.facts.subscription.as_ref();
         (
             !payment.is_good(),
+            // A trial is never refunded, so it must give way to what is really paid for.
+            subscription.is_some_and(|id| !funded.contains(id)),
             !payment.is_payer_of(order),
             !payment.is_renewal(),
         )

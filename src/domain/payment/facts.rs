@@ -216,6 +216,8 @@ facts! {
     claim: Option<Claim> => greatest,
     /// The id in the buyer's return link. Only the buyer knows it, so it opens their order.
     checkout_id: Option<String> => greatest,
+    /// Further ids by which an order may list it: those of its subscription, and of what started that.
+    listed_as: BTreeSet<String> => union,
     /// The ready-made checkout that was used.
     link: Option<String> => greatest,
     lines: Vec<Line> => greatest,
@@ -288,10 +290,27 @@ impl Facts {
         *self.progress.value()
     }
 
+    /// Those by which an order may list the payment, beside its own.
+    pub fn other_ids(&self) -> impl Iterator<Item = &str> {
+        self.checkout_id
+            .iter()
+            .chain(&self.listed_as)
+            .map(String::as_str)
+    }
+
     pub fn received(&self) -> Decimal {
         self.received
             .as_ref()
             .map_or(Decimal::ZERO, |received| *received.value())
+    }
+
+    /// In money, or in credit or a payment made elsewhere.
+    pub fn is_worth_something(&self) -> bool {
+        !self.received().is_zero()
+            || self
+                .worth
+                .as_ref()
+                .is_some_and(|worth| !worth.amount.is_zero())
     }
 
     pub fn has_settled_with_money(&self) -> bool {

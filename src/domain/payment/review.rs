@@ -64,14 +64,10 @@ impl Rules<'_> {
         }
         // Anyone can open an invoice for nothing. A subtotal means that the merchant's own discount made it so.
         let facts = &payment.facts;
-        let is_for_nothing = facts.received.is_some()
-            && facts.asked().is_zero()
-            && facts.received().is_zero()
-            && facts
-                .worth
-                .as_ref()
-                .is_none_or(|worth| worth.amount.is_zero());
-        let is_by_discount = order.is_some() && facts.subtotal.is_some();
+        let is_for_nothing =
+            facts.received.is_some() && facts.asked().is_zero() && !facts.is_worth_something();
+        let is_ours = order.is_some() || matching::names_a_product(payment, self.catalogue);
+        let is_by_discount = is_ours && facts.subtotal.is_some();
         let pays_nothing = hold.is_some_and(|hold| {
             use Review::{AmountShort, BeforeStart, ClaimConflict, CurrencyMismatch, Unmatched};
             matches!(
@@ -296,7 +292,10 @@ fn check_claim(payment: &Payment, order: &Order, rules: &Rules) -> Result<(), Ho
         .claim
         .as_ref()
         .is_some_and(|claim| !claim.by_merchant);
-    if payment.assessment.matched != Some(Match::Claimed) || !is_buyers_claim {
+    // A checkout that looks like the merchant's own may be a ready-made one, which a buyer can point at any order.
+    let may_be_buyers_claim =
+        is_buyers_claim || matching::buys_only_other_products(payment, order, catalogue);
+    if payment.assessment.matched != Some(Match::Claimed) || !may_be_buyers_claim {
         return Ok(());
     }
     let conflict = if let Some(goods) = matching::foreign_goods(payment, order, catalogue) {

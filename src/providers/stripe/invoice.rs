@@ -57,6 +57,12 @@ impl Invoice {
         self.status == "paid"
     }
 
+    pub fn paid_at(&self) -> Option<Millis> {
+        self.status_transitions["paid_at"]
+            .as_i64()
+            .map(from_seconds)
+    }
+
     pub fn is_a_paid_renewal(&self) -> bool {
         self.billing_reason == "subscription_cycle" && self.is_paid() && !self.is_waived()
     }
@@ -109,9 +115,7 @@ impl Invoice {
     ) -> Result<Observation, String> {
         let unit = Unit::of(&self.currency, &stripe.settings)?;
         let contact = json!({ "name": self.customer_name, "phone": self.customer_phone, "address": self.customer_address });
-        let paid_at = self.status_transitions["paid_at"]
-            .as_i64()
-            .map_or(heard_at, from_seconds);
+        let paid_at = self.paid_at().unwrap_or(heard_at);
         let received = unit.major(received).map(|amount| Ranked(0, amount));
         let facts = Facts {
             progress: objects::SETTLED,

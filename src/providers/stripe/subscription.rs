@@ -120,6 +120,7 @@ pub fn read_by_invoice(
     let mut snapshot = snapshot(&object)?;
     snapshot.unpaid_change = plan::unpaid_change(&invoices);
     snapshot.paid_plan = plan::paid_plan(&invoices, snapshot.lines.len() == 1);
+    let first_invoice = invoices.first().map(|invoice| invoice.id.clone());
     let unpaid_periods = plan::unpaid_periods(&invoices);
     invoices.retain(Invoice::is_paid);
 
@@ -140,7 +141,9 @@ pub fn read_by_invoice(
         } else {
             paid_plan.lines.clone()
         };
-        origin(stripe, &object, lines, &mut news, known)?
+        let paid_at = invoices.first().and_then(Invoice::paid_at);
+        let started_at = paid_at.unwrap_or(news.snapshot.created);
+        origin(stripe, &object, lines, started_at, &mut news, known)?
     };
     for (number, invoice) in (1..).zip(&invoices) {
         let mut shared = origin.facts.clone();
@@ -153,6 +156,14 @@ pub fn read_by_invoice(
                 shared.lines = own;
             }
             shared.link = news.snapshot.link_for(&shared.lines);
+            // Its first invoice may never be paid, so each later one must lead to the same order.
+            let ids = [&origin.checkout_id, &origin.invoice, &first_invoice];
+            shared.listed_as = ids
+                .into_iter()
+                .flatten()
+                .cloned()
+                .chain([id.to_owned()])
+                .collect();
         }
         let is_first = origin.invoice.as_ref() == Some(&invoice.id);
         for mut payment in invoice.subscription_payments(stripe)? {
@@ -224,6 +235,7 @@ fn origin(
     stripe: &Stripe,
     subscription: &Value,
     lines: Vec<Line>,
+    started_at: Millis,
     news: &mut News,
     known: &dyn KnownPayments,
 ) -> Result<Origin, Failure> {
@@ -242,7 +254,7 @@ fn origin(
         news.id
     ))?;
     // Its first invoice is paid a moment before its checkout, which names the buyer and the order, is complete.
-    if sessions.data.is_empty() && (known.now() - news.snapshot.created).abs() < CHECKOUT_LAG {
+    if sessions.data.is_empty() && (known.now() - started_at).abs() < CHECKOUT_LAG {
         return Err(Failure::new(
             FailureKind::Unreachable,
             "Stripe does not yet show whether a checkout started a subscription",

@@ -52,7 +52,11 @@ impl Records {
         let subscription = &mut self.subscriptions[id];
         let period = json!({ "start": subscription.paid_until, "end": subscription.paid_until + self.period });
         // A renewal is billed when its period begins, however late it is paid.
-        let created = subscription.paid_until.min(now);
+        let created = if reason == "subscription_cycle" {
+            subscription.paid_until.min(now)
+        } else {
+            now
+        };
 
         subscription.paid_until += self.period;
         subscription.payments.extend(payment.clone());

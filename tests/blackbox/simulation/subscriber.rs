@@ -63,7 +63,8 @@ impl Subscriber {
         self.is_paused || self.is_cancelled
     }
 
-    pub fn possible_moves(&self) -> Vec<Move> {
+    /// `now` is in seconds.
+    pub fn possible_moves(&self, now: i64) -> Vec<Move> {
         if self.is_cancelled {
             return Vec::new();
         }
@@ -87,7 +88,9 @@ impl Subscriber {
         // BTCPay has no seats, and its invoices only buy credit.
         if self.kind == STRIPE {
             moves.push(Move::Cycle(Cycle::Change("pro", 3)));
-            moves.push(Move::Cycle(Cycle::PutOffBillingDay));
+            if now < self.started_at + PERIOD * (self.periods.len() as i64 + 1) {
+                moves.push(Move::Cycle(Cycle::PutOffBillingDay));
+            }
             moves.extend(["open", "void"].map(Move::ChangeWithoutPaying));
             if self.periods.last() == Some(&Cover::Money) {
                 moves.extend([Move::RefundLatestPeriod; 2]);

@@ -17,7 +17,7 @@ impl World {
         if which >= self.model.borrow().subscribers.len() {
             return self.subscribe();
         }
-        let moves = self.model.get_mut().subscribers[which].possible_moves();
+        let moves = self.model.get_mut().subscribers[which].possible_moves(self.clock.now() / 1000);
         if let Some(step) = self.pick(&moves) {
             self.make_subscribers_move(which, step);
         }

@@ -1,0 +1,89 @@
+//! Which order a subscription pays, and which payment an order for one goes by.
+
+use crate::{
+    harness::*,
+    subscriptions::{PLANS, cycle, plan, subscribe},
+};
+
+fn shop_with_order(config: &str) -> Shop {
+    let shop = Shop::new().with(PLANS).with(config).start();
+    register(&shop, &[]);
+    shop
+}
+
+fn register(shop: &Shop, payments: &[Value]) {
+    let items = json!([{ "product": "pro" }]);
+    let order = json!({ "amount": "25", "currency": "USD", "items": items, "payments": payments });
+    assert!(shop.call("PUT", "/api/orders/O42", order).status < 300);
+}
+
+#[test]
+fn an_order_that_lists_a_subscriptions_start_is_paid_by_whichever_invoice_is_paid_first() {
+    for listed in ["id", "invoice", "subscription"] {
+        let shop = shop_with_order("");
+        let (id, _) = shop.stripe.subscribe(&plan("pro"), false);
+        let session = shop.purchase(&shop.stripe.payments_of(&id)[0]).session;
+        register(&shop, &[session[listed].clone()]);
+        shop.stripe.records().invoices[0]["status"] = json!("void");
+        cycle(&shop, STRIPE, &id, Cycle::Renew);
+        assert_eq!(shop.order("O42")["subscription"]["id"], id, "{listed}");
+        assert_eq!(heard(&shop), "paid");
+    }
+}
+
+#[test]
+fn a_checkout_for_another_product_does_not_pay_the_order_that_it_names() {
+    let shop = shop_with_order("products.app.stripe_price = 'app'");
+    let payment = shop.stripe.open(&sale("25.00 USD").with_item("app", 1));
+    let session = with(
+        &shop.purchase(&payment).session,
+        json!({ "client_reference_id": "O42" }),
+    );
+    shop.announce(
+        STRIPE,
+        &shop.stripe_event("checkout.session.completed", session),
+    );
+    assert_held(&shop, &payment, "claim_conflict", "buys item");
+}
+
+#[test]
+fn a_trial_does_not_tie_an_order_to_a_subscription_whose_money_has_gone_back() {
+    let (shop, sale) = (shop_with_order(""), plan("pro").for_order("O42"));
+    let [first, second] = [(); 2].map(|()| {
+        let id = subscribe(&shop, STRIPE, &sale, true);
+        cycle(&shop, STRIPE, &id, Cycle::Renew);
+        id
+    });
+    shop.tell(STRIPE, &shop.stripe.payments_of(&first)[0], refund("50"));
+    cycle(&shop, STRIPE, &first, Cycle::Cancel);
+    assert_eq!(shop.order("O42")["subscription"]["id"], second);
+    assert!(is_key_valid(&shop, "O42"));
+    assert_lacks(heard(&shop), "ended");
+}
+
+#[test]
+fn a_pass_that_takes_over_from_a_subscription_still_runs_out() {
+    let shop = shop_with_order("products.pro.term = '90d'");
+    let id = subscribe(&shop, STRIPE, &plan("pro").for_order("O42"), false);
+    let before = shop.order("O42")["valid_until"].clone();
+    shop.pay(STRIPE, &sale("25.00 USD").for_order("O42"));
+    shop.tell(STRIPE, &shop.stripe.payments_of(&id)[0], refund("50"));
+    assert!(shop.order("O42")["valid_until"].as_str() > before.as_str());
+}
+
+#[test]
+fn a_trial_of_a_product_together_with_an_unknown_price_is_held() {
+    let shop = Shop::new().with(PLANS).start();
+    let (id, events) = shop.stripe.subscribe(&plan("pro"), true);
+    let items = json!({ "items": { "data": [{ "price": "pro" }, { "price": "metered" }] } });
+    let subscription = with(&shop.stripe.records().subscriptions[&id].object, items);
+    shop.stripe.api().intercept(move |request, usual| {
+        if request.path.starts_with("/v1/subscriptions/") {
+            Response::json(200, &subscription)
+        } else {
+            usual()
+        }
+    });
+    shop.announce_all(STRIPE, &events);
+    assert_eq!(shop.list("payments?review=unmatched").len(), 1);
+}
