@@ -4,13 +4,13 @@ use super::{
     catalogue::{Catalogue, Product},
     ids::is_buy_page_id,
     money::Money,
-    order::{Item, Order, OrderState, combine},
+    order::{Item, Order, combine},
     payment::{
         Match, Payment,
         facts::{Line, Status},
     },
     subscription::Subscription,
-    text::{fold, quoted},
+    text::quoted,
     time::Millis,
 };
 use crate::domain::restore::CopyDoubt;
@@ -193,7 +193,7 @@ fn items_on(
     items_bought(&as_payment, catalogue)
 }
 
-fn items_bought(payment: &Payment, catalogue: &Catalogue) -> Result<Vec<Item>, String> {
+pub(super) fn items_bought(payment: &Payment, catalogue: &Catalogue) -> Result<Vec<Item>, String> {
     let facts = &payment.facts;
     // With no sign of a restore, it may be the checkout of another shop that has a product of that name.
     let is_ours = payment.assessment.doubt != CopyDoubt::None
@@ -233,7 +233,7 @@ fn items_bought(payment: &Payment, catalogue: &Catalogue) -> Result<Vec<Item>, S
     combine(items)
 }
 
-fn product_on_line<'c>(
+pub(super) fn product_on_line<'c>(
     payment: &Payment,
     line: &Line,
     catalogue: &'c Catalogue,
@@ -265,109 +265,6 @@ pub fn names_a_product(payment: &Payment, catalogue: &Catalogue) -> bool {
             .lines
             .iter()
             .any(|line| catalogue.by_item(provider, &line.code).is_some())
-}
-
-/// Why the owner should think again before putting the payment onto this order.
-pub fn misfits(payment: &Payment, order: &Order) -> Vec<String> {
-    let mut misfits = Vec::new();
-    let (paid, price) = (payment.facts.money(payment.facts.received()), &order.price);
-    match paid.amount_in(&price.currency) {
-        None => misfits.push(format!(
-            "The payment is {paid}, but the order costs {price}: another currency."
-        )),
-        Some(amount) if amount != price.amount => misfits.push(format!(
-            "The payment is {paid}, but the order costs {price}."
-        )),
-        Some(_) => {}
-    }
-    if let (Some(payer), Some(buyer)) = (payment.email(), &order.email)
-        && fold(payer) != fold(buyer)
-    {
-        misfits.push(format!(
-            "The payment is from {payer}, but the order is for {buyer}."
-        ));
-    }
-    if payment
-        .facts
-        .refunds
-        .values()
-        .any(|refund| refund.is_open())
-    {
-        misfits.push(
-            "The buyer can still claim a refund, and would have both. \
-             Withdraw it at the provider first."
-                .to_owned(),
-        );
-    }
-    if order.state == OrderState::Revoked {
-        misfits.push("The order was refunded, and would have its access back.".to_owned());
-    }
-    misfits
-}
-
-/// Whether a one-off payment is for products of ours, and its order holds different ones.
-pub fn buys_only_other_products(payment: &Payment, order: &Order, catalogue: &Catalogue) -> bool {
-    payment.facts.subscription.is_none()
-        && !order.items.is_empty()
-        && items_bought(payment, catalogue)
-            .is_ok_and(|bought| bought.iter().all(|item| !order.has_product(&item.product)))
-}
-
-/// Whether a one-off payment, of a sum that its buyer chose, is for an order whose price may be that of one period.
-pub fn may_buy_a_subscription_for_good(
-    payment: &Payment,
-    order: &Order,
-    catalogue: &Catalogue,
-) -> bool {
-    let may_recur = |product: &Product| {
-        product.prices.is_empty()
-            || product
-                .listings
-                .values()
-                .any(|listing| listing.plan.is_some())
-    };
-    let mut products = order
-        .items
-        .iter()
-        .filter_map(|item| catalogue.for_sale.get(&item.product));
-    // A checkout of ours can take its price from the provider.
-    let own_price = catalogue.total(&order.items, &order.price.currency, order.created_at);
-    let is_priced_elsewhere = is_buy_page_id(&order.id) && own_price.as_ref() != Some(&order.price);
-    payment.facts.subscription.is_none()
-        && payment.facts.subtotal.is_none()
-        && (is_priced_elsewhere || products.any(may_recur))
-}
-
-/// The first thing that the payment buys and the order does not hold.
-pub fn foreign_goods(payment: &Payment, order: &Order, catalogue: &Catalogue) -> Option<String> {
-    let facts = &payment.facts;
-    let is_in_order =
-        |product: Option<&Product>| product.is_some_and(|product| order.has_product(&product.id));
-    if facts.lines.is_empty()
-        && let Some(link) = &facts.link
-        && !is_in_order(catalogue.by_link(&payment.provider, link))
-    {
-        return Some(format!("Payment Link {}", quoted(link)));
-    }
-    // No price vouches for a subscription, so it must buy the whole order.
-    if facts.subscription.is_some()
-        && items_bought(payment, catalogue).is_ok_and(|items| items != order.items)
-    {
-        return Some("a subscription to other goods".to_owned());
-    }
-    let is_too_many = |bought: &&Item| {
-        let mut ordered = order.items.iter();
-        ordered.any(|item| item.product == bought.product && item.quantity < bought.quantity)
-    };
-    let bought = items_bought(payment, catalogue).unwrap_or_default();
-    if let Some(item) = bought.iter().find(is_too_many) {
-        return Some(format!("{} of {}", item.quantity, quoted(&item.product)));
-    }
-    let foreign = facts
-        .lines
-        .iter()
-        .find(|line| !is_in_order(product_on_line(payment, line, catalogue)))?;
-    Some(format!("item {}", quoted(&foreign.code)))
 }
 
 #[cfg(test)]

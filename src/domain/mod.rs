@@ -6,6 +6,7 @@ pub mod checkout;
 pub mod entitlement;
 pub mod event;
 pub mod failure;
+pub mod fit;
 pub mod ids;
 pub mod intent;
 pub mod licence;

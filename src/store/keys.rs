@@ -64,12 +64,13 @@ pub fn of_entitlement(db: &Db, entitlement: &Entitlement) -> Result<Vec<String>>
     db.values(sql, params![entitlement.order_seq, entitlement.product])
 }
 
-/// False if the key is known already, in any pool or order, or was sold in another letter case.
+/// False if the key is known already, in any pool or order, or was sold in another letter case or with no dashes.
 pub fn add_to_pool(db: &Db, product: &str, key: &str) -> Result<bool> {
     Ok(db.execute(
         "INSERT INTO licence_keys (key, product, folded) SELECT ?1, ?2, ?3 WHERE NOT EXISTS (
            SELECT 1 FROM licence_keys INDEXED BY keys_as_typed
-           WHERE folded = ?3 AND (order_seq IS NOT NULL OR retired) AND key = ?1 COLLATE NOCASE)
+           WHERE folded = ?3 AND (order_seq IS NOT NULL OR retired) 
+             AND (?1 COLLATE NOCASE IN (key, replace(key, '-', '')) OR key COLLATE NOCASE = replace(?1, '-', '')))
          ON CONFLICT DO NOTHING",
         [key, product, &fold_key(key)],
     )? == 1)

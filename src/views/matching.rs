@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::orders::{self, OrderRow};
 use crate::{
     context::{Error, Result, Tx, find},
-    domain::{buyer::email_address, matching, order::Order, payment::Payment},
+    domain::{buyer::email_address, fit, order::Order, payment::Payment},
     store,
 };
 
@@ -25,7 +25,7 @@ pub fn proposal(tx: &Tx, payment: &Payment, order: &Order) -> Result<Proposal> {
     let obstacle = crate::domain::payment::owner::accept(&mut payment.clone(), order).err();
     Ok(Proposal {
         order: orders::row(tx, order)?,
-        misfits: matching::misfits(payment, order),
+        misfits: fit::misfits(payment, order),
         obstacle: obstacle.map(|refusal| format!("This payment {refusal}.")),
     })
 }
@@ -36,7 +36,7 @@ pub fn likely_orders(tx: &Tx, payment: &Payment) -> Result<Vec<OrderRow>> {
     let mut likely = store::orders::unpaid_like(tx.db, payment.email(), &received)?;
     likely.sort_by_key(|order| {
         (
-            matching::misfits(payment, order).len(),
+            fit::misfits(payment, order).len(),
             email_address(Some(order), None).is_none(),
         )
     });

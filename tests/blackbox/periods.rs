@@ -79,6 +79,11 @@ fn a_delivery_that_waits_for_keys_goes_out_once_its_seats_are_given_up() {
         shop.cli("keys import pro keys.txt --json").json()["added"],
         1
     );
+    shop.write("keys.txt", "KEY0002\n");
+    assert_eq!(
+        shop.cli("keys import pro keys.txt --json").json()["added"],
+        0
+    );
 }
 
 #[test]

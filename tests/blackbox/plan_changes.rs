@@ -53,13 +53,13 @@ fn a_one_off_product_on_any_of_a_subscriptions_invoices_is_put_before_the_owner(
     for times in 1..=2 {
         change_last_invoice(&shop, |lines| {
             let line = json!({ "parent": { "type": "invoice_item_details" }, "pricing": { "price_details": { "price": "app" } } });
-            lines.as_array_mut().unwrap().push(line);
+            lines.as_array_mut().unwrap().extend([line.clone(), line]);
         });
         shop.announce_all(STRIPE, &events);
         assert_eq!(
             shop.cli("status")
                 .out
-                .matches("paid together with The app")
+                .matches("paid together with The app (quantity 2)")
                 .count(),
             times
         );

@@ -87,3 +87,38 @@ fn a_trial_of_a_product_together_with_an_unknown_price_is_held() {
     shop.announce_all(STRIPE, &events);
     assert_eq!(shop.list("payments?review=unmatched").len(), 1);
 }
+
+#[test]
+fn a_subscription_to_other_goods_does_not_pay_the_order_that_a_backend_named() {
+    for (code, seats) in [("team", 1), ("pro", 2)] {
+        let shop = shop_with_order("");
+        let (id, events) = shop
+            .stripe
+            .subscribe(&sale("50.00 USD").with_item(code, seats), false);
+        shop.stripe.records().subscriptions[&id].object["metadata"] = json!({ "order_id": "O42" });
+        shop.announce_all(STRIPE, &events);
+        assert_held(
+            &shop,
+            &shop.stripe.payments_of(&id)[0],
+            "claim_conflict",
+            "other goods",
+        );
+        assert_eq!(heard(&shop), "");
+    }
+}
+
+#[test]
+fn what_a_buyer_adds_to_a_backends_checkout_is_reported() {
+    let shop = shop_with_order("");
+    let payment = shop.stripe.open(&sale("75.00 USD").with_item("pro", 3));
+    let session = with(
+        &shop.purchase(&payment).session,
+        json!({ "client_reference_id": "O42" }),
+    );
+    shop.announce(
+        STRIPE,
+        &shop.stripe_event("checkout.session.completed", session),
+    );
+    assert_eq!(heard(&shop), "paid");
+    assert_has(shop.cli("status").out, "also paid for Pro (quantity 2)");
+}

@@ -154,3 +154,30 @@ fn a_change_does_not_start_a_subscription_whose_first_invoice_is_unpaid() {
     );
     assert_has(shop.cli("status").ok(), "Nothing needs you");
 }
+
+#[test]
+fn the_loss_of_one_part_of_an_invoice_is_reported() {
+    let shop = Shop::new().with(PLANS).start();
+    let (id, events) = shop.stripe.subscribe(&plan("pro"), false);
+    let part = json!({ "status": "paid", "amount_paid": 100, "payment": { "payment_intent": "pi_small" } });
+    shop.stripe.records().invoices[0]["payments"]["data"]
+        .as_array_mut()
+        .unwrap()
+        .push(part);
+    shop.announce_all(STRIPE, &events);
+    assert_lacks(shop.cli("status").out, "still has access");
+    shop.tell(STRIPE, &shop.stripe.payments_of(&id)[0], refund("50"));
+    assert_has(shop.cli("status").out, "another part of that invoice");
+}
+
+#[test]
+fn an_invoice_that_is_partly_paid_outside_stripe_counts_for_that_part() {
+    let shop = Shop::started();
+    shop.register("O42", "25.00 USD");
+    let invoice = json!({
+        "id": "in_1", "status": "paid", "currency": "usd", "metadata": { "order_id": "O42" }, "total": 2500,
+        "amount_due": 2500, "amount_paid": 2500, "amount_paid_off_stripe": 100,
+    });
+    shop.announce(STRIPE, &shop.stripe_event("invoice.paid", invoice));
+    assert_held(&shop, "in_1", "amount_short", "24.00 USD short");
+}

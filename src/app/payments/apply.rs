@@ -235,6 +235,9 @@ fn store_payment(
     watch::refunds_to_claim(tx, &payment, stored)?;
     watch::refunds_of_more_coins(tx, &payment)?;
     watch::own_refunds(tx, &payment)?;
+    if let Some(order) = order {
+        watch::unordered_goods(tx, &payment, order)?;
+    }
     if let Some(stored) = stored {
         wake_for_buyer_details(tx, &payment, stored)?;
         watch::lost_money(tx, &payment, stored)?;

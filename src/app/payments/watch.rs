@@ -7,6 +7,7 @@ use crate::{
     context::{Result, Tx},
     domain::{
         failure::{Failure, FailureKind},
+        fit,
         intent::{State, transition::Change},
         notice::{Notice, NoticeKind},
         order::Order,
@@ -125,6 +126,30 @@ pub fn second_claim(tx: &Tx, payment: &Payment, news: &Facts) -> Result<()> {
         tx,
         &Notice::new(NoticeKind::SharedPayment, &payment.id, message),
     )
+}
+
+/// A checkout of the merchant's own may let the buyer add to it. Only what its order holds is delivered.
+pub fn unordered_goods(tx: &Tx, payment: &Payment, order: &Order) -> Result<()> {
+    let facts = &payment.facts;
+    let is_unseen = payment.is_payer_of(order) && payment.is_good() && !payment.assessment.accepted;
+    if !is_unseen || !order.registered || order.items.is_empty() || facts.subscription.is_some() {
+        return Ok(());
+    }
+    let catalogue = &tx.shop.config.catalogue;
+    for (product, quantity) in
+        fit::surplus(&facts.lines, &payment.provider, &order.items, catalogue)
+    {
+        let message = format!(
+            "The buyer of order {} also paid for {} (quantity {quantity}), which it does not \
+             hold. Send each one with `paidonce orders give` and a new `--id`, or refund that.",
+            quoted(&order.id),
+            product.name
+        );
+        let subject = format!("{}#{}", payment.seq, product.id);
+        let notice = Notice::new(NoticeKind::NothingToDeliver, &subject, message);
+        notices::open_once(tx, &notice.about_order(order.seq))?;
+    }
+    Ok(())
 }
 
 /// A payment is judged once. If less turns out to have arrived, its buyer has goods that they have not paid for.

@@ -11,6 +11,7 @@ use crate::{
     context::{LiveSource, Result, Tx, find},
     domain::{
         catalogue::Product,
+        fit,
         ids::is_buy_page_id,
         matching::items_subscribed_to,
         notice::{Notice, NoticeKind},
@@ -90,11 +91,9 @@ pub fn take_in(
             continue;
         }
         let payment = events::apply_fetched(tx, source, observation, Cause::News(cause))?;
-        for line in one_off_items.into_iter().flatten() {
-            if let Some(product) = tx.shop.config.catalogue.by_item(provider, &line.code) {
-                let quantity = line.quantity.unwrap_or(1);
-                odd_changes::report_one_off_product(tx, &payment, &news.id, product, quantity)?;
-            }
+        let lines = one_off_items.map_or(&[][..], Vec::as_slice);
+        for (product, quantity) in fit::surplus(lines, provider, &[], &tx.shop.config.catalogue) {
+            odd_changes::report_one_off_product(tx, &payment, &news.id, product, quantity)?;
         }
         payments.push(payment);
     }

@@ -113,17 +113,21 @@ fn report_access_without_money(tx: &Tx, order: &Order, payments: &[Payment]) -> 
     let has_money = |payment: &&Payment| payment.is_good() && !payment.facts.received().is_zero();
     let is_running = |payment: &Payment| payment.facts.period_end > Some(tx.now);
     let kept: Vec<&Payment> = payments.iter().filter(has_money).collect();
-    if kept.iter().any(|payment| is_running(payment)) {
-        return Ok(());
-    }
-    let Some(payment) = payments.iter().rfind(|payment| {
-        payment.state == PaymentState::Reversed && (kept.is_empty() || is_running(payment))
-    }) else {
+    let is_unexplained = |lost: &&Payment| {
+        // What is left of the same invoice does not pay for its period.
+        let pays_for_today =
+            |kept: &&Payment| is_running(kept) && kept.facts.period_end != lost.facts.period_end;
+        lost.state == PaymentState::Reversed
+            && (kept.is_empty() || is_running(lost))
+            && !kept.iter().any(pays_for_today)
+    };
+    let Some(payment) = payments.iter().rfind(is_unexplained) else {
         return Ok(());
     };
     let message = format!(
         "Payment {} was taken back, but order {} still has access, through a free period or \
-         credit. To end that, cancel its subscription at the provider.",
+         credit, or another part of that invoice. To end it, cancel its subscription at the \
+         provider.",
         payment.id,
         quoted(&order.id)
     );

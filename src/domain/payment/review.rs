@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use rust_decimal::Decimal;
 
-use super::{Hold, Match, Payment, Review, facts::Status, price};
+use super::{Hold, Payment, Review, facts::Status, price};
 use crate::domain::{
     catalogue::Catalogue,
-    matching,
+    fit, matching,
     order::Order,
     refund,
     restore::CopyDoubt,
@@ -278,33 +278,8 @@ fn check_money_is_known(payment: &Payment, wording: Wording) -> Result<(), Hold>
 
 /// A buyer can name any order, so they must also be buying what that order holds.
 fn check_claim(payment: &Payment, order: &Order, rules: &Rules) -> Result<(), Hold> {
-    let catalogue = rules.catalogue;
-    // A backend's own subscription is to no product of ours, so its first payment must vouch for it.
-    if payment.facts.subscription.is_some()
-        && payment.facts.link.is_none()
-        && !matching::names_a_product(payment, catalogue)
-        && price::check(payment, order, rules.policy(payment)).is_ok()
-    {
-        return Ok(());
-    }
-    let is_buyers_claim = payment
-        .facts
-        .claim
-        .as_ref()
-        .is_some_and(|claim| !claim.by_merchant);
-    // A checkout that looks like the merchant's own may be a ready-made one, which a buyer can point at any order.
-    let may_be_buyers_claim =
-        is_buyers_claim || matching::buys_only_other_products(payment, order, catalogue);
-    if payment.assessment.matched != Some(Match::Claimed) || !may_be_buyers_claim {
-        return Ok(());
-    }
-    let conflict = if let Some(goods) = matching::foreign_goods(payment, order, catalogue) {
-        format!("buys {goods}, which that order does not hold.")
-    } else if matching::may_buy_a_subscription_for_good(payment, order, catalogue) {
-        "is a one-off payment, and that order may be for a subscription. If you accept it, the \
-         buyer's access does not end with a period."
-            .to_owned()
-    } else {
+    let meets_price = price::check(payment, order, rules.policy(payment)).is_ok();
+    let Some(conflict) = fit::conflict(payment, order, rules.catalogue, meets_price) else {
         return Ok(());
     };
     let note = format!("It names order {} but {conflict}", quoted(&order.id));

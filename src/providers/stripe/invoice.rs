@@ -105,6 +105,14 @@ impl Invoice {
             || has_no_payment
     }
 
+    /// For one that was partly paid outside Stripe. The rest is a payment of its own, which can be taken back.
+    fn paid_through_stripe_too(&self) -> u64 {
+        match (self.amount_due, self.amount_paid_off_stripe) {
+            (Some(due), Some(outside @ 1..)) => due.saturating_sub(outside),
+            _ => 0,
+        }
+    }
+
     /// The invoice as a payment of so much through Stripe. `heard_at` stands in for a missing time.
     fn observe(
         &self,
@@ -169,7 +177,9 @@ impl Invoice {
             .filter(|total| *total >= 0)
             .or(self.amount_due.and_then(|due| due.try_into().ok()));
         let total = total.ok_or("it has no usable `total`")?;
-        let owed = total.saturating_sub(self.pre_payment_credit_notes_amount.unwrap_or(0));
+        let owed = total
+            .saturating_sub(self.pre_payment_credit_notes_amount.unwrap_or(0))
+            .saturating_sub_unsigned(self.paid_through_stripe_too());
         let [total, owed] = [total, owed].map(|minor| self.major(stripe, Some(minor)));
         let mut observation = self.observe(stripe, &self.id, 0, event.at)?;
         let facts = &mut observation.facts;
