@@ -122,3 +122,28 @@ fn what_a_buyer_adds_to_a_backends_checkout_is_reported() {
     assert_eq!(heard(&shop), "paid");
     assert_has(shop.cli("status").out, "also paid for Pro (quantity 2)");
 }
+
+#[test]
+fn a_checkout_for_more_than_its_order_is_reported_even_if_its_lines_are_unknown() {
+    for (price, is_reported) in [("26.00 USD", false), ("75.00 USD", true)] {
+        let shop = Shop::started();
+        shop.register("O42", "25.00 USD");
+        shop.pay(STRIPE, &sale(price).for_order("O42"));
+        let status = shop.cli("status").out;
+        assert_eq!(status.contains("something worth 50.00 USD"), is_reported);
+    }
+}
+
+#[test]
+fn a_change_of_plan_is_reported_for_an_order_with_no_product() {
+    let shop = Shop::new().with(PLANS).start();
+    shop.call(
+        "PUT",
+        "/api/orders/O42",
+        json!({ "amount": "50", "currency": "USD" }),
+    );
+    let id = subscribe(&shop, STRIPE, &plan("own").for_order("O42"), false);
+    assert_has(shop.cli("status").ok(), "Nothing needs you");
+    cycle(&shop, STRIPE, &id, Cycle::Change("own", 5));
+    assert_has(shop.cli("status").out, "holds no product");
+}

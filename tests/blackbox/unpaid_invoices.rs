@@ -181,3 +181,38 @@ fn an_invoice_that_is_partly_paid_outside_stripe_counts_for_that_part() {
     shop.announce(STRIPE, &shop.stripe_event("invoice.paid", invoice));
     assert_held(&shop, "in_1", "amount_short", "24.00 USD short");
 }
+
+#[test]
+fn seats_are_not_added_while_their_period_is_unpaid() {
+    for status in ["draft", "uncollectible"] {
+        let shop = Shop::new().with(PLANS).start();
+        let id = subscribe(&shop, STRIPE, &plan("pro"), false);
+        shop.stripe.cycle(&id, Cycle::Renew);
+        shop.stripe.records().invoices[1]["status"] = json!(status);
+        cycle(&shop, STRIPE, &id, Cycle::Change("pro", 5));
+        assert_eq!(seats(&shop, &id), 1);
+
+        shop.stripe.records().invoices[1]["status"] = json!("paid");
+        cycle(&shop, STRIPE, &id, Cycle::Resume);
+        assert_eq!(seats(&shop, &id), 5);
+    }
+}
+
+#[test]
+fn a_debt_for_a_change_that_ends_a_paid_period_is_reported() {
+    let shop = Shop::new().with(PLANS).start();
+    let id = subscribe(&shop, STRIPE, &plan("pro"), false);
+    bill_change(
+        &shop,
+        [1, 5],
+        json!({ "status": "open", "billing_reason": "manual" }),
+    );
+    let events = shop.stripe.cycle(&id, Cycle::Change("pro", 5));
+    shop.announce_all(STRIPE, &events);
+    assert_eq!(seats(&shop, &id), 1);
+
+    let events = shop.stripe.cycle(&id, Cycle::FailToRenew);
+    shop.stripe.records().subscriptions[&id].object["status"] = json!("unpaid");
+    shop.announce_all(STRIPE, &events);
+    assert_has(shop.cli("status").out, "But it is paid for until");
+}

@@ -132,24 +132,36 @@ pub fn second_claim(tx: &Tx, payment: &Payment, news: &Facts) -> Result<()> {
 pub fn unordered_goods(tx: &Tx, payment: &Payment, order: &Order) -> Result<()> {
     let facts = &payment.facts;
     let is_unseen = payment.is_payer_of(order) && payment.is_good() && !payment.assessment.accepted;
-    if !is_unseen || !order.registered || order.items.is_empty() || facts.subscription.is_some() {
+    if !is_unseen || !order.registered || facts.subscription.is_some() {
         return Ok(());
     }
     let catalogue = &tx.shop.config.catalogue;
-    for (product, quantity) in
+    let mut extras: Vec<String> =
         fit::surplus(&facts.lines, &payment.provider, &order.items, catalogue)
+            .into_iter()
+            .filter(|_| !order.items.is_empty())
+            .map(|(product, quantity)| format!("{} (quantity {quantity})", product.name))
+            .collect();
+    // Where the lines are not ours, only a subtotal shows that there were more goods.
+    if extras.is_empty()
+        && facts.subtotal.is_some()
+        && let Some(over) = price::over_the_price(payment, order)
+        && over.amount * Decimal::TEN >= order.price.amount
     {
-        let message = format!(
-            "The buyer of order {} also paid for {} (quantity {quantity}), which it does not \
-             hold. Send each one with `paidonce orders give` and a new `--id`, or refund that.",
-            quoted(&order.id),
-            product.name
-        );
-        let subject = format!("{}#{}", payment.seq, product.id);
-        let notice = Notice::new(NoticeKind::NothingToDeliver, &subject, message);
-        notices::open_once(tx, &notice.about_order(order.seq))?;
+        extras.push(format!("something worth {over}"));
     }
-    Ok(())
+    if extras.is_empty() {
+        return Ok(());
+    }
+    let message = format!(
+        "The buyer of order {} also paid for {}, which it does not hold. Send each one with \
+         `paidonce orders give` and a new `--id`, or refund that.",
+        quoted(&order.id),
+        extras.join(" and ")
+    );
+    let subject = format!("payment:{}", payment.seq);
+    let notice = Notice::new(NoticeKind::NothingToDeliver, &subject, message);
+    notices::open_once(tx, &notice.about_order(order.seq))
 }
 
 /// A payment is judged once. If less turns out to have arrived, its buyer has goods that they have not paid for.

@@ -191,15 +191,21 @@ pub fn report_if_not_ours(tx: &Tx, subscription: &Subscription) -> Result<()> {
     let Err(cause) = matching::items_subscribed_to(subscription, &tx.shop.config.catalogue) else {
         return notices::close(tx, NoticeKind::UnmatchedSubscriber, &subscription.id);
     };
-    let Some(order) =
-        find::order_at(tx, subscription.order_seq)?.filter(|order| !order.items.is_empty())
-    else {
+    let Some(order) = find::order_at(tx, subscription.order_seq)? else {
         return Ok(());
     };
+    let outcome = if order.items.is_empty() {
+        "the order holds no product, so no effect was told. Check that its buyer has what they \
+         now pay for."
+            .to_owned()
+    } else {
+        format!(
+            "{cause}. The buyer keeps what they had until a product has that price or plan, and \
+             you reload the configuration."
+        )
+    };
     let message = format!(
-        "The subscription of order {} has changed its plan, but {cause}. \
-         The buyer keeps what they had until a product has that price or plan, and you reload \
-         the configuration.",
+        "The subscription of order {} has changed its plan, but {outcome}",
         quoted(&order.id)
     );
     notices::open(
@@ -226,6 +232,15 @@ fn report_if_shut_out(
                 "Order {id} was paid {amount} after its subscription was cancelled, which gives \
                  no access. Refund payment {}, or make it up to the buyer.",
                 payment.id
+            ),
+        )
+    } else if let Some(until) = subscription.paid_beyond_its_suspension(payments) {
+        (
+            format!("{}#{until}", subscription.id),
+            format!(
+                "The access of order {id} has ended, as its provider has stopped its subscription \
+                 over a debt. But it is paid for until {}. Void that debt, or refund the rest.",
+                iso_date(until)
             ),
         )
     } else if subscription.is_active_unpaid(payments, term) {

@@ -24,9 +24,14 @@ fn movement(kind: LedgerKind, amount: Decimal, at: Option<Millis>) -> Movement {
 /// The sale, then any money that came on later days.
 pub fn money_in(facts: &Facts) -> Vec<Movement> {
     // Format 1 took a refund's time for that of a sale which it had not heard of.
-    let paid_at = facts
-        .paid_at
-        .filter(|paid_at| facts.refund_totals.iter().all(|(at, _)| at != paid_at));
+    // But the part of an authorisation that is let go does show as a refund at the time of the sale.
+    let is_a_refunds_time = |paid_at: &Millis| {
+        facts
+            .refund_totals
+            .iter()
+            .any(|(at, total)| at == paid_at && *total > facts.uncaptured)
+    };
+    let paid_at = facts.paid_at.filter(|at| !is_a_refunds_time(at));
     let later: Decimal = facts.later_receipts.iter().map(|(_, amount)| amount).sum();
     let mut movements = vec![movement(
         LedgerKind::Sale,
@@ -127,4 +132,21 @@ fn known_only_from_totals(facts: &Facts, listed: &[Movement]) -> Vec<Movement> {
         }
     }
     movements
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_partial_capture_is_dated_when_it_was_captured() {
+        let facts = Facts {
+            created: Some(4),
+            paid_at: Some(9),
+            uncaptured: 20.into(),
+            refund_totals: [(9, 20.into())].into(),
+            ..Facts::default()
+        };
+        assert_eq!(money_in(&facts)[0].at, Some(9));
+    }
 }

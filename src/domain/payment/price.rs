@@ -83,8 +83,12 @@ fn for_goods(facts: &Facts) -> Money {
     total
 }
 
-/// Tax, shipping and tips are not an overpayment.
 pub fn overpayment_note(payment: &Payment, order: &Order) -> Option<String> {
+    over_the_price(payment, order).map(|over| format!("Received {over} more than the price."))
+}
+
+/// Tax, shipping and tips are not an overpayment.
+pub fn over_the_price(payment: &Payment, order: &Order) -> Option<Money> {
     let facts = &payment.facts;
     let mut paid = facts
         .money(facts.received() - facts.extras)
@@ -93,11 +97,7 @@ pub fn overpayment_note(payment: &Payment, order: &Order) -> Option<String> {
         paid = paid.min(subtotal.amount_in(&order.price.currency)?);
     }
     let over = Money::new(paid - order.price.amount, &order.price.currency);
-    if over.amount > Decimal::ZERO {
-        Some(format!("Received {over} more than the price."))
-    } else {
-        None
-    }
+    (over.amount > Decimal::ZERO).then_some(over)
 }
 
 /// What a buyer has paid beyond what their checkout asked, if that is a tenth or more and has not been offered back.

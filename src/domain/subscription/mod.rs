@@ -214,6 +214,13 @@ impl Subscription {
         })
     }
 
+    /// The end of its paid time, if a debt for something else has stopped it before then.
+    pub fn paid_beyond_its_suspension(&self, payments: &[Payment]) -> Option<Millis> {
+        let stop = self.snapshot.stops_at?;
+        let end = self.actual_end(self.period_ends(payments).pop()?, payments);
+        (self.snapshot.status == SubscriptionStatus::Unpaid && end > stop).then_some(end)
+    }
+
     /// Its provider, asked after the end of `term`, sees nothing wrong with it, and no refund explains that end.
     pub fn is_active_unpaid(&self, payments: &[Payment], term: Term) -> bool {
         let is_taken_back = |payment: &Payment| {

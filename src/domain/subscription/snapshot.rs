@@ -54,6 +54,8 @@ pub struct Snapshot {
     pub account: Option<Account>,
     /// An invoice for a change of plan since its last paid renewal that has not been paid.
     pub unpaid_change: Option<UnpaidChange>,
+    /// Its current period has been billed, and not paid.
+    pub is_period_unpaid: bool,
     pub paid_plan: PaidPlan,
 }
 
@@ -87,6 +89,7 @@ impl Snapshot {
     pub fn has_paid_lines(&self) -> bool {
         let change = self.unpaid_change.as_ref();
         change.is_none_or(|change| change.debt == Debt::Replaced)
+            && !self.is_period_unpaid
             && matches!(
                 self.status,
                 SubscriptionStatus::Active | SubscriptionStatus::Trialing

@@ -74,8 +74,9 @@ impl Invoice {
 
     /// In the smallest unit. None unless it bills a change of plan.
     pub fn cost_of_change(&self) -> Option<i64> {
-        self.total
-            .filter(|total| *total > 0 && self.billing_reason == "subscription_update")
+        let is_for_a_change = self.billing_reason == "subscription_update"
+            || (self.billing_reason == "manual" && self.prorated_until().is_some());
+        self.total.filter(|total| *total > 0 && is_for_a_change)
     }
 
     pub fn is_void(&self) -> bool {

@@ -1,5 +1,7 @@
 //! Which of a subscription's plans has been paid for, going by its invoices. They are given oldest first.
 
+use std::collections::BTreeSet;
+
 use super::invoice::Invoice;
 use crate::domain::{
     subscription::{Debt, PaidPlan, UnpaidChange},
@@ -70,9 +72,13 @@ pub fn paid_plan(mut invoices: &[Invoice], has_one_line: bool) -> PaidPlan {
 
 /// The ends of the periods that were billed and not paid.
 pub fn unpaid_periods(invoices: &[Invoice]) -> Vec<Millis> {
-    invoices
-        .iter()
-        .filter(|invoice| !invoice.is_paid() || invoice.is_void())
-        .filter_map(Invoice::billed_until)
-        .collect()
+    let ends = |is_paid: bool| {
+        invoices
+            .iter()
+            .filter(move |invoice| is_paid == (invoice.is_paid() && !invoice.is_void()))
+            .filter_map(Invoice::billed_until)
+    };
+    // One that was voided may have been billed again.
+    let paid: BTreeSet<Millis> = ends(true).collect();
+    ends(false).filter(|end| !paid.contains(end)).collect()
 }

@@ -122,6 +122,9 @@ pub fn read_by_invoice(
     snapshot.paid_plan = plan::paid_plan(&invoices, snapshot.lines.len() == 1);
     let first_invoice = invoices.first().map(|invoice| invoice.id.clone());
     let unpaid_periods = plan::unpaid_periods(&invoices);
+    snapshot.is_period_unpaid = snapshot
+        .period_end
+        .is_some_and(|end| unpaid_periods.contains(&end));
     invoices.retain(Invoice::is_paid);
 
     let mut news = News {
