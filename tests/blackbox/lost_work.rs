@@ -180,3 +180,18 @@ fn a_renewal_that_made_its_orders_first_delivery_does_not_make_it_again() {
     assert_eq!(heard(&shop), "paid");
     assert!(is_key_valid(&shop, &id));
 }
+
+#[test]
+fn a_failed_call_that_a_gap_put_in_doubt_does_not_bring_an_old_plan_back() {
+    let mut shop = polling_shop(PLANS);
+    shop.receiver.answer_with([Response::status(400)]);
+    let id = subscribe(&shop, STRIPE, &plan("pro"), false);
+    cycle(&shop, STRIPE, &id, Cycle::Change("team", 1));
+    restart_after_a_gap(&mut shop);
+    shop.cli("resume --deliver-again").ok();
+    shop.settle();
+
+    assert_eq!(heard(&shop), "paid changed paid");
+    let last = shop.receiver.calls().pop().unwrap().json();
+    assert_eq!(last["data"]["order"]["items"][0]["product"], "team");
+}

@@ -130,7 +130,15 @@ fn prepare_effect(
     if intent.attempts > 0
         && let Some(payload) = store::intents::frozen_payload(tx.db, intent.seq)?
     {
-        return Ok(Readiness::Ready(Work::Effect { payload, to }));
+        let of_order = match intent.order_seq {
+            Some(seq) => store::intents::of_order(tx.db, seq)?,
+            None => Vec::new(),
+        };
+        if !ordering::is_overtaken(intent, &of_order) {
+            return Ok(Readiness::Ready(Work::Effect { payload, to }));
+        }
+        // It goes out after newer word, so it must tell how its order stands now.
+        store::intents::drop_payload(tx.db, intent.seq)?;
     }
     let others = match digest::gather(tx, intent, trigger)? {
         Gathered::Others(others) => others,

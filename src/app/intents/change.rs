@@ -33,8 +33,8 @@ pub fn apply(tx: &Tx, intent: &Intent, change: Change) -> Result<Intent> {
     if let Some((outcome, detail)) = history::line_for(change) {
         store::intents::add_history(tx.db, intent.seq, outcome, detail, tx.now)?;
     }
-    // What is done is never sent again, and what is revived late must tell how its order stands now.
-    if next.state == State::Done || is_revived_out_of_turn(tx, intent, &next)? {
+    // What is done is never sent again.
+    if next.state == State::Done {
         store::intents::drop_payload(tx.db, intent.seq)?;
     }
     // Its order may have been revoked or restored during the attempt.
@@ -54,18 +54,6 @@ pub fn apply(tx: &Tx, intent: &Intent, change: Change) -> Result<Intent> {
         wake_next_in_line(tx, &next)?;
     }
     Ok(next)
-}
-
-fn is_revived_out_of_turn(tx: &Tx, before: &Intent, after: &Intent) -> Result<bool> {
-    let is_revived = matches!(before.state, State::Failed(_) | State::Cancelled(_))
-        && matches!(after.state, State::Due { .. });
-    match before.order_seq.filter(|_| is_revived) {
-        Some(order_seq) => Ok(ordering::is_overtaken(
-            before,
-            &store::intents::of_order(tx.db, order_seq)?,
-        )),
-        None => Ok(false),
-    }
 }
 
 /// Returns the intent if it was cancelled.
