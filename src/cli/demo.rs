@@ -88,6 +88,7 @@ fn play_duplicates(world: &World, server: &Server, context: &Context) -> Result<
     app.write(|tx| register(tx, registration))?;
     let url = app.config().webhook_url(world.coins.source);
     let stage = Stage {
+        on_checkout: &|_| {},
         provider: &*world.coins.provider,
         url: &url,
         secret: SECRET,

@@ -46,6 +46,9 @@ pub fn conflict(
         // A checkout that looks like the merchant's own may be a ready-made one, which a buyer can point at any order.
         may_be_buyers_claim |=
             is_claimed && bought.iter().all(|item| !order.has_product(&item.product));
+    } else if !facts.lines.is_empty() && !names_a_product(payment, catalogue) {
+        // A backend's own prices are unknown to us too, so those count against it only where access should end.
+        may_be_buyers_claim |= is_claimed && holds_what_may_recur(order, catalogue);
     }
     if !may_be_buyers_claim {
         return None;
@@ -129,6 +132,15 @@ fn may_buy_a_subscription_for_good(
     order: &Order,
     catalogue: &Catalogue,
 ) -> bool {
+    // A checkout of ours can take its price from the provider.
+    let own_price = catalogue.total(&order.items, &order.price.currency, order.created_at);
+    let is_priced_elsewhere = is_buy_page_id(&order.id) && own_price.as_ref() != Some(&order.price);
+    payment.facts.subscription.is_none()
+        && payment.facts.subtotal.is_none()
+        && (is_priced_elsewhere || holds_what_may_recur(order, catalogue))
+}
+
+fn holds_what_may_recur(order: &Order, catalogue: &Catalogue) -> bool {
     let may_recur = |product: &Product| {
         product.prices.is_empty()
             || product
@@ -136,16 +148,11 @@ fn may_buy_a_subscription_for_good(
                 .values()
                 .any(|listing| listing.plan.is_some())
     };
-    let mut products = order
+    order
         .items
         .iter()
-        .filter_map(|item| catalogue.for_sale.get(&item.product));
-    // A checkout of ours can take its price from the provider.
-    let own_price = catalogue.total(&order.items, &order.price.currency, order.created_at);
-    let is_priced_elsewhere = is_buy_page_id(&order.id) && own_price.as_ref() != Some(&order.price);
-    payment.facts.subscription.is_none()
-        && payment.facts.subtotal.is_none()
-        && (is_priced_elsewhere || products.any(may_recur))
+        .filter_map(|item| catalogue.for_sale.get(&item.product))
+        .any(may_recur)
 }
 
 /// The first thing that the payment buys and the order does not hold.

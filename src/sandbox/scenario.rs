@@ -55,6 +55,8 @@ pub struct Stage<'a> {
     pub provider: &'a dyn StandIn,
     pub url: &'a str,
     pub secret: &'a str,
+    /// Is given the payment's id, before anything is paid.
+    pub on_checkout: &'a dyn Fn(&str),
     /// Lets the handler finish its work before the story goes on.
     pub pause: &'a dyn Fn(),
 }
@@ -90,6 +92,7 @@ impl Scenario {
             sale.price = Money::new(hundredth, &sale.price.currency);
         }
         let payment = provider.open(&sale);
+        (stage.on_checkout)(&payment);
         let step = |step| provider.step(&payment, step);
         let name = |event: &Value, note: &str| {
             format!("{}{note}", event["type"].as_str().unwrap_or_default())

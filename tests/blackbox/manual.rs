@@ -86,6 +86,12 @@ fn every_configuration_sample_in_the_manual_loads() {
 }
 
 #[test]
+fn a_sale_of_a_product_that_has_only_a_plan_can_be_rehearsed() {
+    let config = "products.pro = { name = 'Pro', btcpay_plan = 'plan_1', keys = 'generate' }";
+    assert_eq!(rehearse(config, &["paid"])["orders"][0]["state"], "paid");
+}
+
+#[test]
 fn each_sample_shop_delivers_and_alerts() {
     for (shop, delivery, alert) in [
         ("btcpay-ebook", "and downloads", "payments accept"),

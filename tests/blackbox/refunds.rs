@@ -184,6 +184,31 @@ fn under_an_old_api_version_only_a_real_refund_reverses_a_partial_capture() {
 }
 
 #[test]
+fn a_partial_capture_is_read_by_its_refunds_whatever_the_webhooks_api_version() {
+    let cases = [
+        ("2026-09-30.endive", 7500, vec!["sale 25.00"]),
+        ("2024-06-20", 500, vec!["sale 25.00", "refund -5.00"]),
+    ];
+    for (version, total, ledger) in cases {
+        for kinds in [
+            ["charge.captured", "charge.refunded"],
+            ["charge.refunded", "charge.captured"],
+        ] {
+            let shop = Shop::started();
+            let payment = shop.checkout(STRIPE, "O42");
+            for kind in kinds {
+                let total = if kind == "charge.refunded" { total } else { 0 };
+                let charge = json!({ "amount": 10_000, "amount_captured": 2500, "amount_refunded": total, "refunded": false });
+                let event = shop.stripe_event(kind, with(&shop.purchase(&payment).charge, charge));
+                shop.announce(STRIPE, &with(&event, json!({ "api_version": version })));
+            }
+            assert_eq!(shop.order("O42")["state"], "paid");
+            assert_eq!(shop.ledger(), ledger, "{version} {kinds:?}");
+        }
+    }
+}
+
+#[test]
 fn a_prevented_dispute_revokes_only_if_the_buyer_was_repaid() {
     let endings = [
         (

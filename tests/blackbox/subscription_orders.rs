@@ -32,18 +32,20 @@ fn an_order_that_lists_a_subscriptions_start_is_paid_by_whichever_invoice_is_pai
 }
 
 #[test]
-fn a_checkout_for_another_product_does_not_pay_the_order_that_it_names() {
+fn a_checkout_for_something_else_does_not_pay_the_order_that_it_names() {
     let shop = shop_with_order("products.app.stripe_price = 'app'");
-    let payment = shop.stripe.open(&sale("25.00 USD").with_item("app", 1));
-    let session = with(
-        &shop.purchase(&payment).session,
-        json!({ "client_reference_id": "O42" }),
-    );
-    shop.announce(
-        STRIPE,
-        &shop.stripe_event("checkout.session.completed", session),
-    );
-    assert_held(&shop, &payment, "claim_conflict", "buys item");
+    for price in ["app", "sticker"] {
+        let payment = shop.stripe.open(&sale("25.00 USD").with_item(price, 1));
+        let session = with(
+            &shop.purchase(&payment).session,
+            json!({ "client_reference_id": "O42" }),
+        );
+        shop.announce(
+            STRIPE,
+            &shop.stripe_event("checkout.session.completed", session),
+        );
+        assert_held(&shop, &payment, "claim_conflict", "buys item");
+    }
 }
 
 #[test]
@@ -66,7 +68,10 @@ fn a_pass_that_takes_over_from_a_subscription_still_runs_out() {
     let shop = shop_with_order("products.pro.term = '90d'");
     let id = subscribe(&shop, STRIPE, &plan("pro").for_order("O42"), false);
     let before = shop.order("O42")["valid_until"].clone();
-    shop.pay(STRIPE, &sale("25.00 USD").for_order("O42"));
+    shop.pay(
+        STRIPE,
+        &sale("25.00 USD").with_item("pro", 1).for_order("O42"),
+    );
     shop.tell(STRIPE, &shop.stripe.payments_of(&id)[0], refund("50"));
     assert!(shop.order("O42")["valid_until"].as_str() > before.as_str());
 }

@@ -39,6 +39,7 @@ pub fn aim_at(simulate: &Simulate, url: &str, context: &Context) -> Result<()> {
     let sale = Sale::of(Money::new(25.into(), "USD")).for_order(ORDER);
     // A handler may look the payment up after it has answered.
     let stage = Stage {
+        on_checkout: &|_| {},
         provider: &*provider,
         url,
         secret: &simulate.secret,

@@ -17,10 +17,11 @@ use crate::{
             lookups,
             polling::{PollScope, poll},
         },
+        orders::register,
         startup,
     },
     cli::Context,
-    context::{self, App, Options},
+    context::{self, App, Options, find},
     sandbox::{
         SECRET,
         scenario::{Scenario, Stage},
@@ -63,7 +64,12 @@ pub fn rehearse(simulate: &Simulate, context: &Context) -> Result<()> {
             .borrow_mut()
             .push(run_due_work(simulate, &app, &source))
     };
+    let on_checkout = |payment: &str| {
+        let listed = list_on_order(&app, sale.order.clone(), payment.to_owned());
+        results.borrow_mut().push(listed.map(|()| Vec::new()))
+    };
     let stage = Stage {
+        on_checkout: &on_checkout,
         provider: &*provider,
         url: &url,
         secret: SECRET,
@@ -99,6 +105,14 @@ pub fn rehearse(simulate: &Simulate, context: &Context) -> Result<()> {
         "the payment was missed, as the source is not polled; give it an api_key"
     );
     Ok(())
+}
+
+/// As a backend would. A one-off payment that only names a subscription's order is held.
+fn list_on_order(app: &App, order: Option<String>, payment: String) -> context::Result<()> {
+    let Some(order) = order else {
+        return Ok(());
+    };
+    app.write(move |tx| register::list_payments(tx, &find::order(tx, &order)?, &[payment]))
 }
 
 /// Does what the server's worker would, and returns what its effects sent or would send.

@@ -209,7 +209,7 @@ facts! {
     extras: Decimal => greatest,
     /// Before the merchant's own discounts and tax.
     subtotal: Option<Money> => greatest,
-    /// The part of an authorisation that was let go, where the provider reports it as a refund.
+    /// The part of an authorisation that was let go, if the provider is likely to report it as a refund.
     uncaptured: Decimal => greatest,
     /// The merchant took less than the buyer had agreed to pay.
     is_part_captured: bool => greatest,
@@ -349,7 +349,7 @@ impl Facts {
         for &(at, running_total) in &self.refund_totals {
             total = total.max(running_total - self.refunds_failed_since(at));
         }
-        (total - self.uncaptured).max(Decimal::ZERO)
+        (total - super::capture::released(self)).max(Decimal::ZERO)
     }
 
     /// The sum of the refunds that had been made by this time, and failed later.

@@ -1,6 +1,7 @@
 //! A payment: the provider's facts, and what we and the owner have made of them.
 
 mod announce;
+mod capture;
 pub mod decide;
 #[cfg(test)]
 pub mod examples;

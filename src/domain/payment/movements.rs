@@ -3,6 +3,7 @@
 use rust_decimal::Decimal;
 
 use super::{
+    capture::released,
     facts::{DisputeState, Facts, Refund},
     ledger::LedgerKind,
 };
@@ -29,7 +30,7 @@ pub fn money_in(facts: &Facts) -> Vec<Movement> {
         facts
             .refund_totals
             .iter()
-            .any(|(at, total)| at == paid_at && *total > facts.uncaptured)
+            .any(|(at, total)| at == paid_at && *total > released(facts))
     };
     let paid_at = facts.paid_at.filter(|at| !is_a_refunds_time(at));
     let later: Decimal = facts.later_receipts.iter().map(|(_, amount)| amount).sum();
@@ -92,7 +93,7 @@ pub fn refunds(facts: &Facts) -> Vec<Movement> {
     movements.sort_by_key(|movement| movement.at);
 
     // The part of an authorisation that was let go never moved. It is the first thing to show as a refund.
-    let mut let_go = facts.uncaptured;
+    let mut let_go = released(facts);
     for movement in &mut movements {
         let part = let_go.min(-movement.amount);
         movement.amount += part;
@@ -120,7 +121,7 @@ fn known_only_from_totals(facts: &Facts, listed: &[Movement]) -> Vec<Movement> {
             .map(|refund| -refund.amount)
             .sum()
     };
-    let unlisted = facts.refunded() + facts.uncaptured - listed_by(Millis::MAX);
+    let unlisted = facts.refunded() + released(facts) - listed_by(Millis::MAX);
 
     let mut movements = Vec::new();
     let mut so_far = Decimal::ZERO;
