@@ -77,7 +77,8 @@ def differences_from_stripe(ours, theirs=None):
     theirs = stripe_objects().get(str(ours.get("object")), theirs)
     found = []
     for name, value in ours.items():
-        if isinstance(theirs, dict) and theirs and name not in theirs:
+        # A fixture leaves out the details that its own `type` names.
+        if isinstance(theirs, dict) and theirs and name not in theirs and name != theirs.get("type"):
             found.append(f"{ours.get('object')}.{name}")
         elif name != "metadata":
             found += differences_from_stripe(value, theirs.get(name) if isinstance(theirs, dict) else None)
