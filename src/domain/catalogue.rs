@@ -123,6 +123,11 @@ impl Product {
         !self.prices.is_empty() && self.prices.iter().all(|price| price.amount.is_zero())
     }
 
+    /// Whether it may be sold by subscription. Only the provider knows if a price of its own recurs.
+    pub fn may_recur(&self) -> bool {
+        self.prices.is_empty() || self.listings.values().any(|listing| listing.plan.is_some())
+    }
+
     pub fn files(&self) -> &[PathBuf] {
         self.download.as_ref().map_or(&[], |terms| &terms.files)
     }

@@ -141,18 +141,11 @@ fn may_buy_a_subscription_for_good(
 }
 
 fn holds_what_may_recur(order: &Order, catalogue: &Catalogue) -> bool {
-    let may_recur = |product: &Product| {
-        product.prices.is_empty()
-            || product
-                .listings
-                .values()
-                .any(|listing| listing.plan.is_some())
-    };
     order
         .items
         .iter()
         .filter_map(|item| catalogue.for_sale.get(&item.product))
-        .any(may_recur)
+        .any(Product::may_recur)
 }
 
 /// The first thing that the payment buys and the order does not hold.

@@ -69,7 +69,7 @@ pub fn add_to_pool(db: &Db, product: &str, key: &str) -> Result<bool> {
     Ok(db.execute(
         "INSERT INTO licence_keys (key, product, folded) SELECT ?1, ?2, ?3 WHERE NOT EXISTS (
            SELECT 1 FROM licence_keys INDEXED BY keys_as_typed
-           WHERE folded = ?3 AND (order_seq IS NOT NULL OR retired) 
+           WHERE folded = ?3 AND (order_seq IS NOT NULL OR retired)
              AND (?1 COLLATE NOCASE IN (key, replace(key, '-', '')) OR key COLLATE NOCASE = replace(?1, '-', '')))
          ON CONFLICT DO NOTHING",
         [key, product, &fold_key(key)],

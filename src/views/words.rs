@@ -181,18 +181,14 @@ fn is_endless_by_surprise(tx: &Tx, payment: &Payment) -> Result<bool> {
     let Some(order) = find::order_at(tx, payment.order_seq)? else {
         return Ok(false);
     };
-    let may_recur = |product: &Product| {
-        product.prices.is_empty()
-            || product
-                .listings
-                .values()
-                .any(|listing| listing.plan.is_some())
-    };
+
     let mut products = order
         .items
         .iter()
         .filter_map(|item| tx.shop.config.catalogue.for_sale.get(&item.product));
-    Ok(order.term.is_none() && payment.facts.subscription.is_none() && products.any(may_recur))
+    Ok(order.term.is_none()
+        && payment.facts.subscription.is_none()
+        && products.any(Product::may_recur))
 }
 
 /// What has come of giving a product away: its order, and whether that is new.

@@ -87,12 +87,7 @@ pub fn follow(tx: &Tx, subscription: &Subscription, order: &mut Order) -> Result
     }
     change::wake_waiting(tx, &store::intents::of_order(tx.db, order.seq)?, Wait::Keys)?;
     untold::report_unheard_change(tx, subscription, &before, order)?;
-    let is_only_renamed = tx
-        .shop
-        .config
-        .catalogue
-        .first_not_for_sale(&before)
-        .is_some()
+    let is_only_renamed = catalogue.first_not_for_sale(&before).is_some()
         && owned_before == as_the_buyer_sees(&store::entitlements::of_order(tx.db, order.seq)?);
     let subject = format!("{}#{}", order.id, tx.now);
     let changed = Occurrence {

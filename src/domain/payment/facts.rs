@@ -239,7 +239,7 @@ facts! {
     period_end: Option<Millis> => greatest,
     /// It pays for a change of plan.
     is_for_a_change: bool => greatest,
-    /// The period within which it does that was billed, and not paid.
+    /// It pays for a change of plan within a period whose own invoice is unpaid.
     changes_an_unpaid_period: bool => greatest,
     /// The period that it covers is the merchant's gift, as when a billing day is put off.
     is_free_time: bool => greatest,

@@ -29,7 +29,7 @@ pub fn greatest_by_key<T: Ord>(ours: &mut BTreeMap<String, T>, theirs: BTreeMap<
     }
 }
 
-/// A refund failed when we first hear that it had, however often it is changed afterwards.
+/// A refund keeps the earliest time at which it was shown as failed, however often it is changed afterwards.
 pub fn latest_views(ours: &mut BTreeMap<String, Refund>, mut theirs: BTreeMap<String, Refund>) {
     for (id, theirs) in &mut theirs {
         if let Some(ours) = ours.get_mut(id) {

@@ -64,7 +64,12 @@ impl Invoice {
     }
 
     pub fn is_a_paid_renewal(&self) -> bool {
-        self.billing_reason == "subscription_cycle" && self.is_paid() && !self.is_waived()
+        self.billing_reason == "subscription_cycle" && self.is_honoured()
+    }
+
+    /// It is paid, and not merely waived.
+    pub fn is_honoured(&self) -> bool {
+        self.is_paid() && !self.is_waived()
     }
 
     /// Stripe calls an invoice paid once credit notes leave nothing owed.

@@ -21,7 +21,7 @@ pub fn unpaid_change(invoices: &[Invoice]) -> Option<UnpaidChange> {
             let invoice = invoice.id.clone();
             Some(UnpaidChange { invoice, debt })
         };
-        if invoice.is_paid() && !invoice.is_void() {
+        if invoice.is_honoured() {
             paid_since = cost.saturating_add(paid_since);
         } else if invoice.is_void() && paid_since > 0 {
             // A change that is tried again costs a little less, as less of the period is left.
@@ -49,10 +49,7 @@ pub fn paid_plan(mut invoices: &[Invoice], has_one_line: bool) -> PaidPlan {
         invoices = &invoices[..position];
     }
     let mut plan = PaidPlan::default();
-    for invoice in invoices
-        .iter()
-        .filter(|invoice| invoice.is_paid() && !invoice.is_void())
-    {
+    for invoice in invoices.iter().filter(|invoice| invoice.is_honoured()) {
         let mut lines = invoice.subscribed_lines();
         if lines.is_empty()
             && invoice.prorated_until().is_some()
@@ -75,7 +72,7 @@ pub fn unpaid_periods(invoices: &[Invoice]) -> Vec<Millis> {
     let ends = |is_paid: bool| {
         invoices
             .iter()
-            .filter(move |invoice| is_paid == (invoice.is_paid() && !invoice.is_void()))
+            .filter(move |invoice| is_paid == invoice.is_honoured())
             .filter_map(Invoice::billed_until)
     };
     // One that was voided may have been billed again.
