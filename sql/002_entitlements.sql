@@ -326,6 +326,7 @@ CREATE TABLE doubts (
     noticed_at  INTEGER NOT NULL,
     until       INTEGER,  -- the same moment by the provider's clock
     is_polled   INTEGER NOT NULL DEFAULT 0,
+    has_served  INTEGER NOT NULL DEFAULT 0,  -- a server has run since
     PRIMARY KEY (source_seq, sign)
 ) STRICT, WITHOUT ROWID;
 INSERT INTO doubts (source_seq, sign, noticed_at, until)
@@ -335,8 +336,8 @@ WHERE NOT spent AND facts ->> 'created' < (SELECT restored_at FROM installation)
 ALTER TABLE installation DROP COLUMN restored_at;
 ALTER TABLE installation ADD COLUMN alive_at INTEGER;  -- when paidonce was last known to be running
 ALTER TABLE installation ADD COLUMN last_event_before_gap INTEGER NOT NULL DEFAULT 0;
-ALTER TABLE installation ADD COLUMN last_intent_before_gap INTEGER NOT NULL DEFAULT 0;  -- 0 once the owner has answered
-ALTER TABLE installation ADD COLUMN is_restore_sealed INTEGER NOT NULL DEFAULT 0;  -- "deliver again" no longer covers it
+ALTER TABLE installation ADD COLUMN last_intent_before_gap INTEGER;  -- NULL unless a gap awaits its answer
+ALTER TABLE installation ADD COLUMN is_restore_set_apart INTEGER NOT NULL DEFAULT 0;  -- "deliver again" no longer covers it
 ALTER TABLE installation ADD COLUMN was_copy_paused INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE frozen_pools ADD COLUMN until TEXT NOT NULL DEFAULT 'until_confirmed';
 ALTER TABLE frozen_pools ADD COLUMN seats_in_doubt INTEGER NOT NULL DEFAULT 0;  -- added to subscriptions meanwhile
@@ -350,7 +351,7 @@ CREATE TABLE waiting_in_copy (product TEXT, order_seq INTEGER, PRIMARY KEY (prod
 
 -- ## What was sold
 
--- The most that a subscriber has paid for one period of a product.
+-- The most that one period of a product is known to cost.
 CREATE TABLE period_prices (product TEXT, currency TEXT, amount TEXT NOT NULL, PRIMARY KEY (product, currency)) STRICT, WITHOUT ROWID;
 
 -- Each product as it last stood in the configuration, so that its buyers keep it when it leaves.

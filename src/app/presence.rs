@@ -71,6 +71,7 @@ pub fn beat(app: &App) -> Result<()> {
     tick(app)?;
     app.write(|tx| {
         check(tx)?;
+        store::doubts::mark_served(tx.db)?;
         Ok(store::installation::set_alive_at(tx.db, tx.now)?)
     })
 }

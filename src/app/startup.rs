@@ -43,6 +43,10 @@ pub fn open(config: Config, options: Options, lock: Option<&ServerLock>) -> Resu
             Ok(store::doubts::open_for_all(tx.db, Sign::Files, now)?)
         })?;
     }
+    // The clock may have been put right since the last command. The shop has been down all the while.
+    if app.read(|tx| Ok(store::doubts::is_any_open_ended(tx.db)?))? {
+        app.write(move |tx| Ok(store::doubts::extend_open_ended(tx.db, now)?))?;
+    }
     presence::tick(&app)?;
     books::review_after_upgrade(&app)?;
     Ok(app)
@@ -136,6 +140,7 @@ fn live_sources(config: &Config, records: &[SourceRecord]) -> Vec<LiveSource> {
 pub fn recover(app: &App) -> Result<()> {
     app.write(|tx| {
         store::installation::set_alive_at(tx.db, tx.now)?;
+        store::doubts::mark_served(tx.db)?;
         store::schedule::undo_future_plans(tx.db, tx.now, tx.shop.config.review_delay)?;
         notices::close(tx, NoticeKind::ConfigurationRefused, "")?;
         delivery::recover_interrupted(tx)?;

@@ -10,7 +10,8 @@ use crate::{
 };
 
 const AFTER_A_MOVE: &str = "After a move, or if paidonce was only switched off:
-  paidonce resume --deliver-again   nothing was lost, so deliver all that waits";
+  paidonce resume --deliver-again   nothing was lost, so deliver all that waits
+That leaves out what an earlier restore has left waiting.";
 
 const AFTER_A_SNAPSHOT: &str =
     "After a disk snapshot, first stop paidonce and delete the .marker file beside its database.

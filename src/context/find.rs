@@ -71,6 +71,13 @@ pub fn payer(tx: &Tx, order: &Order) -> Result<Option<Payment>> {
     Ok(payer_of(order, &store::payments::that_count(tx.db, order.seq)?).cloned())
 }
 
+/// Where an email to the order's buyer goes, if there is a usable address. `chosen` is one that the owner gave.
+pub fn recipient(tx: &Tx, order: &Order, chosen: Option<&str>) -> Result<Option<String>> {
+    let payments = store::payments::that_count(tx.db, order.seq)?;
+    let contact = buyer::contact(order, &payments);
+    Ok(buyer::recipient(chosen, Some(order), contact))
+}
+
 /// By its row number or the provider's id.
 pub fn event(tx: &Tx, id: &str) -> Result<Event> {
     let event = match id.parse() {
@@ -129,10 +136,12 @@ impl Subjects {
     /// Where the intent's email to the buyer goes, if there is a usable address.
     pub fn recipient(&self, intent: &Intent) -> Option<String> {
         let order = self.order.as_ref();
-        // A renewal may carry no address of its own.
-        let payer = order.and_then(|order| payer_of(order, &self.payments));
-        let own = self.payment.as_ref();
-        let payment = own.filter(|own| own.email().is_some()).or(payer);
+        let contact = order.and_then(|order| buyer::contact(order, &self.payments));
+        // A payment that is not the order's own has a payer of its own.
+        let is_a_strangers = |payment: &&Payment| {
+            payment.email().is_some() && order.is_none_or(|order| !payment.is_own_of(order))
+        };
+        let payment = self.payment.as_ref().filter(is_a_strangers).or(contact);
         buyer::recipient(intent.chosen_address(), order, payment)
     }
 }

@@ -4,7 +4,7 @@ use super::{
     ids::check_email,
     money::Money,
     order::{Order, OrderState},
-    payment::{Payment, PaymentState, Review, price},
+    payment::{Payment, PaymentState, Review, facts::Buyer, payer_of, price},
     time::{DAY, MINUTE, Millis},
 };
 
@@ -135,6 +135,49 @@ pub fn may_mail_links(sent_at: impl Iterator<Item = Millis>, now: Millis) -> boo
 /// Whoever made a payment that did not pay the order must learn nothing of that order.
 pub fn visible_order(order: Option<Order>, payment: Option<&Payment>) -> Option<Order> {
     order.filter(|order| payment.is_none_or(|payment| payment.is_own_of(order)))
+}
+
+/// The latest later payment of the order's subscription that `tells` something. A subscriber's details can change.
+fn latest_renewal<'p>(
+    order: &Order,
+    payments: &'p [Payment],
+    tells: fn(&Payment) -> bool,
+) -> Option<&'p Payment> {
+    let first_billed = payer_of(order, payments)?.facts.created;
+    payments
+        .iter()
+        .filter(|payment| payment.is_renewal() && payment.is_own_of(order) && tells(payment))
+        .filter(|payment| payment.facts.created >= first_billed)
+        .max_by_key(|payment| (payment.facts.created, payment.facts.period_end))
+}
+
+/// The payment whose email address is the buyer's today.
+pub fn contact<'p>(order: &Order, payments: &'p [Payment]) -> Option<&'p Payment> {
+    latest_renewal(order, payments, |payment| payment.email().is_some())
+        .or(payer_of(order, payments))
+}
+
+/// What the buyer told the checkout, with the shipping address that they have given since.
+pub fn details(order: &Order, payments: &[Payment]) -> Option<Buyer> {
+    let payer = payer_of(order, payments);
+    let at_checkout = order
+        .buyer
+        .as_ref()
+        .or(payer.and_then(Payment::buyer))
+        .cloned();
+    let first = payer.and_then(|payer| payer.facts.shipping.as_ref());
+    let latest = latest_renewal(order, payments, |payment| payment.facts.shipping.is_some())
+        .and_then(|renewal| renewal.facts.shipping.as_ref());
+    let Some(moved) = latest.filter(|_| latest != first).cloned() else {
+        return at_checkout;
+    };
+    let at_checkout = at_checkout.unwrap_or_default();
+    Some(Buyer {
+        name: moved.name.or(at_checkout.name),
+        phone: moved.phone.or(at_checkout.phone),
+        address: moved.address,
+        ..at_checkout
+    })
 }
 
 /// The owner's correction wins, and then the order's own address, over that of whoever paid.

@@ -171,6 +171,14 @@ impl Catalogue {
         self.for_sale.values().chain(self.discontinued.values())
     }
 
+    /// Whether one of the items is priced only at its provider.
+    pub fn lacks_a_price_for(&self, items: &[Item]) -> bool {
+        let mut products = items
+            .iter()
+            .filter_map(|item| self.for_sale.get(&item.product));
+        products.any(|product| product.prices.is_empty())
+    }
+
     pub fn tracks_any_stock(&self) -> bool {
         self.for_sale.values().any(|product| product.track_stock)
     }

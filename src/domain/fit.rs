@@ -88,17 +88,18 @@ impl Fit<'_> {
         if !self.may_be_buyers_choice() {
             return None;
         }
-        if self.foreign_goods().is_none() && self.buys_too_few() && meets_price() {
+        if let Some(goods) = self.foreign_goods() {
+            return Some(goods);
+        }
+        if self.buys_too_few() && meets_price() {
             return Some(
                 "buys less than that order holds, and the rest is tax or shipping.".to_owned(),
             );
         }
-        self.foreign_goods().or_else(|| {
-            self.may_buy_a_subscription_for_good().then(|| {
-                "is a one-off payment, and that order may be for a subscription. If you accept \
+        self.may_buy_a_subscription_for_good().then(|| {
+            "is a one-off payment, and that order may be for a subscription. If you accept \
                  it, the buyer's access does not end with a period."
-                    .to_owned()
-            })
+                .to_owned()
         })
     }
 

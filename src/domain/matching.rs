@@ -99,13 +99,7 @@ pub fn item_of_lost_order<'p>(payment: &'p Payment, catalogue: &Catalogue) -> Op
 
 /// Our price for the items, in the payment's currency if we have one.
 pub fn price_of(payment: &Payment, items: &[Item], catalogue: &Catalogue) -> Option<Money> {
-    let has_no_price_of_ours = |item: &Item| {
-        catalogue
-            .for_sale
-            .get(&item.product)
-            .is_some_and(|product| product.prices.is_empty())
-    };
-    if payment.facts.subscription.is_some() || items.iter().any(has_no_price_of_ours) {
+    if payment.facts.subscription.is_some() || catalogue.lacks_a_price_for(items) {
         // Only a provider whose prices the merchant sets gives a subtotal.
         return payment.facts.subtotal.clone();
     }
@@ -167,7 +161,8 @@ pub fn items_paid_for(
     )
 }
 
-fn items_on(
+/// What these lines of the subscription stand for.
+pub fn items_on(
     lines: &[Line],
     subscription: &Subscription,
     catalogue: &Catalogue,

@@ -84,6 +84,27 @@ pub fn follow_clock(db: &Db, jump: Millis) -> Result<()> {
     )
 }
 
+/// Those that are not yet on the provider's clock, and that no server has run with.
+const STILL_OPEN_ENDED: &str = "until IS NULL AND NOT has_served";
+
+pub fn is_any_open_ended(db: &Db) -> Result<bool> {
+    db.exists(
+        &format!("SELECT 1 FROM doubts WHERE {STILL_OPEN_ENDED}"),
+        [],
+    )
+}
+
+pub fn extend_open_ended(db: &Db, now: Millis) -> Result<()> {
+    db.run(
+        &format!("UPDATE doubts SET noticed_at = ? WHERE {STILL_OPEN_ENDED}"),
+        [now],
+    )
+}
+
+pub fn mark_served(db: &Db) -> Result<()> {
+    db.run("UPDATE doubts SET has_served = 1", [])
+}
+
 pub fn has_any(db: &Db, source: SourceId) -> Result<bool> {
     db.exists("SELECT 1 FROM doubts WHERE source_seq = ?", [source])
 }

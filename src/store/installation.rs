@@ -54,7 +54,7 @@ pub fn record_restore(db: &Db, marker_progress: i64) -> Result<()> {
     // The doubt that this starts covers any gap too.
     db.run(
         "UPDATE installation SET paused = 1, restore_open = 1, alive_at = NULL,
-         was_copy_paused = paused, is_restore_sealed = 0, last_intent_before_gap = 0,
+         was_copy_paused = paused, is_restore_set_apart = 0, last_intent_before_gap = NULL,
          copy_made_at = nullif(max(coalesce(alive_at, 0), coalesce((SELECT max(updated_at)
          FROM payments), 0)), 0)",
         [],
@@ -89,7 +89,7 @@ pub fn broken_invariants(db: &Db) -> Result<Vec<String>> {
 pub fn record_gap(db: &Db) -> Result<()> {
     db.run(
         "UPDATE installation SET last_event_before_gap = (SELECT coalesce(max(seq), 0)
-         FROM events), last_intent_before_gap = (SELECT coalesce(max(seq), 1) FROM intents)",
+         FROM events), last_intent_before_gap = (SELECT coalesce(max(seq), 0) FROM intents)",
         [],
     )
 }
@@ -98,33 +98,33 @@ pub fn last_event_before_gap(db: &Db) -> Result<i64> {
     db.count("SELECT last_event_before_gap FROM installation", [])
 }
 
-/// 0 if there has been no gap since this was last called.
-pub fn take_last_intent_before_gap(db: &Db) -> Result<i64> {
-    let seq = db.count("SELECT last_intent_before_gap FROM installation", [])?;
-    db.run("UPDATE installation SET last_intent_before_gap = 0", [])?;
-    Ok(seq)
+/// None unless a gap awaits the owner's answer.
+pub fn last_intent_before_gap(db: &Db) -> Result<Option<i64>> {
+    db.value("SELECT last_intent_before_gap FROM installation", [])
 }
 
 pub fn has_unanswered_gap(db: &Db) -> Result<bool> {
-    db.exists(
-        "SELECT 1 FROM installation WHERE last_intent_before_gap > 0",
+    Ok(last_intent_before_gap(db)?.is_some())
+}
+
+/// Forgets what was kept only for the owner's answer.
+pub fn record_answer(db: &Db) -> Result<()> {
+    db.run(
+        "UPDATE installation SET last_intent_before_gap = NULL, was_copy_paused = 0",
         [],
     )
 }
 
-/// From now on "deliver again" is about a later gap, and says nothing of what the last restore left in doubt.
-pub fn seal_restore(db: &Db) -> Result<()> {
-    db.run("UPDATE installation SET is_restore_sealed = 1", [])
+/// From now on "deliver again" is about a later gap or move, and says nothing of what the last restore left in doubt.
+pub fn set_restore_apart(db: &Db) -> Result<()> {
+    db.run("UPDATE installation SET is_restore_set_apart = 1", [])
 }
 
-pub fn is_restore_sealed(db: &Db) -> Result<bool> {
-    db.exists("SELECT 1 FROM installation WHERE is_restore_sealed", [])
+pub fn is_restore_set_apart(db: &Db) -> Result<bool> {
+    db.exists("SELECT 1 FROM installation WHERE is_restore_set_apart", [])
 }
 
 /// Whether nothing was going out when the copy that awaits its answer was made.
 pub fn was_copy_paused(db: &Db) -> Result<bool> {
-    db.exists(
-        "SELECT 1 FROM installation WHERE was_copy_paused AND NOT is_restore_sealed",
-        [],
-    )
+    db.exists("SELECT 1 FROM installation WHERE was_copy_paused", [])
 }

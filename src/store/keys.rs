@@ -64,16 +64,25 @@ pub fn of_entitlement(db: &Db, entitlement: &Entitlement) -> Result<Vec<String>>
     db.values(sql, params![entitlement.order_seq, entitlement.product])
 }
 
-/// False if the key is known already, in any pool or order, or was sold in another letter case or with no dashes.
+/// Whether the key `own` was sold in another letter case, or with no dashes.
+macro_rules! was_sold_in_another_spelling {
+    () => {
+        "EXISTS (SELECT 1 FROM licence_keys AS sold INDEXED BY keys_as_typed
+           WHERE sold.folded = own.folded AND (sold.order_seq IS NOT NULL OR sold.retired)
+             AND (own.key COLLATE NOCASE IN (sold.key, replace(sold.key, '-', ''))
+               OR sold.key COLLATE NOCASE = replace(own.key, '-', '')))"
+    };
+}
+
+/// False if the key is known already, in any pool or order, or was sold in another spelling.
 pub fn add_to_pool(db: &Db, product: &str, key: &str) -> Result<bool> {
-    Ok(db.execute(
-        "INSERT INTO licence_keys (key, product, folded) SELECT ?1, ?2, ?3 WHERE NOT EXISTS (
-           SELECT 1 FROM licence_keys INDEXED BY keys_as_typed
-           WHERE folded = ?3 AND (order_seq IS NOT NULL OR retired)
-             AND (?1 COLLATE NOCASE IN (key, replace(key, '-', '')) OR key COLLATE NOCASE = replace(?1, '-', '')))
-         ON CONFLICT DO NOTHING",
-        [key, product, &fold_key(key)],
-    )? == 1)
+    let sql = concat!(
+        "INSERT INTO licence_keys (key, product, folded)
+         SELECT * FROM (SELECT ? AS key, ?, ? AS folded) AS own WHERE NOT ",
+        was_sold_in_another_spelling!(),
+        " ON CONFLICT DO NOTHING"
+    );
+    Ok(db.execute(sql, [key, product, &fold_key(key)])? == 1)
 }
 
 /// False unless the key is unsold.
@@ -96,7 +105,7 @@ pub fn add_alias(db: &Db, key: &str, alias: &str) -> Result<()> {
 }
 
 /// Gives the pool's oldest key to a unit of an order. False if the pool is empty.
-/// One that was sold in another letter case or with no dashes is dropped instead.
+/// One that was sold in another spelling is dropped instead.
 pub fn take_from_pool(db: &Db, order_seq: i64, product: &str, unit: i64) -> Result<bool> {
     macro_rules! oldest {
         () => {
@@ -107,9 +116,8 @@ pub fn take_from_pool(db: &Db, order_seq: i64, product: &str, unit: i64) -> Resu
     let take = concat!(
         "UPDATE licence_keys AS own SET order_seq = ?2, unit = ?3 WHERE ",
         oldest!(),
-        " AND NOT EXISTS (SELECT 1 FROM licence_keys AS sold INDEXED BY keys_as_typed
-           WHERE sold.folded = own.folded AND (sold.order_seq IS NOT NULL OR sold.retired)
-             AND replace(sold.key, '-', '') = replace(own.key, '-', '') COLLATE NOCASE)"
+        " AND NOT ",
+        was_sold_in_another_spelling!()
     );
     let drop_oldest = concat!("DELETE FROM licence_keys WHERE ", oldest!());
     while db.execute(take, params![product, order_seq, unit])? == 0 {

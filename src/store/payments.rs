@@ -132,17 +132,20 @@ pub fn seqs_held_for(db: &Db, review: Review) -> Result<Vec<i64>> {
 }
 
 /// Whether any waits for the owner's answer, or may have been given a key that is still in our pool.
-/// What a sealed restore has left counts only while a later gap is unanswered.
 pub fn is_any_held_in_doubt(db: &Db) -> Result<bool> {
     db.exists(
         "SELECT 1 FROM payments INDEXED BY payments_held_in_doubt
          WHERE review IS NOT NULL AND assessment ->> 'doubt' IN ('files', 'gap')
-           AND (assessment ->> 'doubt' = 'gap' OR (SELECT NOT is_restore_sealed OR last_intent_before_gap > 0 FROM installation))
-           AND (assessment ->> 'doubt' = 'files' OR review IN ('after_restore', 'order_missing')
-             OR EXISTS (
-               SELECT 1 FROM products WHERE keys = 'pool' AND (payments.order_seq IS NULL OR id IN (
-                 SELECT item.value ->> 'product' FROM orders, json_each(orders.items) AS item
-                 WHERE orders.seq = payments.order_seq AND orders.paid_at IS NULL))))",
+         AND CASE assessment ->> 'doubt'
+           -- What is left of a restore that is set apart counts again while a later gap is unanswered.
+           WHEN 'files' THEN (
+             SELECT NOT is_restore_set_apart OR last_intent_before_gap IS NOT NULL FROM installation)
+           -- One from a gap counts if it would be delivered, or could have taken a pool's key.
+           ELSE review IN ('after_restore', 'order_missing') OR EXISTS (
+             SELECT 1 FROM products WHERE keys = 'pool' AND (payments.order_seq IS NULL OR id IN (
+               SELECT item.value ->> 'product' FROM orders, json_each(orders.items) AS item
+               WHERE orders.seq = payments.order_seq AND orders.paid_at IS NULL)))
+         END",
         [],
     )
 }

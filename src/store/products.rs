@@ -82,7 +82,7 @@ pub fn has_stock(db: &Db, product: &str) -> Result<bool> {
     db.exists("SELECT 1 FROM stock WHERE product = ?", [product])
 }
 
-/// The most that a subscriber has paid for one period of it.
+/// The most that one period of it is known to cost.
 pub fn period_price(db: &Db, product: &str, currency: &str) -> Result<Option<Decimal>> {
     let sql = "SELECT amount, currency FROM period_prices WHERE product = ? AND currency = ?";
     db.one(sql, [product, currency], |row| {

@@ -18,7 +18,7 @@ use crate::{
         entitlement::Access,
         intent::{CancelReason, Intent, State},
         order::{Item, Order, OrderAccess, OrderState},
-        payment::{Payment, facts::Buyer, payer_of},
+        payment::{Payment, facts::Buyer},
         subscription::SubscriptionStatus,
         time::{DAY, Millis, iso},
         trigger::Trigger,
@@ -82,12 +82,7 @@ pub struct KeyView {
 
 impl OrderView {
     /// With no keys, payments or intents.
-    pub(super) fn bare(
-        order: &Order,
-        payer: Option<&Payment>,
-        page_url: String,
-        now: Millis,
-    ) -> Self {
+    pub(super) fn bare(order: &Order, payments: &[Payment], page_url: String, now: Millis) -> Self {
         Self {
             id: order.id.clone(),
             state: order.state,
@@ -96,12 +91,8 @@ impl OrderView {
             subscription: None,
             amount: order.price.amount_text(),
             currency: order.price.currency.clone(),
-            email: email_address(Some(order), payer).map(str::to_owned),
-            buyer: order
-                .buyer
-                .as_ref()
-                .or(payer.and_then(Payment::buyer))
-                .cloned(),
+            email: email_address(Some(order), buyer::contact(order, payments)).map(str::to_owned),
+            buyer: buyer::details(order, payments),
             expires_at: order.expires_at.map(iso),
             items: order.items.clone(),
             metadata: order
@@ -130,12 +121,7 @@ pub(super) fn without_intents(tx: &Tx, order: &Order, payments: &[Payment]) -> R
             .iter()
             .map(|payment| payments::brief(tx, payment))
             .collect::<Result<_>>()?,
-        ..OrderView::bare(
-            order,
-            payer_of(order, payments),
-            tx.shop.page_url(&order.id),
-            tx.now,
-        )
+        ..OrderView::bare(order, payments, tx.shop.page_url(&order.id), tx.now)
     })
 }
 
@@ -162,7 +148,7 @@ fn keys(tx: &Tx, order: &Order) -> Result<Vec<KeyView>> {
 pub fn paid_to(tx: &Tx, email: &str) -> Result<Vec<(Order, String)>> {
     let mut found = Vec::new();
     for order in store::orders::paid_with_address(tx.db, email)? {
-        let address = buyer::recipient(None, Some(&order), find::payer(tx, &order)?.as_ref());
+        let address = find::recipient(tx, &order, None)?;
         found.extend(
             address
                 .filter(|address| address.eq_ignore_ascii_case(email))
@@ -277,8 +263,8 @@ pub fn title(tx: &Tx, order: &Order) -> String {
 
 pub fn row(tx: &Tx, order: &Order) -> Result<OrderRow> {
     let payments = store::payments::that_count(tx.db, order.seq)?;
-    let buyer =
-        payer_of(order, &payments).or(payments.iter().find(|payment| payment.email().is_some()));
+    let buyer = buyer::contact(order, &payments)
+        .or(payments.iter().find(|payment| payment.email().is_some()));
     let entitlements = store::entitlements::of_order(tx.db, order.seq)?;
     let mut intents = store::intents::of_order(tx.db, order.seq)?;
     intents.retain(|intent| {

@@ -7,8 +7,13 @@ use super::{
     orders,
 };
 use crate::{
-    context::{Result, Tx, find},
-    domain::{buyer::email_address, order::Order, text::spreadsheet_cell, time::iso},
+    context::{Result, Tx},
+    domain::{
+        buyer::{self, email_address},
+        order::Order,
+        text::spreadsheet_cell,
+        time::iso,
+    },
     store,
 };
 
@@ -77,13 +82,8 @@ impl OrdersExport {
 }
 
 fn row(tx: &Tx, order: &Order) -> Result<Vec<String>> {
-    let payer = find::payer(tx, order)?;
-    let buyer = order
-        .buyer
-        .as_ref()
-        .or(payer.as_ref().and_then(|payer| payer.buyer()))
-        .cloned()
-        .unwrap_or_default();
+    let payments = store::payments::that_count(tx.db, order.seq)?;
+    let buyer = buyer::details(order, &payments).unwrap_or_default();
     let answers: Vec<String> = buyer
         .answers
         .iter()
@@ -105,7 +105,7 @@ fn row(tx: &Tx, order: &Order) -> Result<Vec<String>> {
         } else {
             orders::title(tx, order)
         },
-        email_address(Some(order), payer.as_ref())
+        email_address(Some(order), buyer::contact(order, &payments))
             .unwrap_or_default()
             .to_owned(),
         buyer.name.unwrap_or_default(),

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     context::{Result, Tx, find},
-    domain::time::iso,
+    domain::{intent::IntentKind, time::iso},
     store,
 };
 
@@ -31,7 +31,12 @@ pub struct TaskView {
 pub fn list(tx: &Tx) -> Result<Page<TaskView>> {
     let mut tasks = Vec::new();
     for intent in store::intents::to_do(tx.db, SHOWN)? {
-        let subjects = find::subjects_of(tx, &intent)?;
+        let mut subjects = find::subjects_of(tx, &intent)?;
+        if let (Some(order), IntentKind::Effect(_, details)) = (&mut subjects.order, &intent.kind)
+            && let Some(items) = &details.items
+        {
+            order.items.clone_from(items);
+        }
         let order = subjects
             .order
             .as_ref()

@@ -4,7 +4,6 @@ use crate::{
     config::Action,
     context::{Result, Shop, Tx, find},
     domain::{
-        buyer,
         catalogue::Product,
         intent::{CancelReason, Doubt, Intent, IntentKind, State},
         order::Order,
@@ -72,8 +71,7 @@ fn lacks_address(tx: &Tx, subject: &Intent) -> Result<bool> {
     let Some(order) = find::order_at(tx, subject.order_seq)?.filter(|_| is_for_buyer) else {
         return Ok(false);
     };
-    let payer = find::payer(tx, &order)?;
-    Ok(buyer::recipient(subject.chosen_address(), Some(&order), payer.as_ref()).is_none())
+    Ok(find::recipient(tx, &order, subject.chosen_address())?.is_none())
 }
 
 /// For a refund's intent that is done: the refund as its provider shows it.

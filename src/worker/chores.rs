@@ -5,11 +5,19 @@ use std::time::Instant;
 use super::runner::{RECHECK, Runner, Task};
 use crate::{
     app::{
-        alerts, backups, checkouts::expire, emergency::Alarm, goods::terms, orders::cancel,
-        presence, retention, subscriptions::ask,
+        alerts, backups,
+        checkouts::expire,
+        emergency::Alarm,
+        goods::terms,
+        orders::cancel,
+        presence, retention,
+        subscriptions::{ask, period_prices},
     },
     context::Result,
-    domain::time::{MINUTE, Millis, SECOND, std_duration},
+    domain::{
+        source::SourceId,
+        time::{DAY, MINUTE, Millis, SECOND, std_duration},
+    },
 };
 
 pub struct Alerts;
@@ -31,6 +39,21 @@ impl Task for SubscriptionChecks {
         } else {
             RECHECK
         })
+    }
+}
+
+/// Asks a source which of the products' prices recur.
+pub struct PeriodPrices(pub SourceId);
+
+impl Task for PeriodPrices {
+    fn run_due(&mut self, runner: &Runner) -> Result<Millis> {
+        let app = &runner.app;
+        let is_done = match app.shop.source_by_id(self.0) {
+            Some(source) => period_prices::learn_from_provider(app, source)?,
+            None => true,
+        };
+        // A provider may ration its reads, and a new price needs a reload, which starts this afresh.
+        Ok(if is_done { 30 * DAY } else { MINUTE })
     }
 }
 

@@ -30,6 +30,7 @@ impl Worker {
             )?;
             if source.has_api_key() {
                 spawn(&runner, "returns", polls::AwaitedCheckouts(source.id))?;
+                spawn(&runner, "prices", chores::PeriodPrices(source.id))?;
             }
             if let Some(gap) = source.config.poll {
                 spawn(&runner, "poller", polls::Poller::new(source.id, gap))?;

@@ -378,7 +378,8 @@ fn an_invoice_from_before_the_start_is_taken_in_if_its_money_comes_later() {
         id
     };
     let ordered = open(sale("25.00 USD").for_order("O42"), 20 * 86_400, 24 * 86_400);
-    let [unordered, paid_before] = [(); 2].map(|()| open(app("25.00 USD", 1), 600, 900));
+    let unordered = open(app("25.00 USD", 1), 600, 900);
+    let paid_before = open(app("25.00 USD", 1), 4 * 3600, 86_400);
     let [confirming, late] = [(); 2].map(|()| open(app("25.00 USD", 1), 3600, 900));
     let long_over = open(app("25.00 USD", 1), 3 * 86_400, 900);
     {
@@ -386,7 +387,9 @@ fn an_invoice_from_before_the_start_is_taken_in_if_its_money_comes_later() {
         records.set(&confirming, "Processing", None);
         records.set(&long_over, "Settled/Marked", None);
         records.set(&paid_before, "Settled", None);
-        records.paid_at.insert(paid_before.clone(), now() - 300);
+        records
+            .paid_at
+            .insert(paid_before.clone(), now() - 4 * 3600);
     }
     let shop = shop.start();
     shop.register("O42", "25.00 USD");
@@ -408,4 +411,23 @@ fn an_invoice_from_before_the_start_is_taken_in_if_its_money_comes_later() {
     }
     shop.assert_delivered_once("O42");
     assert_eq!(shop.list("payments").len(), 4);
+}
+
+#[test]
+fn coins_that_may_have_confirmed_between_the_start_and_the_first_poll_are_held() {
+    let shop = Shop::new().with("sources.btcpay.poll = '1h'");
+    shop.btcpay.records().pays_on_chain = true;
+    let [recent, _long_confirmed] = [1800, 5 * 3600].map(|age| {
+        let id = shop.btcpay.open(&app("25.00 USD", 1));
+        let mut records = shop.btcpay.records();
+        records.invoices[&id]["createdTime"] = json!(now() - age);
+        records.invoices[&id]["expirationTime"] = json!(now() - age + 900);
+        records.set(&id, "Settled", None);
+        records.paid_at.insert(id.clone(), now() - age);
+        id
+    });
+    let shop = shop.start();
+    shop.cli("sync").ok();
+    assert_held(&shop, &recent, "before_start", "by hand");
+    assert_eq!(shop.list("payments").len(), 1);
 }

@@ -148,3 +148,17 @@ fn a_pass_that_is_imported_with_no_end_date_is_counted_as_never_ending() {
         "never ends here: 1.",
     );
 }
+
+#[test]
+fn keys_that_differ_in_where_their_dashes_stand_are_each_sold() {
+    let shop = Shop::new().with("products.app.keys = 'pool'").start();
+    shop.write("keys.txt", "KEY-1-23\nKEY-12-3\n");
+    shop.cli("keys import app keys.txt").ok();
+    for (email, key) in [
+        ("ann@example.com", "KEY-1-23"),
+        ("bob@example.com", "KEY-12-3"),
+    ] {
+        let order = shop.cli(&format!("orders give app --email {email} --json"));
+        assert_eq!(order.json()["keys"][0]["key"], key);
+    }
+}

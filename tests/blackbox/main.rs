@@ -71,6 +71,7 @@ mod simulation;
 mod snapshots;
 mod source_filters;
 mod stuck_events;
+mod subscriber_details;
 mod subscription_misfits;
 mod subscription_orders;
 mod subscription_years;

@@ -284,6 +284,34 @@ fn a_restore_on_a_slow_clock_repeats_nothing_and_holds_no_new_sale(kind: Provide
 }
 
 #[test]
+fn a_clock_that_is_put_right_between_a_restore_and_the_next_command_repeats_nothing() {
+    let mut shop = InProcess::new("", 0);
+    shop.around.write_config();
+    let backup = shop.around.path("copy.db");
+    paidonce::app::backups::back_up(shop.app(), &backup).unwrap();
+    shop.sell(STRIPE);
+    wait_for_a_later_second();
+
+    shop.reopen_with(0, |around| {
+        std::fs::rename(&backup, around.path("paidonce.db")).unwrap();
+        let clock = paidonce::clock::Clock::default();
+        clock.advance(-30 * MINUTE);
+        let options = paidonce::context::Options {
+            clock,
+            is_test: false,
+        };
+        let config = paidonce::config::Config::load(&around.path("paidonce.toml")).unwrap();
+        paidonce::app::startup::open(config, options, None).unwrap();
+    });
+    shop.poll(STRIPE);
+    shop.app()
+        .write(|tx| paidonce::app::restore::resume(tx, Some(AfterRestore::Delivered)))
+        .unwrap();
+    shop.work();
+    assert_eq!(shop.around.receiver.count(), 1);
+}
+
+#[test]
 fn commands_that_race_to_make_the_database_do_not_take_it_for_a_copy() {
     for _ in 0..10 {
         let shop = Shop::new();

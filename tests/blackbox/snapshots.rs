@@ -31,6 +31,68 @@ fn a_long_stop_in_the_middle_of_a_restore_loses_no_sale() {
 }
 
 #[test]
+fn a_restore_and_a_long_stop_in_the_middle_of_it_each_get_their_own_answer() {
+    for answers in [
+        ["delivered", "deliver-again"],
+        ["deliver-again", "delivered"],
+    ] {
+        let mut shop = polling_shop("");
+        back_up(&shop);
+        let delivered = sell(&shop, STRIPE);
+        restore(&mut shop);
+        shop.kill();
+        let (overnight, _) = sell_unseen(&shop, STRIPE);
+        wait_for_a_later_second();
+        restart_after_a_gap(&mut shop);
+        shop.cli("sync").ok();
+        for answer in answers {
+            shop.cli(&format!("resume --{answer}")).ok();
+        }
+        shop.settle();
+        let calls = shop.receiver.calls();
+        let orders = calls
+            .iter()
+            .map(|call| call.json()["data"]["order"]["id"].clone());
+        assert_eq!(Vec::from_iter(orders), [delivered, overnight]);
+        assert_has(shop.cli("status").ok(), "Nothing needs you");
+    }
+}
+
+fn restart_as_after_a_move(shop: &mut Shop) {
+    shop.kill();
+    std::fs::remove_file(shop.path("paidonce.db.marker")).unwrap();
+    shop.restart();
+}
+
+#[test]
+fn the_answer_for_a_later_move_leaves_what_a_restore_put_in_doubt() {
+    let mut shop = polling_shop("");
+    back_up(&shop);
+    let delivered = sell(&shop, STRIPE);
+    restore(&mut shop);
+    shop.cli("resume").ok();
+    restart_as_after_a_move(&mut shop);
+    shop.cli("resume --deliver-again").ok();
+    shop.settle();
+    assert_held(&shop, &delivered, "after_restore", "delivered already");
+    assert_eq!(shop.receiver.count(), 1);
+}
+
+#[test]
+fn the_answer_for_a_move_does_not_repeat_a_call_that_a_crash_cut_off() {
+    let mut shop = polling_shop("effects.receipt = '-'");
+    shop.restart_with(&[("PAIDONCE_CRASH_AT", "after-effect")]);
+    sell_unseen(&shop, STRIPE);
+    shop.cli("sync").ok();
+    shop.server().wait_for_exit();
+    restart_as_after_a_move(&mut shop);
+    shop.cli("resume --deliver-again").ok();
+    shop.settle();
+    assert_has(shop.cli("status").out, "it was going out");
+    assert_eq!(shop.receiver.count(), 1);
+}
+
+#[test]
 fn a_payment_that_was_held_is_in_doubt_only_once_it_would_be_delivered() {
     let mut shop = polling_shop("");
     let early = shop.pay(STRIPE, &sale("25.00 USD").for_order("O42"));

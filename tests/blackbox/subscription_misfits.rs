@@ -110,3 +110,23 @@ fn an_invoice_that_buys_for_good_at_the_price_of_a_period_is_held() {
         assert_eq!(shop.payment(&invoice)["review"], review);
     }
 }
+
+#[test]
+fn the_price_of_a_period_is_known_before_anyone_subscribes() {
+    let shop = Shop::new()
+        .with(PLANS)
+        .with("products.pro = { btcpay_plan = '-', price = '50.00 USD' }");
+    for (id, interval) in [("pro", "month"), ("pro_yearly", "year")] {
+        let price = json!({ "id": id, "currency": "usd", "unit_amount": 5000, "recurring": { "interval": interval } });
+        shop.stripe.records().prices.insert(id.to_owned(), price);
+    }
+    let shop = shop.start();
+    until("it has asked Stripe", || {
+        let sql = "SELECT EXISTS (SELECT 1 FROM period_prices)";
+        shop.database()
+            .query_row(sql, [], |row| row.get(0))
+            .unwrap()
+    });
+    let invoice = shop.pay(BTCPAY, &sale("50.00 USD").with_item("pro", 1));
+    assert_held(&shop, &invoice, "claim_conflict", "access never ends");
+}

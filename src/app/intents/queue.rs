@@ -123,7 +123,11 @@ pub fn enqueue_for(
     occurrence: &Occurrence,
     about: About,
 ) -> Result<Option<i64>> {
-    let kind = IntentKind::Effect(occurrence.trigger, occurrence.details.clone());
+    let mut details = occurrence.details.clone();
+    if effect.is_manual() && details.items.is_none() {
+        details.items = about.order.map(|order| order.items.clone());
+    }
+    let kind = IntentKind::Effect(occurrence.trigger, details);
     let mut intent = Intent::new(&effect.name, &occurrence.subject, kind, tx.now);
     intent.order_seq = about.order.map(|order| order.seq);
     intent.payment_seq = about.payment_seq;

@@ -4,7 +4,6 @@ use crate::{
     app::intents::change,
     context::{Result, Tx, find},
     domain::{
-        buyer,
         catalogue::Product,
         intent::{State, Wait, transition::Change},
         order::{Item, Order},
@@ -15,8 +14,7 @@ use crate::{
 /// Whether a visit by the order's buyer would be worth noting.
 pub fn is_news(tx: &Tx, token: &str) -> Result<bool> {
     let order = find::order_by_token(tx, token)?;
-    let has_address =
-        buyer::recipient(None, Some(&order), find::payer(tx, &order)?.as_ref()).is_some();
+    let has_address = find::recipient(tx, &order, None)?.is_some();
     let is_complete = store::entitlements::of_order(tx.db, order.seq)?
         .iter()
         .all(|owned| owned.keys_owed == 0);

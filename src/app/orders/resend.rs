@@ -11,7 +11,6 @@ use crate::{
     config::Effect,
     context::{Error, Result, Tx, find},
     domain::{
-        buyer,
         ids::check_email,
         intent::{
             CancelReason, Details, Intent, Occurrence, history::Outcome, resend, transition::Change,
@@ -83,7 +82,7 @@ pub fn resend(tx: &Tx, id: &str, key: &str, request: &Resend) -> Result<Resent> 
 }
 
 fn warn_of_old_address(tx: &Tx, order: &Order, request: &Resend) -> Result<Option<String>> {
-    let old = buyer::recipient(None, Some(order), find::payer(tx, order)?.as_ref());
+    let old = find::recipient(tx, order, None)?;
     let Some(old) = old.filter(|old| request.to.as_ref().is_some_and(|new| new != old)) else {
         return Ok(None);
     };

@@ -160,7 +160,7 @@ fn decide_order(
             .transpose()?
             == Some(true),
         costs_one_period: match &order {
-            Some(order) => period_prices::covers(tx, order)?,
+            Some(order) => period_prices::costs_one_period(tx, order)?,
             None => false,
         },
         now: tx.now,

@@ -91,8 +91,8 @@ pub fn order_named(tx: &Tx, payment_id: &str, facts: &Facts) -> Result<Option<Or
     }
 }
 
-/// A buyer can make a buy page's id up. Whether another purchase has made an order under the id of this `fresh` one.
-fn is_anothers(tx: &Tx, payment: &Payment, fresh: &Order) -> Result<bool> {
+/// A buyer can make a buy page's id up, so two purchases can both lead to the id of the `fresh` order.
+fn is_id_taken_by_another_purchase(tx: &Tx, payment: &Payment, fresh: &Order) -> Result<bool> {
     let Some(stored) = store::orders::by_id(tx.db, &fresh.id)?.filter(|order| !order.registered)
     else {
         return Ok(false);
@@ -113,7 +113,9 @@ pub(super) fn store_catalogue_order(
     payment: &Payment,
     mut order: Order,
 ) -> Result<Option<Order>> {
-    if matching::buy_page_order(payment).is_some() && is_anothers(tx, payment, &order)? {
+    if matching::buy_page_order(payment).is_some()
+        && is_id_taken_by_another_purchase(tx, payment, &order)?
+    {
         order.id = matching::id_of_purchase(payment).to_owned();
     }
     if store::orders::insert(tx.db, &mut order)? {

@@ -75,13 +75,9 @@ pub fn accept(tx: &Tx, id: &str, order_id: Option<&str>) -> Result<Payment> {
 /// `price` is that of the `items`.
 fn check_is_for_one(tx: &Tx, payment: &Payment, items: &[Item], price: &Money) -> Result<()> {
     let facts = &payment.facts;
-    let has_no_price_of_ours = |item: &Item| {
-        let product = tx.shop.config.catalogue.for_sale.get(&item.product);
-        product.is_some_and(|product| product.prices.is_empty())
-    };
     let doubt = if facts.marked_item.is_some() || !facts.lines.is_empty() {
         return Ok(());
-    } else if items.iter().any(has_no_price_of_ours) {
+    } else if tx.shop.config.catalogue.lacks_a_price_for(items) {
         "the product has no `price` to count by".to_owned()
     } else if price::may_be_for_several(payment, price) {
         format!("one costs {price}")

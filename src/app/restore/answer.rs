@@ -44,10 +44,13 @@ pub fn resume(tx: &Tx, answer: Option<AfterRestore>) -> Result<usize> {
         settled += resolve_intents(tx, answer)?;
         // What the lost database may have ended is recorded with the answer, and so cannot be missed.
         while terms::announce_some(tx)? {}
+        store::installation::record_answer(tx.db)?;
     }
     if answer == Some(AfterRestore::Delivered) {
-        store::doubts::count_gaps_as_restores(tx.db)?;
-        store::installation::seal_restore(tx.db)?;
+        if covers_gaps(tx)? {
+            store::doubts::count_gaps_as_restores(tx.db)?;
+        }
+        store::installation::set_restore_apart(tx.db)?;
     }
     // Some may have waited only for the pause to end.
     store::subscriptions::check_those_with_no_order(tx.db, tx.now)?;
@@ -58,11 +61,16 @@ pub fn resume(tx: &Tx, answer: Option<AfterRestore>) -> Result<usize> {
 
 /// What "deliver again" says was no loss.
 fn signs_ruled_out(tx: &Tx) -> Result<&'static [Sign]> {
-    Ok(if store::installation::is_restore_sealed(tx.db)? {
+    Ok(if store::installation::is_restore_set_apart(tx.db)? {
         &[Sign::Gap]
     } else {
         &[Sign::Gap, Sign::Files]
     })
+}
+
+/// Whether "delivered" is said of a gap. In the middle of a restore it is not, and the gap is asked about next.
+fn covers_gaps(tx: &Tx) -> Result<bool> {
+    Ok(store::installation::pause(tx.db)? != Pause::Restored)
 }
 
 /// The owner says of one payment that a lost database delivered it. `goods` are for one whose order was lost too.
@@ -110,15 +118,20 @@ fn resolve_payments(tx: &Tx, answer: AfterRestore) -> Result<usize> {
                 .map(|payment| (payment.state == PaymentState::Reversed, seq)),
         );
     }
-    let spares_restore =
-        answer == AfterRestore::DeliverAgain && !signs_ruled_out(tx)?.contains(&Sign::Files);
+    let spared = match answer {
+        AfterRestore::Delivered if !covers_gaps(tx)? => Some(CopyDoubt::Gap),
+        AfterRestore::DeliverAgain if store::installation::is_restore_set_apart(tx.db)? => {
+            Some(CopyDoubt::Files)
+        }
+        _ => None,
+    };
     // Refunded ones come last, or one would revoke an order that another still pays.
     held.sort();
     for &(_, seq) in &held {
         // Resolving one payment can resolve another of the same order.
         if let Some(payment) = store::payments::get(tx.db, seq)?
             && payment.review == Some(Review::AfterRestore)
-            && !(spares_restore && payment.assessment.doubt == CopyDoubt::Files)
+            && Some(payment.assessment.doubt) != spared
         {
             resolve_payment(tx, payment, answer)?;
             settled += 1;
@@ -227,11 +240,11 @@ fn lacks_address(tx: &Tx, intent: &Intent) -> Result<bool> {
 }
 
 fn resolve_intents(tx: &Tx, answer: AfterRestore) -> Result<usize> {
-    let last_before_gap = store::installation::take_last_intent_before_gap(tx.db)?;
+    let last_before_gap = store::installation::last_intent_before_gap(tx.db)?;
     // A gap alone leaves to-dos on their list. This answer says that there was a snapshot.
     if answer == AfterRestore::Delivered {
         for seq in store::intents::seqs_with_status(tx.db, IntentStatus::Pending)? {
-            if seq <= last_before_gap
+            if last_before_gap.is_some_and(|last| seq <= last)
                 && let Some(intent) = store::intents::get(tx.db, seq)?
                 && intent.state == State::Waiting(Wait::Owner)
             {

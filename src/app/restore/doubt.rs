@@ -1,7 +1,7 @@
 //! Putting in doubt what another copy of the database may have done.
 
 use crate::{
-    app::{intents::change, sources::clock},
+    app::sources::clock,
     context::{LiveSource, Result, Tx},
     domain::{
         catalogue::KeySupply,
@@ -11,7 +11,7 @@ use crate::{
             transition::{Change, transition},
         },
         notice::NoticeKind,
-        payment::Payment,
+        payment::{Payment, Review},
         restore::{CopyDoubt, Sign, gap_puts_in_doubt},
         time::{Millis, rough_duration},
     },
@@ -20,7 +20,12 @@ use crate::{
 
 /// The files are not as we left them, so nothing unfinished may go out unasked.
 pub fn quarantine(db: &Db, marker_progress: i64, now: Millis) -> store::Result<()> {
+    // "It was only moved" must not cover what an earlier restore has left in doubt.
+    single_out_what_a_restore_left(db, now)?;
     store::installation::record_restore(db, marker_progress)?;
+    if has_restore_left_sales(db)? {
+        store::installation::set_restore_apart(db)?;
+    }
     store::doubts::open_for_all(db, Sign::Files, now)?;
     store::payments::doubt_all_unspent(db)?;
     store::keys::freeze_pools(db, Freeze::UntilConfirmed)?;
@@ -32,7 +37,11 @@ pub fn quarantine(db: &Db, marker_progress: i64, now: Millis) -> store::Result<(
     ] {
         // Money goes out only if the owner's request still stood. Polling finds any refund that was made since.
         let is_standing = matches!(status, IntentStatus::Pending | IntentStatus::Running);
-        doubt_intents(db, status, now, |intent| is_standing || !intent.is_refund())?;
+        let doubted = doubt_intents(db, status, now, |intent| is_standing || !intent.is_refund())?;
+        if status == IntentStatus::Running {
+            let why = "it was going out when the copy was made, or when paidonce stopped";
+            single_out(db, doubted, why, now)?;
+        }
     }
     db.log(log::Level::Warn, || {
         "the database was moved or is an older copy, so effects are paused; \
@@ -45,8 +54,10 @@ pub fn quarantine(db: &Db, marker_progress: i64, now: Millis) -> store::Result<(
 /// We were away for long enough to have been replaced by a snapshot. New sales go on.
 pub fn after_gap(tx: &Tx, away_for: Millis) -> Result<()> {
     let awaits_answer = store::installation::pause(tx.db)? == Pause::Restored;
-    if !awaits_answer {
-        set_restore_apart(tx)?;
+    // "It was only switched off" must not cover what a restore has left in doubt.
+    if !awaits_answer || has_restore_left_sales(tx.db)? {
+        single_out_what_a_restore_left(tx.db, tx.now)?;
+        store::installation::set_restore_apart(tx.db)?;
     }
     store::installation::record_gap(tx.db)?;
     store::payments::forget_clearances(tx.db)?;
@@ -67,7 +78,7 @@ pub fn after_gap(tx: &Tx, away_for: Millis) -> Result<()> {
         if awaits_answer {
             let why = "it was waiting for you to resume when paidonce stopped; unless you have \
                        put a snapshot back since, it did not go out, so retry it";
-            single_out(tx, doubted, why)?;
+            single_out(tx.db, doubted, why, tx.now)?;
         }
     }
     tx.db.log(log::Level::Info, || {
@@ -79,27 +90,39 @@ pub fn after_gap(tx: &Tx, away_for: Millis) -> Result<()> {
     Ok(())
 }
 
-/// "It was only switched off" must not cover what an earlier restore has left in doubt.
-fn set_restore_apart(tx: &Tx) -> Result<()> {
-    if !store::installation::has_unanswered_gap(tx.db)? {
-        let unknown = store::intents::seqs_with_status(tx.db, IntentStatus::Unknown)?;
-        single_out(
-            tx,
-            unknown,
-            "a database that was since replaced may have sent it",
-        )?;
+fn has_restore_left_sales(db: &Db) -> store::Result<bool> {
+    for review in [Review::AfterRestore, Review::OrderMissing] {
+        for seq in store::payments::seqs_held_for(db, review)? {
+            let payment = store::payments::get(db, seq)?;
+            if payment.is_some_and(|payment| payment.assessment.doubt == CopyDoubt::Files) {
+                return Ok(true);
+            }
+        }
     }
-    Ok(store::installation::seal_restore(tx.db)?)
+    Ok(false)
+}
+
+fn single_out_what_a_restore_left(db: &Db, now: Millis) -> store::Result<()> {
+    // That gap has singled them out, and those in doubt now are its own.
+    if store::installation::has_unanswered_gap(db)? {
+        return Ok(());
+    }
+    let unknown = store::intents::seqs_with_status(db, IntentStatus::Unknown)?;
+    let why = "a database that was since replaced may have sent it";
+    single_out(db, unknown, why, now)
 }
 
 /// Those of the intents that the owner's one answer would cover must each be settled by themselves.
-fn single_out(tx: &Tx, seqs: Vec<i64>, why: &str) -> Result<()> {
+/// A refund needs no such care, as its provider is asked first.
+fn single_out(db: &Db, seqs: Vec<i64>, why: &str, now: Millis) -> store::Result<()> {
     let why = Failure::new(FailureKind::Uncertain, why);
     for seq in seqs {
-        if let Some(intent) = store::intents::get(tx.db, seq)?
+        if let Some(intent) = store::intents::get(db, seq)?
             && intent.state == State::Unknown(Doubt::OlderCopy)
+            && !intent.is_refund()
+            && let Ok(singled_out) = transition(&intent, Change::SingleOut(&why), now)
         {
-            change::apply(tx, &intent, Change::SingleOut(&why))?;
+            store::intents::update(db, &singled_out, IntentStatus::Unknown, now)?;
         }
     }
     Ok(())

@@ -15,7 +15,7 @@ use crate::{
     },
     context::{Result, Tx, find},
     domain::{
-        intent::Occurrence,
+        intent::{Details, Occurrence},
         matching,
         notice::NoticeKind,
         order::{Order, OrderState},
@@ -64,7 +64,7 @@ pub fn keep_in_step(tx: &Tx, provider: &str, id: &str) -> Result<()> {
     follow_order::follow_money(tx, &order)?;
     let payments = store::payments::of_subscription(tx.db, provider, id)?;
     plan::follow(tx, &subscription, &mut order)?;
-    period_prices::note(tx, &order, &payments)?;
+    period_prices::learn_from_payments(tx, &order, &payments)?;
     let renewals = subscription.take_renewals(&payments);
     announce_renewals(tx, &renewals, &subscription, &order, &payments)?;
 
@@ -191,7 +191,16 @@ fn announce_renewals(
         let payment = payments
             .iter()
             .find(|payment| payment.is_good() && payment.facts.period_end == Some(end));
+        // The plan may have changed again before we heard of this period.
+        let billed = payment.and_then(|payment| {
+            let catalogue = &tx.shop.config.catalogue;
+            matching::items_on(&payment.facts.period_lines, subscription, catalogue).ok()
+        });
         let renewed = Occurrence {
+            details: Details {
+                items: billed.filter(|items| !items.is_empty()),
+                ..Details::default()
+            },
             is_in_doubt: match payment {
                 Some(payment) => payment.assessment.doubt.is_open(),
                 // Nothing tells when it was renewed, so it may have been while we were away.

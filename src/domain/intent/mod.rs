@@ -12,7 +12,7 @@ pub mod transition;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr, VariantNames};
 
-use super::{failure::Failure, money::Money, time::Millis, trigger::Trigger};
+use super::{failure::Failure, money::Money, order::Item, time::Millis, trigger::Trigger};
 
 /// What users see in place of a trigger on a refund.
 pub const REFUND_REQUESTED: &str = "refund.requested";
@@ -63,6 +63,8 @@ pub struct Details {
     /// A to-do's effect, and the owner's note on it.
     pub task: Option<String>,
     pub note: Option<String>,
+    /// What a to-do is for, as its order's plan may change before it is done.
+    pub items: Option<Vec<Item>>,
     /// For a refund: the earlier requests that may have been made.
     pub in_doubt: Option<Vec<i64>>,
 }

@@ -11,6 +11,7 @@ mod merge;
 mod movements;
 pub mod owner;
 pub mod price;
+mod reversals;
 pub mod review;
 
 use std::collections::BTreeMap;
@@ -279,6 +280,7 @@ impl Payment {
         self.assessment.forgotten = true;
         self.facts.email = None;
         self.facts.buyer = None;
+        self.facts.shipping = None;
     }
 
     pub fn state_given(&self, facts: &Facts) -> PaymentState {

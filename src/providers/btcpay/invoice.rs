@@ -10,7 +10,7 @@ use super::{
     dates::Receipts,
     metadata::{buyer, extras, lines},
     odd_answer,
-    payment_methods::{self, PaymentMethod},
+    payment_methods::{self, PaymentMethod, USUAL_CONFIRMATION},
     refund::Offer,
 };
 use crate::{
@@ -166,15 +166,14 @@ impl Invoice {
         {
             return Ok(false);
         }
-        let had_expired = self
+        let had_long_expired = self
             .expiration_time
-            .is_some_and(|end| from_seconds(end) < instant);
-        if (had_expired && self.detail() == "None") || self.paid(None) == Some(Decimal::ZERO) {
+            .is_some_and(|end| from_seconds(end) + USUAL_CONFIRMATION < instant);
+        if (had_long_expired && self.detail() == "None") || self.paid(None) == Some(Decimal::ZERO) {
             return Ok(true);
         }
         let methods = payment_methods::fetch(btcpay, &self.id)?;
-        let mut payments = methods.iter().flat_map(PaymentMethod::dated_payments);
-        Ok(payments.all(|(at, _)| at < instant))
+        Ok(methods.iter().all(|method| method.was_final_at(instant)))
     }
 
     /// When its money came, if that can be said without fetching its payments.

@@ -7,8 +7,11 @@ use super::{Btcpay, amount::Amount};
 use crate::domain::{
     failure::Failure,
     money::is_in_range,
-    time::{Millis, from_seconds},
+    time::{HOUR, Millis, from_seconds},
 };
+
+/// BTCPay does not say when a payment confirmed. Six blocks seldom take longer than this.
+pub const USUAL_CONFIRMATION: Millis = 3 * HOUR;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -78,6 +81,16 @@ impl PaymentMethod {
         self.live_payments().filter_map(|payment| {
             Some((from_seconds(payment.received_date?), self.worth(payment)?))
         })
+    }
+
+    /// Whether all its money had arrived by `instant`, and had had the time to confirm.
+    pub fn was_final_at(&self, instant: Millis) -> bool {
+        let wait = if self.is_paid_on_chain() {
+            USUAL_CONFIRMATION
+        } else {
+            0
+        };
+        self.dated_payments().all(|(at, _)| at + wait < instant)
     }
 
     /// The worth of each payment that its sender could still take back.

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::{
     Stripe,
+    buyer::buyer,
     currency::Unit,
     lists::List,
     objects::{self, EventInfo, reference},
@@ -139,7 +140,7 @@ impl Invoice {
             asked: received.clone(),
             received,
             email: text(&self.customer_email).map(|email| Ranked(0, email)),
-            buyer: super::buyer::buyer(&contact, &self.customer_shipping, &Value::Null)
+            buyer: buyer(&contact, &self.customer_shipping, &Value::Null)
                 .map(|buyer| Ranked(0, buyer)),
             is_waived: self.is_waived(),
             unit_unknown: unit.decimals.is_none(),
@@ -234,6 +235,8 @@ impl Invoice {
                 .observe(stripe, &id, amount, created)
                 .map_err(|cause| odd_answer(&cause))?;
             payment.facts.period_end = period_end;
+            payment.facts.period_lines = self.subscribed_lines();
+            payment.facts.shipping = buyer(&Value::Null, &self.customer_shipping, &Value::Null);
             payment.facts.is_free_time = self.gives_free_time();
             payment.facts.is_for_a_change = self.cost_of_change().is_some();
             payment.facts.subtotal = self

@@ -103,7 +103,7 @@ fn order(config: &Config, payer: &Payment) -> OrderView {
         state: OrderState::Paid,
         ..Order::new("1001", true, price(), Vec::new(), 0)
     };
-    let mut view = OrderView::bare(&order, Some(payer), config.base_url(), 0);
+    let mut view = OrderView::bare(&order, std::slice::from_ref(payer), config.base_url(), 0);
     view.payments
         .push(PaymentView::new(payer, "shop", None).brief);
     if let Some(product) = config.catalogue.for_sale.keys().next() {

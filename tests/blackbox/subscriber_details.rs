@@ -1,0 +1,74 @@
+//! Subscribers move house, change their email and change their plan, while parcels are still to be packed.
+
+use crate::{
+    harness::*,
+    subscriptions::{PLANS, cycle, plan, subscribe},
+};
+
+fn packing_shop() -> (Shop, String) {
+    let shop = Shop::new()
+        .with(PLANS)
+        .with("effects.pack = { on = 'order.renewed', type = 'manual' }")
+        .start();
+    let id = subscribe(&shop, STRIPE, &plan("pro"), false);
+    (shop, id)
+}
+
+fn renew_with(shop: &Shop, id: &str, field: &str, value: Value) {
+    let events = shop.stripe.cycle(id, Cycle::Renew);
+    shop.stripe.records().invoices.last_mut().unwrap()[field] = value;
+    shop.announce_all(STRIPE, &events);
+}
+
+fn to_dos(shop: &Shop) -> Vec<Value> {
+    shop.list("tasks")
+}
+
+#[test]
+fn a_parcel_goes_to_the_latest_shipping_address_and_never_to_a_billing_address() {
+    let (shop, id) = packing_shop();
+    let address = || to_dos(&shop).pop().unwrap()["order"]["buyer"]["address"]["line1"].clone();
+    let shipping = json!({ "name": "Zoe", "address": { "line1": "2 New Road" } });
+    renew_with(&shop, &id, "customer_shipping", shipping);
+    assert_eq!(address(), "2 New Road");
+    renew_with(
+        &shop,
+        &id,
+        "customer_address",
+        json!({ "line1": "3 Bank Street" }),
+    );
+    assert_eq!(address(), "2 New Road");
+    assert_has(shop.cli("orders export").ok(), "2 New Road");
+
+    for to_do in to_dos(&shop) {
+        shop.cli(&format!("intents done {}", to_do["id"].as_str().unwrap()))
+            .ok();
+    }
+    shop.cli(&format!("orders forget {id}")).ok();
+    assert_lacks(shop.cli("orders export").ok(), "2 New Road");
+}
+
+#[test]
+fn emails_follow_a_subscriber_to_their_new_address() {
+    let (shop, id) = packing_shop();
+    renew_with(&shop, &id, "customer_email", json!("zoe@new.example"));
+    cycle(&shop, STRIPE, &id, Cycle::Change("pro", 3));
+    let mail = shop.smtp.mailbox().mail.clone();
+    let recipients: Vec<&str> = mail[1..].iter().map(|mail| mail.to[0].as_str()).collect();
+    assert_eq!(recipients, ["zoe@new.example"; 2]);
+    assert_eq!(shop.order(&id)["email"], "zoe@new.example");
+}
+
+#[test]
+fn a_to_do_is_for_what_its_period_was_billed_for() {
+    for is_heard_late in [false, true] {
+        let (shop, id) = packing_shop();
+        let events = shop.stripe.cycle(&id, Cycle::Renew);
+        if !is_heard_late {
+            shop.announce_all(STRIPE, &events);
+        }
+        cycle(&shop, STRIPE, &id, Cycle::Change("pro", 3));
+        assert_eq!(shop.order(&id)["items"][0]["quantity"], 3);
+        assert_eq!(to_dos(&shop)[0]["items"], "1 × Pro");
+    }
+}
