@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 
 use super::{Context, output::section};
-use crate::{domain::text::count, views};
+use crate::{
+    domain::{payment::Review, text::count},
+    views::{self, payments::PaymentView},
+};
 
 fn by_state(counts: &BTreeMap<&str, i64>) -> String {
     let present: Vec<String> = counts
@@ -33,7 +36,10 @@ pub fn run(context: &Context) -> Result<()> {
             by_state(&stats.event_states),
             stats.deliveries
         );
-        let delivered = if stats.in_doubt { "|delivered" } else { "" };
+        let is_in_doubt =
+            |payment: &PaymentView| payment.brief.review == Some(Review::AfterRestore);
+        let may_be_delivered = stats.in_doubt || attention.payments.iter().any(is_in_doubt);
+        let delivered = if may_be_delivered { "|delivered" } else { "" };
         let held = format!(
             "{} held: `paidonce payments accept|dismiss{delivered} ID`",
             count(stats.payments_in_review, "payment")

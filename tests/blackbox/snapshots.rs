@@ -74,6 +74,7 @@ fn the_answer_for_a_later_move_leaves_what_a_restore_put_in_doubt() {
     restart_as_after_a_move(&mut shop);
     shop.cli("resume --deliver-again").ok();
     shop.settle();
+    assert_has(shop.cli("status").out, "accept|dismiss|delivered");
     assert_held(&shop, &delivered, "after_restore", "delivered already");
     assert_eq!(shop.receiver.count(), 1);
 }

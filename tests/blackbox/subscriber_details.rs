@@ -70,5 +70,9 @@ fn a_to_do_is_for_what_its_period_was_billed_for() {
         cycle(&shop, STRIPE, &id, Cycle::Change("pro", 3));
         assert_eq!(shop.order(&id)["items"][0]["quantity"], 3);
         assert_eq!(to_dos(&shop)[0]["items"], "1 × Pro");
+        let calls = shop.receiver.calls();
+        let mut bodies = calls.iter().map(|call| call.json());
+        let renewal = bodies.find(|body| body["type"] == "order.renewed").unwrap();
+        assert_eq!(renewal["data"]["renewed_items"][0]["quantity"], 1);
     }
 }

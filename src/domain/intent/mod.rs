@@ -63,7 +63,7 @@ pub struct Details {
     /// A to-do's effect, and the owner's note on it.
     pub task: Option<String>,
     pub note: Option<String>,
-    /// What a to-do is for, as its order's plan may change before it is done.
+    /// What a to-do or a renewal is for, as its order's plan may change before it is done.
     pub items: Option<Vec<Item>>,
     /// For a refund: the earlier requests that may have been made.
     pub in_doubt: Option<Vec<i64>>,

@@ -17,7 +17,7 @@ use crate::{
         intent::{Details, IntentStatus},
         money::Money,
         notice::{Notice, NoticeKind},
-        order::Order,
+        order::{Item, Order},
         text::{quoted, shorten_ids},
         time::{Millis, iso, iso_date},
         trigger::Trigger,
@@ -49,6 +49,8 @@ struct Data {
     attention: Option<AttentionPart>,
     links: Option<Vec<LinkPart>>,
     task: Option<TaskPart>,
+    /// What a renewal was billed for, as the order's plan may have changed since.
+    renewed_items: Option<Vec<Item>>,
     /// In a summary: how many more alerts of this type it stands for.
     more: Option<usize>,
 }
@@ -125,6 +127,9 @@ pub fn build(
     };
     if let Some(order) = &subjects.order {
         data.order = Some(orders::without_intents(tx, order, &subjects.payments)?);
+        if trigger == Trigger::OrderRenewed {
+            data.renewed_items = Some(details.items.as_ref().unwrap_or(&order.items).clone());
+        }
     }
     if let Some(payment) = &subjects.payment {
         let order_id = subjects.order.as_ref().map(|order| order.id.clone());

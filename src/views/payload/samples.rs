@@ -60,6 +60,9 @@ fn sample(trigger: Trigger, config: &Config, is_full: bool) -> Payload {
                 note: is_full.then(|| "Sample.".to_owned()),
             })
         }
+        Trigger::OrderRenewed => {
+            data.renewed_items = data.order.as_ref().map(|order| order.items.clone());
+        }
         Trigger::LinksRequested => data.links = Some(Vec::new()),
         Trigger::IntentFailed => data.intent = Some(failed_intent()),
         Trigger::Attention => {
