@@ -78,7 +78,10 @@ fn describe(payment: &Payment, order: Option<&Order>) -> String {
         line += &format!("; order {} is {state}", quoted(&order.id));
     }
     if let (Some(_), Some(note)) = (payment.review, &payment.note) {
-        line += &format!(". It is held. {note}");
+        if order.is_none_or(|order| order.state != OrderState::Held) {
+            line += ". It is held";
+        }
+        line += &format!(". {note}");
     }
     line
 }

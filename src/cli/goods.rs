@@ -8,11 +8,11 @@ use super::{Context, output::while_showing, read_import};
 use crate::{
     app::{
         goods::{
-            keys,
             licences::{self, KeyAction},
             stock,
         },
         import::{import_keys, read_keys, remove_keys},
+        restore::pools,
     },
     views::{
         self,
@@ -110,7 +110,7 @@ impl Keys {
                     None => Default::default(),
                 };
                 let product = app.write(move |tx| {
-                    views::products::view(tx, keys::confirm_pool(tx, &product, &used)?)
+                    views::products::view(tx, pools::confirm_pool(tx, &product, &used)?)
                 })?;
                 context.out.either(&product, |product| {
                     format!(

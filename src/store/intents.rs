@@ -14,6 +14,7 @@ use crate::domain::{
         history::{HistoryLine, Outcome},
     },
     is_default,
+    order::Item,
     time::Millis,
     trigger::Trigger,
 };
@@ -369,5 +370,13 @@ pub fn set_note(db: &Db, seq: i64, note: &str) -> Result<()> {
     db.run(
         "UPDATE intents SET details = json_set(coalesce(details, '{}'), '$.note', ?) WHERE seq = ?",
         params![note, seq],
+    )
+}
+
+pub fn set_items(db: &Db, seq: i64, items: &[Item]) -> Result<()> {
+    db.run(
+        "UPDATE intents SET details = json_set(coalesce(details, '{}'), '$.items', json(?))
+         WHERE seq = ?",
+        params![Json(items), seq],
     )
 }

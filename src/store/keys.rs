@@ -197,6 +197,11 @@ pub fn freeze_pools(db: &Db, until: Freeze) -> Result<()> {
     Ok(())
 }
 
+pub fn was_waiting_in_copy(db: &Db, owned: &Entitlement) -> Result<bool> {
+    let sql = "SELECT 1 FROM waiting_in_copy WHERE product = ? AND order_seq = ?";
+    db.exists(sql, params![owned.product, owned.order_seq])
+}
+
 /// Every frozen pool then needs the owner's word.
 pub fn keep_pools_frozen(db: &Db) -> Result<()> {
     db.run(

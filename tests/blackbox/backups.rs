@@ -190,6 +190,13 @@ fn a_backup_under_load_restores_passes_doctor_and_repeats_no_effect() {
     shop.settle();
     assert!(shop.stats()["payments_in_review"].as_i64() > Some(0));
     shop.cli("resume --delivered").ok();
+    for in_flight in shop.list("intents?state=unknown") {
+        assert_has(
+            in_flight.to_string(),
+            "was going out when the copy was made",
+        );
+        shop.act_on(&in_flight, "done");
+    }
     shop.settle();
 
     assert_eq!(

@@ -419,3 +419,14 @@ fn doctor_names_a_product_whose_price_the_provider_lacks() {
         .start();
     assert_has(shop.cli("doctor").failed(), "product pro cannot be read");
 }
+
+#[test]
+fn a_sale_that_no_receipt_covers_is_reported() {
+    let config = "products.other = { name = 'Other', price = '1.00 USD' }
+        effects.ship = '-'
+        effects.receipt.products = ['other']";
+    let shop = selling_shop(config, 1);
+    buy(&shop, BTCPAY, 0);
+    settle(&shop, BTCPAY, &shop.btcpay.created()[0]);
+    assert_has(shop.cli("status").out, "no receipt covers");
+}

@@ -126,6 +126,31 @@ fn a_resend_to_a_corrected_address_replaces_the_waiting_receipt_and_is_remembere
 }
 
 #[test]
+fn one_effect_can_be_run_again_and_the_call_that_this_replaces_cannot_be_retried() {
+    let shop = Shop::started();
+    shop.receiver.answer_with(vec![Response::status(404)]);
+    shop.register("O42", "25.00 USD");
+    shop.pay(STRIPE, &sale("25.00 USD").for_order("O42"));
+    let failed = shop.intent("O42", "ship")["id"].clone();
+    let browser = Browser::sign_in(&shop);
+    assert_has(browser.get("/orders/O42").text, "<option>ship</option>");
+    browser.click(&[
+        ("action", "resend"),
+        ("id", "O42"),
+        ("effect", "ship"),
+        ("key", "1"),
+    ]);
+    shop.settle();
+
+    let retry = shop.cli(&format!("intents retry {}", failed.as_str().unwrap()));
+    assert_has(retry.failed(), "no longer needed");
+    assert_eq!(
+        (shop.receiver.count(), shop.smtp.mailbox().mail.len()),
+        (2, 1)
+    );
+}
+
+#[test]
 fn a_refund_that_must_be_claimed_prompts_the_owner_until_it_is() {
     let shop = Shop::started();
     let payment = shop.buy(BTCPAY, "O42");

@@ -185,6 +185,42 @@ fn an_order_that_was_waiting_at_the_backup_gets_the_key_that_it_was_sent_and_no_
 }
 
 #[test]
+fn an_order_that_was_waiting_at_the_backup_gets_no_second_key_when_the_used_ones_are_listed() {
+    for was_frozen in [false, true] {
+        let mut shop = polling_shop("products.app.keys = 'pool'");
+        if was_frozen {
+            back_up(&shop);
+            restore(&mut shop);
+            shop.cli("resume --deliver-again").ok();
+        }
+        let waiting = sell(&shop, STRIPE);
+        back_up(&shop);
+        import_keys(&shop, 0..4);
+        shop.cli("keys confirm app").ok();
+        shop.settle();
+        restore(&mut shop);
+        shop.cli("resume --delivered").ok();
+        import_keys(&shop, 0..4);
+
+        shop.write("sold.txt", "KEY-0000\n");
+        let confirm = "keys confirm app --used sold.txt";
+        if was_frozen {
+            assert_has(shop.cli(confirm).failed(), "may have been sent one");
+            shop.cli("intents done --state unknown").ok();
+        }
+        shop.cli(confirm).ok();
+        let key = if was_frozen {
+            Value::Null
+        } else {
+            json!("KEY-0000")
+        };
+        assert_eq!(shop.order(&waiting)["keys"][0]["key"], key);
+        sell(&shop, STRIPE);
+        assert_eq!(keys_sent(&shop), ["KEY-0000", "KEY-0001"]);
+    }
+}
+
+#[test]
 fn a_restore_does_not_send_a_refund_that_had_been_called_off() {
     let mut shop = polling_shop("");
     let payment = sell(&shop, STRIPE);

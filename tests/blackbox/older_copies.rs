@@ -326,3 +326,15 @@ fn commands_that_race_to_make_the_database_do_not_take_it_for_a_copy() {
         assert_eq!(shop.database().query_row(sql, [], |row| row.get(0)), Ok(0));
     }
 }
+
+#[test]
+fn a_pass_that_is_sold_on_a_slow_clock_runs_for_its_whole_term() {
+    let mut shop = InProcess::new("products.app.term = '1d'", -2 * 24 * 60 * MINUTE);
+    shop.poll(BTCPAY);
+    let order = shop.sell(BTCPAY);
+    shop.reopen_with(0, |_| {});
+    let order = shop
+        .app()
+        .read(|tx| paidonce::views::orders::get(tx, &order));
+    assert_eq!(json!(order.unwrap().access), "active");
+}

@@ -167,3 +167,19 @@ fn sales_at_both_providers_are_each_delivered_once_through_many_reloads() {
         (40, &json!(80))
     );
 }
+
+#[test]
+fn a_receipt_for_a_product_that_only_a_command_knows_waits_for_a_reload() {
+    let mut shop = Shop::started();
+    shop.set("products.atlas = { name = 'Atlas', price = '9.00 USD', keys = 'generate' }");
+    shop.write_config();
+    shop.cli("orders give atlas --email zoe@example.com").ok();
+    shop.settle();
+    assert_has(shop.cli("status").out, "has not loaded product atlas");
+    assert_eq!(shop.smtp.mailbox().mail.len(), 0);
+
+    shop.restart();
+    shop.cli("intents retry --state failed").ok();
+    shop.settle();
+    assert_eq!(shop.smtp.mailbox().mail.len(), 1);
+}

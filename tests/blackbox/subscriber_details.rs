@@ -76,3 +76,20 @@ fn a_to_do_is_for_what_its_period_was_billed_for() {
         assert_eq!(renewal["data"]["renewed_items"][0]["quantity"], 1);
     }
 }
+
+#[test]
+fn a_first_to_do_that_stands_in_for_a_renewal_is_for_the_renewals_items() {
+    let shop = Shop::new()
+        .with(PLANS)
+        .with("effects.pack = { on = ['order.paid', 'order.renewed'], type = 'manual' }")
+        .start();
+    let id = subscribe(&shop, STRIPE, &plan("pro"), false);
+    let first = shop.stripe.payments_of(&id).remove(0);
+    shop.announce_all(STRIPE, &[shop.stripe.step(&first, refund("50.00"))]);
+    cycle(&shop, STRIPE, &id, Cycle::Change("team", 1));
+    cycle(&shop, STRIPE, &id, Cycle::Renew);
+    let items = to_dos(&shop)
+        .into_iter()
+        .map(|to_do| to_do["items"].clone());
+    assert_eq!(Vec::from_iter(items), ["1 × Team"]);
+}

@@ -15,7 +15,7 @@ use crate::{
     },
     domain::{
         buyer,
-        failure::Failure,
+        failure::{Failure, FailureKind},
         intent::{CancelReason, Details, Intent, IntentKind, Wait, ordering, transition::Change},
         time::Millis,
         trigger::Trigger,
@@ -98,6 +98,11 @@ fn prepare_effect(
     }
     let mut to = None;
     if tx.shop.config.writes_to_buyer(&intent.lane) {
+        if let Some(failure) =
+            check_products_are_loaded(tx, &subjects)?.filter(|_| trigger.grants_access())
+        {
+            return Ok(Readiness::Impossible(failure));
+        }
         subjects.order = buyer::visible_order(subjects.order, subjects.payment.as_ref());
         to = subjects.recipient(intent);
         if to.is_none() {
@@ -144,6 +149,25 @@ fn prepare_effect(
     }
     store::intents::freeze_payload(tx.db, intent.seq, &json)?;
     Ok(Readiness::Ready(Work::Effect { payload: json, to }))
+}
+
+/// A command reads the configuration afresh, and so can sell a product whose files the server does not know.
+fn check_products_are_loaded(tx: &Tx, subjects: &Subjects) -> Result<Option<Failure>> {
+    let catalogue = &tx.shop.config.catalogue;
+    for item in subjects.order.iter().flat_map(|order| &order.items) {
+        if catalogue.for_sale_or_discontinued(&item.product).is_none()
+            && store::products::all(tx.db)?
+                .iter()
+                .any(|recorded| recorded.id == item.product)
+        {
+            let cause = format!(
+                "The server has not loaded product {} yet. Reload the configuration, and then retry.",
+                item.product
+            );
+            return Ok(Some(Failure::new(FailureKind::Configuration, cause)));
+        }
+    }
+    Ok(None)
 }
 
 /// Whether the order is owed keys, and the message would come out differently with them.

@@ -9,6 +9,7 @@ use crate::{
         entitlement::Entitlement,
         notice::{Notice, NoticeKind},
         order::{Item, Order},
+        source::SourceId,
         term::Term,
         text::quoted,
         time::Millis,
@@ -16,8 +17,14 @@ use crate::{
     store,
 };
 
+/// When access that is bought now at the `source` begins. A clock of ours that is slow must not cut it short.
+pub fn start_of_access(tx: &Tx, source: Option<SourceId>) -> Millis {
+    let source = source.and_then(|id| tx.shop.source_by_id(id));
+    source.map_or(tx.now, |source| source.provider_time(tx.now).max(tx.now))
+}
+
 /// For an order that is paid for the first time.
-pub fn grant(tx: &Tx, order: &Order) -> Result<()> {
+pub fn grant(tx: &Tx, order: &Order, start: Millis) -> Result<()> {
     let mut last_end = None;
     for item in &order.items {
         let Some(product) = tx
@@ -29,7 +36,7 @@ pub fn grant(tx: &Tx, order: &Order) -> Result<()> {
             grant_unknown(tx, order, item)?;
             continue;
         };
-        let mut entitlement = Entitlement::grant(order.seq, product, item.quantity, tx.now);
+        let mut entitlement = Entitlement::grant(order.seq, product, item.quantity, start);
         keys::hand_out(tx, product, &mut entitlement)?;
         store::entitlements::save(tx.db, &entitlement)?;
         stock::take(tx, order, product, item.quantity)?;

@@ -5,15 +5,13 @@ use utoipa::ToSchema;
 
 use super::products;
 use crate::{
-    app::{intents::change, notices},
+    app::{intents::change, notices, restore::pools},
     context::{Error, Result, Tx, find},
     domain::{
         catalogue::{KeySupply, Product},
         entitlement::Entitlement,
-        intent::{IntentStatus, Wait},
+        intent::Wait,
         notice::{Notice, NoticeKind},
-        order::Order,
-        payment::Review,
         term::Term,
         text::{columns_not_read, count, quoted},
         time::rough_duration,
@@ -71,7 +69,7 @@ impl std::fmt::Display for KeysImported {
     }
 }
 
-fn find_pool<'t>(tx: &Tx<'t>, id: &str) -> Result<&'t Product> {
+pub fn find_pool<'t>(tx: &Tx<'t>, id: &str) -> Result<&'t Product> {
     let product = products::find(tx, id)?;
     if product.keys != Some(KeySupply::Pool) {
         return Err(Error::Conflict(format!(
@@ -94,7 +92,7 @@ pub fn add_to_pool(tx: &Tx, product: &str, keys: &[String]) -> Result<Added> {
             added += 1;
         }
     }
-    settle_write_off(tx, product)?;
+    pools::settle_write_off(tx, product)?;
     Ok(Added {
         keys: added,
         orders_completed: serve_waiting(tx, product)?,
@@ -139,65 +137,6 @@ fn take_over(tx: &Tx, product: &Product, key: &str) -> Result<bool> {
         return Ok(false);
     }
     Ok(store::keys::move_to_pool(tx.db, &product.id, key)?)
-}
-
-/// Thaws a pool after a restore. `used` are the keys that went out after the backup, which leave the pool.
-pub fn confirm_pool<'t>(tx: &Tx<'t>, product: &str, used: &[String]) -> Result<&'t Product> {
-    let product = find_pool(tx, product)?;
-    let is_frozen = store::keys::is_pool_frozen(tx.db, &product.id)?;
-    let mut in_doubt = store::payments::seqs_held_for(tx.db, Review::AfterRestore)?;
-    in_doubt.extend(store::payments::seqs_held_for(tx.db, Review::OrderMissing)?);
-    let is_any_in_doubt =
-        !in_doubt.is_empty() || store::notices::is_any_open(tx.db, NoticeKind::OrderMissing)?;
-    if is_frozen && used.is_empty() && is_any_in_doubt {
-        return Err(Error::Conflict(
-            "some sales may have taken keys from it; first say whether they were delivered \
-             (`paidonce resume --help`), or list the keys that went out"
-                .to_owned(),
-        ));
-    }
-    if is_frozen && !used.is_empty() && is_owed_in_doubt(tx, product)? {
-        return Err(Error::Conflict(
-            "a subscriber who joined since the backup may have one of these keys; first mark \
-             their receipt and calls done, or retry them (`paidonce status` lists them)"
-                .to_owned(),
-        ));
-    }
-    for (number, key) in (1..).zip(used) {
-        // A key that was copied wrongly would leave the real one in the pool, to be sold again.
-        if store::keys::get(tx.db, key)?.is_none_or(|known| known.product != product.id) {
-            let fix = "check its spelling or, if it was added after the backup, import it first";
-            return Err(Error::invalid(
-                "file",
-                format!("key number {number} is not one of this product's; {fix}"),
-            ));
-        }
-        store::keys::retire_from_pool(tx.db, key)?;
-    }
-    let seats = store::keys::seats_in_doubt(tx.db, &product.id)?;
-    if used.is_empty() && seats > 0 {
-        store::keys::add_write_off(tx.db, &product.id, seats)?;
-        settle_write_off(tx, product)?;
-    }
-    store::keys::thaw_pool(tx.db, &product.id)?;
-    serve_waiting(tx, product)?;
-    Ok(product)
-}
-
-/// Whether an order that a lost database may have delivered would get a second key from the product's pool.
-fn is_owed_in_doubt(tx: &Tx, product: &Product) -> Result<bool> {
-    for seq in store::intents::seqs_with_status(tx.db, IntentStatus::Unknown)? {
-        if let Some(intent) = store::intents::get(tx.db, seq)?
-            && intent.is_sale_in_doubt()
-            && !tx.shop.config.is_manual(&intent.lane)
-            && let Some(order_seq) = intent.order_seq
-            && store::entitlements::get(tx.db, order_seq, &product.id)?
-                .is_some_and(|owned| owned.keys_owed > 0)
-        {
-            return Ok(true);
-        }
-    }
-    Ok(false)
 }
 
 /// Gives a key to each unit that is owed one, for as long as there are any. The caller stores the entitlement.
@@ -272,7 +211,7 @@ fn possible_former_products<'t>(tx: &Tx<'t>, owned: &Entitlement) -> Result<Vec<
     Ok(Vec::new())
 }
 
-fn take_from_pool(tx: &Tx, entitlement: &mut Entitlement) -> Result<()> {
+pub fn take_from_pool(tx: &Tx, entitlement: &mut Entitlement) -> Result<()> {
     for unit in entitlement.units_owed_keys() {
         if !store::keys::take_from_pool(tx.db, entitlement.order_seq, &entitlement.product, unit)? {
             break;
@@ -343,43 +282,4 @@ fn report_lost_time(tx: &Tx, owned: &Entitlement) -> Result<()> {
     );
     let notice = Notice::new(NoticeKind::BuyerShutOut, &order.id, message);
     notices::open(tx, &notice.about_order(order.seq))
-}
-
-/// For an order that a lost database delivered. That database gave out the oldest keys, but we cannot know
-/// who got which. So as many leave the pool, and show on no order's page.
-pub fn write_off(tx: &Tx, order: &Order) -> Result<()> {
-    for mut entitlement in store::entitlements::of_order(tx.db, order.seq)? {
-        let Ok(product) = find_pool(tx, &entitlement.product) else {
-            continue;
-        };
-        store::keys::retire_from_order(tx.db, order.seq, &product.id)?;
-        store::keys::add_write_off(tx.db, &product.id, entitlement.keys_owed)?;
-        entitlement.keys_owed = 0;
-        store::entitlements::set_keys_owed(tx.db, &entitlement)?;
-        settle_write_off(tx, product)?;
-        serve_waiting(tx, product)?;
-    }
-    Ok(())
-}
-
-/// The lost database served the orders that were already waiting first, so they get the very same keys.
-fn settle_write_off(tx: &Tx, product: &Product) -> Result<()> {
-    if !store::keys::has_write_off(tx.db, &product.id)? {
-        return Ok(());
-    }
-    while let Some(mut entitlement) =
-        store::entitlements::first_owed_keys_in_copy(tx.db, &product.id)?
-    {
-        take_from_pool(tx, &mut entitlement)?;
-        store::entitlements::set_keys_owed(tx.db, &entitlement)?;
-        if entitlement.keys_owed > 0 {
-            return Ok(());
-        }
-        change::wake_waiting(
-            tx,
-            &store::intents::of_order(tx.db, entitlement.order_seq)?,
-            Wait::Keys,
-        )?;
-    }
-    Ok(store::keys::settle_write_off(tx.db, &product.id)?)
 }

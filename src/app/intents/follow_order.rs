@@ -63,8 +63,8 @@ pub fn drop_where_first_delivery_is_due(
     renewal: &Occurrence,
 ) -> Result<()> {
     let intents = store::intents::of_order(tx.db, order.seq)?;
-    let is_due_in = |lane: &str| {
-        intents.iter().any(|first| {
+    let due_in = |lane: &str| {
+        intents.iter().find(|first| {
             first.lane == lane
                 && first.trigger() == Some(Trigger::OrderPaid)
                 && first.state.status() == IntentStatus::Pending
@@ -74,8 +74,10 @@ pub fn drop_where_first_delivery_is_due(
     for intent in &intents {
         if intent.subject == renewal.subject
             && intent.state.status() == IntentStatus::Pending
-            && is_due_in(&intent.lane)
+            && let Some(first) = due_in(&intent.lane)
         {
+            let items = renewal.details.items.as_ref().unwrap_or(&order.items);
+            store::intents::set_items(tx.db, first.seq, items)?;
             change::apply(tx, intent, Change::Cancel(CancelReason::CoveredByFirst))?;
         }
     }

@@ -2,7 +2,7 @@
 
 use super::change;
 use crate::{
-    app::goods::keys,
+    app::restore::pools,
     context::{Error, Result, Tx, find},
     domain::intent::{
         CancelReason, Intent, State, Wait, history,
@@ -84,13 +84,8 @@ pub fn act_on(tx: &Tx, intent: &Intent, action: IntentAction) -> Result<Intent> 
         store::lanes::set_streak(tx.db, &intent.lane, Streak::default())?;
     }
 
-    if action == IntentAction::Done
-        && intent.is_sale_in_doubt()
-        && !tx.shop.config.is_manual(&intent.lane)
-        && let Some(order) = find::order_at(tx, intent.order_seq)?
-    {
-        // Its buyer then holds the keys that the lost database gave, and not ours.
-        keys::write_off(tx, &order)?;
+    if action == IntentAction::Done {
+        pools::on_marked_done(tx, intent)?;
     }
     if action == IntentAction::Done && intent.state == State::Waiting(Wait::Owner) {
         super::tasks::announce_done(tx, intent)?;

@@ -26,8 +26,8 @@ pub(super) fn report_undelivered(tx: &Tx, order: &Order, told: &[&Effect]) -> Re
         return Ok(());
     }
     let config = &tx.shop.config;
-    // A shop with no receipts relies on the order's page, and a buy page leads there.
-    let page_is_enough = order.is_from_buy_page || !config.sends_receipts();
+    // A shop with no receipts relies on the order's page.
+    let page_is_enough = !config.sends_receipts();
     let (mut lacking, mut unsent) = (Vec::new(), Vec::new());
     for Item { product: id, .. } in &order.items {
         let product = config.catalogue.for_sale_or_discontinued(id);
@@ -277,7 +277,8 @@ pub fn report_other_order(tx: &Tx, order: &Order, loss: &str, told: &[&Effect]) 
         {
             let message = format!(
                 "Your {} is told that order {} has lost its access, but the same buyer still has \
-                 order {}. If that removes the buyer, give their access back.",
+                 order {}. If that removes the buyer, give their access back: send that order \
+                 again to the effect that adds them, with `paidonce orders resend ID --effect NAME`.",
                 words::effect(tx.shop, &effect.name),
                 quoted(&order.id),
                 quoted(&other.id)

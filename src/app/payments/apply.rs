@@ -196,7 +196,8 @@ fn decide_order(
                     && (order.paid_by != paid_by || payer.assessment.is_reopened)
             };
             if occurrence.trigger == Trigger::OrderRestored && payer.is_some_and(is_new_purchase) {
-                entitlements::start_terms_at(tx, order.seq, tx.now)?;
+                let start = entitlements::start_of_access(tx, payer.map(|payer| payer.source));
+                entitlements::start_terms_at(tx, order.seq, start)?;
                 downloads::start_afresh(tx, order)?;
             }
         }
@@ -313,7 +314,7 @@ pub fn fulfil(tx: &Tx, order: &Order, paid: &Occurrence, about: About) -> Result
     if order.has_checkout || order.cancelled_at.is_some() {
         end_reservation(tx, order)?;
     }
-    entitlements::grant(tx, order)?;
+    entitlements::grant(tx, order, entitlements::start_of_access(tx, about.source))?;
     queue::enqueue(tx, paid, about)
 }
 

@@ -1,9 +1,9 @@
 //! The owner's one answer for all that is in doubt.
 
-use super::{clear, lost_word};
+use super::{clear, lost_word, pools};
 use crate::{
     app::{
-        goods::{entitlements, keys, terms, withholding},
+        goods::{entitlements, terms, withholding},
         history::Cause,
         intents::{change, owner},
         payments::{apply, review},
@@ -199,7 +199,7 @@ fn is_about_to_go_out_for_another(tx: &Tx, order: &Order) -> Result<bool> {
 }
 
 fn count_as_delivered(tx: &Tx, order: &Order, payment_seq: i64) -> Result<()> {
-    keys::write_off(tx, order)?;
+    pools::write_off(tx, order)?;
     for intent in store::intents::of_order(tx.db, order.seq)? {
         let is_about_the_sale = match intent.trigger() {
             Some(Trigger::OrderPaid) => true,

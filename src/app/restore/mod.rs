@@ -4,5 +4,6 @@ mod answer;
 pub mod clear;
 pub mod doubt;
 pub mod lost_word;
+pub mod pools;
 
 pub use answer::{count_payment_as_delivered, resume};

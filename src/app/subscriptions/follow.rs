@@ -122,7 +122,10 @@ pub fn follow_payer(tx: &Tx, order_seq: Option<i64>) -> Result<()> {
     )?;
     match &payer.facts.subscription {
         Some(id) => keep_in_step(tx, &payer.provider, id),
-        None => entitlements::start_terms_at(tx, order.seq, tx.now),
+        None => {
+            let start = entitlements::start_of_access(tx, Some(payer.source));
+            entitlements::start_terms_at(tx, order.seq, start)
+        }
     }
 }
 

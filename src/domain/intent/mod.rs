@@ -294,9 +294,11 @@ impl Intent {
             && self.doubt_at == Some(self.created_at)
     }
 
-    /// It tells of a sale that a lost database may have delivered.
-    pub fn is_sale_in_doubt(&self) -> bool {
-        self.trigger() == Some(Trigger::OrderPaid) && self.is_in_doubt_from_the_start()
+    /// It tells of a sale that we never tried to deliver, but that a lost database may have.
+    pub fn is_untried_sale_in_doubt(&self) -> bool {
+        self.trigger() == Some(Trigger::OrderPaid)
+            && matches!(self.state, State::Unknown(_))
+            && self.attempts == 0
     }
 
     pub fn note(&self) -> Option<&str> {

@@ -64,6 +64,8 @@ pub enum Refusal {
     Done,
     #[error("was cancelled; ask for a new refund")]
     CancelledRefund,
+    #[error("was cancelled, as it is no longer needed")]
+    Needless,
     #[error("is not in a state that allows this")]
     WrongState,
 }
@@ -179,6 +181,9 @@ fn by_owner(intent: &Intent, action: IntentAction, now: Millis) -> Result<Intent
         (State::Due { at, .. }, IntentAction::Retry) if *at <= now => return Ok(next),
         (State::Cancelled(_), IntentAction::Retry) if intent.is_refund() => {
             return Err(Refusal::CancelledRefund);
+        }
+        (State::Cancelled(reason), IntentAction::Retry) if *reason != CancelReason::Owner => {
+            return Err(Refusal::Needless);
         }
         (State::Running, _) => return Err(Refusal::Running),
         (State::Done, _) => return Err(Refusal::Done),

@@ -5,7 +5,7 @@ use crate::{
     app::{
         bulk::{self, BulkResult, IntentFilter, PaymentFilter},
         goods::{
-            downloads, keys,
+            downloads,
             licences::{self, KeyAction},
             stock,
         },
@@ -17,7 +17,8 @@ use crate::{
             unpaid_for::{self, Gift},
         },
         payments::{refunds, review},
-        restore, retention,
+        restore::{self, pools},
+        retention,
     },
     context::{App, Error, Result, Tx, find},
     domain::{
@@ -157,7 +158,7 @@ pub fn perform(app: &App, form: &Form) -> Result<String> {
             let used = read_keys(form.text("keys").as_bytes())?;
             say(
                 "The pool is in use again.",
-                app.write(move |tx| keys::confirm_pool(tx, &id, &used).map(drop)),
+                app.write(move |tx| pools::confirm_pool(tx, &id, &used).map(drop)),
             )
         }
         "pause" => say(
@@ -259,7 +260,7 @@ fn send_again(app: &App, form: &Form) -> Result<String> {
         form.text("key"),
         Resend {
             to: form.get("to"),
-            effect: None,
+            effect: form.get("effect"),
         },
     );
     app.write(move |tx| {

@@ -66,6 +66,8 @@ fn order_context(tx: &Tx, id: &str) -> Result<Value> {
         .collect();
     let about = About::order(&order, payments.first());
     let deliveries = queue::listeners(tx, Trigger::OrderPaid, about)?;
+    let others = deliveries.iter().filter(|effect| !effect.writes_to_buyer());
+    let other_deliveries: Vec<&str> = others.map(|effect| effect.name.as_str()).collect();
     Ok(json!({
         "order": view,
         "licences": licences,
@@ -78,6 +80,7 @@ fn order_context(tx: &Tx, id: &str) -> Result<Value> {
         "has_file": !downloads::renewable(tx, &order)?.is_empty(),
         "has_deliveries": !deliveries.is_empty(),
         "has_receipt": deliveries.iter().any(|effect| effect.writes_to_buyer()),
+        "other_deliveries": other_deliveries,
         "is_forgotten": order.forgotten,
         "timeline": views::timeline::of_parts(tx, &order, &payments, &intents)?,
     }))

@@ -7,7 +7,7 @@ use paidonce::{
         goods::keys,
         intents,
         payments::{refunds, review},
-        restore,
+        restore::{self, pools},
     },
     domain::{intent::transition::IntentAction, payment::PaymentState, restore::AfterRestore},
     views::{self, lists::Query},
@@ -88,7 +88,7 @@ impl Owner<'_> {
         for product in self.world.pools().map(|product| product.id.clone()) {
             self.world
                 .app()
-                .write(move |tx| keys::confirm_pool(tx, &product, &[]).map(drop))
+                .write(move |tx| pools::confirm_pool(tx, &product, &[]).map(drop))
                 .unwrap();
         }
     }

@@ -1,7 +1,12 @@
 //! The moves of time: clocks that are wrong, spells switched off, and copies of the database put back.
 
 use paidonce::{
-    app::{goods::keys, inbox::polling::PollScope, presence, restore, startup},
+    app::{
+        inbox::polling::PollScope,
+        presence,
+        restore::{self, pools},
+        startup,
+    },
     domain::{
         restore::AfterRestore,
         time::{DAY, HOUR, MINUTE, Millis, SECOND},
@@ -147,7 +152,7 @@ impl World {
                     let of_product = sold
                         .iter()
                         .filter(|(_, (_, sold_as))| *sold_as == product.id);
-                    keys::confirm_pool(
+                    pools::confirm_pool(
                         tx,
                         &product.id,
                         &of_product.map(|(key, _)| key.clone()).collect::<Vec<_>>(),
