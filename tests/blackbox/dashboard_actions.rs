@@ -291,7 +291,7 @@ fn accepting_a_payment_whose_refund_is_on_offer_asks_first() {
             .text,
         "would have both",
     );
-    assert_has(browser.get("/orders/O42").text, "It is held.");
+    assert_has(browser.get("/orders/O42").text, "O42&quot; is held.");
 }
 
 #[test]
