@@ -182,8 +182,17 @@ pub fn details(order: &Order, payments: &[Payment]) -> Option<Buyer> {
 
 /// The owner's correction wins, and then the order's own address, over that of whoever paid.
 pub fn email_address<'a>(order: Option<&'a Order>, payer: Option<&'a Payment>) -> Option<&'a str> {
+    let Some(order) = order else {
+        return payer?.email();
+    };
+    // What a subscriber typed on a buy page gives way to what they have told their provider since.
+    let renewal = payer
+        .filter(|payer| order.is_from_buy_page && payer.is_renewal() && !payer.facts.buys_credit);
     order
-        .and_then(|order| order.corrected_email.as_deref().or(order.email.as_deref()))
+        .corrected_email
+        .as_deref()
+        .or_else(|| renewal?.email())
+        .or(order.email.as_deref())
         .or_else(|| payer?.email())
 }
 

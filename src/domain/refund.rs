@@ -28,27 +28,34 @@ pub fn refundable(
         .values()
         .map(|dispute| facts.withdrawn_by(dispute))
         .sum();
-    let requested = requested(payment, intents, installation);
+    let requested = requested(payment, intents, installation) + refunded_by_hand(payment);
     (facts.received() - facts.refund_offered() - requested - disputed).max(Decimal::ZERO)
 }
 
 /// What `intents` ask for, and the provider has not shown us yet.
 fn requested(payment: &Payment, intents: &[Intent], installation: &InstallationSecret) -> Decimal {
-    let is_on_its_way =
-        |intent: &&Intent| match intent.state {
-            _ if made_for(payment, intent, installation).is_some() => false,
-            State::Cancelled(_) => false,
-            // The owner marked it done. It counts until the provider shows a refund of that amount.
-            State::Done => payment.facts.refunds.values().all(|refund| {
-                Some(refund.offered) != intent.refund_amount().map(|money| money.amount)
-            }),
-            _ => true,
-        };
+    let is_on_its_way = |intent: &&Intent| {
+        !intent.state.is_finished() && made_for(payment, intent, installation).is_none()
+    };
     intents
         .iter()
         .filter(is_on_its_way)
         .filter_map(Intent::refund_amount)
         .map(|money| money.amount)
+        .sum()
+}
+
+/// What the owner says has gone back. Each such refund counts until the provider shows one of its amount.
+fn refunded_by_hand(payment: &Payment) -> Decimal {
+    let is_unseen = |amount: &&Decimal| {
+        let mut shown = payment.facts.refunds.values();
+        !shown.any(|refund| refund.failed_at.is_none() && refund.offered == **amount)
+    };
+    payment
+        .assessment
+        .refunds_by_hand
+        .iter()
+        .filter(is_unseen)
         .sum()
 }
 
@@ -59,7 +66,7 @@ pub fn is_going_back(
     installation: &InstallationSecret,
 ) -> bool {
     let facts = &payment.facts;
-    let requested = requested(payment, intents, installation);
+    let requested = requested(payment, intents, installation) + refunded_by_hand(payment);
     may_be_offered_in_full(facts)
         || (!requested.is_zero()
             && requested + facts.refund_offered() >= facts.full_refund_amount())
@@ -131,7 +138,12 @@ pub fn hold_if_unclear(payment: &Payment) -> Option<Hold> {
         .refunds
         .values()
         .any(|refund| refund.converted && !refund.paid.is_zero());
-    let doubt = if facts.refunded_unpriced() > assessment.accepted_unpriced {
+    let by_hand = facts.money(refunded_by_hand(payment));
+    let doubt = if !by_hand.amount.is_zero() && by_hand.amount + refunded.amount >= whole.amount {
+        format!(
+            "You marked a refund of {by_hand} done, but the provider shows {refunded} of {whole} as refunded"
+        )
+    } else if facts.refunded_unpriced() > assessment.accepted_unpriced {
         let paid = facts
             .refunds
             .values()

@@ -279,6 +279,12 @@ fn a_buy_link_sells_a_subscription(kind: ProviderKind) {
         (heard(&shop).as_str(), shop.list("orders").len()),
         ("paid", 1)
     );
+
+    if kind == STRIPE {
+        shop.stripe.records().subscriptions[&id].sale.email = Some("zoe@new.example".to_owned());
+        shop.announce_all(kind, &shop.stripe.cycle(&id, Cycle::Renew));
+        assert_eq!(shop.smtp.mailbox().mail[1].to, ["zoe@new.example"]);
+    }
 }
 
 #[test]

@@ -170,3 +170,43 @@ fn a_refund_that_was_archived_unclaimed_is_not_called_done() {
         "withdrawn"
     );
 }
+
+#[test]
+fn a_full_refund_that_is_marked_done_and_never_shown_is_asked_about() {
+    for has_bounced in [false, true] {
+        for (answer, state, to_dos) in [("accept", "paid", 1), ("dismiss", "revoked", 0)] {
+            let shop = Shop::new()
+                .with("effects.pack = { on = 'order.paid', type = 'manual' }")
+                .start();
+            let payment = shop.buy(STRIPE, "O42");
+            if !has_bounced {
+                shop.cli("pause").ok();
+            }
+            let path = format!("/api/payments/{payment}/refund");
+            let intent = shop.post_once(&path, "a", json!({})).json();
+            if has_bounced {
+                shop.settle();
+                let refund = shop.stripe.records().refunds[0].clone();
+                let failed = with(&refund, json!({ "status": "failed" }));
+                shop.announce(STRIPE, &shop.stripe_event("refund.failed", failed));
+            }
+            shop.cli(&format!("intents done {}", intent["id"].as_str().unwrap()))
+                .ok();
+            shop.cli("resume").ok();
+            shop.settle();
+            assert_held(
+                &shop,
+                &payment,
+                "refund_unclear",
+                "marked a refund of 25.00 USD done",
+            );
+            assert_eq!(shop.list("tasks").len(), 0);
+
+            shop.cli(&format!("payments {answer} {payment}")).ok();
+            shop.settle();
+            assert_eq!(shop.order("O42")["state"], state);
+            assert_eq!(shop.list("tasks").len(), to_dos);
+            assert_eq!(shop.list("intents?state=failed").len(), 0);
+        }
+    }
+}

@@ -2,7 +2,7 @@
 
 use super::change;
 use crate::{
-    app::restore::pools,
+    app::{payments::refunds, restore::pools},
     context::{Error, Result, Tx, find},
     domain::intent::{
         CancelReason, Intent, State, Wait, history,
@@ -84,8 +84,10 @@ pub fn act_on(tx: &Tx, intent: &Intent, action: IntentAction) -> Result<Intent> 
         store::lanes::set_streak(tx.db, &intent.lane, Streak::default())?;
     }
 
-    if action == IntentAction::Done {
+    let is_marked_done = action == IntentAction::Done && intent.state != State::Done;
+    if is_marked_done {
         pools::on_marked_done(tx, intent)?;
+        refunds::note_done_by_hand(tx, intent)?;
     }
     if action == IntentAction::Done && intent.state == State::Waiting(Wait::Owner) {
         super::tasks::announce_done(tx, intent)?;

@@ -2,6 +2,7 @@
 
 use super::untold;
 use crate::{
+    app::goods::withholding,
     config::Effect,
     context::{Error, Result, Tx, find},
     domain::{
@@ -137,8 +138,12 @@ pub fn enqueue_for(
     }
     let first_change = if occurrence.is_in_doubt {
         Some(Change::Doubt)
+    } else if !effect.is_manual() {
+        None
+    } else if withholding::must_wait(tx, &intent)? {
+        Some(Change::Wait(Wait::Refund))
     } else {
-        effect.is_manual().then_some(Change::Wait(Wait::Owner))
+        Some(Change::Wait(Wait::Owner))
     };
     if let Some(Ok(changed)) = first_change.map(|change| transition(&intent, change, tx.now)) {
         store::intents::update(tx.db, &changed, intent.state.status(), tx.now)?;

@@ -84,3 +84,22 @@ pub fn request(tx: &Tx, id: &str, key: &str, amount: Option<&str>) -> Result<Req
         is_new: true,
     })
 }
+
+/// The owner has marked the intent done. If it is a refund that the provider never shows, its order is asked about.
+pub fn note_done_by_hand(tx: &Tx, intent: &Intent) -> Result<()> {
+    let (Some(refund), Some(stored)) = (
+        intent.refund_amount(),
+        find::payment_at(tx, intent.payment_seq)?,
+    ) else {
+        return Ok(());
+    };
+    let mut payment = stored.clone();
+    payment.assessment.refunds_by_hand.push(refund.amount);
+    apply::redecide(
+        tx,
+        payment,
+        stored,
+        Cause::Owner("you marked a refund done"),
+    )?;
+    Ok(())
+}

@@ -345,13 +345,15 @@ pub fn own_refunds(tx: &Tx, payment: &Payment) -> Result<()> {
             | (State::Failed(_) | State::Cancelled(_), Some(_)) => {}
             (_, None) => _ = change::apply(tx, &intent, Change::Confirm)?,
             (_, Some(_)) => {
-                let message = "the provider could not pay it out; cancel this, and refund the \
-                               buyer another way";
-                change::apply(
-                    tx,
-                    &intent,
-                    Change::Bounce(&Failure::new(FailureKind::Refused, message)),
-                )?;
+                let message = "the provider could not pay it out; refund the buyer another way \
+                               and mark this done, or cancel it";
+                // The owner may have heard that already, and marked it done.
+                let history = store::intents::history(tx.db, intent.seq)?;
+                if intent.state != State::Done || history.iter().all(|line| line.detail != message)
+                {
+                    let failure = Failure::new(FailureKind::Refused, message);
+                    change::apply(tx, &intent, Change::Bounce(&failure))?;
+                }
             }
         }
     }

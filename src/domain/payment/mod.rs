@@ -159,6 +159,8 @@ pub struct Assessment {
     pub accepted_unpriced: Decimal,
     /// The owner says that a refund which looks partial was a full one.
     pub refunded_in_full: bool,
+    /// The amounts of the refunds that the owner marked done.
+    pub refunds_by_hand: Vec<Decimal>,
     /// `payment.settled` has fired.
     pub announced: bool,
     /// When we first saw it settled.
@@ -266,6 +268,7 @@ impl Payment {
             assessment.passed = false;
             assessment.accepted = false;
             assessment.refunded_in_full = false;
+            assessment.refunds_by_hand.clear();
         }
     }
 

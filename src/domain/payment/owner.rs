@@ -36,6 +36,7 @@ pub fn accept(payment: &mut Payment, order: &Order) -> Result<(), String> {
     }
     payment.assessment.accepted = true;
     payment.assessment.dismissed = None;
+    payment.assessment.refunds_by_hand.clear();
     payment.assessment.accepted_refund = payment.facts.refunded();
     payment.assessment.accepted_unpriced = payment.facts.refunded_unpriced();
     Ok(())
