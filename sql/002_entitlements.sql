@@ -23,6 +23,7 @@ CREATE TABLE new_sources (
     polled_to      INTEGER,  -- start of the last poll that finished, by the provider's clock
     swept_at       INTEGER,  -- when the last sweep began; null calls for a whole one at once
     sweep_before   INTEGER,  -- how far back a sweep that is under way has got
+    clock_lead     INTEGER NOT NULL DEFAULT 0,  -- of the provider's clock over ours, at that poll
     watch_from     INTEGER   -- creation time of the oldest payment that may still change unannounced
 ) STRICT;
 INSERT INTO new_sources (provider, name, account, is_configured, since, filters, polled_to, swept_at, watch_from)
@@ -186,6 +187,14 @@ CREATE UNIQUE INDEX intents_of_nothing ON intents (lane, subject) WHERE order_se
 CREATE INDEX intents_unfinished ON intents (state, lane, due_at) WHERE state <> 'done';
 CREATE INDEX intents_to_do ON intents (seq) WHERE reason = 'to_do';
 CREATE INDEX attempts_to_prune ON attempts (intent_seq) WHERE detail <> '';
+
+-- The refunds that the owner marked done still count against what can be refunded.
+UPDATE payments SET assessment = json_set(assessment, '$.refunds_by_hand', json(amounts))
+FROM (SELECT payment_seq, json_group_array(details ->> '$.money.amount') AS amounts FROM intents
+      WHERE trigger IS NULL AND state = 'done'
+        AND (SELECT outcome FROM attempts WHERE intent_seq = intents.seq ORDER BY number DESC) = 'owner'
+      GROUP BY payment_seq)
+WHERE seq = payment_seq;
 
 -- Failures since each lane's last success.
 CREATE TABLE failing_lanes (

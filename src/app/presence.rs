@@ -98,15 +98,18 @@ pub fn check(tx: &Tx) -> Result<()> {
     Ok(store::installation::set_alive_at(tx.db, tx.now)?)
 }
 
-/// A snapshot may start with its clock where it was. Only the provider's then shows how long we were away.
+/// A snapshot may start with its clock where it was, or have been taken with a fast one. Only the provider's then shows how long we were away.
 pub fn check_by_provider(tx: &Tx, source: &LiveSource) -> Result<()> {
     let (Some(longest), Some(interval)) = (tx.shop.config.ask_after_gap, source.config.poll) else {
         return Ok(());
     };
-    if source.clock_lead().is_none_or(|lead| lead <= longest) {
+    let Some(lead) = source.clock_lead() else {
         return Ok(());
-    }
-    let Some(polled_to) = store::sources::get(tx.db, source.id)?.cursor.polled_to else {
+    };
+    let cursor = store::sources::get(tx.db, source.id)?.cursor;
+    // Unless our clock has lost time since that poll, it would have shown the gap itself.
+    let has_lost_time = lead - cursor.clock_lead > longest / 4;
+    let Some(polled_to) = cursor.polled_to.filter(|_| has_lost_time) else {
         return Ok(());
     };
     let windows = clock::windows(tx, source)?;

@@ -37,6 +37,14 @@ pub struct Recorded {
     pub is_copy: bool,
     /// The last process to try could not write to the database.
     pub writes_fail: bool,
+    written_at: Millis,
+}
+
+impl Recorded {
+    /// A crash can leave the marker a little behind its database. One that is far behind was made for another.
+    pub fn is_outrun_by(&self, progress: i64, alive_at: Option<Millis>) -> bool {
+        progress > self.progress && alive_at > Some(self.written_at + SLACK_AFTER_REBOOT)
+    }
 }
 
 fn path_beside(database: &Path) -> PathBuf {
@@ -103,6 +111,7 @@ impl Marker {
             progress,
             is_copy: born.parse() != Ok(birth(&metadata)),
             writes_fail: false,
+            written_at: modified(&metadata),
         };
         // Format 1's marker ends before these.
         if let [written_at, boot, health] = *rest {

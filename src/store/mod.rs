@@ -118,6 +118,7 @@ impl Store {
         let had_records = totals::progress(&Db::new(&connection))? > 0;
         let recorded = Marker::read(path)?;
         let progress = totals::progress(&Db::new(&connection))?;
+        let alive_at = installation::alive_at(&Db::new(&connection))?;
         let marker = Marker::open(path, &installation)?;
         let health = Arc::new(Health::default());
         if recorded.as_ref().is_some_and(|seen| seen.writes_fail) {
@@ -127,6 +128,7 @@ impl Store {
             _ if is_new => marker.write_durably(progress).map(|()| None)?,
             Some(seen) if seen.is_copy || seen.progress > progress => Some(seen.progress),
             Some(seen) if seen.fingerprint != installation.fingerprint() => Some(seen.progress),
+            Some(seen) if seen.is_outrun_by(progress, alive_at) => Some(seen.progress),
             None if had_records => Some(0),
             Some(_) | None => None,
         };

@@ -150,6 +150,15 @@ pub fn is_any_held_in_doubt(db: &Db) -> Result<bool> {
     )
 }
 
+/// For whatever reason.
+pub fn is_any_held_since_a_restore(db: &Db) -> Result<bool> {
+    db.exists(
+        "SELECT 1 FROM payments INDEXED BY payments_in_review
+         WHERE review IS NOT NULL AND assessment ->> 'doubt' = 'files'",
+        [],
+    )
+}
+
 pub fn seqs_held_with_no_order(db: &Db, source: SourceId) -> Result<Vec<i64>> {
     db.values(
         "SELECT seq FROM payments INDEXED BY payments_in_review

@@ -20,6 +20,8 @@ pub struct Cursor {
     pub watch_from: Option<Millis>,
     /// A sweep that is under way has yet to read what was created before this.
     pub sweep_before: Option<Millis>,
+    /// How far the provider's clock was ahead of ours at the last poll.
+    pub clock_lead: Millis,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -39,7 +41,7 @@ pub struct SourceRecord {
 
 const SELECT: &str =
     "SELECT seq, name, provider, account, credentials, former_names, is_configured, since,
-     catch_up_from, filters, polled_to, swept_at, watch_from, sweep_before FROM sources";
+     catch_up_from, filters, polled_to, swept_at, watch_from, sweep_before, clock_lead FROM sources";
 
 fn read(row: &Row) -> rusqlite::Result<SourceRecord> {
     let mut columns = Columns::of(row);
@@ -61,6 +63,7 @@ fn read(row: &Row) -> rusqlite::Result<SourceRecord> {
             swept_at: columns.take()?,
             watch_from: columns.take()?,
             sweep_before: columns.take()?,
+            clock_lead: columns.take()?,
         },
     })
 }
@@ -152,8 +155,8 @@ pub fn poll_again(db: &Db, id: SourceId, from: Millis) -> Result<()> {
 }
 
 pub fn set_cursor(db: &Db, id: SourceId, cursor: Cursor) -> Result<()> {
-    let sql = "UPDATE sources SET polled_to = ?, swept_at = ?, watch_from = ?, sweep_before = ?
-               WHERE seq = ?";
+    let sql = "UPDATE sources SET polled_to = ?, swept_at = ?, watch_from = ?, sweep_before = ?,
+               clock_lead = ? WHERE seq = ?";
     db.run(
         sql,
         params![
@@ -161,6 +164,7 @@ pub fn set_cursor(db: &Db, id: SourceId, cursor: Cursor) -> Result<()> {
             cursor.swept_at,
             cursor.watch_from,
             cursor.sweep_before,
+            cursor.clock_lead,
             id
         ],
     )

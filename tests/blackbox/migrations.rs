@@ -198,3 +198,19 @@ fn a_command_does_not_migrate_under_a_running_server() {
     assert_has(shop.cli("status").failed(), "server is running");
     assert_eq!(format_of(&shop), 1);
 }
+
+#[test]
+fn a_refund_that_was_marked_done_still_counts_after_the_upgrade() {
+    let (shop, _) = released_shop();
+    let marked_done = "UPDATE intents SET state = 'done', due_at = NULL WHERE seq = 53;
+        INSERT INTO attempts VALUES (53, 99, 0, 'owner', 'you marked it done')";
+    shop.database().execute_batch(marked_done).unwrap();
+    let sql = "SELECT id FROM payments WHERE seq = 23";
+    let id: String = shop
+        .database()
+        .query_row(sql, [], |row| row.get(0))
+        .unwrap();
+    shop.write_config();
+    let payment = shop.cli(&format!("payments show {id} --json")).json();
+    assert_eq!(payment["refundable"], "15.00");
+}

@@ -338,3 +338,26 @@ fn a_pass_that_is_sold_on_a_slow_clock_runs_for_its_whole_term() {
         .read(|tx| paidonce::views::orders::get(tx, &order));
     assert_eq!(json!(order.unwrap().access), "active");
 }
+
+#[test]
+fn a_gap_that_a_fast_clock_hides_is_shown_by_the_provider() {
+    let mut shop = InProcess::new("sources.btcpay.poll = '1m'", 0);
+    shop.poll(BTCPAY);
+    let provider = shop.around.provider(BTCPAY);
+    let payment = provider.open(&app("25.00 USD", 1));
+    provider.step(&payment, Step::Settle);
+    wait_for_a_later_second();
+    shop.reopen_with(0, |around| {
+        let two_hours_ago =
+            "UPDATE sources SET polled_to = polled_to - 7200000, clock_lead = -7200000";
+        around.database().execute(two_hours_ago, []).unwrap();
+    });
+    shop.poll(BTCPAY);
+    assert_eq!(shop.around.receiver.count(), 0);
+    assert!(
+        shop.app()
+            .read(paidonce::views::stats::get)
+            .unwrap()
+            .in_doubt
+    );
+}

@@ -80,6 +80,49 @@ fn the_answer_for_a_later_move_leaves_what_a_restore_put_in_doubt() {
 }
 
 #[test]
+fn a_payment_that_may_have_been_accepted_stays_in_doubt_through_a_later_move() {
+    let mut shop = polling_shop("");
+    let short = shop.pay(STRIPE, &app("24.00 USD", 1));
+    back_up(&shop);
+    restore(&mut shop);
+    shop.cli("resume --delivered").ok();
+    restart_as_after_a_move(&mut shop);
+    shop.cli("resume --deliver-again").ok();
+    shop.cli(&format!("payments delivered {short}")).ok();
+    shop.settle();
+    assert_eq!(shop.receiver.count(), 0);
+}
+
+#[test]
+fn counted_stock_goes_back_on_sale_after_a_restore_although_a_source_is_never_polled() {
+    let config = "sources.stripe.poll = 'off'\nproducts.app.buy = ['btcpay']\nproducts.app.track_stock = true";
+    let mut shop = Shop::new()
+        .with(config)
+        .with("sources.btcpay.poll = '100ms'")
+        .start();
+    shop.cli("stock set app 5").ok();
+    restart_as_after_a_move(&mut shop);
+    shop.cli("resume --delivered").ok();
+    let buyer = [("source", BTCPAY), ("email", "zoe@example.com")];
+    until("it can be bought", || {
+        crate::buy_links::try_to_buy(&shop, "app", 0, &buyer)
+            .unwrap()
+            .status
+            == 303
+    });
+}
+
+#[test]
+fn a_newer_copy_is_noticed_beside_the_marker_of_an_older_one() {
+    let mut shop = polling_shop("");
+    shop.kill();
+    let ran_on_elsewhere = "UPDATE installation SET alive_at = alive_at + 600000;
+        UPDATE counts SET total = total + 50 WHERE name = 'progress'";
+    shop.database().execute_batch(ran_on_elsewhere).unwrap();
+    assert_has(shop.cli("status").out, "is an older copy");
+}
+
+#[test]
 fn the_answer_for_a_move_does_not_repeat_a_call_that_a_crash_cut_off() {
     let mut shop = polling_shop("effects.receipt = '-'");
     shop.restart_with(&[("PAIDONCE_CRASH_AT", "after-effect")]);

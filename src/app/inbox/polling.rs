@@ -87,6 +87,7 @@ pub fn poll(
         swept_at: sweep.began_at,
         watch_from: reached.watch_from,
         sweep_before: reached.resume_before,
+        clock_lead: source.clock_lead().unwrap_or(0),
     };
     let must_start_over = app.write(move |tx| {
         let source = tx.configured_source(id)?;

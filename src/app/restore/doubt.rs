@@ -22,8 +22,11 @@ use crate::{
 pub fn quarantine(db: &Db, marker_progress: i64, now: Millis) -> store::Result<()> {
     // "It was only moved" must not cover what an earlier restore has left in doubt.
     single_out_what_a_restore_left(db, now)?;
+    let has_left_any = has_restore_left_sales(db)?
+        || (store::installation::pause(db)? != Pause::Restored
+            && store::payments::is_any_held_since_a_restore(db)?);
     store::installation::record_restore(db, marker_progress)?;
-    if has_restore_left_sales(db)? {
+    if has_left_any {
         store::installation::set_restore_apart(db)?;
     }
     store::doubts::open_for_all(db, Sign::Files, now)?;
