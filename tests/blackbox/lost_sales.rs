@@ -221,6 +221,25 @@ fn an_order_that_was_waiting_at_the_backup_gets_no_second_key_when_the_used_ones
 }
 
 #[test]
+fn a_receipt_that_was_waiting_at_the_backup_still_gets_a_key_if_only_the_call_went_out() {
+    let mut shop = polling_shop("products.app.keys = 'pool'");
+    import_keys(&shop, 0..4);
+    back_up(&shop);
+    restore(&mut shop);
+    shop.cli("resume --deliver-again").ok();
+    let waiting = sell(&shop, STRIPE);
+    back_up(&shop);
+    restore(&mut shop);
+    shop.cli("resume --delivered").ok();
+    shop.cli("intents done --state unknown --effect ship").ok();
+    shop.cli("intents retry --state unknown").ok();
+    shop.cli("keys confirm app").ok();
+    shop.settle();
+    assert_eq!(shop.order(&waiting)["keys"][0]["key"], "KEY-0000");
+    assert_has(&shop.smtp.mailbox().mail[0].message, "KEY-0000");
+}
+
+#[test]
 fn a_restore_does_not_send_a_refund_that_had_been_called_off() {
     let mut shop = polling_shop("");
     let payment = sell(&shop, STRIPE);

@@ -11,10 +11,11 @@ use crate::{
     domain::{
         catalogue::Product,
         entitlement::Entitlement,
-        intent::{Intent, IntentStatus, Wait},
+        intent::{Intent, IntentStatus, State, Wait},
         notice::NoticeKind,
         order::Order,
         payment::Review,
+        trigger::Trigger,
     },
     store,
 };
@@ -82,8 +83,18 @@ fn is_owed_in_doubt(tx: &Tx, product: &Product) -> Result<bool> {
 
 /// The order whose sale the intent tells of, if only a lost database can have sent that.
 fn order_in_doubt(tx: &Tx, intent: &Intent) -> Result<Option<Order>> {
-    let is_in_doubt = intent.is_untried_sale_in_doubt() && !tx.shop.config.is_manual(&intent.lane);
-    find::order_at(tx, intent.order_seq.filter(|_| is_in_doubt))
+    let is_untried = matches!(intent.state, State::Unknown(_)) && intent.attempts == 0;
+    find::order_at(
+        tx,
+        intent
+            .order_seq
+            .filter(|_| is_untried && delivers(tx, intent)),
+    )
+}
+
+/// A to-do carries no key.
+fn delivers(tx: &Tx, intent: &Intent) -> bool {
+    intent.trigger() == Some(Trigger::OrderPaid) && !tx.shop.config.is_manual(&intent.lane)
 }
 
 /// The keys of one that was first in line in the copy are known: they are the pool's oldest.
@@ -96,8 +107,14 @@ pub fn on_marked_done(tx: &Tx, intent: &Intent) -> Result<()> {
     let Some(order) = order_in_doubt(tx, intent)? else {
         return Ok(());
     };
+    // While it waited for keys, the lost database may have run only the effects that need none.
+    let has_had_all = store::intents::of_order(tx.db, order.seq)?
+        .iter()
+        .all(|other| other.seq == intent.seq || other.state.is_finished() || !delivers(tx, other));
     for owned in store::entitlements::of_order(tx.db, order.seq)? {
-        if intent.is_in_doubt_from_the_start() || may_have_got_unknown_keys(tx, &owned)? {
+        if intent.is_in_doubt_from_the_start()
+            || (has_had_all && may_have_got_unknown_keys(tx, &owned)?)
+        {
             write_off_keys_of(tx, owned)?;
         }
     }
@@ -121,6 +138,8 @@ fn write_off_keys_of(tx: &Tx, mut owned: Entitlement) -> Result<()> {
     store::keys::add_write_off(tx.db, &product.id, owned.keys_owed)?;
     owned.keys_owed = 0;
     store::entitlements::set_keys_owed(tx.db, &owned)?;
+    let intents = store::intents::of_order(tx.db, owned.order_seq)?;
+    change::wake_waiting(tx, &intents, Wait::Keys)?;
     settle_write_off(tx, product)?;
     serve_waiting(tx, product)?;
     Ok(())

@@ -294,13 +294,6 @@ impl Intent {
             && self.doubt_at == Some(self.created_at)
     }
 
-    /// It tells of a sale that we never tried to deliver, but that a lost database may have.
-    pub fn is_untried_sale_in_doubt(&self) -> bool {
-        self.trigger() == Some(Trigger::OrderPaid)
-            && matches!(self.state, State::Unknown(_))
-            && self.attempts == 0
-    }
-
     pub fn note(&self) -> Option<&str> {
         match &self.kind {
             IntentKind::Effect(_, details) => details.note.as_deref(),

@@ -178,12 +178,17 @@ impl Model {
                 "event {id} is {state}"
             );
         }
-        let stats = app.read(views::stats::get).unwrap();
-        assert_eq!(
-            ["pending", "running", "failed", "unknown"].map(|state| stats.intents[state]),
-            [0; 4],
-            "no progress"
-        );
+        for state in ["pending", "running", "failed", "unknown"] {
+            let query = views::lists::Query {
+                state: Some(state.to_owned()),
+                ..Default::default()
+            };
+            let left = app
+                .read(|tx| views::intents::list(tx, &query))
+                .unwrap()
+                .items;
+            assert!(left.is_empty(), "no progress: {}", serde_json::json!(left));
+        }
 
         let mut standing = BTreeSet::new();
         for payment in self

@@ -107,6 +107,14 @@ impl Owner<'_> {
     /// Before answering that all was delivered, the owner settles what was not.
     pub fn resolve_exceptions(&self) {
         for payment in self.held_after_restore() {
+            // Settling one can settle another of the same order.
+            let still_held = self.held_after_restore();
+            if still_held
+                .iter()
+                .all(|held| held.brief.id != payment.brief.id)
+            {
+                continue;
+            }
             let order = payment.order.unwrap();
             let (was_shipped, has_access) = (
                 self.model.borrow().has_happened("ship", &order),
