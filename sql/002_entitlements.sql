@@ -190,7 +190,7 @@ CREATE INDEX attempts_to_prune ON attempts (intent_seq) WHERE detail <> '';
 
 -- The refunds that the owner marked done still count against what can be refunded.
 UPDATE payments SET assessment = json_set(assessment, '$.refunds_by_hand', json(amounts))
-FROM (SELECT payment_seq, json_group_array(details ->> '$.money.amount') AS amounts FROM intents
+FROM (SELECT payment_seq, json_group_array(json_array(details ->> '$.money.amount', created_at)) AS amounts FROM intents
       WHERE trigger IS NULL AND state = 'done'
         AND (SELECT outcome FROM attempts WHERE intent_seq = intents.seq ORDER BY number DESC) = 'owner'
       GROUP BY payment_seq)

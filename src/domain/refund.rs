@@ -11,6 +11,7 @@ use super::{
         facts::{Facts, Refund},
     },
     source::Wording,
+    time::SECOND,
 };
 
 /// What came in, less refunds that were made, offered or asked for in `intents`, and less what disputes hold.
@@ -45,18 +46,23 @@ fn requested(payment: &Payment, intents: &[Intent], installation: &InstallationS
         .sum()
 }
 
-/// What the owner says has gone back. Each such refund counts until the provider shows one of its amount.
+/// What the owner says has gone back. Each such refund counts until the provider shows a new one of its amount.
 fn refunded_by_hand(payment: &Payment) -> Decimal {
-    let is_unseen = |amount: &&Decimal| {
-        let mut shown = payment.facts.refunds.values();
-        !shown.any(|refund| refund.failed_at.is_none() && refund.offered == **amount)
-    };
-    payment
-        .assessment
-        .refunds_by_hand
-        .iter()
-        .filter(is_unseen)
-        .sum()
+    let mut shown: Vec<&Refund> = payment.facts.refunds.values().collect();
+    shown.retain(|refund| refund.failed_at.is_none());
+    shown.sort_by_key(|refund| refund.created);
+    let mut unseen = Decimal::ZERO;
+    for &(amount, asked_at) in &payment.assessment.refunds_by_hand {
+        // Providers give whole seconds.
+        let is_it = |refund: &&Refund| {
+            refund.offered == amount && refund.made_at().is_none_or(|at| at + SECOND > asked_at)
+        };
+        match shown.iter().position(is_it) {
+            Some(position) => _ = shown.remove(position),
+            None => unseen += amount,
+        }
+    }
+    unseen
 }
 
 /// Whether a refund that may be a full one has been offered or asked for, and has not been paid out.

@@ -80,6 +80,21 @@ fn a_cart_is_priced_line_by_line_and_brings_the_buyers_details() {
 }
 
 #[test]
+fn a_mixed_cart_that_is_accepted_as_one_product_gives_all_of_that_and_reports_the_rest() {
+    let shop = Shop::new()
+        .with("products.guide = { name = 'Guide', price = '5.00 USD' }")
+        .start();
+    let cart = [("app", 3), ("guide", 1), ("sticker", 1)]
+        .map(|(id, count)| json!({ "id": id, "count": count }));
+    let metadata = json!({ "posData": { "cart": cart }, "buyerEmail": "zoe@example.com" });
+    let payment = pay_with_metadata(&shop, "83.00 USD", metadata);
+    shop.cli(&format!("payments accept {payment} --product app"))
+        .ok();
+    assert_eq!(shop.order(&payment)["items"][0]["quantity"], 3);
+    assert_has(shop.cli("status").out, "also paid for Guide (quantity 1)");
+}
+
+#[test]
 fn a_crowdfund_perk_may_be_overpaid_and_odd_carts_match_nothing() {
     let shop = Shop::started();
     for count in [json!(0), json!(-1), json!(1.5), json!("x"), Value::Null] {

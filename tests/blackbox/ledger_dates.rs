@@ -146,6 +146,21 @@ fn an_invoice_is_dated_by_its_payment_and_a_refund_by_its_payouts() {
 }
 
 #[test]
+fn a_settled_invoice_with_more_than_it_asked_is_not_taken_to_have_had_it_all_in_time() {
+    let shop = Shop::new().with("sources.btcpay.since = '2020-01-01'");
+    let invoice = shop.btcpay.open(&app("25.00 USD", 1));
+    shop.btcpay.step(&invoice, Step::Settle);
+    let mut records = shop.btcpay.records();
+    let changes =
+        json!({ "createdTime": DEC_29, "expirationTime": DEC_29 + 900, "paidAmount": "50" });
+    records.invoices[&invoice] = with(&records.invoices[&invoice], changes);
+    records.paid_at.insert(invoice, DEC_29 + DAY_SECONDS);
+    drop(records);
+    shop.cli("sync btcpay").ok();
+    assert_eq!(entries(&shop), ["12-30 sale 50.00"]);
+}
+
+#[test]
 fn entries_that_an_earlier_version_misdated_get_correcting_entries() {
     let mut shop = Shop::started();
     let (charge, sold) = sale_on(&shop, 0, "19.00 USD");

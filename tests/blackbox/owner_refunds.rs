@@ -2,7 +2,10 @@
 
 use rust_decimal::Decimal;
 
-use crate::harness::*;
+use crate::{
+    harness::*,
+    subscriptions::{PLANS, cycle, plan, subscribe},
+};
 
 for_both_providers!(
     a_refund_that_was_cancelled_in_doubt_is_looked_for_before_another_is_made,
@@ -208,5 +211,65 @@ fn a_full_refund_that_is_marked_done_and_never_shown_is_asked_about() {
             assert_eq!(shop.list("tasks").len(), to_dos);
             assert_eq!(shop.list("intents?state=failed").len(), 0);
         }
+    }
+}
+
+/// Asks for a refund that is never attempted, and marks it done.
+fn refund_by_hand(shop: &Shop, payment: &str) {
+    shop.cli("pause").ok();
+    let intent = shop.post_once(&format!("/api/payments/{payment}/refund"), "a", json!({}));
+    shop.cli(&format!(
+        "intents done {}",
+        intent.json()["id"].as_str().unwrap()
+    ))
+    .ok();
+    shop.cli("resume").ok();
+}
+
+#[test]
+fn an_earlier_refund_of_the_same_amount_is_not_taken_for_one_by_hand() {
+    let shop = Shop::started();
+    let payment = shop.buy(STRIPE, "O42");
+    shop.tell(STRIPE, &payment, refund("12.50"));
+    wait_for_a_later_second();
+    refund_by_hand(&shop, &payment);
+    assert_held(&shop, &payment, "refund_unclear", "12.50 USD done");
+}
+
+#[test]
+fn a_renewal_that_is_refunded_by_hand_is_asked_about() {
+    for answer in ["accept", "dismiss"] {
+        let shop = Shop::new().with(PLANS).start();
+        let id = subscribe(&shop, STRIPE, &plan("pro"), false);
+        let first_end = shop.order(&id)["valid_until"].clone();
+        cycle(&shop, STRIPE, &id, Cycle::Renew);
+        let renewal = shop.stripe.payments_of(&id).remove(1);
+        refund_by_hand(&shop, &renewal);
+        assert_held(&shop, &renewal, "refund_unclear", "50.00 USD done");
+
+        shop.cli(&format!("payments {answer} {renewal}")).ok();
+        shop.settle();
+        assert_eq!(
+            shop.order(&id)["valid_until"] == first_end,
+            answer == "dismiss"
+        );
+        assert_has(shop.cli("status").ok(), "Nothing needs you");
+    }
+}
+
+#[test]
+fn a_part_that_is_refunded_by_hand_is_asked_about() {
+    for (answer, still_held) in [("accept", 0), ("dismiss", 1)] {
+        let shop = Shop::started();
+        shop.register("O42", "25.00 USD");
+        let [large, small] =
+            ["20.00 USD", "5.00 USD"].map(|part| shop.pay(STRIPE, &sale(part).for_order("O42")));
+        shop.cli(&format!("payments accept {small}")).ok();
+        shop.settle();
+        refund_by_hand(&shop, &large);
+        assert_held(&shop, &large, "refund_unclear", "20.00 USD done");
+
+        shop.cli(&format!("payments {answer} {large}")).ok();
+        assert_eq!(shop.stats()["payments_in_review"], still_held);
     }
 }

@@ -94,7 +94,14 @@ pub fn note_done_by_hand(tx: &Tx, intent: &Intent) -> Result<()> {
         return Ok(());
     };
     let mut payment = stored.clone();
-    payment.assessment.refunds_by_hand.push(refund.amount);
+    let source = tx.shop.source_by_id(payment.source);
+    let asked_at = source.map_or(intent.created_at, |source| {
+        source.provider_time(intent.created_at)
+    });
+    payment
+        .assessment
+        .refunds_by_hand
+        .push((refund.amount, asked_at));
     apply::redecide(
         tx,
         payment,

@@ -5,6 +5,7 @@ use crate::{
     app::{history::Cause, subscriptions::subscribers},
     context::{Error, Result, Tx, find},
     domain::{
+        fit,
         matching::{item_of_lost_order, own_order_id, price_of},
         money::Money,
         order::{Item, Order, combine},
@@ -98,12 +99,23 @@ pub struct Goods {
     pub quantity: Option<i64>,
 }
 
-/// As many as its checkout's one line says, or else one.
+/// As many as its checkout says, or else one.
 fn quantity_bought(tx: &Tx, payment: &Payment, product: &str) -> Result<i64> {
     if let [line] = payment.facts.lines.as_slice()
         && let Some(quantity) = line.quantity
     {
         return Ok(quantity);
+    }
+    if payment.facts.lines.len() > 1 {
+        let catalogue = &tx.shop.config.catalogue;
+        let in_cart = fit::surplus(&payment.facts.lines, &payment.provider, &[], catalogue);
+        let own = in_cart.into_iter().find(|(bought, _)| bought.id == product);
+        return own.map(|(_, quantity)| quantity).ok_or_else(|| {
+            Error::invalid(
+                "quantity",
+                "the payment is for several other items, so say how many",
+            )
+        });
     }
     let one = [Item {
         product: product.to_owned(),

@@ -136,8 +136,10 @@ pub fn second_order(tx: &Tx, payment: &Payment, news: &Facts) -> Result<()> {
 /// A checkout of the merchant's own may let the buyer add to it. Only what its order holds is delivered.
 pub fn unordered_goods(tx: &Tx, payment: &Payment, order: &Order) -> Result<()> {
     let facts = &payment.facts;
-    let is_unseen = payment.is_payer_of(order) && payment.is_good() && !payment.assessment.accepted;
-    if !is_unseen || !order.registered || facts.subscription.is_some() {
+    // Whoever accepts a payment onto a registered order has been told what it buys. One that makes an order has not.
+    let is_unseen = order.registered != payment.assessment.accepted;
+    let is_paying = payment.is_payer_of(order) && payment.is_good();
+    if !is_unseen || !is_paying || facts.subscription.is_some() {
         return Ok(());
     }
     let catalogue = &tx.shop.config.catalogue;
@@ -149,6 +151,7 @@ pub fn unordered_goods(tx: &Tx, payment: &Payment, order: &Order) -> Result<()> 
             .collect();
     // Where the lines are not ours, only a subtotal shows that there were more goods.
     if extras.is_empty()
+        && order.registered
         && facts.subtotal.is_some()
         && let Some(over) = price::over_the_price(payment, order)
         && over.amount * Decimal::TEN >= order.price.amount

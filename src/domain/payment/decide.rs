@@ -234,14 +234,15 @@ fn set_review(
         Some(order) if payment.is_payer_of(order) => {
             refund::hold_if_unclear(payment).or(failed_check)
         }
-        Some(_) if is_a_period || payment.is_renewal() => None,
+        Some(_) if payment.facts.buys_credit && (is_a_period || payment.is_renewal()) => None,
+        Some(_) if is_a_period || payment.is_renewal() => refund::hold_if_unclear(payment),
         Some(_) => Some(review::duplicate(payment)),
         None if payment.has_new_money_after_reversal() => failed_check,
         // Another copy may have delivered it before its refund, and its buyer would then keep the goods.
         None if payment.state == PaymentState::Reversed => {
             review::hold_if_refunded_in_doubt(payment, failed_check)
         }
-        None if payment.assessment.is_part => None,
+        None if payment.assessment.is_part => refund::hold_if_unclear(payment),
         None => failed_check,
     };
     let mut review = hold.as_ref().map(|hold| hold.reason);

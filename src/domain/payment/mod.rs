@@ -159,8 +159,8 @@ pub struct Assessment {
     pub accepted_unpriced: Decimal,
     /// The owner says that a refund which looks partial was a full one.
     pub refunded_in_full: bool,
-    /// The amounts of the refunds that the owner marked done.
-    pub refunds_by_hand: Vec<Decimal>,
+    /// The refunds that the owner marked done: how much, and when each was asked for by the provider's clock.
+    pub refunds_by_hand: Vec<(Decimal, Millis)>,
     /// `payment.settled` has fired.
     pub announced: bool,
     /// When we first saw it settled.

@@ -28,6 +28,11 @@ pub fn accept(payment: &mut Payment, order: &Order) -> Result<(), String> {
             payment.state
         ));
     }
+    // It counts toward its order already, and the question was only about its refund.
+    if !is_payer && payment.counts() && payment.review == Some(Review::RefundUnclear) {
+        accept_refunds_as_partial(payment);
+        return Ok(());
+    }
     if (order.state == OrderState::Paid && !payment.is_own_of(order)) || order.basis.is_some() {
         let id = quoted(&order.id);
         return Err(format!(
@@ -36,10 +41,14 @@ pub fn accept(payment: &mut Payment, order: &Order) -> Result<(), String> {
     }
     payment.assessment.accepted = true;
     payment.assessment.dismissed = None;
+    accept_refunds_as_partial(payment);
+    Ok(())
+}
+
+fn accept_refunds_as_partial(payment: &mut Payment) {
     payment.assessment.refunds_by_hand.clear();
     payment.assessment.accepted_refund = payment.facts.refunded();
     payment.assessment.accepted_unpriced = payment.facts.refunded_unpriced();
-    Ok(())
 }
 
 /// An invoice for a subscriber's credit gives access only through its provider.

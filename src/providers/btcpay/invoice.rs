@@ -193,7 +193,11 @@ impl Invoice {
         let is_within_a_day = self
             .expiration_time
             .is_some_and(|end| from_seconds(end) / DAY == created / DAY);
-        let is_in_time = self.detail() == "None" || self.status == "New";
+        // Money that comes once it has settled leaves its status as it was.
+        let may_have_had_more = paid > self.amount.0 * Decimal::new(101, 2)
+            || known
+                .is_some_and(|known| known.status() == Status::Settled && paid > known.received());
+        let is_in_time = (self.detail() == "None" && !may_have_had_more) || self.status == "New";
         (is_within_a_day && is_in_time).then(|| Receipts::all_at(created))
     }
 }
