@@ -201,10 +201,16 @@ fn an_odd_answer_leaves_the_event_pending_with_its_cause() {
     until_paid(&shop, 1);
 }
 
+/// An invoice that is open over midnight costs a further request, for the day of its payment.
+fn keep_within_a_day(invoice: &mut Value) {
+    invoice["expirationTime"] = invoice["createdTime"].clone();
+}
+
 #[test]
 fn a_burst_of_events_about_one_invoice_shares_its_fetches() {
     let shop = Shop::started();
     let invoice = shop.checkout(BTCPAY, "O42");
+    keep_within_a_day(&mut shop.btcpay.records().invoices[&invoice]);
     let events: Vec<Value> = (0..20)
         .map(|_| shop.btcpay.step(&invoice, Step::Echo))
         .collect();
@@ -286,7 +292,8 @@ fn a_backlog_is_caught_up_by_pages_through_ties_and_a_crash() {
             .values_mut()
             .enumerate()
             .for_each(|(number, invoice)| {
-                invoice["createdTime"] = json!(start - number.max(300) / 7)
+                invoice["createdTime"] = json!(start - number.max(300) / 7);
+                keep_within_a_day(invoice);
             });
         drop(records);
         // They were made while the server was down, so its last poll came before them.
