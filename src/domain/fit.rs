@@ -207,6 +207,30 @@ pub fn surplus<'c>(
         .collect()
 }
 
+/// The products on the one-off `lines` of a subscription's payment.
+pub fn one_off_products<'c>(
+    lines: &[Line],
+    payment: &Payment,
+    catalogue: &'c Catalogue,
+) -> Vec<(&'c Product, i64)> {
+    let provider = &payment.provider;
+    let mut products = surplus(lines, provider, &[], catalogue);
+    // A link's product that has a price of its own may be such a line, and not the one that recurs.
+    if let Some(linked) = payment
+        .facts
+        .link
+        .as_ref()
+        .and_then(|link| catalogue.by_link(provider, link))
+        && !linked.may_recur()
+        && let Some(line) = lines
+            .iter()
+            .find(|line| catalogue.by_item(provider, &line.code).is_none())
+    {
+        products.push((linked, line.quantity.unwrap_or(1)));
+    }
+    products
+}
+
 /// Why the owner should think again before putting the payment onto this order.
 pub fn misfits(payment: &Payment, order: &Order) -> Vec<String> {
     let mut misfits = Vec::new();

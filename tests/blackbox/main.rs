@@ -47,6 +47,7 @@ mod matching;
 mod memberships;
 mod memory;
 mod migrations;
+mod mixed_lines;
 mod money_that_shrinks;
 mod networks;
 mod odd_subscriptions;

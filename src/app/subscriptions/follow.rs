@@ -193,7 +193,7 @@ fn announce_renewals(
     for &end in period_ends {
         let payment = payments
             .iter()
-            .find(|payment| payment.is_good() && payment.facts.period_end == Some(end));
+            .find(|payment| payment.is_good() && payment.facts.renews_until() == Some(end));
         // The plan may have changed again before we heard of this period.
         let billed = payment.and_then(|payment| {
             let catalogue = &tx.shop.config.catalogue;
@@ -228,7 +228,7 @@ fn announce_renewals(
             other.is_good()
                 && other
                     .facts
-                    .period_end
+                    .renews_until()
                     .is_some_and(|other_end| other_end != end)
         };
         if payment.is_some() && !payments.iter().any(is_for_another_period) {

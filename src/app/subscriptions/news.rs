@@ -82,7 +82,8 @@ pub fn take_in(
         }
         let payment = events::apply_fetched(tx, source, observation, Cause::News(cause))?;
         let lines = one_off_items.map_or(&[][..], Vec::as_slice);
-        for (product, quantity) in fit::surplus(lines, provider, &[], &tx.shop.config.catalogue) {
+        for (product, quantity) in fit::one_off_products(lines, &payment, &tx.shop.config.catalogue)
+        {
             odd_changes::report_one_off_product(tx, &payment, &news.id, product, quantity)?;
         }
         payments.push(payment);

@@ -31,6 +31,7 @@ pub fn report_on_payments(
         return report_if_shut_out(tx, subscription, order, payments, term);
     }
     report_access_without_money(tx, order, payments)?;
+    report_unpaid_long_line(tx, subscription, order, payments)?;
     report_unpaid_line(tx, subscription, order, payments, term)
 }
 
@@ -107,6 +108,26 @@ fn report_unpaid_line(
         tx,
         &Notice::new(NoticeKind::StillHasAccess, &subject, message).about_order(order.seq),
     )
+}
+
+/// The same for a yearly line that a monthly one keeps open.
+fn report_unpaid_long_line(
+    tx: &Tx,
+    subscription: &Subscription,
+    order: &Order,
+    payments: &[Payment],
+) -> Result<()> {
+    let Some(last) = subscription.lapsed_long_period(payments) else {
+        return Ok(());
+    };
+    let message = format!(
+        "The longest item on the subscription of order {} is no longer paid for, but a shorter \
+         one keeps all of it open. Collect the debt, or take that item off at the provider.",
+        quoted(&order.id)
+    );
+    let subject = format!("{}#lapsed", last.id);
+    let notice = Notice::new(NoticeKind::StillHasAccess, &subject, message);
+    notices::open_once(tx, &notice.about_order(order.seq))
 }
 
 /// For an order whose access goes on. A free extension, or credit, can outlast the payment that it came from.

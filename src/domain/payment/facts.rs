@@ -144,6 +144,8 @@ facts! {
     subscribed_at: Option<Millis> => earliest,
     /// The end of the period that it pays for.
     period_end: Option<Millis> => greatest,
+    /// The end of the shortest period that it pays for, if its lines have periods of different lengths.
+    shorter_period_end: Option<Millis> => greatest,
     /// What it bills that period for.
     period_lines: Vec<Line> => greatest,
     /// It pays for a change of plan.
@@ -172,6 +174,11 @@ facts! {
 }
 
 impl Facts {
+    /// When its subscription is next billed. That tells one renewal from another.
+    pub fn renews_until(&self) -> Option<Millis> {
+        self.shorter_period_end.or(self.period_end)
+    }
+
     /// Makes these facts, which are of an attempt that has not succeeded, give way to any that are final.
     pub fn mark_as_attempt(&mut self) {
         self.currency_firmness = Firmness::Attempt;

@@ -5,7 +5,10 @@ mod snapshot;
 pub use snapshot::{Account, Debt, News, PaidPlan, Snapshot, SubscriptionStatus, UnpaidChange};
 
 use super::{
-    payment::{Payment, PaymentState},
+    payment::{
+        Payment, PaymentState,
+        facts::{Facts, Line},
+    },
     source::SourceId,
     term::Term,
     time::{MINUTE, Millis},
@@ -80,6 +83,10 @@ impl Subscription {
 
     /// The end of each period that is paid for, oldest first.
     fn period_ends(&self, payments: &[Payment]) -> Vec<Millis> {
+        self.paid_ends(payments, |facts| facts.period_end)
+    }
+
+    fn paid_ends(&self, payments: &[Payment], end_of: fn(&Facts) -> Option<Millis>) -> Vec<Millis> {
         if let Some(account) = &self.snapshot.account {
             return Vec::from_iter(
                 account
@@ -88,9 +95,7 @@ impl Subscription {
             );
         }
         let good = payments.iter().filter(|payment| payment.is_good());
-        let mut ends: Vec<Millis> = good
-            .filter_map(|payment| payment.facts.period_end)
-            .collect();
+        let mut ends: Vec<Millis> = good.filter_map(|payment| end_of(&payment.facts)).collect();
         ends.sort_by_key(|end| (self.actual_end(*end, payments), *end));
         ends.dedup();
         ends
@@ -175,12 +180,12 @@ impl Subscription {
 
     /// The periods after the first that have not been announced, by their ends. It notes them as announced.
     pub fn take_renewals(&mut self, payments: &[Payment]) -> Vec<Millis> {
-        let mut ends = self.period_ends(payments);
+        let mut ends = self.paid_ends(payments, Facts::renews_until);
         if self.announced_ends.is_empty() {
             // The sale is the first period that is no gift, as a gift is never announced.
             let is_gift = |end: Millis| {
                 let mut facts = payments.iter().map(|payment| &payment.facts);
-                facts.any(|facts| facts.period_end == Some(end) && facts.is_free_time)
+                facts.any(|facts| facts.renews_until() == Some(end) && facts.is_free_time)
             };
             let sale = ends.iter().find(|end| !is_gift(**end));
             self.announced_ends.extend(sale.or(ends.first()));
@@ -201,8 +206,27 @@ impl Subscription {
     fn is_free_time(&self, end: Millis, payments: &[Payment]) -> bool {
         let mut own = payments
             .iter()
-            .filter(|payment| payment.facts.period_end == Some(end));
+            .filter(|payment| payment.facts.renews_until() == Some(end));
         self.snapshot.trial_end == Some(end) || own.all(|payment| payment.facts.is_free_time)
+    }
+
+    /// With lines of different lengths: the longest line's last invoice, if the time that it paid for has run out or
+    /// been taken back, and the shorter lines have been paid for beyond that.
+    pub fn lapsed_long_period<'p>(&self, payments: &'p [Payment]) -> Option<&'p Payment> {
+        let long = payments
+            .iter()
+            .filter(|payment| payment.facts.shorter_period_end.is_some());
+        let last = long
+            .clone()
+            .max_by_key(|payment| payment.facts.period_end)?;
+        let good = long.filter(|payment| payment.is_good());
+        let paid_until = good.filter_map(|payment| payment.facts.period_end).max();
+        let billed = &last.facts.period_lines;
+        let is_subscribed =
+            |line: &Line| self.snapshot.lines.iter().any(|own| own.code == line.code);
+        (billed.iter().all(is_subscribed)
+            && self.period_ends(payments).into_iter().max() > paid_until)
+            .then_some(last)
     }
 
     /// The latest payment that came after its cancellation, for a period or a change of plan.

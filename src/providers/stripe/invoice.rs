@@ -8,6 +8,9 @@ use super::{
     Stripe,
     buyer::buyer,
     currency::Unit,
+    invoice_lines::{
+        is_prorated_charge, is_prorated_credit, is_proration, is_whole_period, last_end, read_line,
+    },
     lists::List,
     objects::{self, EventInfo, reference},
     odd_answer,
@@ -235,6 +238,8 @@ impl Invoice {
                 .observe(stripe, &id, amount, created)
                 .map_err(|cause| odd_answer(&cause))?;
             payment.facts.period_end = period_end;
+            payment.facts.shorter_period_end =
+                self.first_end().filter(|end| Some(*end) < period_end);
             payment.facts.period_lines = self.subscribed_lines();
             payment.facts.shipping = buyer(&Value::Null, &self.customer_shipping, &Value::Null);
             payment.facts.is_free_time = self.gives_free_time();
@@ -318,6 +323,15 @@ impl Invoice {
         last_end(self.lines(), is_whole_period)
     }
 
+    /// The end of the shortest whole period that it bills in advance.
+    fn first_end(&self) -> Option<Millis> {
+        let periods = self.lines().iter().filter(|line| is_whole_period(line));
+        let ends = periods.filter_map(|line| line["period"]["end"].as_i64());
+        ends.filter(|end| Some(*end) > self.created)
+            .min()
+            .map(from_seconds)
+    }
+
     /// Those that came with it, which may not be all.
     fn lines(&self) -> &[Value] {
         self.lines["data"].as_array().map_or(&[], Vec::as_slice)
@@ -389,47 +403,6 @@ impl Invoice {
             .filter(is_ahead)
             .or(charged.filter(|_| is_new_time)))
     }
-}
-
-fn last_end(lines: &[Value], counts: fn(&Value) -> bool) -> Option<Millis> {
-    let counted = lines.iter().filter(|line| counts(line));
-    counted
-        .filter_map(|line| line["period"]["end"].as_i64())
-        .max()
-        .map(from_seconds)
-}
-
-fn read_line(line: &Value) -> Option<Line> {
-    let price =
-        reference(&line["price"]).or(reference(&line["pricing"]["price_details"]["price"]))?;
-    Some(Line {
-        code: price.to_owned(),
-        quantity: line["quantity"].as_i64().or(Some(1)),
-    })
-}
-
-fn is_proration(line: &Value) -> bool {
-    let parent = &line["parent"];
-    let holders = [
-        line,
-        &parent["subscription_item_details"],
-        &parent["invoice_item_details"],
-    ];
-    holders.iter().any(|holder| holder["proration"] == true)
-}
-
-fn is_prorated_charge(line: &Value) -> bool {
-    is_proration(line) && line["amount"].as_i64() > Some(0)
-}
-
-fn is_prorated_credit(line: &Value) -> bool {
-    is_proration(line) && line["amount"].as_i64().is_some_and(|amount| amount < 0)
-}
-
-fn is_whole_period(line: &Value) -> bool {
-    let is_subscribed =
-        line["type"] == "subscription" || line["parent"]["type"] == "subscription_item_details";
-    is_subscribed && !is_proration(line)
 }
 
 /// A list inside an object may be cut short or left out, and is then fetched from `path`.

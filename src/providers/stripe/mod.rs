@@ -6,6 +6,7 @@ mod currency;
 mod dispute;
 mod event;
 mod invoice;
+mod invoice_lines;
 mod lists;
 mod lookup;
 mod objects;
