@@ -1,8 +1,8 @@
-//! Subscriptions whose invoices bill for periods of different lengths, or for something bought outright.
+//! Subscriptions with several lines: add-ons, periods of different lengths, or something bought outright.
 
 use crate::{
     harness::*,
-    subscriptions::{PLANS, cycle, plan},
+    subscriptions::{PLANS, cycle, plan, subscribe},
 };
 
 /// Subscribes, with a further line on the first invoice. `changes` makes that from the usual one.
@@ -61,4 +61,59 @@ fn a_links_product_that_is_bought_outright_beside_a_subscription_is_reported() {
         |_| json!({ "parent": { "type": "invoice_item_details" }, "pricing": { "price_details": { "price": "price_once" } } }),
     );
     assert_has(shop.cli("status").out, "paid together with Atlas");
+}
+
+fn set_prices(shop: &Shop, id: &str, prices: &[&str]) {
+    let subscription = &mut shop.stripe.records().subscriptions[id];
+    let item = |price| json!({ "price": { "id": price }, "quantity": 1, "current_period_end": subscription.paid_until });
+    let items = Vec::from_iter(prices.iter().map(item));
+    subscription.object["items"] = json!({ "data": items, "has_more": false });
+}
+
+#[test]
+fn a_product_that_is_left_out_of_an_accepted_subscription_is_reported_until_it_is_delivered() {
+    let mut shop = Shop::new().with(PLANS).start();
+    let (id, events) = shop.stripe.subscribe(&plan("support"), false);
+    set_prices(&shop, &id, &["pro", "team", "support"]);
+    shop.announce_all(STRIPE, &events);
+    let payment = shop.stripe.payments_of(&id).remove(0);
+    shop.cli(&format!("payments accept {payment} --product pro"))
+        .ok();
+    assert_has(shop.cli("status").out, "also subscribes to Team");
+
+    shop.set("products.support = { name = 'Support', stripe_price = 'support' }");
+    shop.restart();
+    shop.settle();
+    assert_eq!(shop.order(&id)["keys"].as_array().unwrap().len(), 2);
+    assert_has(shop.cli("status").ok(), "Nothing needs you");
+}
+
+#[test]
+fn a_new_add_on_does_not_get_the_key_of_one_that_was_given_up() {
+    let shop = Shop::new()
+        .with(PLANS)
+        .with("products.extra = { name = 'Extra', stripe_price = 'extra', keys = 'generate' }")
+        .start();
+    let id = subscribe(&shop, STRIPE, &plan("pro"), false);
+    let add_on_key_with = |prices: &[&str]| {
+        set_prices(&shop, &id, prices);
+        cycle(&shop, STRIPE, &id, Cycle::Change("pro", 1));
+        let keys = shop.order(&id)["keys"].as_array().unwrap().clone();
+        let add_on = keys.iter().find(|key| key["product"] != "pro");
+        add_on.map(|key| key["key"].clone())
+    };
+    let given_up = add_on_key_with(&["pro", "team"]).unwrap();
+    assert_eq!(add_on_key_with(&["pro"]), None);
+    assert_ne!(add_on_key_with(&["pro", "extra"]).unwrap(), given_up);
+}
+
+#[test]
+fn an_email_that_only_the_new_plan_has_is_reported_as_not_sent() {
+    let shop = Shop::new()
+        .with(PLANS)
+        .with("effects.welcome = { on = 'order.paid', type = 'email', products = ['team'] }")
+        .start();
+    let id = subscribe(&shop, STRIPE, &plan("pro"), false);
+    cycle(&shop, STRIPE, &id, Cycle::Change("team", 1));
+    assert_has(shop.cli("status").out, "does not listen for order.changed");
 }

@@ -141,8 +141,10 @@ pub fn report_unheard_change(
                 .iter()
                 .any(|trigger| effect.fires_for(*trigger, Some(order), Some(&source)))
         };
+        // An email cannot take access away, but it may be all that a plan delivers.
+        let can_matter = covers(after) || !effect.writes_to_buyer();
         if covers(before) != covers(after)
-            && !effect.writes_to_buyer()
+            && can_matter
             && !effect.on.contains(&Trigger::OrderChanged)
         {
             let message = format!(

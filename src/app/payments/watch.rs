@@ -139,7 +139,7 @@ pub fn unordered_goods(tx: &Tx, payment: &Payment, order: &Order) -> Result<()> 
     // Whoever accepts a payment onto a registered order has been told what it buys. One that makes an order has not.
     let is_unseen = order.registered != payment.assessment.accepted;
     let is_paying = payment.is_payer_of(order) && payment.is_good();
-    if !is_unseen || !is_paying || facts.subscription.is_some() {
+    if !is_unseen || !is_paying || (facts.subscription.is_some() && order.registered) {
         return Ok(());
     }
     let catalogue = &tx.shop.config.catalogue;
@@ -160,6 +160,16 @@ pub fn unordered_goods(tx: &Tx, payment: &Payment, order: &Order) -> Result<()> 
     }
     if extras.is_empty() {
         return Ok(());
+    }
+    if let Some(subscription) = &facts.subscription {
+        let message = format!(
+            "The buyer of order {} also subscribes to {}, which it does not hold. They get that \
+             once each of their prices is a product's, and you reload the configuration.",
+            quoted(&order.id),
+            extras.join(" and ")
+        );
+        let notice = Notice::new(NoticeKind::UnmatchedSubscriber, subscription, message);
+        return notices::open_once(tx, &notice.about_order(order.seq));
     }
     let message = format!(
         "The buyer of order {} also paid for {}, which it does not hold. Send each one with \

@@ -50,14 +50,14 @@ pub fn follow(tx: &Tx, subscription: &Subscription, order: &mut Order) -> Result
     let before = order.clone();
     (order.items, order.has_changed_plan) = (items, true);
     store::orders::change_plan(tx.db, order)?;
-    // A key that is in use moves before one that was given up.
+    // Only a key that is in use moves to a new product.
     dropped.sort_by_key(|owned| owned.quantity > 0);
     let for_sale = &catalogue.for_sale;
     for item in &order.items {
         let owned = store::entitlements::get(tx.db, order.seq, &item.product)?;
         let mut counted = owned.as_ref().map_or(0, |owned| owned.quantity);
         if owned.is_none()
-            && let Some(former) = dropped.pop()
+            && let Some(former) = dropped.pop_if(|former| former.quantity > 0)
         {
             store::entitlements::change_product(tx.db, &former, &item.product)?;
             // A product that has left the configuration may only have been renamed.

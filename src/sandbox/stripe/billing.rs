@@ -112,10 +112,9 @@ impl Records {
         let subscription = self.subscriptions.get(id)?;
         let (price, quantity) = subscription.sale.item.clone().unwrap_or_default();
         let item = json!({ "object": "subscription_item", "price": { "id": price }, "quantity": quantity, "current_period_end": subscription.paid_until });
-        let mut object = with(
-            &subscription.object,
-            json!({ "items": { "object": "list", "data": [item], "has_more": false } }),
-        );
+        let items = json!({ "items": { "object": "list", "data": [item], "has_more": false } });
+        // Items that are set on the object itself win.
+        let mut object = with(&items, subscription.object.clone());
         if object["cancel_at"]
             .as_i64()
             .is_some_and(|at| at <= self.seconds())
