@@ -347,3 +347,13 @@ fn a_refund_of_the_coins_on_a_marked_invoice_is_for_the_owner_to_judge() {
         shop.assert_delivered_once("O42");
     }
 }
+
+#[test]
+fn an_order_that_is_paid_again_after_its_refund_reports_what_does_not_run_again() {
+    let shop = Shop::started();
+    let first = shop.buy(STRIPE, "O42");
+    shop.tell(STRIPE, &first, refund("25.00"));
+    let second = shop.pay(STRIPE, &sale("25.00 USD").for_order("O42"));
+    shop.cli(&format!("payments accept {second}")).ok();
+    assert_has(shop.cli("status").out, "orders resend ID --effect ship");
+}

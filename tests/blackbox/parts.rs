@@ -38,3 +38,15 @@ fn the_other_part_is_held_again_when_the_accepted_one_is_spent_elsewhere() {
     assert_eq!(shop.order("O42")["state"], "revoked");
     assert_held(&shop, &other, "paid_partial", "received 20.00 USD");
 }
+
+#[test]
+fn too_much_money_on_the_other_part_is_reported() {
+    let (shop, _, other) = paid_in_parts();
+    shop.change_invoice(
+        &other,
+        "Expired/PaidLate",
+        "45",
+        "InvoicePaidAfterExpiration",
+    );
+    assert_has(shop.cli("status").out, "20.00 USD more than its checkout");
+}

@@ -8,7 +8,7 @@ use crate::{
     domain::{
         catalogue::Product,
         entitlement::{Access, Entitlement},
-        intent::reinstatement,
+        intent::{State, reinstatement},
         notice::{Notice, NoticeKind},
         order::{Item, Order},
         subscription::Subscription,
@@ -243,6 +243,35 @@ pub(super) fn report_unheard_return(tx: &Tx, order: &Order) -> Result<()> {
         tx,
         &Notice::new(NoticeKind::Reinstated, &order.id, message).about_order(order.seq),
     )
+}
+
+/// For a revoked order that a new payment has paid. What went out for the first may have been sent back.
+pub fn report_not_sent_again(tx: &Tx, order: &Order) -> Result<()> {
+    let hears_only_of_sales = |effect: &&Effect| {
+        let hears_more = effect.on.contains(&Trigger::OrderRestored)
+            || effect.on.contains(&Trigger::OrderRevoked);
+        !hears_more && !effect.writes_to_buyer() && !effect.only_informs()
+    };
+    let intents = store::intents::of_order(tx.db, order.seq)?;
+    let has_delivered = |effect: &&Effect| {
+        intents.iter().any(|intent| {
+            intent.lane == effect.name
+                && intent.trigger() == Some(Trigger::OrderPaid)
+                && intent.state == State::Done
+        })
+    };
+    let effects = tx.shop.config.effects.values();
+    for effect in effects.filter(hears_only_of_sales).filter(has_delivered) {
+        let message = format!(
+            "Order {} is paid again, but your {} runs only for its first payment. If its buyer \
+             should get that again, run `paidonce orders resend ID --effect {}`.",
+            quoted(&order.id),
+            words::effect(tx.shop, &effect.name),
+            effect.name
+        );
+        open(tx, order, effect, message)?;
+    }
+    Ok(())
 }
 
 /// An effect that removes a member goes by the buyer, and is not told that they have a second order.

@@ -10,6 +10,7 @@ use crate::{
         intents::{
             change, follow_order,
             queue::{self, About},
+            untold,
         },
         notices, presence, restore,
         sources::clock,
@@ -199,6 +200,7 @@ fn decide_order(
                 let start = entitlements::start_of_access(tx, payer.map(|payer| payer.source));
                 entitlements::start_terms_at(tx, order.seq, start)?;
                 downloads::start_afresh(tx, order)?;
+                untold::report_not_sent_again(tx, order)?;
             }
         }
     }

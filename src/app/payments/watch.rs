@@ -79,7 +79,8 @@ pub fn overpayment(tx: &Tx, payment: &Payment, stored: Option<&Payment>) -> Resu
     }
     let surplus_of = |payment: &Payment| {
         price::large_surplus(&payment.facts)
-            .filter(|_| payment.is_approved() && !payment.facts.buys_credit)
+            .filter(|_| payment.is_approved() || payment.assessment.is_part)
+            .filter(|_| !payment.facts.buys_credit)
     };
     let subject = payment.seq.to_string();
     match (stored.and_then(surplus_of), surplus_of(payment)) {
