@@ -54,3 +54,19 @@ fn an_upgrade_in_a_period_that_the_owner_gave_is_delivered_whichever_comes_first
         until("it has its seats", || seats(&shop, &id) == 5);
     }
 }
+
+#[test]
+fn credit_for_an_upgrade_that_was_never_paid_does_not_buy_that_upgrade_again() {
+    let shop = Shop::new().with(PLANS).start();
+    let id = subscribe(&shop, STRIPE, &plan("pro"), false);
+    bill_change(&shop, [1, 100], json!({ "status": "void" }));
+    bill_change(&shop, [100, 1], json!({ "total": -99, "amount_due": 0 }));
+    bill_change(
+        &shop,
+        [1, 100],
+        json!({ "id": "in_again", "amount_due": 0 }),
+    );
+    cycle(&shop, STRIPE, &id, Cycle::Change("pro", 100));
+    assert_eq!(seats(&shop, &id), 1);
+    assert_has(shop.cli("status").out, "was not paid");
+}

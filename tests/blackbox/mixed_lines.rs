@@ -117,3 +117,29 @@ fn an_email_that_only_the_new_plan_has_is_reported_as_not_sent() {
     cycle(&shop, STRIPE, &id, Cycle::Change("team", 1));
     assert_has(shop.cli("status").out, "does not listen for order.changed");
 }
+
+#[test]
+fn a_key_moves_to_the_product_with_keys_and_a_choice_between_several_is_reported() {
+    let config = "products.backup = { name = 'Backup', stripe_price = 'backup' }
+        products.support = { name = 'Support', stripe_price = 'support' }
+        products.vault = { name = 'Vault', stripe_price = 'vault', keys = 'generate' }";
+    for (before, after, is_unclear) in [
+        (&["pro", "support"][..], &["team"][..], false),
+        (&["pro"], &["backup", "team"], false),
+        (&["pro"], &["team", "vault"], true),
+    ] {
+        let shop = Shop::new().with(PLANS).with(config).start();
+        let id = subscribe(&shop, STRIPE, &plan("pro"), false);
+        let key = shop.order(&id)["keys"][0]["key"].clone();
+        for prices in [before, after] {
+            set_prices(&shop, &id, prices);
+            cycle(&shop, STRIPE, &id, Cycle::Change("pro", 1));
+        }
+        let moved = shop.order(&id)["keys"][0].clone();
+        assert_eq!([&moved["product"], &moved["key"]], [&json!("team"), &key]);
+        assert_eq!(
+            shop.cli("status").out.contains("several products"),
+            is_unclear
+        );
+    }
+}

@@ -1,6 +1,6 @@
 //! A subscription's change of price or quantity. Its keys stay the same.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::odd_changes;
 use crate::{
@@ -50,15 +50,12 @@ pub fn follow(tx: &Tx, subscription: &Subscription, order: &mut Order) -> Result
     let before = order.clone();
     (order.items, order.has_changed_plan) = (items, true);
     store::orders::change_plan(tx.db, order)?;
-    // Only a key that is in use moves to a new product.
-    dropped.sort_by_key(|owned| owned.quantity > 0);
     let for_sale = &catalogue.for_sale;
+    let mut successions = hand_over(tx, order, &mut dropped)?;
     for item in &order.items {
         let owned = store::entitlements::get(tx.db, order.seq, &item.product)?;
         let mut counted = owned.as_ref().map_or(0, |owned| owned.quantity);
-        if owned.is_none()
-            && let Some(former) = dropped.pop_if(|former| former.quantity > 0)
-        {
+        if let Some(former) = successions.remove(&item.product) {
             store::entitlements::change_product(tx.db, &former, &item.product)?;
             // A product that has left the configuration may only have been renamed.
             if !for_sale.contains_key(&former.product) {
@@ -111,6 +108,47 @@ pub fn follow(tx: &Tx, subscription: &Subscription, order: &mut Order) -> Result
         untold::report_unsent_goods(tx, &before, order, about(order))?;
     }
     Ok(())
+}
+
+/// For each product that is new to the order, the one of the `dropped` whose place and keys it takes.
+/// Products with keys pair with each other first. One that was given up earlier has no successor.
+fn hand_over(
+    tx: &Tx,
+    order: &Order,
+    dropped: &mut Vec<Entitlement>,
+) -> Result<BTreeMap<String, Entitlement>> {
+    let catalogue = &tx.shop.config.catalogue;
+    let has_keys = |id: &str| {
+        catalogue
+            .for_sale_or_discontinued(id)
+            .is_some_and(|product| product.keys.is_some())
+    };
+    let mut new = Vec::new();
+    for item in &order.items {
+        if store::entitlements::get(tx.db, order.seq, &item.product)?.is_none() {
+            new.push(item.product.clone());
+        }
+    }
+    let mut former: Vec<Entitlement> = dropped.extract_if(.., |owned| owned.quantity > 0).collect();
+    new.sort_by_key(|id| (!has_keys(id), id.clone()));
+    former.sort_by_key(|owned| (!has_keys(&owned.product), owned.product.clone()));
+
+    let new_with_keys = new.iter().filter(|id| has_keys(id)).count();
+    let former_with_keys = former
+        .iter()
+        .filter(|owned| has_keys(&owned.product))
+        .count();
+    if new_with_keys * former_with_keys > 1 {
+        let message = format!(
+            "Order {} has changed several products with keys at once. Check that each key went \
+             to the right one, and if not, run `paidonce keys replace KEY`.",
+            quoted(&order.id)
+        );
+        let notice = Notice::new(NoticeKind::BuyerShutOut, &order.id, message);
+        notices::open(tx, &notice.about_order(order.seq))?;
+    }
+    dropped.extend(former.drain(new.len().min(former.len())..));
+    Ok(new.into_iter().zip(former).collect())
 }
 
 /// A buyer knows a product by its name, and never sees its id.

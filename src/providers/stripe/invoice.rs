@@ -88,6 +88,12 @@ impl Invoice {
         self.total.filter(|total| *total > 0 && is_for_a_change)
     }
 
+    /// What was left of its `total` once the customer's credit had been used.
+    pub fn less_credit(&self, total: i64) -> i64 {
+        let due = self.amount_due.and_then(|due| i64::try_from(due).ok());
+        due.map_or(total, |due| due.min(total))
+    }
+
     /// Nothing was paid on it, and nothing is owed any more.
     pub fn is_cancelled(&self) -> bool {
         self.status == "void" || self.is_waived()

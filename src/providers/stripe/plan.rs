@@ -22,7 +22,8 @@ pub fn unpaid_change(invoices: &[Invoice]) -> Option<UnpaidChange> {
             Some(UnpaidChange { invoice, debt })
         };
         if invoice.is_honoured() {
-            paid_since = cost.saturating_add(paid_since);
+            // Credit may have come from the very change that is unpaid.
+            paid_since = invoice.less_credit(cost).saturating_add(paid_since);
         } else if invoice.is_cancelled() && paid_since > 0 {
             // A change that is tried again costs a little less, as less of the period is left.
             if paid_since < cost / 4 * 3 {
