@@ -98,7 +98,8 @@ pub fn check(tx: &Tx) -> Result<()> {
     Ok(store::installation::set_alive_at(tx.db, tx.now)?)
 }
 
-/// A snapshot may start with its clock where it was, or have been taken with a fast one. Only the provider's then shows how long we were away.
+/// A snapshot may start with its clock where it was, or have been taken with a fast one.
+/// Only the provider's clock then shows how long we were away.
 pub fn check_by_provider(tx: &Tx, source: &LiveSource) -> Result<()> {
     let (Some(longest), Some(interval)) = (tx.shop.config.ask_after_gap, source.config.poll) else {
         return Ok(());

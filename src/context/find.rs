@@ -138,10 +138,10 @@ impl Subjects {
         let order = self.order.as_ref();
         let contact = order.and_then(|order| buyer::contact(order, &self.payments));
         // A payment that is not the order's own has a payer of its own.
-        let is_a_strangers = |payment: &&Payment| {
+        let has_its_own_payer = |payment: &&Payment| {
             payment.email().is_some() && order.is_none_or(|order| !payment.is_own_of(order))
         };
-        let payment = self.payment.as_ref().filter(is_a_strangers).or(contact);
+        let payment = self.payment.as_ref().filter(has_its_own_payer).or(contact);
         buyer::recipient(intent.chosen_address(), order, payment)
     }
 }

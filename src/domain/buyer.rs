@@ -137,7 +137,7 @@ pub fn visible_order(order: Option<Order>, payment: Option<&Payment>) -> Option<
     order.filter(|order| payment.is_none_or(|payment| payment.is_own_of(order)))
 }
 
-/// The latest later payment of the order's subscription that `tells` something. A subscriber's details can change.
+/// The order's latest renewal that `tells` what is wanted. A subscriber's details can change.
 fn latest_renewal<'p>(
     order: &Order,
     payments: &'p [Payment],

@@ -150,7 +150,7 @@ pub fn is_any_held_in_doubt(db: &Db) -> Result<bool> {
     )
 }
 
-/// For whatever reason.
+/// Whether a payment that a restore put in doubt is still held, for whatever reason.
 pub fn is_any_held_since_a_restore(db: &Db) -> Result<bool> {
     db.exists(
         "SELECT 1 FROM payments INDEXED BY payments_in_review

@@ -98,8 +98,8 @@ fn prepare_effect(
     }
     let mut to = None;
     if tx.shop.config.writes_to_buyer(&intent.lane) {
-        if let Some(failure) =
-            check_products_are_loaded(tx, &subjects)?.filter(|_| trigger.grants_access())
+        if trigger.grants_access()
+            && let Some(failure) = check_products_are_loaded(tx, &subjects)?
         {
             return Ok(Readiness::Impossible(failure));
         }

@@ -138,7 +138,11 @@ pub fn second_order(tx: &Tx, payment: &Payment, news: &Facts) -> Result<()> {
 pub fn unordered_goods(tx: &Tx, payment: &Payment, order: &Order) -> Result<()> {
     let facts = &payment.facts;
     // Whoever accepts a payment onto a registered order has been told what it buys. One that makes an order has not.
-    let is_unseen = order.registered != payment.assessment.accepted;
+    let is_unseen = if order.registered {
+        !payment.assessment.accepted
+    } else {
+        payment.assessment.accepted
+    };
     let is_paying = payment.is_payer_of(order) && payment.is_good();
     if !is_unseen || !is_paying || (facts.subscription.is_some() && order.registered) {
         return Ok(());

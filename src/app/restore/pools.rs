@@ -84,12 +84,10 @@ fn is_owed_in_doubt(tx: &Tx, product: &Product) -> Result<bool> {
 /// The order whose sale the intent tells of, if only a lost database can have sent that.
 fn order_in_doubt(tx: &Tx, intent: &Intent) -> Result<Option<Order>> {
     let is_untried = matches!(intent.state, State::Unknown(_)) && intent.attempts == 0;
-    find::order_at(
-        tx,
-        intent
-            .order_seq
-            .filter(|_| is_untried && delivers(tx, intent)),
-    )
+    if !is_untried || !delivers(tx, intent) {
+        return Ok(None);
+    }
+    find::order_at(tx, intent.order_seq)
 }
 
 /// A to-do carries no key.

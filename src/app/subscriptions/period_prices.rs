@@ -15,7 +15,10 @@ use crate::{
 pub fn learn_from_provider(app: &App, source: &LiveSource) -> Result<bool> {
     let mut sources = app.shop.sources.iter();
     let has_another_provider = sources.any(|other| other.provider_name() != source.provider_name());
-    let (Ok(provider), true) = (offers::capability(source), has_another_provider) else {
+    let Some(provider) = offers::capability(source)
+        .ok()
+        .filter(|_| has_another_provider)
+    else {
         return Ok(true);
     };
     let products = app.config().catalogue.for_sale.values();

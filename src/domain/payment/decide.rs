@@ -234,8 +234,10 @@ fn set_review(
         Some(order) if payment.is_payer_of(order) => {
             refund::hold_if_unclear(payment).or(failed_check)
         }
-        Some(_) if payment.facts.buys_credit && (is_a_period || payment.is_renewal()) => None,
-        Some(_) if is_a_period || payment.is_renewal() => refund::hold_if_unclear(payment),
+        // A refund of a subscriber's credit changes only the ledger.
+        Some(_) if is_a_period || payment.is_renewal() => {
+            refund::hold_if_unclear(payment).filter(|_| !payment.facts.buys_credit)
+        }
         Some(_) => Some(review::duplicate(payment)),
         None if payment.has_new_money_after_reversal() => failed_check,
         // Another copy may have delivered it before its refund, and its buyer would then keep the goods.
