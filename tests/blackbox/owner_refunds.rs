@@ -273,3 +273,22 @@ fn a_part_that_is_refunded_by_hand_is_asked_about() {
         assert_eq!(shop.stats()["payments_in_review"], still_held);
     }
 }
+
+#[test]
+fn a_refund_that_has_bounced_fails_again_if_it_is_retried() {
+    let shop = Shop::started();
+    let payment = shop.buy(STRIPE, "O42");
+    let path = format!("/api/payments/{payment}/refund");
+    let intent = shop.post_once(&path, "a", json!({})).json();
+    shop.settle();
+    shop.stripe.records().refunds[0]["status"] = json!("failed");
+    let failed = shop.stripe.records().refunds[0].clone();
+    shop.announce(STRIPE, &shop.stripe_event("refund.failed", failed));
+
+    shop.act_on(&intent, "retry");
+    shop.settle();
+    let failed = shop.list("intents?state=failed");
+    assert_eq!(failed.len(), 1);
+    assert_has(&failed[0]["error"], "could not pay it out");
+    assert_eq!(shop.stripe.records().refunds.len(), 1);
+}

@@ -93,3 +93,18 @@ fn a_first_to_do_that_stands_in_for_a_renewal_is_for_the_renewals_items() {
         .map(|to_do| to_do["items"].clone());
     assert_eq!(Vec::from_iter(items), ["1 × Team"]);
 }
+
+#[test]
+fn a_members_second_order_is_found_by_either_of_their_addresses() {
+    for address in ["zoe@new.example", "buyer@example.com"] {
+        let (shop, id) = packing_shop();
+        renew_with(&shop, &id, "customer_email", json!("zoe@new.example"));
+        shop.cli(&format!("orders give pro --email {address} --id gift"))
+            .ok();
+        cycle(&shop, STRIPE, &id, Cycle::Cancel);
+        assert_has(
+            shop.get("/api/attention"),
+            "the same buyer still has order \\\"gift",
+        );
+    }
+}

@@ -14,7 +14,7 @@ use crate::{
         notices,
         payments::{apply, watch},
     },
-    context::{Result, Tx},
+    context::{Result, Tx, find},
     domain::{
         failure::{Failure, FailureKind},
         intent::{Intent, IntentStatus, State, Wait, lane::Streak, transition::Change},
@@ -105,15 +105,19 @@ fn record(tx: &Tx, finished: &Finished) -> Result<Intent> {
     }
     if let (Work::Refund(work), Some(refund)) = (&finished.job.work, &finished.refund) {
         let source = tx.configured_source(work.source)?;
-        let payment = apply::observe(
+        apply::observe(
             tx,
             source,
             &work.payment_id,
             vec![refund.clone()],
             Cause::Owner("your refund"),
         )?;
-        // The refund's own event may have come during the attempt, and then this one changes nothing.
-        watch::own_refunds(tx, &payment)?;
+    }
+    // The provider's word on the refund may have come before the attempt, or during it.
+    if intent.is_refund()
+        && let Some(payment) = find::payment_at(tx, intent.payment_seq)?
+    {
+        watch::own_refunds(tx, &payment, None)?;
     }
     Ok(intent)
 }

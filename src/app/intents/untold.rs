@@ -1,16 +1,19 @@
 //! Telling the owner of an effect that should have heard of a change to an order's access, and did not.
 
+use std::collections::BTreeSet;
+
 use super::queue::{self, About};
 use crate::{
     app::notices,
     config::{Action, Effect},
-    context::{Result, Tx, find},
+    context::{Result, Tx},
     domain::{
         catalogue::Product,
         entitlement::{Access, Entitlement},
         intent::{State, reinstatement},
         notice::{Notice, NoticeKind},
         order::{Item, Order},
+        payment::Payment,
         subscription::Subscription,
         text::quoted,
         trigger::Trigger,
@@ -274,6 +277,22 @@ pub fn report_not_sent_again(tx: &Tx, order: &Order) -> Result<()> {
     Ok(())
 }
 
+/// Those with any address that the order's buyer has had.
+fn paid_orders_of_its_buyer(tx: &Tx, order: &Order) -> Result<Vec<Order>> {
+    let payments = store::payments::that_count(tx.db, order.seq)?;
+    let own = payments.iter().filter(|payment| payment.is_own_of(order));
+    let addresses: BTreeSet<&str> = own
+        .filter_map(Payment::email)
+        .chain(order.email.as_deref())
+        .chain(order.corrected_email.as_deref())
+        .collect();
+    let mut orders = Vec::new();
+    for address in addresses {
+        orders.extend(store::orders::paid_with_address(tx.db, address)?);
+    }
+    Ok(orders)
+}
+
 /// An effect that removes a member goes by the buyer, and is not told that they have a second order.
 /// `loss` is the subject of the end or revocation, so that each is reported once.
 pub fn report_other_order(tx: &Tx, order: &Order, loss: &str, told: &[&Effect]) -> Result<()> {
@@ -283,15 +302,10 @@ pub fn report_other_order(tx: &Tx, order: &Order, loss: &str, told: &[&Effect]) 
     let Some(effect) = others.max_by_key(|effect| effect.is_addressed_by_buyer()) else {
         return Ok(());
     };
-    let payer = find::payer(tx, order)?;
-    let email = order
-        .email
-        .as_deref()
-        .or(payer.as_ref().and_then(|payer| payer.email()));
-    let Some(email) = email.filter(|_| order.paid_at.is_some() && !order.items.is_empty()) else {
+    if order.paid_at.is_none() || order.items.is_empty() {
         return Ok(());
-    };
-    for other in store::orders::paid_with_address(tx.db, email)? {
+    }
+    for other in paid_orders_of_its_buyer(tx, order)? {
         let is_the_same_member = effect.is_addressed_by_buyer()
             && effect.fires_for(Trigger::OrderPaid, Some(&other), None);
         let has_the_same = |owned: &Entitlement| {

@@ -246,7 +246,7 @@ fn store_payment(
     watch::failed_refunds(tx, &payment, stored)?;
     watch::refunds_to_claim(tx, &payment, stored)?;
     watch::reversal_of_a_part(tx, &payment)?;
-    watch::own_refunds(tx, &payment)?;
+    watch::own_refunds(tx, &payment, stored)?;
     if let Some(order) = order {
         watch::unordered_goods(tx, &payment, order)?;
     }

@@ -349,29 +349,30 @@ pub fn refunds_to_claim(tx: &Tx, payment: &Payment, stored: Option<&Payment>) ->
 }
 
 /// The provider's word on a refund that we asked for overrides what its attempt made of it.
-pub fn own_refunds(tx: &Tx, payment: &Payment) -> Result<()> {
+/// `stored` is the payment before this news. There is none after an attempt, whose outcome is the news.
+pub fn own_refunds(tx: &Tx, payment: &Payment, stored: Option<&Payment>) -> Result<()> {
     if payment.facts.refunds.is_empty() {
         return Ok(());
     }
+    let installation = &tx.shop.installation;
     for intent in store::intents::of_payment(tx.db, payment.seq)? {
-        let Some(made) = refund::made_for(payment, &intent, &tx.shop.installation) else {
+        let Some(made) = refund::made_for(payment, &intent, installation) else {
             continue;
         };
+        let known = stored.and_then(|stored| refund::made_for(stored, &intent, installation));
+        let is_old_failure = known.is_some_and(|known| known.failed_at.is_some());
         match (&intent.state, made.failed_at) {
             (State::Running, _)
             | (State::Done, None)
             | (State::Failed(_) | State::Cancelled(_), Some(_)) => {}
+            // The owner has heard of it, and marked it done.
+            (State::Done, Some(_)) if is_old_failure => {}
             (_, None) => _ = change::apply(tx, &intent, Change::Confirm)?,
             (_, Some(_)) => {
                 let message = "the provider could not pay it out; refund the buyer another way \
                                and mark this done, or cancel it";
-                // The owner may have heard that already, and marked it done.
-                let history = store::intents::history(tx.db, intent.seq)?;
-                if intent.state != State::Done || history.iter().all(|line| line.detail != message)
-                {
-                    let failure = Failure::new(FailureKind::Refused, message);
-                    change::apply(tx, &intent, Change::Bounce(&failure))?;
-                }
+                let failure = Failure::new(FailureKind::Refused, message);
+                change::apply(tx, &intent, Change::Bounce(&failure))?;
             }
         }
     }

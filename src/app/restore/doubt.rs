@@ -126,6 +126,7 @@ fn single_out(db: &Db, seqs: Vec<i64>, why: &str, now: Millis) -> store::Result<
             && let Ok(singled_out) = transition(&intent, Change::SingleOut(&why), now)
         {
             store::intents::update(db, &singled_out, IntentStatus::Unknown, now)?;
+            store::intents::add_history(db, seq, why.kind.into(), &why.message, now)?;
         }
     }
     Ok(())
