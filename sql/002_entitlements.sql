@@ -17,6 +17,7 @@ CREATE TABLE new_sources (
     has_checkouts  INTEGER NOT NULL DEFAULT 0,
     doubted_until  INTEGER,  -- the end of the last gap that polling has closed, for what polling cannot find
     restored_until INTEGER,  -- the same for a restore
+    earlier_restore_until  INTEGER,  -- what that goes back to if the last restore was only a move
     catch_up_from  INTEGER,  -- where the source that it may have replaced had got to
     filters        TEXT NOT NULL DEFAULT '',  -- the settings that decide which events are read
     filters_since  INTEGER,  -- how far polling had got when those last changed

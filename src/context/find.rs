@@ -10,6 +10,8 @@ use crate::{
         licence::LicenceKey,
         order::Order,
         payment::{Payment, payer_of},
+        subscription::has_lost_every_period,
+        trigger::Trigger,
     },
     store,
 };
@@ -112,7 +114,17 @@ pub fn why_outdated_for(
         Some(effect) => order.is_end_announced && !outlasts_end(tx, effect, order)?,
         None => order.is_end_announced,
     };
-    Ok(ordering::outdated(intent, order, payment, has_ended))
+    let reason = ordering::outdated(intent, order, payment, has_ended);
+    // A payment for a change keeps its order paid, but buys no period to deliver.
+    if reason.is_none()
+        && order.term.is_some()
+        && intent.trigger().is_some_and(Trigger::grants_access)
+        && store::subscriptions::of_order(tx.db, order.seq)?.is_some()
+        && has_lost_every_period(&store::payments::that_count(tx.db, order.seq)?)
+    {
+        return Ok(Some(CancelReason::PaymentTakenBack));
+    }
+    Ok(reason)
 }
 
 /// An order's end does not concern an effect for a product in it that was bought for good.

@@ -141,11 +141,20 @@ pub fn past(db: &Db, source: SourceId) -> Result<Vec<Window>> {
     })
 }
 
+/// Lets the doubt of the last restore outlast the answer for the next, which may be a mere move.
+pub fn keep_last_restore(db: &Db) -> Result<()> {
+    db.run(
+        "UPDATE sources SET earlier_restore_until = coalesce((SELECT coalesce(until, noticed_at)
+         FROM doubts WHERE source_seq = sources.seq AND sign = 'files'), restored_until)",
+        [],
+    )
+}
+
 /// Nothing was lost, so no trace of the sign is kept.
 pub fn forget(db: &Db, sign: Sign) -> Result<()> {
     db.run("DELETE FROM doubts WHERE sign = ?", [sign])?;
     let sql = match sign {
-        Sign::Files => "UPDATE sources SET restored_until = NULL",
+        Sign::Files => "UPDATE sources SET restored_until = earlier_restore_until",
         Sign::Gap => "UPDATE sources SET doubted_until = NULL",
     };
     db.run(sql, [])

@@ -1,4 +1,4 @@
-//! Orders that were paid more than once since a backup.
+//! Orders whose access a lost database, or an older copy, may have taken away wrongly.
 
 use crate::{
     harness::*,
@@ -78,4 +78,77 @@ fn a_sale_that_catching_up_took_for_another_shops_is_in_doubt_once_it_is_ours() 
         shop.settle();
         assert_held(&shop, &payment, "after_restore", "delivered already");
     }
+}
+
+#[test]
+fn the_owner_hears_of_a_lapse_in_a_gap() {
+    let mut shop = polling_shop(PLANS);
+    let id = subscribe(&shop, STRIPE, &plan("pro"), false);
+    stop(&mut shop);
+    let ran_out = "UPDATE orders SET valid_until = 1, ends_at = 1";
+    shop.database().execute(ran_out, []).unwrap();
+    shop.stripe.cycle(&id, Cycle::Renew);
+    wait_for_a_later_second();
+    restart_after_a_gap(&mut shop);
+    until_caught_up(&shop);
+    assert_has(shop.cli("status").out, "ran out, and was then paid");
+}
+
+#[test]
+fn the_owner_hears_of_a_lapse_by_a_subscriber_whom_the_backup_lacks() {
+    let mut shop = polling_shop(&format!("{PLANS}\nsources.stripe.since = '2020-01-01'"));
+    back_up(&shop);
+    let id = subscribe(&shop, STRIPE, &plan("pro"), false);
+    shop.stripe.cycle(&id, Cycle::Renew);
+    {
+        let mut records = shop.stripe.records();
+        records
+            .events
+            .retain(|event| event["type"] != "invoice.paid");
+        let first = &mut records.invoices[0];
+        first["created"] = json!(now() - 20 * 86_400);
+        first["status_transitions"]["paid_at"] = json!(now() - 20 * 86_400);
+        first["lines"]["data"][0]["period"]["end"] = json!(now() - 10 * 86_400);
+    }
+    restore(&mut shop);
+    shop.cli("resume --delivered").ok();
+    assert_has(shop.cli("status").out, "ran out, and was then paid");
+}
+
+/// Its order O42 runs out during a long stop, after it has been paid.
+fn pay_in_time_during_a_gap(shop: &mut Shop) {
+    let payment = shop.checkout(STRIPE, "O42");
+    stop(shop);
+    shop.stripe.step(&payment, Step::Settle);
+    let ran_out = "UPDATE orders SET expires_at = 1";
+    shop.database().execute(ran_out, []).unwrap();
+    wait_for_a_later_second();
+    restart_after_a_gap(shop);
+}
+
+const SHIP_AND_CANCEL: &str = "effects.ship.on = ['order.paid', 'order.cancelled']";
+
+#[test]
+fn an_order_that_was_paid_during_a_gap_does_not_expire() {
+    let mut shop = polling_shop(SHIP_AND_CANCEL);
+    pay_in_time_during_a_gap(&mut shop);
+    until_caught_up(&shop);
+    shop.cli("resume --delivered").ok();
+    shop.settle();
+    assert_eq!(shop.order("O42")["state"], "paid");
+    assert_eq!(heard(&shop), "");
+}
+
+#[test]
+fn the_owner_hears_of_a_delivered_order_that_expired_as_its_source_is_not_polled() {
+    let mut shop = Shop::new().with(SHIP_AND_CANCEL).start();
+    pay_in_time_during_a_gap(&mut shop);
+    shop.settle();
+    assert_eq!(heard(&shop), "cancelled");
+    shop.cli("sync").ok();
+    shop.cli("resume --delivered").ok();
+    assert_has(
+        shop.cli("status").out,
+        "undo whatever that cancellation did",
+    );
 }

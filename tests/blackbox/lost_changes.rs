@@ -5,6 +5,7 @@ use crate::{
     harness::*,
     lost_sales::{back_up, polling_shop, restore},
     older_copies::{keys_sent, sell},
+    snapshots::until_caught_up,
     subscriptions::{PLANS, cycle, plan, subscribe},
 };
 
@@ -241,5 +242,43 @@ fn a_checkout_whose_order_is_missing_with_no_sign_of_a_restore_says_what_it_is_f
     assert_eq!(
         shop.order("buy-0123456789abcdef")["items"][0]["quantity"],
         2
+    );
+}
+
+#[test]
+fn a_change_of_plan_by_a_subscriber_whom_the_backup_lacks_is_put_before_the_owner() {
+    for (product, seats) in [("pro", 3), ("team", 1)] {
+        let mut shop = polling_shop(PLANS);
+        back_up(&shop);
+        let id = subscribe(&shop, STRIPE, &plan("pro"), false);
+        shop.stripe.cycle(&id, Cycle::Change(product, seats));
+        restore(&mut shop);
+        until_caught_up(&shop);
+        shop.cli("resume --delivered").ok();
+        shop.settle();
+        assert_eq!(heard(&shop), "paid");
+
+        shop.cli("intents retry --state unknown").ok();
+        shop.settle();
+        assert_eq!(heard(&shop), "paid changed");
+        assert_eq!(
+            shop.receiver.calls()[1].json()["data"]["order"]["items"],
+            json!([{ "product": product, "quantity": seats }])
+        );
+    }
+}
+
+#[test]
+fn accepting_a_renewal_does_not_deliver_a_sale_that_is_in_doubt() {
+    let mut shop = polling_shop(PLANS);
+    back_up(&shop);
+    let id = subscribe(&shop, STRIPE, &plan("pro"), false);
+    shop.stripe.cycle(&id, Cycle::Renew);
+    restore(&mut shop);
+    let payments = shop.stripe.payments_of(&id);
+    assert_has(
+        shop.cli(&format!("payments accept {}", payments[1]))
+            .failed(),
+        &format!("began with payment {}", payments[0]),
     );
 }

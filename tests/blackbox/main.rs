@@ -77,6 +77,7 @@ mod subscription_misfits;
 mod subscription_orders;
 mod subscription_years;
 mod subscriptions;
+mod switching;
 mod tasks;
 mod third_provider;
 mod unpaid_invoices;

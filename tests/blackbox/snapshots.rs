@@ -248,21 +248,27 @@ fn saying_that_all_was_delivered_covers_nothing_that_a_pause_held_back() {
 
 #[test]
 fn a_subscriber_whom_catching_up_cannot_reach_is_not_delivered_again_at_their_renewal() {
-    let mut shop = polling_shop(&format!("{PLANS}\nsources.stripe.since = '2020-01-01'"));
-    back_up(&shop);
-    let (id, _) = shop.stripe.subscribe(&plan("pro"), false);
-    {
-        let mut records = shop.stripe.records();
-        records.events.clear();
-        records.invoices[0]["status_transitions"]["paid_at"] = json!(now() - 31 * 86_400);
+    for is_moved_since in [false, true] {
+        let mut shop = polling_shop(&format!("{PLANS}\nsources.stripe.since = '2020-01-01'"));
+        back_up(&shop);
+        let (id, _) = shop.stripe.subscribe(&plan("pro"), false);
+        {
+            let mut records = shop.stripe.records();
+            records.events.clear();
+            records.invoices[0]["status_transitions"]["paid_at"] = json!(now() - 31 * 86_400);
+        }
+        restore(&mut shop);
+        shop.cli("resume --delivered").ok();
+        until_caught_up(&shop);
+        if is_moved_since {
+            restart_as_after_a_move(&mut shop);
+            shop.cli("resume --deliver-again").ok();
+        }
+        cycle(&shop, STRIPE, &id, Cycle::Renew);
+        let first = shop.stripe.payments_of(&id).remove(0);
+        assert_held(&shop, &first, "after_restore", "delivered already");
+        assert_eq!(heard(&shop), "");
     }
-    restore(&mut shop);
-    shop.cli("resume --delivered").ok();
-    until_caught_up(&shop);
-    cycle(&shop, STRIPE, &id, Cycle::Renew);
-    let first = shop.stripe.payments_of(&id).remove(0);
-    assert_held(&shop, &first, "after_restore", "delivered already");
-    assert_eq!(heard(&shop), "");
 }
 
 #[test]

@@ -218,6 +218,24 @@ fn a_debt_for_a_change_that_ends_a_paid_period_is_reported() {
 }
 
 #[test]
+fn a_cancellation_that_cuts_off_paid_time_is_reported_if_a_debt_caused_it() {
+    for (reason, is_reported) in [("payment_failed", true), ("cancellation_requested", false)] {
+        let shop = Shop::new().with(PLANS).start();
+        let id = subscribe(&shop, STRIPE, &plan("pro"), false);
+        let events = shop.stripe.cycle(&id, Cycle::Cancel);
+        shop.stripe.records().subscriptions[&id].object["cancellation_details"] =
+            json!({ "reason": reason });
+        shop.announce_all(STRIPE, &events);
+        let status = shop.cli("status").out;
+        assert_eq!(
+            status.contains("it is paid for until"),
+            is_reported,
+            "{status}"
+        );
+    }
+}
+
+#[test]
 fn credit_for_a_period_that_was_never_paid_buys_no_time() {
     for (status, is_delivered) in [("void", false), ("open", false), ("paid", true)] {
         let shop = Shop::new().with(PLANS).start();

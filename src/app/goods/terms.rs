@@ -7,10 +7,11 @@ use crate::{
             queue::{self, About},
         },
         presence,
+        restore::doubt,
     },
     context::{App, Result, Tx},
     domain::{intent::Occurrence, order::Order, restore::Sign, term::Term, trigger::Trigger},
-    store::{self, doubts::SourceDoubt, installation::Pause},
+    store::{self, installation::Pause},
 };
 
 const BATCH: usize = 200;
@@ -100,13 +101,8 @@ pub fn after_clock_set_back(tx: &Tx) -> Result<()> {
 /// The database that this one replaced may have announced the same. After a mere gap we announce it all the same:
 /// a repeat has the same key, and only says again who has access.
 pub fn is_after_restore(tx: &Tx) -> Result<bool> {
-    // Only a poll ends a doubt, so that of a source with none would count for ever.
-    let is_catching_up = |doubt: &SourceDoubt| {
-        let source = tx.shop.source_by_id(doubt.source);
-        doubt.sign == Sign::Files && source.is_some_and(|source| source.config.poll.is_some())
-    };
     Ok(store::installation::pause(tx.db)? == Pause::Restored
-        || store::doubts::all(tx.db)?.iter().any(is_catching_up))
+        || doubt::is_catching_up(tx, Sign::Files)?)
 }
 
 fn announce(tx: &Tx, order: &Order, trigger: Trigger) -> Result<()> {

@@ -5,11 +5,13 @@ use crate::{
         goods::terms,
         intents::queue::{self, About},
         presence,
+        restore::doubt,
     },
     context::{App, Error, Result, Tx, find},
     domain::{
         intent::Occurrence,
         order::{Order, OrderState},
+        restore::Sign,
         text::quoted,
         trigger::Trigger,
     },
@@ -33,19 +35,24 @@ pub fn cancel(tx: &Tx, id: &str) -> Result<Order> {
 
 /// Cancels some of the orders whose time is up. True if there were any.
 pub fn expire_due(app: &App) -> Result<bool> {
-    if app
-        .read(|tx| Ok(store::orders::due_to_expire(tx.db, tx.now, 1)?))?
-        .is_empty()
-    {
+    if app.read(|tx| due_to_expire(tx, 1))?.is_empty() {
         return Ok(false);
     }
     app.write_in_turn(|tx| {
         presence::check(tx)?;
-        for order in store::orders::due_to_expire(tx.db, tx.now, BATCH)? {
+        for order in due_to_expire(tx, BATCH)? {
             cancel_and_tell(tx, order)?;
         }
         Ok(true)
     })
+}
+
+/// After a long stop there are none until polling has shown which were paid meanwhile.
+fn due_to_expire(tx: &Tx, limit: usize) -> Result<Vec<Order>> {
+    if doubt::is_catching_up(tx, Sign::Gap)? {
+        return Ok(Vec::new());
+    }
+    Ok(store::orders::due_to_expire(tx.db, tx.now, limit)?)
 }
 
 fn cancel_and_tell(tx: &Tx, order: Order) -> Result<Order> {

@@ -9,7 +9,7 @@ use crate::{
         matching::{item_of_lost_order, own_order_id, price_of},
         money::Money,
         order::{Item, Order, combine},
-        payment::{Match, Payment, owner, price},
+        payment::{Match, Payment, Review, owner, price},
         text::quoted,
     },
     store,
@@ -23,6 +23,7 @@ pub fn accept(tx: &Tx, id: &str, order_id: Option<&str>) -> Result<Payment> {
         return find::payment(tx, id);
     }
     owner::check_can_pay_an_order(&stored).map_err(refused)?;
+    check_sale_is_not_in_doubt(tx, &stored)?;
     let mut payment = stored.clone();
     let order = match order_id {
         Some(order_id) => store::orders::by_id(tx.db, order_id)?.ok_or_else(|| {
@@ -71,6 +72,34 @@ pub fn accept(tx: &Tx, id: &str, order_id: Option<&str>) -> Result<Payment> {
         )?;
     }
     Ok(store::payments::get(tx.db, accepted.seq)?.unwrap_or(accepted))
+}
+
+/// A later payment of a subscription would deliver all of it, and not just its own renewal or upgrade.
+fn check_sale_is_not_in_doubt(tx: &Tx, payment: &Payment) -> Result<()> {
+    let subscription = payment.facts.subscription.as_ref();
+    let Some(id) = subscription.filter(|_| payment.review == Some(Review::AfterRestore)) else {
+        return Ok(());
+    };
+    let payments = store::payments::of_subscription(tx.db, &payment.provider, id)?;
+    let first = payments
+        .iter()
+        .filter(|other| other.review == Some(Review::AfterRestore))
+        .min_by_key(|other| {
+            let facts = &other.facts;
+            (facts.created, facts.is_for_a_change, facts.period_end)
+        });
+    let is_another_invoice = |first: &&Payment| {
+        let (own, other) = (&payment.facts, &first.facts);
+        (own.created, own.period_end) != (other.created, other.period_end)
+    };
+    match first.filter(is_another_invoice) {
+        Some(first) => Err(Error::Conflict(format!(
+            "payment {} is for a subscription that began with payment {}; \
+             first accept that one, or say that it was delivered",
+            payment.id, first.id
+        ))),
+        None => Ok(()),
+    }
 }
 
 /// `price` is that of the `items`.

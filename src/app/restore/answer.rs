@@ -7,6 +7,7 @@ use crate::{
         history::Cause,
         intents::{change, owner},
         payments::{apply, review},
+        subscriptions::plan,
     },
     context::{Error, Result, Tx, find},
     domain::{
@@ -164,8 +165,11 @@ fn resolve_payment(tx: &Tx, stored: Payment, answer: AfterRestore) -> Result<()>
 
     match delivered {
         None => _ = apply::redecide(tx, payment, stored, cause)?,
-        // The delivery is recorded first, so that the decision revokes it.
-        Some(order) if payment.state == PaymentState::Reversed => {
+        // The delivery is recorded first, so that a refund or a change of plan follows it as news.
+        Some(order)
+            if payment.state == PaymentState::Reversed || payment.facts.subscription.is_some() =>
+        {
+            let order = plan::rewind(tx, order, &payment)?;
             apply::record_as_paid(tx, order.clone(), &payment)?;
             count_as_delivered(tx, &order, payment.seq)?;
             apply::redecide(tx, payment, stored, cause)?;
@@ -173,7 +177,7 @@ fn resolve_payment(tx: &Tx, stored: Payment, answer: AfterRestore) -> Result<()>
         Some(order) => {
             let payment = apply::redecide(tx, payment, stored, cause)?;
             count_as_delivered(tx, &order, payment.seq)?;
-            if let (Some(paid_at), None) = (payment.facts.paid_at, &payment.facts.subscription) {
+            if let Some(paid_at) = payment.facts.paid_at {
                 // Its terms have run since the lost database delivered it.
                 entitlements::start_terms_at(tx, order.seq, paid_at)?;
             }
@@ -200,6 +204,7 @@ fn is_about_to_go_out_for_another(tx: &Tx, order: &Order) -> Result<bool> {
 
 fn count_as_delivered(tx: &Tx, order: &Order, payment_seq: i64) -> Result<()> {
     pools::write_off(tx, order)?;
+    lost_word::report_if_cancelled_since(tx, order, payment_seq)?;
     for intent in store::intents::of_order(tx.db, order.seq)? {
         let is_about_the_sale = match intent.trigger() {
             Some(Trigger::OrderPaid) => true,

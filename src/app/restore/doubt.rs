@@ -22,9 +22,12 @@ use crate::{
 pub fn quarantine(db: &Db, marker_progress: i64, now: Millis) -> store::Result<()> {
     // "It was only moved" must not cover what an earlier restore has left in doubt.
     single_out_what_a_restore_left(db, now)?;
+    let awaits_answer = store::installation::pause(db)? == Pause::Restored;
     let has_left_any = has_restore_left_sales(db)?
-        || (store::installation::pause(db)? != Pause::Restored
-            && store::payments::is_any_held_since_a_restore(db)?);
+        || (!awaits_answer && store::payments::is_any_held_since_a_restore(db)?);
+    if !awaits_answer {
+        store::doubts::keep_last_restore(db)?;
+    }
     store::installation::record_restore(db, marker_progress)?;
     if has_left_any {
         store::installation::set_restore_apart(db)?;
@@ -91,6 +94,14 @@ pub fn after_gap(tx: &Tx, away_for: Millis) -> Result<()> {
         )
     });
     Ok(())
+}
+
+/// Whether a source has yet to be polled since this sign. One that is never polled would count for ever, and does not.
+pub fn is_catching_up(tx: &Tx, sign: Sign) -> Result<bool> {
+    Ok(store::doubts::all(tx.db)?.iter().any(|doubt| {
+        let source = tx.shop.source_by_id(doubt.source);
+        doubt.sign == sign && source.is_some_and(|source| source.config.poll.is_some())
+    }))
 }
 
 fn has_restore_left_sales(db: &Db) -> store::Result<bool> {

@@ -21,17 +21,18 @@ use crate::{
 
 /// For a subscription's order whose term has not yet been moved on by its `payments`.
 pub fn report_lapse(tx: &Tx, order: &Order, payments: &[Payment], grace: Millis) -> Result<()> {
-    let Some(term) = order.term.filter(|_| !order.is_end_announced) else {
+    if order.is_end_announced {
         return Ok(());
-    };
+    }
     let mut lost: Vec<&Payment> = payments
         .iter()
-        .filter(|payment| payment.is_good() && payment.assessment.doubt == CopyDoubt::Files)
+        .filter(|payment| payment.is_good() && payment.assessment.doubt != CopyDoubt::None)
         .collect();
     lost.sort_by_key(|payment| payment.facts.paid_at);
-    let mut covered_until = term.ends_at;
+    // An order that the copy lacked has no term yet.
+    let mut covered_until = order.term.map(|term| term.ends_at);
     for Payment { facts, .. } in lost {
-        if facts.paid_at > Some(covered_until) {
+        if covered_until.is_some() && facts.paid_at > covered_until {
             return report(
                 tx,
                 order,
@@ -39,7 +40,8 @@ pub fn report_lapse(tx: &Tx, order: &Order, payments: &[Payment], grace: Millis)
                 "ran out, and was then paid for",
             );
         }
-        covered_until = covered_until.max(facts.period_end.map_or(Millis::MAX, |end| end + grace));
+        let end = facts.period_end.map_or(Millis::MAX, |end| end + grace);
+        covered_until = covered_until.max(Some(end));
     }
     Ok(())
 }
@@ -65,6 +67,29 @@ pub fn report_if_paid_again(tx: &Tx, payment_seq: i64) -> Result<()> {
     Ok(())
 }
 
+/// For an order that the owner has counted as delivered. This copy may have let it expire before hearing of its payment.
+pub fn report_if_cancelled_since(tx: &Tx, order: &Order, payment_seq: i64) -> Result<()> {
+    let payment = store::payments::get(tx.db, payment_seq)?;
+    let paid_at = payment.and_then(|payment| payment.facts.paid_at);
+    let was_told = store::intents::of_order(tx.db, order.seq)?
+        .iter()
+        .any(|intent| {
+            intent.trigger() == Some(Trigger::OrderCancelled)
+                && intent.attempts > 0
+                && Some(intent.created_at) > paid_at
+        });
+    if !was_told {
+        return Ok(());
+    }
+    let message = format!(
+        "Order {} was announced as cancelled after a lost database had delivered it. It is paid, \
+         so undo whatever that cancellation did.",
+        quoted(&order.id)
+    );
+    let notice = Notice::new(NoticeKind::Reinstated, &order.id, message);
+    notices::open(tx, &notice.about_order(order.seq))
+}
+
 /// `loss` is what the lost database may have announced.
 fn report(tx: &Tx, order: &Order, loss: Trigger, what: &str) -> Result<()> {
     let effects = queue::listeners(tx, loss, About::stored_order(tx, order)?)?;
@@ -75,8 +100,9 @@ fn report(tx: &Tx, order: &Order, loss: Trigger, what: &str) -> Result<()> {
         return Ok(());
     }
     let message = format!(
-        "Since the backup, order {} {what}. A lost database may have sent {loss} and nothing \
-         after it. Check that its buyer has access, and if not, give it back by hand.",
+        "While paidonce was away, order {} {what}. If you have put a backup or snapshot back, \
+         the lost database may have sent {loss} and nothing after it. \
+         Check that its buyer has access, and if not, give it back by hand.",
         quoted(&order.id)
     );
     let notice = Notice::new(NoticeKind::Reinstated, &order.id, message);

@@ -20,7 +20,7 @@ use crate::{
         notice::NoticeKind,
         order::{Order, OrderState},
         payment::{Payment, PaymentState, facts::have_a_code_in_common, payer_of},
-        subscription::Subscription,
+        subscription::{Subscription, is_cut_short_by_refund},
         time::Millis,
         trigger::Trigger,
     },
@@ -63,7 +63,9 @@ pub fn keep_in_step(tx: &Tx, provider: &str, id: &str) -> Result<()> {
     };
     follow_order::follow_money(tx, &order)?;
     let payments = store::payments::of_subscription(tx.db, provider, id)?;
-    plan::follow(tx, &subscription, &mut order)?;
+    if !is_ended_by_refund(tx, &subscription, &order, &payments) {
+        plan::follow(tx, &subscription, &mut order)?;
+    }
     period_prices::learn_from_payments(tx, &order, &payments)?;
     let renewals = subscription.take_renewals(&payments);
     announce_renewals(tx, &renewals, &subscription, &order, &payments)?;
@@ -96,6 +98,19 @@ pub fn keep_in_step(tx: &Tx, provider: &str, id: &str) -> Result<()> {
     store::subscriptions::save(tx.db, &subscription)?;
     store::entitlements::set_term(tx.db, order.seq, term)?;
     terms::set(tx, order, term, ask_at.is_none())
+}
+
+/// The provider still calls its period paid, and would let it change to any plan.
+fn is_ended_by_refund(
+    tx: &Tx,
+    subscription: &Subscription,
+    order: &Order,
+    payments: &[Payment],
+) -> bool {
+    let grace = tx.shop.config.catalogue.grace_for(&order.items);
+    subscription
+        .term(payments, grace)
+        .is_some_and(|term| term.is_over(tx.now) && is_cut_short_by_refund(term, payments))
 }
 
 /// An order whose payments are not all of one subscription follows that of its payer, or none if it has none.

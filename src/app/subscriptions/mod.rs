@@ -5,5 +5,5 @@ pub mod follow;
 pub mod news;
 mod odd_changes;
 pub mod period_prices;
-mod plan;
+pub mod plan;
 pub mod subscribers;

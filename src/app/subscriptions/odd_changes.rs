@@ -257,11 +257,15 @@ fn report_if_shut_out(
             ),
         )
     } else if let Some(until) = subscription.paid_beyond_its_suspension(payments) {
+        let remedy = match subscription.snapshot.status {
+            SubscriptionStatus::Canceled => "Start a new one for that time",
+            _ => "Void that debt",
+        };
         (
             format!("{}#{until}", subscription.id),
             format!(
                 "The access of order {id} has ended, as its provider has stopped its subscription \
-                 over a debt. But it is paid for until {}. Void that debt, or refund the rest.",
+                 over a debt. But it is paid for until {}. {remedy}, or refund the rest.",
                 iso_date(until)
             ),
         )

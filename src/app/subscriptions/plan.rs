@@ -21,6 +21,7 @@ use crate::{
         matching,
         notice::{Notice, NoticeKind},
         order::{Item, Order},
+        payment::Payment,
         subscription::Subscription,
         text::quoted,
         trigger::Trigger,
@@ -42,7 +43,8 @@ pub fn follow(tx: &Tx, subscription: &Subscription, order: &mut Order) -> Result
         return Ok(());
     }
     // Nothing tells when it changed, so it may have been while we were away.
-    let is_in_doubt = store::doubts::has_any(tx.db, subscription.source)?;
+    let is_in_doubt =
+        store::doubts::has_any(tx.db, subscription.source)? || is_just_recovered(tx, order)?;
     let mut dropped = store::entitlements::of_order(tx.db, order.seq)?;
     let owned_before = as_the_buyer_sees(&dropped);
     dropped.retain(|owned| items.iter().all(|item| item.product != owned.product));
@@ -108,6 +110,35 @@ pub fn follow(tx: &Tx, subscription: &Subscription, order: &mut Order) -> Result
         untold::report_unsent_goods(tx, &before, order, about(order))?;
     }
     Ok(())
+}
+
+/// Gives an unpaid order the plan that the `payment`'s subscription began with, which is what was first delivered.
+pub fn rewind(tx: &Tx, mut order: Order, payment: &Payment) -> Result<Order> {
+    let (provider, Some(id)) = (&payment.provider, &payment.facts.subscription) else {
+        return Ok(order);
+    };
+    let subscription = store::subscriptions::get(tx.db, provider, id)?;
+    let first = store::payments::of_subscription(tx.db, provider, id)?
+        .into_iter()
+        .map(|payment| payment.facts)
+        .filter(|facts| !facts.period_lines.is_empty())
+        .min_by_key(|facts| (facts.created, facts.period_end));
+    let catalogue = &tx.shop.config.catalogue;
+    if !order.registered
+        && let Some((subscription, first)) = subscription.zip(first)
+        && let Ok(items) = matching::items_on(&first.period_lines, &subscription, catalogue)
+    {
+        order.items = items;
+        store::orders::reprice(tx.db, &order)?;
+    }
+    Ok(order)
+}
+
+/// Whether the owner's answer after a restore has only now made the order a paid one.
+fn is_just_recovered(tx: &Tx, order: &Order) -> Result<bool> {
+    let is_in_doubt =
+        |payer: Payment| payer.assessment.doubt.is_open() && !payer.assessment.accepted;
+    Ok(order.paid_at == Some(tx.now) && find::payer(tx, order)?.is_some_and(is_in_doubt))
 }
 
 /// For each product that is new to the order, the one of the `dropped` whose place and keys it takes.

@@ -154,8 +154,8 @@ facts! {
     changes_an_unpaid_period: bool => greatest,
     /// It was covered by credit for the unused part of a period that was never paid for.
     is_from_unpaid_time: bool => greatest,
-    /// The period that it covers is the merchant's gift, as when a billing day is put off.
-    is_free_time: bool => greatest,
+    /// Its period is a gift, as when a billing day is put off, or is swapped for time that was paid for before.
+    is_no_renewal: bool => greatest,
     /// The merchant cleared all that was owed, which can be a gift or a cancellation.
     is_waived: bool => greatest,
     /// The owner called it paid with much of its money missing, so the rest may have come another way.

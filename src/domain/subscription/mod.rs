@@ -1,5 +1,6 @@
 //! A subscription: one order for its whole life, with access for as long as it is paid for.
 
+mod renewals;
 mod snapshot;
 
 pub use snapshot::{Account, Debt, News, PaidPlan, Snapshot, SubscriptionStatus, UnpaidChange};
@@ -29,7 +30,7 @@ pub struct Subscription {
     pub checked_at: Millis,
     /// When it must be asked next.
     pub check_at: Option<Millis>,
-    /// The ends of the periods that have been announced. With an account, only the latest.
+    /// The ends of the periods that have been announced. With an account, only those since its last renewal.
     pub announced_ends: Vec<Millis>,
 }
 
@@ -74,6 +75,13 @@ impl Subscription {
             || snapshot.paid_plan.invoice == known.paid_plan.invoice
         {
             snapshot.paid_plan.clone_from(&known.paid_plan);
+        }
+        if let (Some(account), Some(before)) = (&mut snapshot.account, &known.account) {
+            account.began_with_change = if account.paid_until == before.paid_until {
+                before.began_with_change
+            } else {
+                snapshot.lines != known.lines
+            };
         }
         if snapshot.link.is_none() {
             (snapshot.link, snapshot.link_codes) = (known.link.clone(), known.link_codes.clone());
@@ -178,38 +186,6 @@ impl Subscription {
         })
     }
 
-    /// The periods after the first that have not been announced, by their ends. It notes them as announced.
-    pub fn take_renewals(&mut self, payments: &[Payment]) -> Vec<Millis> {
-        let mut ends = self.paid_ends(payments, Facts::renews_until);
-        if self.announced_ends.is_empty() {
-            // The sale is the first period that is no gift, as a gift is never announced.
-            let is_gift = |end: Millis| {
-                let mut facts = payments.iter().map(|payment| &payment.facts);
-                facts.any(|facts| facts.renews_until() == Some(end) && facts.is_free_time)
-            };
-            let sale = ends.iter().find(|end| !is_gift(**end));
-            self.announced_ends.extend(sale.or(ends.first()));
-        }
-        ends.retain(|end| !self.announced_ends.contains(end));
-        if let Some(account) = self.snapshot.account.as_ref().filter(|_| !ends.is_empty()) {
-            // An earlier end is no renewal, but a move to a shorter plan.
-            let before = std::mem::replace(&mut self.announced_ends, ends.clone());
-            ends.retain(|end| Some(&(end - account.shortest_period)) > before.last());
-        } else {
-            self.announced_ends.extend(&ends);
-            ends.retain(|end| !self.is_free_time(*end, payments));
-        }
-        ends
-    }
-
-    /// A trial that puts off the billing day gives time, but nobody has paid for it.
-    fn is_free_time(&self, end: Millis, payments: &[Payment]) -> bool {
-        let mut own = payments
-            .iter()
-            .filter(|payment| payment.facts.renews_until() == Some(end));
-        self.snapshot.trial_end == Some(end) || own.all(|payment| payment.facts.is_free_time)
-    }
-
     /// With lines of different lengths: the longest line's last invoice, if the time that it paid for has run out or
     /// been taken back, and the shorter lines have been paid for beyond that.
     pub fn lapsed_long_period<'p>(&self, payments: &'p [Payment]) -> Option<&'p Payment> {
@@ -248,15 +224,13 @@ impl Subscription {
     pub fn paid_beyond_its_suspension(&self, payments: &[Payment]) -> Option<Millis> {
         let stop = self.snapshot.stops_at?;
         let end = self.actual_end(self.period_ends(payments).pop()?, payments);
-        (self.snapshot.status == SubscriptionStatus::Unpaid && end > stop).then_some(end)
+        let is_over_a_debt = self.snapshot.status == SubscriptionStatus::Unpaid
+            || self.snapshot.is_cancelled_for_debt;
+        (is_over_a_debt && end > stop).then_some(end)
     }
 
     /// Its provider, asked after the end of `term`, sees nothing wrong with it, and no refund explains that end.
     pub fn is_active_unpaid(&self, payments: &[Payment], term: Term) -> bool {
-        let is_taken_back = |payment: &Payment| {
-            payment.state == PaymentState::Reversed
-                && payment.facts.period_end > Some(term.valid_until)
-        };
         let bought_no_time = |payment: &Payment| {
             payment.is_good()
                 && payment.facts.period_end.is_none()
@@ -265,7 +239,7 @@ impl Subscription {
         self.snapshot.status == SubscriptionStatus::Active
             && self.snapshot.period_end > Some(self.checked_at)
             && term.is_over(self.checked_at)
-            && (!payments.iter().any(is_taken_back) || payments.iter().any(bought_no_time))
+            && (!is_cut_short_by_refund(term, payments) || payments.iter().any(bought_no_time))
     }
 
     /// A renewal's webhook may have been lost, so an end needs the provider's word.
@@ -274,10 +248,26 @@ impl Subscription {
     }
 }
 
+/// Whether one of the `payments` would have made the `term` longer, had it not been taken back.
+pub fn is_cut_short_by_refund(term: Term, payments: &[Payment]) -> bool {
+    payments.iter().any(|payment| {
+        payment.state == PaymentState::Reversed && payment.facts.period_end > Some(term.valid_until)
+    })
+}
+
+/// Whether all the time that a subscription's `payments` bought has been taken back. What is left paid for changes.
+pub fn has_lost_every_period(payments: &[Payment]) -> bool {
+    let mut periods = payments
+        .iter()
+        .filter(|payment| payment.facts.period_end.is_some());
+    !periods.clone().any(Payment::is_good)
+        && periods.any(|payment| payment.state == PaymentState::Reversed)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::domain::{money::Money, payment::examples::settled};
+    use crate::domain::payment::examples::settled;
 
     fn period(end: Millis, state: PaymentState) -> Payment {
         let mut payment = Payment {
@@ -359,26 +349,10 @@ mod tests {
     }
 
     #[test]
-    fn neither_a_move_to_a_shorter_plan_nor_a_few_more_days_renews_an_account() {
-        let mut subscription = Subscription::new("s", "acme", SourceId(1));
-        subscription.snapshot.status = SubscriptionStatus::Active;
-        let renewals = [365, 40, 70, 72].map(|paid_until| {
-            subscription.snapshot.account = Some(Account {
-                price: Money::new(1.into(), "USD"),
-                paid_until: Some(paid_until),
-                grace_until: None,
-                shortest_period: 27,
-            });
-            subscription.take_renewals(&[])
-        });
-        assert_eq!(renewals, [vec![], vec![], vec![70], vec![]]);
-    }
-
-    #[test]
     fn free_time_that_is_known_first_adds_no_renewal() {
         let mut subscription = Subscription::new("s", "acme", SourceId(1));
         let mut payments = [100, 200, 300].map(|end| period(end, PaymentState::Settled));
-        payments[1].facts.is_free_time = true;
+        payments[1].facts.is_no_renewal = true;
         assert_eq!(subscription.take_renewals(&payments[1..]), [0; 0]);
         assert_eq!(subscription.take_renewals(&payments), [100]);
     }

@@ -53,6 +53,8 @@ pub struct Snapshot {
     pub period_end: Option<Millis>,
     /// When it stopped, or is set to stop.
     pub stops_at: Option<Millis>,
+    /// The provider cancelled it by itself, as an invoice stayed unpaid.
+    pub is_cancelled_for_debt: bool,
     /// The provider's id for the subscriber.
     pub customer: String,
     pub account: Option<Account>,
@@ -134,9 +136,12 @@ pub struct Account {
     /// None for life.
     pub paid_until: Option<Millis>,
     pub grace_until: Option<Millis>,
-    /// A renewal adds at least this. Less is a gift of the owner's.
+    /// The least that one period of its plan lasts.
     #[serde(default)]
     pub shortest_period: Millis,
+    /// Its plan changed as this period began. `Subscription::observe` sets it.
+    #[serde(default)]
+    pub began_with_change: bool,
 }
 
 /// All that one look at a provider has told of a subscription.

@@ -94,9 +94,12 @@ fn news(id: &str, subscriber: &Value) -> Option<News> {
             .or(time("trialEnd").filter(|_| status != SubscriptionStatus::Active)),
         grace_until: time("gracePeriodEnd"),
         shortest_period: match plan["recurringType"].as_str() {
-            Some("Monthly" | "Quarterly" | "Yearly") => 27 * DAY,
+            Some("Monthly") => 28 * DAY,
+            Some("Quarterly") => 89 * DAY,
+            Some("Yearly") => 365 * DAY,
             _ => 0,
         },
+        began_with_change: false,
     };
     Some(News {
         id: id.to_owned(),

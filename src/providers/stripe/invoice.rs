@@ -248,7 +248,7 @@ impl Invoice {
                 self.first_end().filter(|end| Some(*end) < period_end);
             payment.facts.period_lines = self.subscribed_lines();
             payment.facts.shipping = buyer(&Value::Null, &self.customer_shipping, &Value::Null);
-            payment.facts.is_free_time = self.gives_free_time();
+            payment.facts.is_no_renewal = self.gives_free_time() || self.swaps_paid_time();
             payment.facts.is_for_a_change = self.cost_of_change().is_some();
             payment.facts.subtotal = self
                 .major(stripe, self.subtotal.or(self.total))
@@ -269,6 +269,13 @@ impl Invoice {
         self.billing_reason == "subscription_update"
             && periods.peek().is_some()
             && periods.all(|line| line["amount"] == 0)
+    }
+
+    /// It starts a period out of turn, mostly on credit for unused time. A move from yearly to monthly is billed so.
+    fn swaps_paid_time(&self) -> bool {
+        self.billing_reason == "subscription_update"
+            && self.credited_until().is_some()
+            && self.is_mostly_from_credit()
     }
 
     /// Those of its lines that are not a subscription's.

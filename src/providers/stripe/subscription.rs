@@ -355,6 +355,7 @@ fn snapshot(object: &Value) -> Result<Snapshot, Failure> {
         stops_at: time(&object["ended_at"])
             .or(time(&object["cancel_at"]))
             .or(period_end.filter(|_| object["cancel_at_period_end"] == true)),
+        is_cancelled_for_debt: object["cancellation_details"]["reason"] == "payment_failed",
         customer: reference(&object["customer"])
             .unwrap_or_default()
             .to_owned(),

@@ -1,0 +1,89 @@
+//! Changes of plan that start a period out of turn, or meet a refund.
+
+use crate::{
+    harness::*,
+    subscriptions::{PLANS, cycle, plan, subscribe},
+    unpaid_invoices::seats,
+};
+
+/// Bills a new period of the `price` at once, less a credit for unused time. Amounts are in cents.
+fn switch(shop: &Shop, id: &str, price: &'static str, days: i64, cost: i64, due: i64) {
+    shop.stripe.cycle(id, Cycle::Renew);
+    {
+        let mut records = shop.stripe.records();
+        let count = records.invoices.len();
+        let unused = records.invoices[count - 2]["lines"]["data"][0]["period"].clone();
+        // No two switches end in the same second.
+        let period = json!({ "start": now(), "end": now() + days * 86_400 + count as i64 });
+        let lines = json!([
+            { "type": "subscription", "price": price, "quantity": 1, "amount": cost, "period": period },
+            { "proration": true, "price": "pro", "quantity": 1, "amount": -1000, "period": unused },
+        ]);
+        let changes = json!({
+            "billing_reason": "subscription_update", "amount_due": due, "lines": { "data": lines },
+        });
+        records.invoices[count - 1] = with(&records.invoices[count - 1], changes);
+    }
+    cycle(shop, STRIPE, id, Cycle::Change(price, 1));
+}
+
+#[test]
+fn a_switch_is_a_renewal_only_if_money_pays_for_most_of_it() {
+    let shop = Shop::new().with(PLANS).start();
+    let id = subscribe(&shop, STRIPE, &plan("pro"), false);
+    switch(&shop, &id, "pro_yearly", 365, 10_000, 9000);
+    assert_eq!(heard(&shop), "paid renewed");
+    switch(&shop, &id, "pro", 30, 1000, 0);
+    switch(&shop, &id, "pro_yearly", 365, 10_000, 3);
+    assert_eq!(heard(&shop), "paid renewed");
+    assert_eq!(shop.order(&id)["access"], "active");
+}
+
+#[test]
+fn a_change_waits_while_a_refund_has_ended_the_order() {
+    let shop = Shop::new()
+        .with(PLANS)
+        .with("sources.stripe.since = '2020-01-01'")
+        .start();
+    let (id, events) = shop.stripe.subscribe(&plan("pro"), false);
+    {
+        let first = &mut shop.stripe.records().invoices[0];
+        first["created"] = json!(now() - 31 * 86_400);
+        first["lines"]["data"][0]["period"]["end"] = json!(now() - 86_400);
+    }
+    shop.announce_all(STRIPE, &events);
+    cycle(&shop, STRIPE, &id, Cycle::Renew);
+    shop.tell(STRIPE, &shop.stripe.payments_of(&id)[1], refund("50"));
+    cycle(&shop, STRIPE, &id, Cycle::Change("pro", 5));
+    assert_eq!(heard(&shop), "paid renewed ended");
+    assert_eq!(seats(&shop, &id), 1);
+
+    cycle(&shop, STRIPE, &id, Cycle::Renew);
+    assert_eq!(seats(&shop, &id), 5);
+}
+
+#[test]
+fn a_payment_for_a_change_does_not_deliver_a_first_period_that_was_refunded() {
+    let shop = Shop::new()
+        .with(PLANS)
+        .with("effects.pack = { on = ['order.paid', 'order.renewed'], type = 'manual' }")
+        .start();
+    let id = subscribe(&shop, STRIPE, &plan("pro"), false);
+    shop.stripe.cycle(&id, Cycle::Renew);
+    {
+        let mut records = shop.stripe.records();
+        let period = records.invoices[0]["lines"]["data"][0]["period"].clone();
+        let line = json!({ "proration": true, "price": "pro", "quantity": 2, "amount": 200, "period": period });
+        let changes =
+            json!({ "billing_reason": "subscription_update", "lines": { "data": [line] } });
+        records.invoices[1] = with(&records.invoices[1], changes);
+    }
+    cycle(&shop, STRIPE, &id, Cycle::Change("pro", 2));
+    assert_eq!(shop.list("tasks").len(), 1);
+    shop.tell(STRIPE, &shop.stripe.payments_of(&id)[0], refund("50"));
+    assert_eq!(shop.order(&id)["state"], "paid");
+    assert_eq!(shop.list("tasks").len(), 0);
+
+    cycle(&shop, STRIPE, &id, Cycle::Renew);
+    assert_eq!(shop.list("tasks").len(), 1);
+}
