@@ -107,7 +107,10 @@ impl<'a> Tx<'a> {
     /// Also for a source that has left the configuration.
     pub fn policy(&self, id: SourceId) -> Result<SourcePolicy> {
         let standing = store::sources::standing(self.db, id)?;
-        let Some(LiveSource { config, .. }) = self.shop.source_by_id(id) else {
+        let Some(LiveSource {
+            config, provider, ..
+        }) = self.shop.source_by_id(id)
+        else {
             return Ok(SourcePolicy {
                 since: standing.since,
                 ..SourcePolicy::default()
@@ -120,6 +123,7 @@ impl<'a> Tx<'a> {
             allow_zero_conf: config.settings.allows_zero_conf(),
             ignores_unmatched: config.ignores_unmatched,
             has_checkouts: standing.has_checkouts,
+            is_self_hosted: provider.is_self_hosted(),
             wording: config.provider.wording(),
         })
     }

@@ -35,6 +35,8 @@ pub struct SourcePolicy {
     pub ignores_unmatched: bool,
     /// One of its payments has come through a checkout.
     pub has_checkouts: bool,
+    /// Its provider may share our machine, and be put back with us.
+    pub is_self_hosted: bool,
     pub wording: Wording,
 }
 

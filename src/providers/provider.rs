@@ -46,6 +46,11 @@ pub trait Provider: Send + Sync {
         false
     }
 
+    /// Whether owners run it themselves. A snapshot of their machine may then take it back in time too.
+    fn is_self_hosted(&self) -> bool {
+        false
+    }
+
     /// Whether the id in a return link has the right form.
     fn could_be_checkout(&self, id: &str) -> bool {
         is_plain_id(id)

@@ -144,8 +144,7 @@ pub fn past(db: &Db, source: SourceId) -> Result<Vec<Window>> {
 /// Lets the doubt of the last restore outlast the answer for the next, which may be a mere move.
 pub fn keep_last_restore(db: &Db) -> Result<()> {
     db.run(
-        "UPDATE sources SET earlier_restore_until = coalesce((SELECT coalesce(until, noticed_at)
-         FROM doubts WHERE source_seq = sources.seq AND sign = 'files'), restored_until)",
+        "UPDATE sources SET earlier_restore_until = restored_until",
         [],
     )
 }

@@ -176,6 +176,16 @@ pub fn doubt_all_unspent(db: &Db) -> Result<()> {
     )
 }
 
+/// For those whose money has not come, or not settled. A restore's mark outlasts a gap's.
+pub fn mark_awaited_in_copy(db: &Db, sign: Sign) -> Result<()> {
+    db.run(
+        "UPDATE payments SET assessment = json_set(assessment, '$.was_awaited_in_copy', ?)
+         WHERE state <> 'settled' AND state IN ('pending', 'processing')
+         AND assessment ->> 'was_awaited_in_copy' IS NOT 'files'",
+        [sign],
+    )
+}
+
 /// Another copy may have let any of them pay its order.
 pub fn doubt_held(db: &Db) -> Result<()> {
     db.run(
@@ -197,6 +207,11 @@ pub fn forget_clearances(db: &Db) -> Result<()> {
 }
 
 pub fn end_doubt(db: &Db, sign: Sign) -> Result<()> {
+    db.run(
+        "UPDATE payments SET assessment = json_remove(assessment, '$.was_awaited_in_copy')
+         WHERE NOT spent AND assessment ->> 'was_awaited_in_copy' = ?",
+        [sign],
+    )?;
     db.run(
         "UPDATE payments SET assessment = json_remove(assessment, '$.doubt')
          WHERE NOT spent AND assessment ->> 'doubt' = ?",

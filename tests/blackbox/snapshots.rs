@@ -287,3 +287,40 @@ fn a_gap_freezes_the_pool_while_an_earlier_restore_has_left_a_payment_held() {
     shop.cli("resume --deliver-again").ok();
     assert_eq!(shop.list("products")[0]["pool_frozen"], false);
 }
+
+#[test]
+fn the_answer_for_a_move_leaves_a_restore_that_has_not_caught_up() {
+    let mut shop = Shop::started();
+    back_up(&shop);
+    let delivered = sell(&shop, BTCPAY);
+    stop(&mut shop);
+    wait_for_a_later_second();
+    shop.cli("restore copy.db").ok();
+    shop.restart();
+    shop.cli("resume --delivered").ok();
+    restart_as_after_a_move(&mut shop);
+    shop.cli("resume --deliver-again").ok();
+    shop.cli("sync").ok();
+    assert_held(&shop, &delivered, "after_restore", "delivered already");
+}
+
+#[test]
+fn a_payment_that_was_confirming_in_the_copy_is_in_doubt_if_its_provider_may_be_a_copy_too() {
+    for (kind, answer, calls) in [
+        (BTCPAY, "delivered", ""),
+        (BTCPAY, "deliver-again", "paid"),
+        (STRIPE, "delivered", "paid"),
+    ] {
+        let mut shop = Shop::started();
+        let payment = shop.checkout(kind, "O42");
+        shop.tell(kind, &payment, Step::Processing);
+        back_up(&shop);
+        restore(&mut shop);
+        shop.cli(&format!("resume --{answer}")).ok();
+        shop.tell(kind, &payment, Step::Settle);
+        assert_eq!(shop.order("O42")["state"], "paid");
+        assert_eq!(heard(&shop), calls);
+        let in_doubt = shop.list("intents?state=unknown&effect=ship");
+        assert_eq!(in_doubt.len(), usize::from(calls.is_empty()));
+    }
+}

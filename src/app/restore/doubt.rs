@@ -23,8 +23,11 @@ pub fn quarantine(db: &Db, marker_progress: i64, now: Millis) -> store::Result<(
     // "It was only moved" must not cover what an earlier restore has left in doubt.
     single_out_what_a_restore_left(db, now)?;
     let awaits_answer = store::installation::pause(db)? == Pause::Restored;
+    let may_find_more = store::doubts::all(db)?
+        .iter()
+        .any(|doubt| doubt.sign == Sign::Files);
     let has_left_any = has_restore_left_sales(db)?
-        || (!awaits_answer && store::payments::is_any_held_since_a_restore(db)?);
+        || (!awaits_answer && (may_find_more || store::payments::is_any_held_since_a_restore(db)?));
     if !awaits_answer {
         store::doubts::keep_last_restore(db)?;
     }
@@ -34,6 +37,7 @@ pub fn quarantine(db: &Db, marker_progress: i64, now: Millis) -> store::Result<(
     }
     store::doubts::open_for_all(db, Sign::Files, now)?;
     store::payments::doubt_all_unspent(db)?;
+    store::payments::mark_awaited_in_copy(db, Sign::Files)?;
     store::keys::freeze_pools(db, Freeze::UntilConfirmed)?;
     for status in [
         IntentStatus::Pending,
@@ -68,11 +72,10 @@ pub fn after_gap(tx: &Tx, away_for: Millis) -> Result<()> {
     store::installation::record_gap(tx.db)?;
     store::payments::forget_clearances(tx.db)?;
     store::payments::doubt_held(tx.db)?;
+    store::payments::mark_awaited_in_copy(tx.db, Sign::Gap)?;
     store::doubts::open_for_all(tx.db, Sign::Gap, tx.now)?;
     store::keys::freeze_pools(tx.db, Freeze::UntilCaughtUp)?;
-    let mut products = tx.shop.config.catalogue.for_sale.values();
-    if products.any(|product| product.is_free() && product.keys == Some(KeySupply::Pool)) {
-        // No poll shows whether a free key has gone out.
+    if may_have_lost_keys_unseen(tx)? {
         store::keys::ask_about_frozen_pools(tx.db)?;
     }
     for status in [IntentStatus::Pending, IntentStatus::Failed] {
@@ -94,6 +97,19 @@ pub fn after_gap(tx: &Tx, away_for: Millis) -> Result<()> {
         )
     });
     Ok(())
+}
+
+/// No poll shows a key that was free, or one that was sold at a provider which has been put back with us.
+fn may_have_lost_keys_unseen(tx: &Tx) -> Result<bool> {
+    for source in &tx.shop.sources {
+        if source.provider.is_self_hosted()
+            && !store::payments::processing_at(tx.db, source.id)?.is_empty()
+        {
+            return Ok(true);
+        }
+    }
+    let mut products = tx.shop.config.catalogue.for_sale.values();
+    Ok(products.any(|product| product.is_free() && product.keys == Some(KeySupply::Pool)))
 }
 
 /// Whether a source has yet to be polled since this sign. One that is never polled would count for ever, and does not.

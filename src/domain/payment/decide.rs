@@ -10,6 +10,7 @@ use crate::domain::{
     intent::Occurrence,
     order::{Order, OrderState},
     refund,
+    restore::CopyDoubt,
     time::Millis,
     trigger::Trigger,
 };
@@ -41,7 +42,9 @@ pub fn decide(
     for payment in &mut payments {
         update_state(payment, now);
     }
-    let may_have_been_accepted = payments.iter().any(may_have_been_accepted_before);
+    let may_be_delivered = payments.iter().any(|payment| {
+        may_have_been_accepted_before(payment) || may_have_settled_before(payment, rules)
+    });
     let holds = check_payments(order.as_ref(), &mut payments, rules);
     // No payment changes an order that needed none.
     if let Some(order) = order.as_mut().filter(|order| order.basis.is_none()) {
@@ -74,7 +77,7 @@ pub fn decide(
     }
     if let Some(occurrence) = &mut occurrence {
         if occurrence.trigger == Trigger::OrderPaid {
-            occurrence.is_in_doubt = may_have_been_accepted;
+            occurrence.is_in_doubt = may_be_delivered;
             let payer = payments.iter().find(|payment| payment.is_good());
             occurrence.not_before = payer.and_then(|payer| rules.awaits_checkout_until(payer));
         } else {
@@ -121,6 +124,17 @@ fn may_have_been_accepted_before(payment: &Payment) -> bool {
     payment.assessment.accepted
         && payment.review != Some(Review::AfterRestore)
         && payment.assessment.doubt.is_open()
+}
+
+/// A provider that was put back with us has forgotten that the payment settled, and tells of it as if it were new.
+fn may_have_settled_before(payment: &Payment, rules: &Rules) -> bool {
+    let assessment = &payment.assessment;
+    let has_owner_answered =
+        payment.review == Some(Review::AfterRestore) && assessment.doubt != CopyDoubt::Cleared;
+    assessment.was_awaited_in_copy.is_open()
+        && rules.policy(payment).is_self_hosted
+        && payment.has_money_to_judge()
+        && !has_owner_answered
 }
 
 /// The order had a payment that was good enough, and has none now.

@@ -151,6 +151,8 @@ pub struct Assessment {
     pub doubt: CopyDoubt,
     /// It was held when a gap began, so another copy knew of it, whatever its webhooks show.
     pub was_held_in_copy: bool,
+    /// It was still awaited in what may be an older copy, so another copy may have seen it settle.
+    pub was_awaited_in_copy: CopyDoubt,
     /// Another copy of the database may have revoked its order when it was taken back.
     pub is_reversal_in_doubt: bool,
     /// What had been refunded when the owner accepted it.

@@ -37,7 +37,7 @@ pub struct Rules<'a> {
 }
 
 impl Rules<'_> {
-    fn policy(&self, payment: &Payment) -> SourcePolicy {
+    pub(super) fn policy(&self, payment: &Payment) -> SourcePolicy {
         self.sources
             .get(&payment.source)
             .copied()

@@ -129,6 +129,10 @@ impl Provider for Btcpay {
         event::is_unacknowledged_success(body, now)
     }
 
+    fn is_self_hosted(&self) -> bool {
+        true
+    }
+
     fn parse(&self, body: &[u8]) -> Result<ParsedEvent, String> {
         event::parse(body, self)
     }
