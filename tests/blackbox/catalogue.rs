@@ -245,3 +245,26 @@ fn a_checkout_whose_lines_were_not_read_needs_a_quantity_for_a_product_with_no_p
         .ok();
     assert_eq!(shop.order(&payment)["items"][0]["quantity"], 3);
 }
+
+#[test]
+fn the_cart_of_a_link_that_was_added_late_is_delivered_whole() {
+    let mut shop = Shop::started();
+    let cart = Sale {
+        link: Some("plink_new".into()),
+        ..sale("75.00 USD").with_item("price_new", 3)
+    };
+    let payment = shop.pay(STRIPE, &cart);
+    shop.set("products.app.stripe_price = 'price_new'");
+    shop.restart();
+    shop.cli(&format!("payments accept {payment}")).ok();
+    assert_eq!(shop.order(&payment)["items"][0]["quantity"], 3);
+}
+
+#[test]
+fn the_rest_of_a_cart_whose_lines_were_not_read_is_reported() {
+    let shop = Shop::new().with("products.app.stripe_link = '-'").start();
+    let payment = shop.pay(STRIPE, &app("35.00 USD", 1));
+    shop.cli(&format!("payments accept {payment} --product app"))
+        .ok();
+    assert_has(shop.cli("status").out, "something worth 10.00 USD");
+}

@@ -317,3 +317,17 @@ fn the_order_list_shows_a_cancelled_delivery_and_a_shortened_id_finds_its_paymen
     assert_has(&page, "swap the two dates");
     assert_has(&page, "value=\"2027-02-01\"");
 }
+
+#[test]
+fn delivering_a_product_gives_as_many_as_were_bought() {
+    let shop = Shop::started();
+    let payment = shop.pay(BTCPAY, &sale("75.00 USD").with_item("unknown", 3));
+    let browser = Browser::sign_in(&shop);
+    browser.click(&[
+        ("action", "accept-as-product"),
+        ("id", &payment),
+        ("product", "app"),
+        ("quantity", ""),
+    ]);
+    assert_eq!(shop.order(&payment)["items"][0]["quantity"], 3);
+}

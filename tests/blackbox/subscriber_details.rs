@@ -108,3 +108,26 @@ fn a_members_second_order_is_found_by_either_of_their_addresses() {
         );
     }
 }
+
+#[test]
+fn a_parcel_that_only_a_receipt_follows_is_reported() {
+    for (on, reports) in [
+        ("['order.paid', 'order.renewed']", 0),
+        ("'order.paid'", 1),
+        ("'order.ended'", 2),
+    ] {
+        let shop = Shop::new()
+            .with(PLANS)
+            .with("effects.ship = '-'\nproducts.pro.ship_to = 'DE'")
+            .with(&format!("effects.pack = {{ on = {on}, type = 'manual' }}"))
+            .start();
+        let id = subscribe(&shop, STRIPE, &plan("pro"), false);
+        cycle(&shop, STRIPE, &id, Cycle::Renew);
+        let status = shop.cli("status").out;
+        assert_eq!(
+            status.matches("must be shipped").count(),
+            reports,
+            "{status}"
+        );
+    }
+}

@@ -104,6 +104,12 @@ pub fn enqueue(tx: &Tx, occurrence: &Occurrence, about: About) -> Result<()> {
         if occurrence.trigger == Trigger::OrderPaid {
             untold::report_undelivered(tx, order, &effects)?;
         }
+        if matches!(
+            occurrence.trigger,
+            Trigger::OrderPaid | Trigger::OrderRenewed
+        ) {
+            untold::report_unpacked(tx, order, occurrence, &effects)?;
+        }
         if occurrence.trigger.ends_access() {
             untold::report_other_order(tx, order, &occurrence.subject, &effects)?;
         }

@@ -10,7 +10,7 @@ use crate::{
     domain::{
         catalogue::Product,
         entitlement::{Access, Entitlement},
-        intent::{State, reinstatement},
+        intent::{Occurrence, State, reinstatement},
         notice::{Notice, NoticeKind},
         order::{Item, Order},
         payment::Payment,
@@ -39,7 +39,9 @@ pub(super) fn report_undelivered(tx: &Tx, order: &Order, told: &[&Effect]) -> Re
             effect.writes_to_buyer() || (effect.covers(id) && !effect.only_informs())
         };
         if !product.is_some_and(Product::has_goods) {
-            if !told.iter().any(|effect| effect.covers(id)) {
+            // `report_unpacked` tells of a parcel.
+            let is_parcel = product.is_some_and(|product| !product.ship_to.is_empty());
+            if !is_parcel && !told.iter().any(|effect| effect.covers(id)) {
                 lacking.push(name);
             }
         } else if !page_is_enough && !told.iter().any(sends_it) {
@@ -68,6 +70,38 @@ pub(super) fn report_undelivered(tx: &Tx, order: &Order, told: &[&Effect]) -> Re
         tx,
         &Notice::new(NoticeKind::NothingToDeliver, &order.id, message).about_order(order.seq),
     )
+}
+
+/// An email to the buyer sends no parcel. `occurrence` is a sale or a renewal.
+pub(super) fn report_unpacked(
+    tx: &Tx,
+    order: &Order,
+    occurrence: &Occurrence,
+    told: &[&Effect],
+) -> Result<()> {
+    let is_packed = |id: &str| {
+        let mut others = told.iter().filter(|effect| !effect.writes_to_buyer());
+        others.any(|effect| effect.covers(id))
+    };
+    let items = occurrence.details.items.as_ref().unwrap_or(&order.items);
+    let unpacked: Vec<&str> = items
+        .iter()
+        .filter_map(|item| tx.shop.config.catalogue.for_sale.get(&item.product))
+        .filter(|product| !product.ship_to.is_empty() && !is_packed(&product.id))
+        .map(|product| product.name.as_str())
+        .collect();
+    if unpacked.is_empty() {
+        return Ok(());
+    }
+    let message = format!(
+        "Order {} is paid, but no to-do or call on {} covers {}, which must be shipped. Send it, \
+         and add or widen an effect for the next one.",
+        quoted(&order.id),
+        occurrence.trigger,
+        unpacked.join(" or ")
+    );
+    let notice = Notice::new(NoticeKind::NothingToDeliver, &occurrence.subject, message);
+    notices::open(tx, &notice.about_order(order.seq))
 }
 
 /// A `products` filter cannot name a product that has left the configuration, as after a rename.

@@ -187,7 +187,7 @@ pub fn accept_as_told(tx: &Tx, id: &str, order: Option<&str>, goods: Goods) -> R
 }
 
 /// Makes an order of the `item` for a payment that has paid none, and lets the payment pay it.
-pub fn accept_as_product(tx: &Tx, id: &str, item: Item) -> Result<Payment> {
+fn accept_as_product(tx: &Tx, id: &str, item: Item) -> Result<Payment> {
     let payment = find::payment(tx, id)?;
     let items = combine(vec![item]).map_err(|message| Error::invalid("quantity", message))?;
     let price = price_of(&payment, &items, &tx.shop.config.catalogue)

@@ -156,7 +156,7 @@ pub fn unordered_goods(tx: &Tx, payment: &Payment, order: &Order) -> Result<()> 
             .collect();
     // Where the lines are not ours, only a subtotal shows that there were more goods.
     if extras.is_empty()
-        && order.registered
+        && (order.registered || facts.lines.len() != 1)
         && facts.subtotal.is_some()
         && let Some(over) = price::over_the_price(payment, order)
         && over.amount * Decimal::TEN >= order.price.amount

@@ -208,9 +208,8 @@ pub fn is_unacknowledged_success(stripe: &Stripe, body: &[u8], now: Millis) -> b
 }
 
 pub fn needs_lines(stripe: &Stripe, object: &Object, event: &EventInfo) -> bool {
-    let may_be_ours = stripe.sells_by_price
-        || object
-            .link()
-            .is_some_and(|link| stripe.links.iter().any(|ours| ours == link));
+    // A link that is not yet in the configuration may be added once its payment is held.
+    let may_be_ours =
+        stripe.sells_by_price || (object.link().is_some() && !stripe.links.is_empty());
     stripe.api.has_key() && may_be_ours && event.is_about_session() && !event.ends_session()
 }

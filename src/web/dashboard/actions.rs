@@ -21,11 +21,7 @@ use crate::{
         retention,
     },
     context::{App, Error, Result, Tx, find},
-    domain::{
-        intent::transition::IntentAction,
-        order::{Basis, Item},
-        restore::AfterRestore,
-    },
+    domain::{intent::transition::IntentAction, order::Basis, restore::AfterRestore},
     views::{self, words},
 };
 
@@ -40,11 +36,13 @@ pub fn perform(app: &App, form: &Form) -> Result<String> {
             })
         }
         "accept-as-product" => {
-            let item = Item {
-                product: form.text("product"),
-                quantity: form.number("quantity").unwrap_or(1),
+            let goods = review::Goods {
+                product: Some(form.text("product")),
+                quantity: form.number("quantity"),
             };
-            app.write(move |tx| words::acceptance(tx, &review::accept_as_product(tx, &id, item)?))
+            app.write(move |tx| {
+                words::acceptance(tx, &review::accept_as_told(tx, &id, None, goods)?)
+            })
         }
         "delivered" => app.write(move |tx| {
             restore::count_payment_as_delivered(tx, &id, review::Goods::default())
