@@ -195,9 +195,7 @@ fn an_invoice_that_a_customers_credit_covers_pays_the_order_that_it_names() {
 
 #[test]
 fn a_payment_for_several_through_an_unknown_link_is_not_accepted_as_one() {
-    let mut shop = Shop::new()
-        .with("products.app.stripe_link = 'plink_old'")
-        .start();
+    let mut shop = Shop::new().with("products.app.stripe_link = '-'").start();
     let payment = shop.pay(STRIPE, &app("75.00 USD", 3));
     shop.set("products.app.stripe_link = 'plink_app'");
     shop.restart();
