@@ -246,6 +246,7 @@ CREATE TABLE new_orders (
     is_end_announced  INTEGER NOT NULL DEFAULT 0,
     endings           INTEGER NOT NULL DEFAULT 0,
     has_changed_plan  INTEGER NOT NULL DEFAULT 0,
+    has_changed_product  INTEGER NOT NULL DEFAULT 0,
     announce_end_at   INTEGER,  -- null while its provider is still to be asked
     CHECK (state <> 'paid' OR ((paid_by IS NOT NULL OR basis IS NOT NULL) AND paid_at IS NOT NULL))
 ) STRICT;
@@ -374,7 +375,8 @@ CREATE TABLE products (
     download         TEXT,  -- its files are relative to the configuration's folder, if they are inside it
     term             INTEGER,
     grace            INTEGER,
-    activations      INTEGER
+    activations      INTEGER,
+    ship_to          TEXT NOT NULL
 ) STRICT, WITHOUT ROWID;
 
 -- One for each product of each order that was ever paid.

@@ -91,6 +91,8 @@ pub struct Order {
     pub endings: i64,
     /// Its items are no longer those that it was first paid for.
     pub has_changed_plan: bool,
+    /// They differ in more than their quantities.
+    pub has_changed_product: bool,
     pub is_from_buy_page: bool,
     /// We have created a checkout for it, so it must not be oversold.
     pub has_checkout: bool,
@@ -129,6 +131,7 @@ impl Order {
             forgotten: false,
             is_collected: false,
             has_changed_plan: false,
+            has_changed_product: false,
             created_at: now,
         }
     }

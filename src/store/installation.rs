@@ -51,12 +51,13 @@ pub fn set_alive_at(db: &Db, now: Millis) -> Result<()> {
 
 /// Moves progress past the marker's, so that the database this one replaced would itself count as restored.
 pub fn record_restore(db: &Db, marker_progress: i64) -> Result<()> {
-    // The doubt that this starts covers any gap too.
+    // The doubt that this starts covers any gap too. A copy that has run since a sign of loss is as old as it was then.
     db.run(
         "UPDATE installation SET paused = 1, restore_open = 1, alive_at = NULL,
          was_copy_paused = paused, is_restore_set_apart = 0, last_intent_before_gap = NULL,
-         copy_made_at = nullif(max(coalesce(alive_at, 0), coalesce((SELECT max(updated_at)
-         FROM payments), 0)), 0)",
+         copy_made_at = coalesce(
+            iif(restore_open OR last_intent_before_gap IS NOT NULL, copy_made_at),
+            nullif(max(coalesce(alive_at, 0), coalesce((SELECT max(updated_at) FROM payments), 0)), 0))",
         [],
     )?;
     totals::add_progress(db, (marker_progress - totals::progress(db)?).max(0) + 1)
@@ -86,11 +87,13 @@ pub fn broken_invariants(db: &Db) -> Result<Vec<String>> {
     Ok(broken)
 }
 
-pub fn record_gap(db: &Db) -> Result<()> {
+/// It may later turn out to have been a snapshot, which was then made at `began_at`.
+pub fn record_gap(db: &Db, began_at: Millis) -> Result<()> {
     db.run(
         "UPDATE installation SET last_event_before_gap = (SELECT coalesce(max(seq), 0)
-         FROM events), last_intent_before_gap = (SELECT coalesce(max(seq), 0) FROM intents)",
-        [],
+         FROM events), last_intent_before_gap = (SELECT coalesce(max(seq), 0) FROM intents),
+         copy_made_at = iif(restore_open OR last_intent_before_gap IS NOT NULL, copy_made_at, ?)",
+        [began_at],
     )
 }
 

@@ -20,7 +20,7 @@ macro_rules! select {
              paid_at, revocations, forgotten, created_at, corrected_email, is_collected, basis,
              valid_until, ends_at, is_end_announced, endings,
              buyer, is_from_buy_page, has_checkout, expires_at, cancelled_at,
-             has_changed_plan FROM orders ",
+             has_changed_plan, has_changed_product FROM orders ",
             $rest
         )
     };
@@ -54,6 +54,7 @@ fn read(row: &Row) -> rusqlite::Result<Order> {
         expires_at: columns.take()?,
         cancelled_at: columns.take()?,
         has_changed_plan: columns.take()?,
+        has_changed_product: columns.take()?,
     })
 }
 
@@ -216,8 +217,8 @@ pub fn set_term(db: &Db, order: &Order, announce_end_at: Option<Millis>) -> Resu
 
 pub fn change_plan(db: &Db, order: &Order) -> Result<()> {
     db.run(
-        "UPDATE orders SET items = ?, has_changed_plan = 1 WHERE seq = ?",
-        params![Json(&order.items), order.seq],
+        "UPDATE orders SET items = ?, has_changed_plan = 1, has_changed_product = ? WHERE seq = ?",
+        params![Json(&order.items), order.has_changed_product, order.seq],
     )
 }
 

@@ -21,6 +21,7 @@ fn read(row: &Row) -> rusqlite::Result<Product> {
         term: columns.take()?,
         grace: columns.take()?,
         activations: columns.take()?,
+        ship_to: columns.json()?,
         ..Product::default()
     })
 }
@@ -28,7 +29,7 @@ fn read(row: &Row) -> rusqlite::Result<Product> {
 /// They have no listings.
 pub fn all(db: &Db) -> Result<Vec<Product>> {
     db.all(
-        "SELECT id, name, prices, former_prices, keys, download, term, grace, activations
+        "SELECT id, name, prices, former_prices, keys, download, term, grace, activations, ship_to
          FROM products",
         [],
         read,
@@ -46,10 +47,11 @@ pub fn save(db: &Db, product: &Product) -> Result<()> {
         term,
         grace,
         activations,
+        ship_to,
         ..
     } = product;
     db.run(
-        "INSERT OR REPLACE INTO products VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        "INSERT OR REPLACE INTO products VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         params![
             id,
             name,
@@ -59,7 +61,8 @@ pub fn save(db: &Db, product: &Product) -> Result<()> {
             Json(download),
             term,
             grace,
-            activations
+            activations,
+            Json(ship_to)
         ],
     )
 }

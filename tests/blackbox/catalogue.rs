@@ -268,3 +268,16 @@ fn the_rest_of_a_cart_whose_lines_were_not_read_is_reported() {
         .ok();
     assert_has(shop.cli("status").out, "something worth 10.00 USD");
 }
+
+#[test]
+fn a_buy_link_offers_several_passes_only_if_each_has_a_key() {
+    for (keys, is_offered) in [("generate", true), ("-", false)] {
+        let shop = Shop::new()
+            .with(&format!(
+                "products.app = {{ buy = ['btcpay'], term = '30d', keys = '{keys}' }}"
+            ))
+            .start();
+        let page = shop.public("/buy/app").text;
+        assert_eq!(page.contains("name=\"quantity\""), is_offered, "{page}");
+    }
+}

@@ -331,3 +331,20 @@ fn delivering_a_product_gives_as_many_as_were_bought() {
     ]);
     assert_eq!(shop.order(&payment)["items"][0]["quantity"], 3);
 }
+
+#[test]
+fn a_page_from_before_a_dismissal_delivers_no_product() {
+    let shop = Shop::started();
+    let payment = shop.pay(BTCPAY, &sale("25.00 USD"));
+    let browser = Browser::sign_in(&shop);
+    let page = browser.get(&format!("/payments/{payment}/match")).text;
+    assert_has(page, r#"name="review" value="unmatched""#);
+    shop.cli(&format!("payments dismiss {payment}")).ok();
+    browser.click(&[
+        ("action", "accept-as-product"),
+        ("id", &payment),
+        ("product", "app"),
+        ("review", "unmatched"),
+    ]);
+    shop.assert_nothing_delivered();
+}

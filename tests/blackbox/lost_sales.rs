@@ -370,3 +370,30 @@ fn one_sale_can_be_counted_as_delivered_and_its_key_then_works() {
     assert_eq!(shop.receiver.calls().len(), 2);
     assert_held(&shop, &other, "after_restore", "delivered already");
 }
+
+/// So that a source which starts now does not take the invoice for one of its own.
+pub fn end_five_hours_ago(shop: &Shop, invoice: &str) {
+    for field in ["createdTime", "monitoringExpiration"] {
+        shop.btcpay.records().invoices[invoice][field] = json!(now() - 5 * 3600);
+    }
+}
+
+#[test]
+fn the_sales_of_a_store_that_was_changed_after_the_backup_are_found() {
+    let mut shop = Shop::new();
+    let with_real_store = shop.config.clone();
+    shop.set("sources.btcpay.store_id = 'trial'");
+    shop.restart();
+    stop(&mut shop);
+    back_up(&shop);
+    let six_hours_ago = "UPDATE installation SET alive_at = alive_at - 6 * 3600000";
+    let copy = rusqlite::Connection::open(shop.path("copy.db")).unwrap();
+    copy.execute(six_hours_ago, []).unwrap();
+    drop(copy);
+    shop.config = with_real_store;
+    shop.restart();
+    let payment = sell(&shop, BTCPAY);
+    end_five_hours_ago(&shop, &payment);
+    restore(&mut shop);
+    assert_held(&shop, &payment, "before_start", "this source's start");
+}

@@ -2,7 +2,7 @@
 
 use crate::{
     harness::*,
-    lost_sales::{back_up, polling_shop, restore},
+    lost_sales::{back_up, end_five_hours_ago, polling_shop, restore},
     older_copies::{restart_after_a_gap, sell},
     subscriptions::{PLANS, cycle, plan},
 };
@@ -306,15 +306,19 @@ fn the_answer_for_a_move_leaves_a_restore_that_has_not_caught_up() {
 
 #[test]
 fn a_payment_that_was_confirming_in_the_copy_is_in_doubt_if_its_provider_may_be_a_copy_too() {
-    for (kind, answer, calls) in [
-        (BTCPAY, "delivered", ""),
-        (BTCPAY, "deliver-again", "paid"),
-        (STRIPE, "delivered", "paid"),
+    for (kind, is_in_copy, answer, calls) in [
+        (BTCPAY, true, "delivered", ""),
+        (BTCPAY, false, "delivered", ""),
+        (BTCPAY, true, "deliver-again", "paid"),
+        (STRIPE, true, "delivered", "paid"),
     ] {
         let mut shop = Shop::started();
         let payment = shop.checkout(kind, "O42");
-        shop.tell(kind, &payment, Step::Processing);
         back_up(&shop);
+        shop.tell(kind, &payment, Step::Processing);
+        if is_in_copy {
+            back_up(&shop);
+        }
         restore(&mut shop);
         shop.cli(&format!("resume --{answer}")).ok();
         shop.tell(kind, &payment, Step::Settle);
@@ -323,4 +327,24 @@ fn a_payment_that_was_confirming_in_the_copy_is_in_doubt_if_its_provider_may_be_
         let in_doubt = shop.list("intents?state=unknown&effect=ship");
         assert_eq!(in_doubt.len(), usize::from(calls.is_empty()));
     }
+}
+
+#[test]
+fn the_sales_of_a_source_that_a_snapshot_lacks_are_found_although_it_has_run_since() {
+    let mut shop = Shop::new();
+    let with_btcpay = shop.config.clone();
+    shop.set("sources.btcpay = '-'");
+    shop.restart();
+    let (payment, _) = sell_unseen(&shop, BTCPAY);
+    end_five_hours_ago(&shop, &payment);
+    shop.kill();
+    let six_hours_ago = "UPDATE installation SET alive_at = alive_at - 6 * 3600000";
+    shop.database().execute(six_hours_ago, []).unwrap();
+    shop.restart();
+    stop(&mut shop);
+    std::fs::remove_file(shop.path("paidonce.db.marker")).unwrap();
+    shop.config = with_btcpay;
+    shop.restart();
+    shop.cli("sync").ok();
+    assert_held(&shop, &payment, "before_start", "this source's start");
 }

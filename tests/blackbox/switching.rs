@@ -87,3 +87,42 @@ fn a_payment_for_a_change_does_not_deliver_a_first_period_that_was_refunded() {
     cycle(&shop, STRIPE, &id, Cycle::Renew);
     assert_eq!(shop.list("tasks").len(), 1);
 }
+
+#[test]
+fn a_renewal_goes_to_the_effects_of_the_plan_that_it_was_billed_for() {
+    for (product, calls) in [("pro", "paid changed renewed"), ("team", "changed")] {
+        let shop = Shop::new()
+            .with(PLANS)
+            .with(&format!("effects.ship.products = ['{product}']"))
+            .start();
+        let id = subscribe(&shop, STRIPE, &plan("pro"), false);
+        shop.stripe.cycle(&id, Cycle::Renew);
+        cycle(&shop, STRIPE, &id, Cycle::Change("team", 1));
+        assert_eq!(heard(&shop), calls);
+    }
+}
+
+#[test]
+fn a_retired_products_parcels_are_still_packed_or_reported() {
+    for (change, on, to_dos, report) in [
+        (Cycle::Change("pro", 2), "order.renewed", 2, "2 × Pro"),
+        (Cycle::Change("team", 1), "order.renewed", 1, "was not told"),
+        (Cycle::Change("pro", 1), "order.ended", 1, "must be shipped"),
+    ] {
+        let mut shop = Shop::new()
+            .with(PLANS)
+            .with("effects.ship = '-'\nproducts.pro.ship_to = 'DE'")
+            .with(&format!(
+                "effects.pack = {{ on = ['order.paid', '{on}'], type = 'manual' }}"
+            ))
+            .with("effects.pack.products = ['pro', 'team', 'app']")
+            .start();
+        let id = subscribe(&shop, STRIPE, &plan("pro"), false);
+        cycle(&shop, STRIPE, &id, change);
+        shop.set("products.pro = '-'\nproducts.team = '-'\neffects.pack.products = ['app']");
+        shop.restart();
+        cycle(&shop, STRIPE, &id, Cycle::Renew);
+        assert_eq!(shop.list("tasks").len(), to_dos);
+        assert_has(shop.cli("status").out, report);
+    }
+}

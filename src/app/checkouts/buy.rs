@@ -122,7 +122,10 @@ pub fn page(app: &App, id: &str) -> Result<BuyPage> {
         || sources
             .iter()
             .any(|source| !source.config.provider.asks_for_buyer_details());
-    let is_one_each = product.is_free() || choices.iter().any(|choice| choice.every.is_some());
+    // A second pass would run beside the first, and with no key or seat of its own would add nothing.
+    let is_bare_pass = product.term.is_some() && product.keys.is_none() && !product.track_stock;
+    let is_one_each =
+        product.is_free() || is_bare_pass || choices.iter().any(|choice| choice.every.is_some());
     Ok(BuyPage {
         product: product.id.clone(),
         name: product.name.clone(),

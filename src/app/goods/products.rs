@@ -111,7 +111,6 @@ fn as_recorded(product: &Product, dir: &Path) -> Product {
         listings: Default::default(),
         track_stock: false,
         buy: None,
-        ship_to: Vec::new(),
         ..product.clone()
     };
     // A relative path still holds when the shop's folder moves.

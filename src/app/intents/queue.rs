@@ -85,7 +85,7 @@ fn has_granted(tx: &Tx, effect: &Effect, trigger: Trigger, about: About) -> Resu
     let Some(order) = about
         .order
         .filter(|_| trigger.is_about_access() && effect.on.contains(&trigger))
-        .filter(|order| !(order.has_changed_plan && trigger.grants_access()))
+        .filter(|order| !(order.has_changed_product && trigger.grants_access()))
     else {
         return Ok(false);
     };

@@ -79,14 +79,16 @@ pub(super) fn report_unpacked(
     occurrence: &Occurrence,
     told: &[&Effect],
 ) -> Result<()> {
+    let catalogue = &tx.shop.config.catalogue;
+    // No filter can name a product that has left the configuration.
     let is_packed = |id: &str| {
         let mut others = told.iter().filter(|effect| !effect.writes_to_buyer());
-        others.any(|effect| effect.covers(id))
+        others.any(|effect| effect.covers(id) || !catalogue.for_sale.contains_key(id))
     };
-    let items = occurrence.details.items.as_ref().unwrap_or(&order.items);
-    let unpacked: Vec<&str> = items
+    let unpacked: Vec<&str> = order
+        .items
         .iter()
-        .filter_map(|item| tx.shop.config.catalogue.for_sale.get(&item.product))
+        .filter_map(|item| catalogue.for_sale_or_discontinued(&item.product))
         .filter(|product| !product.ship_to.is_empty() && !is_packed(&product.id))
         .map(|product| product.name.as_str())
         .collect();
@@ -142,9 +144,13 @@ pub(super) fn report_filtered_out(
     Ok(())
 }
 
-/// One that hears of sales and did not hear of this one is for other products, unless it had another name then.
+/// One that hears of sales and did not hear of this one is for other products, unless it had another name then,
+/// or the order has changed its plan since.
 fn may_be_concerned(tx: &Tx, effect: &Effect, trigger: Trigger, order: &Order) -> Result<bool> {
-    if trigger == Trigger::OrderPaid || !effect.on.contains(&Trigger::OrderPaid) {
+    if trigger == Trigger::OrderPaid
+        || order.has_changed_product
+        || !effect.on.contains(&Trigger::OrderPaid)
+    {
         return Ok(true);
     }
     Ok(store::intents::of_order(tx.db, order.seq)?

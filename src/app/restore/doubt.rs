@@ -69,7 +69,7 @@ pub fn after_gap(tx: &Tx, away_for: Millis) -> Result<()> {
         single_out_what_a_restore_left(tx.db, tx.now)?;
         store::installation::set_restore_apart(tx.db)?;
     }
-    store::installation::record_gap(tx.db)?;
+    store::installation::record_gap(tx.db, tx.now - away_for)?;
     store::payments::forget_clearances(tx.db)?;
     store::payments::doubt_held(tx.db)?;
     store::payments::mark_awaited_in_copy(tx.db, Sign::Gap)?;

@@ -105,6 +105,7 @@ fn updated_records(
         .collect();
     let found = recognise(configured, &known);
 
+    let copy_made_at = store::installation::copy_made_at(db)?;
     let mut just_left = Vec::new();
     for (position, record) in records.iter_mut().enumerate() {
         let is_configured = found.contains(&Some(position));
@@ -116,10 +117,9 @@ fn updated_records(
     for (profile, position) in configured.iter().zip(found) {
         let since = store::sources::account_since(db, profile)?.unwrap_or(now);
         match position {
-            Some(position) => update(&mut records[position], profile, since),
+            Some(position) => update(&mut records[position], profile, since, copy_made_at),
             None => {
                 let id = SourceId(records.iter().map(|record| record.id.0).max().unwrap_or(0) + 1);
-                let copy_made_at = store::installation::copy_made_at(db)?;
                 records.push(new_record(id, profile, since, &just_left, copy_made_at));
             }
         }
@@ -127,13 +127,20 @@ fn updated_records(
     Ok(records)
 }
 
-fn update(record: &mut SourceRecord, profile: &SourceProfile, account_since: Millis) {
+fn update(
+    record: &mut SourceRecord,
+    profile: &SourceProfile,
+    account_since: Millis,
+    copy_made_at: Option<Millis>,
+) {
     if record.profile.name != profile.name {
         record.former_names.retain(|name| *name != profile.name);
         record.former_names.push(record.profile.name.clone());
     }
     if record.profile.account != profile.account {
         record.since = account_since;
+        // It may have changed in the database that a restore has replaced.
+        record.catch_up_from = copy_made_at.map(|from| from.min(account_since));
         record.cursor = Cursor::default();
     }
     record.profile = profile.clone();

@@ -214,9 +214,14 @@ fn announce_renewals(
             let catalogue = &tx.shop.config.catalogue;
             matching::items_on(&payment.facts.period_lines, subscription, catalogue).ok()
         });
+        let billed = billed.filter(|items| !items.is_empty());
+        let as_billed = Order {
+            items: billed.clone().unwrap_or_else(|| order.items.clone()),
+            ..order.clone()
+        };
         let renewed = Occurrence {
             details: Details {
-                items: billed.filter(|items| !items.is_empty()),
+                items: billed,
                 ..Details::default()
             },
             is_in_doubt: match payment {
@@ -233,7 +238,7 @@ fn announce_renewals(
             tx,
             &renewed,
             About {
-                order: Some(order),
+                order: Some(&as_billed),
                 payment_seq,
                 source: Some(subscription.source),
             },

@@ -50,6 +50,8 @@ pub fn follow(tx: &Tx, subscription: &Subscription, order: &mut Order) -> Result
     dropped.retain(|owned| items.iter().all(|item| item.product != owned.product));
     report_goods_never_subscribed_to(tx, subscription, order, &dropped)?;
     let before = order.clone();
+    order.has_changed_product |= items.len() != before.items.len()
+        || items.iter().any(|item| !before.has_product(&item.product));
     (order.items, order.has_changed_plan) = (items, true);
     store::orders::change_plan(tx.db, order)?;
     let for_sale = &catalogue.for_sale;

@@ -40,7 +40,9 @@ pub fn perform(app: &App, form: &Form) -> Result<String> {
                 product: Some(form.text("product")),
                 quantity: form.number("quantity"),
             };
+            let seen = form.get("review");
             app.write(move |tx| {
+                check_is_held_as_seen(tx, &id, seen.as_deref())?;
                 words::acceptance(tx, &review::accept_as_told(tx, &id, None, goods)?)
             })
         }
