@@ -274,7 +274,7 @@ fn a_buy_link_offers_several_passes_only_if_each_has_a_key() {
     for (keys, is_offered) in [("generate", true), ("-", false)] {
         let shop = Shop::new()
             .with(&format!(
-                "products.app = {{ buy = ['btcpay'], term = '30d', keys = '{keys}' }}"
+                "products.app = {{ buy = ['btcpay'], term = '30d', track_stock = '-', keys = '{keys}' }}"
             ))
             .start();
         let page = shop.public("/buy/app").text;

@@ -355,3 +355,15 @@ fn an_order_that_is_paid_again_after_its_refund_reports_what_does_not_run_again(
     shop.cli(&format!("payments accept {second}")).ok();
     assert_has(shop.cli("status").out, "orders resend ID --effect ship");
 }
+
+#[test]
+fn accepted_money_that_vanishes_is_reported() {
+    let shop = Shop::started();
+    let invoice = shop.checkout(BTCPAY, "O42");
+    shop.change_invoice(&invoice, "Expired/PaidLate", "25.00", "InvoiceExpired");
+    shop.cli(&format!("payments accept {invoice}")).ok();
+    shop.settle();
+    shop.change_invoice(&invoice, "Expired/PaidLate", "0", "InvoiceExpired");
+    assert_eq!(shop.order("O42")["state"], "revoked");
+    assert_has(shop.cli("status").out, "What has gone out for it is unpaid");
+}

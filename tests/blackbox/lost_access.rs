@@ -3,7 +3,7 @@
 use crate::{
     harness::*,
     lost_sales::{back_up, polling_shop, restore},
-    older_copies::restart_after_a_gap,
+    older_copies::{restart_after_a_gap, sell},
     snapshots::until_caught_up,
     subscriptions::{PLANS, plan, subscribe},
 };
@@ -151,4 +151,16 @@ fn the_owner_hears_of_a_delivered_order_that_expired_as_its_source_is_not_polled
         shop.cli("status").out,
         "undo whatever that cancellation did",
     );
+}
+
+#[test]
+fn the_owner_hears_of_a_refunded_sale_that_is_not_delivered_again() {
+    let mut shop = polling_shop("");
+    back_up(&shop);
+    let payment = sell(&shop, STRIPE);
+    shop.stripe.step(&payment, refund("25.00"));
+    restore(&mut shop);
+    assert_held(&shop, &payment, "after_restore", "taken back");
+    shop.cli("resume --deliver-again").ok();
+    assert_has(shop.cli("status").out, "take its access away by hand");
 }

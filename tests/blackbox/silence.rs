@@ -333,3 +333,16 @@ fn a_payment_that_names_an_order_after_it_has_made_its_own_is_reported() {
     );
     assert_has(shop.cli("status").out, "is for two orders");
 }
+
+#[test]
+fn a_pass_that_ran_out_while_its_call_was_failing_is_reported() {
+    let shop = Shop::new()
+        .with("products.app.term = '1s'\neffects.ship.retry = []")
+        .start();
+    shop.receiver.answer_with([Response::status(503)]);
+    shop.buy(STRIPE, "O42");
+    until("it has ended", || shop.order("O42")["access"] == "ended");
+    shop.cli("intents retry --state failed").ok();
+    shop.settle();
+    assert_has(shop.cli("status").out, "for its delivery");
+}

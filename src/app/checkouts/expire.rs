@@ -14,6 +14,7 @@ use crate::{
         notice::{Notice, NoticeKind},
         order::OrderState,
         payment::Review,
+        text::quoted,
         time::{MINUTE, SECOND},
     },
     store,
@@ -37,7 +38,10 @@ pub fn check(app: &App, checkout: &Checkout) -> Result<()> {
         source.and_then(|source| super::offers::capability(source).ok()),
         &checkout.id,
     ) else {
-        return app.write(move |tx| give_up(tx, &checkout));
+        return app.write(move |tx| {
+            report_lost(tx, &checkout)?;
+            give_up(tx, &checkout)
+        });
     };
     let order = app.read(|tx| find::order_at(tx, Some(checkout.order_seq)))?;
     if order.is_some_and(|order| order.state == OrderState::Cancelled || order.basis.is_some())
@@ -58,7 +62,10 @@ pub fn check(app: &App, checkout: &Checkout) -> Result<()> {
                 }
                 (standing.is_open, standing.is_confirming)
             }
-            Err(failure) if failure.kind == FailureKind::Refused => (false, false),
+            Err(failure) if failure.kind == FailureKind::Refused => {
+                report_lost(tx, &checkout)?;
+                (false, false)
+            }
             Err(failure) => {
                 let message = format!(
                     "Checkouts at {} cannot be checked, so their stock stays reserved. {failure}",
@@ -106,6 +113,23 @@ pub fn check(app: &App, checkout: &Checkout) -> Result<()> {
             _ => end(tx, &checkout),
         }
     })
+}
+
+/// For a checkout whose source has been removed, or no longer knows it.
+fn report_lost(tx: &Tx, checkout: &Checkout) -> Result<()> {
+    let order = find::order_at(tx, Some(checkout.order_seq))?;
+    let Some(order) = order.filter(|order| order.paid_at.is_none() && checkout.id.is_some()) else {
+        return Ok(());
+    };
+    let message = format!(
+        "Order {} had a checkout open at {}, which has been removed or no longer knows it. Put \
+         that source back as it was, or check at the provider whether it was paid.",
+        quoted(&order.id),
+        tx.source_name(checkout.source)?
+    );
+    let subject = format!("checkout:{}", order.seq);
+    let notice = Notice::new(NoticeKind::PaymentUnwatched, &subject, message);
+    notices::open_once(tx, &notice.about_order(order.seq))
 }
 
 fn is_current(tx: &Tx, checkout: &Checkout) -> Result<bool> {

@@ -9,6 +9,7 @@ use super::job::{Finished, Work, retry_policy};
 use crate::views::words;
 use crate::{
     app::{
+        goods::terms,
         history::Cause,
         intents::change,
         notices,
@@ -19,6 +20,8 @@ use crate::{
         failure::{Failure, FailureKind},
         intent::{Intent, IntentStatus, State, Wait, lane::Streak, transition::Change},
         notice::{Notice, NoticeKind},
+        time::MINUTE,
+        trigger::Trigger,
     },
     store,
 };
@@ -99,6 +102,7 @@ fn record(tx: &Tx, finished: &Finished) -> Result<Intent> {
         Some(Err(failure)) => Change::Fail(failure, retry_policy(tx.shop, &intent)),
     };
     let intent = change::apply(tx, &intent, change)?;
+    report_late_delivery(tx, &intent)?;
     if intent.attempts == 0 {
         // Nobody has seen the payload, so the first real attempt gets a fresh one.
         store::intents::drop_payload(tx.db, intent.seq)?;
@@ -120,6 +124,25 @@ fn record(tx: &Tx, finished: &Finished) -> Result<Intent> {
         watch::own_refunds(tx, &payment, None)?;
     }
     Ok(intent)
+}
+
+/// For a sale that has got through only after its effect had been failing.
+fn report_late_delivery(tx: &Tx, intent: &Intent) -> Result<()> {
+    let has_waited = intent.attempts > 1 || tx.now - intent.created_at > MINUTE;
+    let is_delivery = intent.state == State::Done && intent.trigger() == Some(Trigger::OrderPaid);
+    let effect = tx.shop.config.effects.get(&intent.lane);
+    let (Some(effect), Some(order_seq)) = (effect, intent.order_seq) else {
+        return Ok(());
+    };
+    if has_waited && is_delivery && !effect.only_informs() {
+        for owned in store::entitlements::of_order(tx.db, order_seq)? {
+            // A resend is not what the buyer was waiting for.
+            if effect.covers(&owned.product) && intent.created_at <= owned.granted_at {
+                terms::report_lost_time(tx, &owned, "its delivery")?;
+            }
+        }
+    }
+    Ok(())
 }
 
 /// What was running when the last server died may or may not have happened.

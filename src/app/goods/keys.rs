@@ -3,18 +3,16 @@
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::products;
+use super::{products, terms};
 use crate::{
     app::{intents::change, notices, restore::pools},
-    context::{Error, Result, Tx, find},
+    context::{Error, Result, Tx},
     domain::{
         catalogue::{KeySupply, Product},
         entitlement::Entitlement,
         intent::Wait,
         notice::{Notice, NoticeKind},
-        term::Term,
-        text::{columns_not_read, count, quoted},
-        time::rough_duration,
+        text::{columns_not_read, count},
     },
     store,
 };
@@ -246,7 +244,7 @@ pub fn serve_waiting(tx: &Tx, product: &Product) -> Result<usize> {
             &store::intents::of_order(tx.db, entitlement.order_seq)?,
             Wait::Keys,
         )?;
-        report_lost_time(tx, &entitlement)?;
+        terms::report_lost_time(tx, &entitlement, "its key")?;
         served += 1;
     }
     if served > 0 {
@@ -260,26 +258,4 @@ pub fn serve_waiting(tx: &Tx, product: &Product) -> Result<usize> {
     }
     notices::close(tx, NoticeKind::EmptyPool, &product.id)?;
     Ok(served)
-}
-
-/// Access runs from the payment, and so was running while the buyer had no key.
-fn report_lost_time(tx: &Tx, owned: &Entitlement) -> Result<()> {
-    let waited = tx.now - owned.granted_at;
-    let lost_over_a_tenth = |term: Term| waited * 10 > term.valid_until - owned.granted_at;
-    if !owned.term.is_some_and(lost_over_a_tenth) {
-        return Ok(());
-    }
-    // Seats that came with a change of plan have not waited since the first payment.
-    let order = find::order_at(tx, Some(owned.order_seq))?;
-    let Some(order) = order.filter(|order| !order.has_changed_plan) else {
-        return Ok(());
-    };
-    let message = format!(
-        "Order {} waited {} for its key, and its access was running out meanwhile. \
-         Refund it, or make up for that with `paidonce orders give`.",
-        quoted(&order.id),
-        rough_duration(waited)
-    );
-    let notice = Notice::new(NoticeKind::BuyerShutOut, &order.id, message);
-    notices::open(tx, &notice.about_order(order.seq))
 }

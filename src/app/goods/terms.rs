@@ -6,11 +6,21 @@ use crate::{
             follow_order,
             queue::{self, About},
         },
-        presence,
+        notices, presence,
         restore::doubt,
     },
-    context::{App, Result, Tx},
-    domain::{intent::Occurrence, order::Order, restore::Sign, term::Term, trigger::Trigger},
+    context::{App, Result, Tx, find},
+    domain::{
+        entitlement::Entitlement,
+        intent::Occurrence,
+        notice::{Notice, NoticeKind},
+        order::Order,
+        restore::Sign,
+        term::Term,
+        text::quoted,
+        time::rough_duration,
+        trigger::Trigger,
+    },
     store::{self, installation::Pause},
 };
 
@@ -117,4 +127,26 @@ fn announce(tx: &Tx, order: &Order, trigger: Trigger) -> Result<()> {
     };
     queue::enqueue(tx, &occurrence, About::stored_order(tx, order)?)?;
     Ok(())
+}
+
+/// Access runs from the payment, and so was running while the buyer was `waiting_for` something.
+pub fn report_lost_time(tx: &Tx, owned: &Entitlement, waiting_for: &str) -> Result<()> {
+    let waited = tx.now - owned.granted_at;
+    let lost_over_a_tenth = |term: Term| waited * 10 > term.valid_until - owned.granted_at;
+    if !owned.term.is_some_and(lost_over_a_tenth) {
+        return Ok(());
+    }
+    // Seats that came with a change of plan have not waited since the first payment.
+    let order = find::order_at(tx, Some(owned.order_seq))?;
+    let Some(order) = order.filter(|order| !order.has_changed_plan) else {
+        return Ok(());
+    };
+    let message = format!(
+        "Order {} waited {} for {waiting_for}, and its access was running out meanwhile. \
+         Refund it, or make up for that with `paidonce orders give`.",
+        quoted(&order.id),
+        rough_duration(waited)
+    );
+    let notice = Notice::new(NoticeKind::BuyerShutOut, &order.id, message);
+    notices::open(tx, &notice.about_order(order.seq))
 }

@@ -190,12 +190,19 @@ pub fn unordered_goods(tx: &Tx, payment: &Payment, order: &Order) -> Result<()> 
 /// A payment is judged once. If less turns out to have arrived, its buyer has goods that they have not paid for.
 pub fn lost_money(tx: &Tx, payment: &Payment, stored: &Payment) -> Result<()> {
     let (facts, before) = (&payment.facts, stored.facts.received());
-    if !stored.counts() || !payment.counts() || facts.received() >= before.min(facts.asked()) {
+    if !stored.counts() || facts.received() >= before.min(facts.asked()) {
         return Ok(());
     }
+    let outcome = if payment.counts() {
+        "Its buyer keeps what it bought. To take that back, refund it."
+    } else if payment.is_lost_part() {
+        // Its order is held for that.
+        return Ok(());
+    } else {
+        "It pays for nothing now. What has gone out for it is unpaid."
+    };
     let message = format!(
-        "Payment {} counted as {}, but the provider now says that only {} arrived. \
-         Its buyer keeps what it bought. To take that back, refund it.",
+        "Payment {} counted as {}, but the provider now says that only {} arrived. {outcome}",
         payment.id,
         facts.money(before),
         facts.money(facts.received())

@@ -1,6 +1,6 @@
 //! The owner's one answer for all that is in doubt.
 
-use super::{clear, lost_word, pools};
+use super::{clear, doubt, lost_word, pools};
 use crate::{
     app::{
         goods::{entitlements, terms, withholding},
@@ -38,17 +38,19 @@ pub fn resume(tx: &Tx, answer: Option<AfterRestore>) -> Result<usize> {
         store::keys::keep_pools_frozen(tx.db)?;
     }
 
+    // In the middle of a restore "delivered" is not said of a gap, which is asked about next.
+    let covers_gaps = !doubt::is_restore_unanswered(tx.db)?;
     let mut settled = 0;
     if let Some(answer) = answer {
         // Payments first, as settling one can bring more intents that are in doubt.
-        settled += resolve_payments(tx, answer)?;
+        settled += resolve_payments(tx, answer, covers_gaps)?;
         settled += resolve_intents(tx, answer)?;
         // What the lost database may have ended is recorded with the answer, and so cannot be missed.
         while terms::announce_some(tx)? {}
         store::installation::record_answer(tx.db)?;
     }
     if answer == Some(AfterRestore::Delivered) {
-        if covers_gaps(tx)? {
+        if covers_gaps {
             store::doubts::count_gaps_as_restores(tx.db)?;
         }
         store::installation::set_restore_apart(tx.db)?;
@@ -67,11 +69,6 @@ fn signs_ruled_out(tx: &Tx) -> Result<&'static [Sign]> {
     } else {
         &[Sign::Gap, Sign::Files]
     })
-}
-
-/// Whether "delivered" is said of a gap. In the middle of a restore it is not, and the gap is asked about next.
-fn covers_gaps(tx: &Tx) -> Result<bool> {
-    Ok(store::installation::pause(tx.db)? != Pause::Restored)
 }
 
 /// The owner says of one payment that a lost database delivered it. `goods` are for one whose order was lost too.
@@ -110,7 +107,7 @@ pub fn count_payment_as_delivered(
     Ok(overruled)
 }
 
-fn resolve_payments(tx: &Tx, answer: AfterRestore) -> Result<usize> {
+fn resolve_payments(tx: &Tx, answer: AfterRestore, covers_gaps: bool) -> Result<usize> {
     let mut settled = 0;
     let mut held = Vec::new();
     for seq in store::payments::seqs_held_for(tx.db, Review::AfterRestore)? {
@@ -120,7 +117,7 @@ fn resolve_payments(tx: &Tx, answer: AfterRestore) -> Result<usize> {
         );
     }
     let spared = match answer {
-        AfterRestore::Delivered if !covers_gaps(tx)? => Some(CopyDoubt::Gap),
+        AfterRestore::Delivered if !covers_gaps => Some(CopyDoubt::Gap),
         AfterRestore::DeliverAgain if store::installation::is_restore_set_apart(tx.db)? => {
             Some(CopyDoubt::Files)
         }
@@ -157,6 +154,9 @@ fn resolve_payment(tx: &Tx, stored: Payment, answer: AfterRestore) -> Result<()>
         && is_about_to_go_out_for_another(tx, order)?
     {
         count_as_delivered(tx, order, stored.seq)?;
+    }
+    if answer == AfterRestore::DeliverAgain {
+        lost_word::report_if_refunded(tx, &stored)?;
     }
     let delivered = order.filter(|order| order.paid_at.is_none());
     let mut payment = stored.clone();

@@ -1,7 +1,7 @@
 //! Putting in doubt what another copy of the database may have done.
 
 use crate::{
-    app::sources::clock,
+    app::{intents::change, sources::clock},
     context::{LiveSource, Result, Tx},
     domain::{
         catalogue::KeySupply,
@@ -17,6 +17,8 @@ use crate::{
     },
     store::{self, Db, installation::Pause, keys::Freeze},
 };
+
+const REPLACED: &str = "a database that was since replaced may have sent it";
 
 /// The files are not as we left them, so nothing unfinished may go out unasked.
 pub fn quarantine(db: &Db, marker_progress: i64, now: Millis) -> store::Result<()> {
@@ -63,9 +65,12 @@ pub fn quarantine(db: &Db, marker_progress: i64, now: Millis) -> store::Result<(
 
 /// We were away for long enough to have been replaced by a snapshot. New sales go on.
 pub fn after_gap(tx: &Tx, away_for: Millis) -> Result<()> {
-    let awaits_answer = store::installation::pause(tx.db)? == Pause::Restored;
+    let awaits_answer = is_restore_unanswered(tx.db)?;
     // "It was only switched off" must not cover what a restore has left in doubt.
-    if !awaits_answer || has_restore_left_sales(tx.db)? {
+    if !awaits_answer
+        || has_restore_left_sales(tx.db)?
+        || store::intents::has_any_in_doubt_of_copy(tx.db)?
+    {
         single_out_what_a_restore_left(tx.db, tx.now)?;
         store::installation::set_restore_apart(tx.db)?;
     }
@@ -120,16 +125,37 @@ pub fn is_catching_up(tx: &Tx, sign: Sign) -> Result<bool> {
     }))
 }
 
+/// The owner may have resumed with no answer, and left its sales held.
+pub fn is_restore_unanswered(db: &Db) -> store::Result<bool> {
+    Ok(store::installation::pause(db)? == Pause::Restored
+        || has_restore_left(db, Review::AfterRestore)?)
+}
+
 fn has_restore_left_sales(db: &Db) -> store::Result<bool> {
-    for review in [Review::AfterRestore, Review::OrderMissing] {
-        for seq in store::payments::seqs_held_for(db, review)? {
-            let payment = store::payments::get(db, seq)?;
-            if payment.is_some_and(|payment| payment.assessment.doubt == CopyDoubt::Files) {
-                return Ok(true);
-            }
+    Ok(has_restore_left(db, Review::AfterRestore)? || has_restore_left(db, Review::OrderMissing)?)
+}
+
+fn has_restore_left(db: &Db, hold: Review) -> store::Result<bool> {
+    for seq in store::payments::seqs_held_for(db, hold)? {
+        let payment = store::payments::get(db, seq)?;
+        if payment.is_some_and(|payment| payment.assessment.doubt == CopyDoubt::Files) {
+            return Ok(true);
         }
     }
     Ok(false)
+}
+
+/// For an intent that is in doubt from its start. A restore that has been set apart may still be bringing them in.
+pub fn single_out_if_from_restore(tx: &Tx, intent: &Intent) -> Result<()> {
+    if intent.state == State::Unknown(Doubt::OlderCopy)
+        && !intent.is_alert()
+        && store::installation::is_restore_set_apart(tx.db)?
+        && is_catching_up(tx, Sign::Files)?
+    {
+        let why = Failure::new(FailureKind::Uncertain, REPLACED);
+        change::apply(tx, intent, Change::SingleOut(&why))?;
+    }
+    Ok(())
 }
 
 fn single_out_what_a_restore_left(db: &Db, now: Millis) -> store::Result<()> {
@@ -138,8 +164,7 @@ fn single_out_what_a_restore_left(db: &Db, now: Millis) -> store::Result<()> {
         return Ok(());
     }
     let unknown = store::intents::seqs_with_status(db, IntentStatus::Unknown)?;
-    let why = "a database that was since replaced may have sent it";
-    single_out(db, unknown, why, now)
+    single_out(db, unknown, REPLACED, now)
 }
 
 /// Those of the intents that the owner's one answer would cover must each be settled by themselves.

@@ -90,6 +90,23 @@ pub fn report_if_cancelled_since(tx: &Tx, order: &Order, payment_seq: i64) -> Re
     notices::open(tx, &notice.about_order(order.seq))
 }
 
+/// For a held payment that the owner lets go out again. A refunded one does not, but it may have gone out before.
+pub fn report_if_refunded(tx: &Tx, payment: &Payment) -> Result<()> {
+    if payment.state != PaymentState::Reversed || payment.assessment.doubt != CopyDoubt::Files {
+        return Ok(());
+    }
+    let message = payment.redact_checkout_id(format!(
+        "Payment {} has been taken back, so it is not delivered now. If a lost database delivered \
+         it, take its access away by hand, and run `paidonce keys disable KEY` for its keys.",
+        payment.id
+    ));
+    let notice = Notice {
+        order_seq: payment.order_seq,
+        ..Notice::new(NoticeKind::StillHasAccess, &payment.id, message)
+    };
+    notices::open(tx, &notice)
+}
+
 /// `loss` is what the lost database may have announced.
 fn report(tx: &Tx, order: &Order, loss: Trigger, what: &str) -> Result<()> {
     let effects = queue::listeners(tx, loss, About::stored_order(tx, order)?)?;

@@ -10,6 +10,7 @@ use crate::{
         payment::{Payment, Review},
         source::SourceId,
         subscription::{News, Subscription},
+        text::quoted,
         time::{MINUTE, Millis},
     },
     providers::Subscriptions,
@@ -110,6 +111,7 @@ fn check_some(app: &App, source: SourceId) -> Result<bool> {
 fn go_by_what_we_know(tx: &Tx, asked_about: &Subscription, asked_at: Millis) -> Result<()> {
     let Subscription { provider, id, .. } = asked_about;
     if let Some(mut subscription) = store::subscriptions::get(tx.db, provider, id)? {
+        report_if_running(tx, &subscription)?;
         // Nobody vouches for the account any more, so it runs out by itself.
         if subscription.snapshot.account.is_some() {
             subscription.snapshot.stops_at = subscription
@@ -126,6 +128,24 @@ fn go_by_what_we_know(tx: &Tx, asked_about: &Subscription, asked_at: Millis) -> 
         )?;
     }
     follow::keep_in_step(tx, provider, id)
+}
+
+/// Its subscriber may still be paying, at an account that we no longer see.
+fn report_if_running(tx: &Tx, subscription: &Subscription) -> Result<()> {
+    let snapshot = &subscription.snapshot;
+    let is_running = snapshot.status.gives_access() && snapshot.stops_at.is_none();
+    let Some(order) = find::order_at(tx, subscription.order_seq.filter(|_| is_running))? else {
+        return Ok(());
+    };
+    let message = format!(
+        "The subscription of order {} was running, but {} has been removed or no longer knows \
+         it. Its access ends with the last period that paidonce saw. Put that source back as it \
+         was, or cancel the subscription at the provider.",
+        quoted(&order.id),
+        tx.source_name(subscription.source)?
+    );
+    let notice = Notice::new(NoticeKind::BuyerShutOut, &subscription.id, message);
+    notices::open_once(tx, &notice.about_order(order.seq))
 }
 
 /// A renewal's payment can look like a stranger's. So before the owner is alerted, we ask whose it is.

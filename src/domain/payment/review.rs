@@ -147,7 +147,8 @@ pub fn hold_if_in_doubt(payment: &Payment) -> Option<Hold> {
 pub fn hold_if_refunded_in_doubt(payment: &Payment, hold: Option<Hold>) -> Option<Hold> {
     let hold = hold?;
     if hold.reason == Review::AfterRestore {
-        return Some(hold);
+        let note = format!("{} Its money has been taken back since.", hold.note);
+        return Some(Hold::new(hold.reason, note));
     }
     let note = "It has been refunded. If you had accepted it in a database that was since \
                 replaced, take its access and keys back by hand. Then dismiss it.";
