@@ -5,10 +5,7 @@ use strum::{EnumString, IntoStaticStr};
 
 use super::{
     intent::{Intent, State},
-    payment::{
-        Payment,
-        facts::{Facts, Status},
-    },
+    payment::{Payment, facts::Facts},
     time::Millis,
     trigger::Trigger,
 };
@@ -54,14 +51,7 @@ impl Window {
     pub fn cast_doubt(&self, payment: &mut Payment) {
         let paid_at = payment.facts.paid_at.or(payment.facts.created);
         let is_inside = paid_at.is_some_and(|at| at < self.until);
-        if !is_inside || payment.is_approved() {
-            return;
-        }
-        if !payment.has_money_to_judge() {
-            // Its provider's backup may be of another moment than ours.
-            if self.sign == Sign::Files && payment.facts.status() == Status::Processing {
-                payment.assessment.was_awaited_in_copy = CopyDoubt::Files;
-            }
+        if !is_inside || !payment.has_money_to_judge() || payment.is_approved() {
             return;
         }
         let doubt = &mut payment.assessment.doubt;

@@ -30,10 +30,10 @@ fn read(row: &rusqlite::Row) -> rusqlite::Result<SourceDoubt> {
     })
 }
 
-/// The next poll of each source is then a sweep.
+/// The next poll of each source is then a sweep. One that is not configured now may have been in another copy.
 pub fn open_for_all(db: &Db, sign: Sign, now: Millis) -> Result<()> {
     let sql = "INSERT OR REPLACE INTO doubts (source_seq, sign, noticed_at) SELECT seq, ?, ?
-               FROM sources WHERE is_configured";
+               FROM sources";
     db.run(sql, params![sign, now])?;
     db.run("UPDATE sources SET swept_at = NULL", [])
 }
@@ -103,6 +103,15 @@ pub fn extend_open_ended(db: &Db, now: Millis) -> Result<()> {
 
 pub fn mark_served(db: &Db) -> Result<()> {
     db.run("UPDATE doubts SET has_served = 1", [])
+}
+
+/// Whether a source that was last configured has yet to be polled since a restore.
+pub fn is_restore_catching_up(db: &Db) -> Result<bool> {
+    db.exists(
+        "SELECT 1 FROM doubts JOIN sources ON seq = source_seq
+         WHERE sign = 'files' AND is_configured",
+        [],
+    )
 }
 
 pub fn has_any(db: &Db, source: SourceId) -> Result<bool> {

@@ -54,7 +54,9 @@ pub fn record_restore(db: &Db, marker_progress: i64) -> Result<()> {
     // The doubt that this starts covers any gap too. A copy that has run since a sign of loss is as old as it was then.
     db.run(
         "UPDATE installation SET paused = 1, restore_open = 1, alive_at = NULL,
-         was_copy_paused = paused, is_restore_set_apart = 0, last_intent_before_gap = NULL,
+         was_copy_paused = paused OR EXISTS (SELECT 1 FROM intents
+            WHERE state <> 'done' AND state = 'unknown' AND reason = 'restored'),
+         is_restore_set_apart = 0, last_intent_before_gap = NULL,
          copy_made_at = coalesce(
             iif(restore_open OR last_intent_before_gap IS NOT NULL, copy_made_at),
             nullif(max(coalesce(alive_at, 0), coalesce((SELECT max(updated_at) FROM payments), 0)), 0))",
@@ -127,7 +129,7 @@ pub fn is_restore_set_apart(db: &Db) -> Result<bool> {
     db.exists("SELECT 1 FROM installation WHERE is_restore_set_apart", [])
 }
 
-/// Whether nothing was going out when the copy that awaits its answer was made.
+/// Whether calls were waiting for the owner when the copy that awaits its answer was made.
 pub fn was_copy_paused(db: &Db) -> Result<bool> {
     db.exists("SELECT 1 FROM installation WHERE was_copy_paused", [])
 }

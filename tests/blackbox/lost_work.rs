@@ -241,3 +241,17 @@ fn a_buy_pages_order_comes_back_with_its_postal_address() {
     assert_eq!(first["address"]["city"], "Köln");
     assert_eq!(first, again);
 }
+
+#[test]
+fn a_gift_or_cash_sale_that_is_entered_again_does_not_go_out_again() {
+    let mut shop = polling_shop("");
+    shop.register("O42", "25.00 USD");
+    back_up(&shop);
+    restore(&mut shop);
+    shop.cli("orders give app --email zoe@example.com").ok();
+    shop.cli("resume --delivered").ok();
+    shop.cli("orders mark-paid O42").ok();
+    shop.settle();
+    assert_eq!(heard(&shop), "");
+    assert_eq!(shop.list("intents?state=unknown&effect=ship").len(), 2);
+}

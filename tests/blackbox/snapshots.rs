@@ -315,8 +315,8 @@ fn a_payment_that_was_confirming_in_the_copy_is_in_doubt_if_its_provider_may_be_
         let mut shop = Shop::started();
         let payment = shop.checkout(kind, "O42");
         back_up(&shop);
-        shop.tell(kind, &payment, Step::Processing);
         if is_in_copy {
+            shop.tell(kind, &payment, Step::Processing);
             back_up(&shop);
         }
         restore(&mut shop);

@@ -47,3 +47,30 @@ fn the_late_answer_for_a_restore_drops_no_sale_from_a_stop() {
     assert_eq!(shop.order(&delivered)["state"], "paid");
     assert_held(&shop, &overnight, "after_restore", "");
 }
+
+#[test]
+fn the_answer_for_a_stop_leaves_the_sales_of_a_restore_that_had_not_caught_up() {
+    let mut shop = Shop::started();
+    back_up(&shop);
+    let delivered = sell(&shop, STRIPE);
+    stop(&mut shop);
+    wait_for_a_later_second();
+    shop.cli("restore copy.db").ok();
+    shop.restart();
+    restart_after_a_gap(&mut shop);
+    shop.cli("sync").ok();
+    shop.cli("resume --deliver-again").ok();
+    assert_held(&shop, &delivered, "after_restore", "delivered already");
+}
+
+#[test]
+fn the_answer_for_a_restore_leaves_a_call_that_a_stop_was_holding_up_in_the_copy() {
+    let mut shop = Shop::started();
+    stop(&mut shop);
+    shop.cli("orders give app --email zoe@example.com").ok();
+    restart_after_a_gap(&mut shop);
+    back_up(&shop);
+    restore(&mut shop);
+    shop.cli("resume --delivered").ok();
+    assert_eq!(shop.list("intents?state=unknown&effect=ship").len(), 1);
+}

@@ -161,7 +161,7 @@ fn move_cursor(
     if before.cursor.swept_at.is_some() && after.cursor.swept_at.is_none() {
         cursor.swept_at = None;
     }
-    report_out_of_reach(tx, source, before.cursor)?;
+    report_out_of_reach(tx, source, before)?;
     store::sources::set_cursor(tx.db, source.id, cursor)?;
     for mut doubt in doubts {
         doubt.is_polled = true;
@@ -170,11 +170,12 @@ fn move_cursor(
     Ok(false)
 }
 
-/// The provider no longer lists all that happened since the poll before.
-fn report_out_of_reach(tx: &Tx, source: &LiveSource, before: Cursor) -> Result<()> {
-    let (Some(reach), Some(polled_to)) = (polling(source)?.reach(), before.polled_to) else {
+/// The provider no longer lists all that happened since the poll before, or the source's start.
+fn report_out_of_reach(tx: &Tx, source: &LiveSource, before: &SourceRecord) -> Result<()> {
+    let Some(reach) = polling(source)?.reach() else {
         return Ok(());
     };
+    let polled_to = before.cursor.polled_to.unwrap_or(before.since);
     let oldest_listed = source.provider_time(tx.now) - reach;
     if polled_to >= oldest_listed {
         return Ok(());

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use utoipa::ToSchema;
 
 use crate::{
-    app::{intents::queue::About, payments::apply},
+    app::{intents::queue::About, payments::apply, restore::doubt},
     context::{Error, Result, Tx, find},
     domain::{
         ids::{check_email, check_order_id},
@@ -14,7 +14,7 @@ use crate::{
         text::quoted,
         trigger::Trigger,
     },
-    store,
+    store::{self, installation::Pause},
 };
 
 #[derive(Clone, Deserialize, ToSchema)]
@@ -64,7 +64,9 @@ pub fn give(tx: &Tx, gift: &Gift, basis: Basis) -> Result<(Order, bool)> {
         email: Some(email.to_owned()),
         ..Order::new(&id, false, product.no_charge(), items, tx.now)
     };
-    Ok((pay(tx, insert(tx, order)?, basis, None, false)?, true))
+    // The owner may be doing again what a restore has lost.
+    let is_in_doubt = basis == Basis::Gift && store::installation::pause(tx.db)? == Pause::Restored;
+    Ok((pay(tx, insert(tx, order)?, basis, None, is_in_doubt)?, true))
 }
 
 /// For cash or a bank transfer. An order that was marked so already stays as it is.
@@ -77,9 +79,22 @@ pub fn mark_paid(tx: &Tx, id: &str) -> Result<Order> {
         OrderState::Paid => "is paid already",
         OrderState::Revoked => "was refunded; give the product away, or register a new order",
         OrderState::Held => "has a payment that is held; accept or dismiss that first",
-        _ => return pay(tx, order, Basis::Offline, None, false),
+        _ => {
+            let is_in_doubt = may_have_been_marked(tx, &order)?;
+            return pay(tx, order, Basis::Offline, None, is_in_doubt);
+        }
     };
     Err(Error::Conflict(format!("order {} {obstacle}", quoted(id))))
+}
+
+/// Whether a database that a restore has replaced may have known the order.
+fn may_have_been_marked(tx: &Tx, order: &Order) -> Result<bool> {
+    for source in &tx.shop.sources {
+        if doubt::is_before_a_restore(tx, source, source.provider_time(order.created_at))? {
+            return Ok(true);
+        }
+    }
+    Ok(store::installation::pause(tx.db)? == Pause::Restored)
 }
 
 pub fn insert(tx: &Tx, mut order: Order) -> Result<Order> {

@@ -25,11 +25,9 @@ pub fn quarantine(db: &Db, marker_progress: i64, now: Millis) -> store::Result<(
     // "It was only moved" must not cover what an earlier restore has left in doubt.
     single_out_what_a_restore_left(db, now)?;
     let awaits_answer = store::installation::pause(db)? == Pause::Restored;
-    let may_find_more = store::doubts::all(db)?
-        .iter()
-        .any(|doubt| doubt.sign == Sign::Files);
     let has_left_any = has_restore_left_sales(db)?
-        || (!awaits_answer && (may_find_more || store::payments::is_any_held_since_a_restore(db)?));
+        || store::doubts::is_restore_catching_up(db)?
+        || (!awaits_answer && store::payments::is_any_held_since_a_restore(db)?);
     if !awaits_answer {
         store::doubts::keep_last_restore(db)?;
     }
@@ -67,13 +65,8 @@ pub fn quarantine(db: &Db, marker_progress: i64, now: Millis) -> store::Result<(
 pub fn after_gap(tx: &Tx, away_for: Millis) -> Result<()> {
     let awaits_answer = is_restore_unanswered(tx.db)?;
     // "It was only switched off" must not cover what a restore has left in doubt.
-    if !awaits_answer
-        || has_restore_left_sales(tx.db)?
-        || store::intents::has_any_in_doubt_of_copy(tx.db)?
-    {
-        single_out_what_a_restore_left(tx.db, tx.now)?;
-        store::installation::set_restore_apart(tx.db)?;
-    }
+    single_out_what_a_restore_left(tx.db, tx.now)?;
+    store::installation::set_restore_apart(tx.db)?;
     store::installation::record_gap(tx.db, tx.now - away_for)?;
     store::payments::forget_clearances(tx.db)?;
     store::payments::doubt_held(tx.db)?;
@@ -236,6 +229,14 @@ pub fn on_news(
     if polling.is_some_and(|polling| polling.sweeps().is_none()) {
         doubt_by_past(tx, payment)?;
     }
+    // A provider that was put back too tells of old money as if it had only just come.
+    if source.provider.is_self_hosted()
+        && payment.assessment.doubt == CopyDoubt::None
+        && !payment.is_approved()
+        && is_before_a_restore(tx, source, payment.facts.created.unwrap_or(Millis::MAX))?
+    {
+        payment.assessment.was_awaited_in_copy = CopyDoubt::Files;
+    }
     payment.assessment.is_reversal_in_doubt |= is_in_doubt && payment.facts.is_taken_back();
     if payment.assessment.doubt == CopyDoubt::Gap
         && !payment.is_approved()
@@ -245,6 +246,15 @@ pub fn on_news(
         store::keys::ask_about_frozen_pools(tx.db)?;
     }
     Ok(is_in_doubt)
+}
+
+/// Whether a database that a restore has replaced may have been at work after this instant, by the source's clock.
+pub fn is_before_a_restore(tx: &Tx, source: &LiveSource, instant: Millis) -> Result<bool> {
+    let mut windows = clock::windows(tx, source)?;
+    windows.extend(store::doubts::past(tx.db, source.id)?);
+    Ok(windows
+        .iter()
+        .any(|window| window.sign == Sign::Files && instant < window.until))
 }
 
 /// For a payment that catching up did not put in doubt, as it was too old to be listed or seemed another shop's.
