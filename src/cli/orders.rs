@@ -215,11 +215,14 @@ impl Orders {
                 )
             }
             Self::MarkPaid { id } => {
-                let order =
-                    app.write(move |tx| views::orders::view(tx, &unpaid_for::mark_paid(tx, &id)?))?;
-                out.either(&order, |order| {
-                    format!("Order {} is paid. The server delivers it.", order.id)
-                })
+                let (order, news) = app.write(move |tx| {
+                    let order = unpaid_for::mark_paid(tx, &id)?;
+                    Ok((
+                        views::orders::view(tx, &order)?,
+                        views::words::marked_paid(tx, &order)?,
+                    ))
+                })?;
+                out.either(&order, |_| news.clone())
             }
             Self::Cancel { id } => {
                 let order =

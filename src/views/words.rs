@@ -137,23 +137,7 @@ pub fn dismissal(tx: &Tx, payment: &Payment) -> Result<String> {
 /// What has come of accepting a payment.
 pub fn acceptance(tx: &Tx, payment: &Payment) -> Result<String> {
     let order = store::orders::id_of(tx.db, payment.order_seq)?.unwrap_or_default();
-    let intents = store::intents::of_order(tx.db, payment.order_seq.unwrap_or_default())?;
-    let in_doubt = intents
-        .iter()
-        .filter(|intent| intent.state == State::Unknown(Doubt::OlderCopy));
-    let retries: Vec<_> = in_doubt
-        .map(|intent| format!("`paidonce intents retry {}`", intent.seq))
-        .collect();
-    let waiting = if !retries.is_empty() {
-        format!(
-            " It may have gone out before the restore, so it waits. If it did not, run {}.",
-            retries.join(" and ")
-        )
-    } else if store::installation::pause(tx.db)? != Pause::No {
-        " It is delivered when you resume.".to_owned()
-    } else {
-        String::new()
-    };
+    let waiting = what_holds_up(tx, payment.order_seq.unwrap_or_default())?;
     let offer = if payment
         .facts
         .refunds
@@ -172,6 +156,33 @@ pub fn acceptance(tx: &Tx, payment: &Payment) -> Result<String> {
     Ok(format!(
         "Accepted: order {order} is paid.{waiting}{offer}{endless}"
     ))
+}
+
+/// A sentence with a space before it, or nothing if the order's delivery is on its way.
+fn what_holds_up(tx: &Tx, order_seq: i64) -> Result<String> {
+    let intents = store::intents::of_order(tx.db, order_seq)?;
+    let in_doubt = intents
+        .iter()
+        .filter(|intent| intent.state == State::Unknown(Doubt::OlderCopy));
+    let retries: Vec<_> = in_doubt
+        .map(|intent| format!("`paidonce intents retry {}`", intent.seq))
+        .collect();
+    Ok(if !retries.is_empty() {
+        format!(
+            " It may have gone out before the restore, so it waits. If it did not, run {}.",
+            retries.join(" and ")
+        )
+    } else if store::installation::pause(tx.db)? != Pause::No {
+        " It is delivered when you resume.".to_owned()
+    } else {
+        String::new()
+    })
+}
+
+/// What has come of marking an order paid.
+pub fn marked_paid(tx: &Tx, order: &Order) -> Result<String> {
+    let waiting = what_holds_up(tx, order.seq)?;
+    Ok(format!("Order {} is paid.{waiting}", order.id))
 }
 
 /// Its order is for good, although it holds a product that may be sold by subscription.

@@ -112,6 +112,16 @@ fn an_invoice_that_buys_for_good_at_the_price_of_a_period_is_held() {
 }
 
 #[test]
+fn a_buy_link_sells_nothing_for_good_at_what_subscribers_pay_for_a_period() {
+    let shop =
+        selling("products.pro = { btcpay_plan = '-', price = '50.00 USD', buy = ['btcpay'] }");
+    subscribe(&shop, STRIPE, &plan("pro"), false);
+    try_to_buy(&shop, "pro", 0, &[("source", BTCPAY)]);
+    assert_eq!(shop.btcpay.created().len(), 0);
+    assert_has(shop.cli("status").out, "has been sold by subscription");
+}
+
+#[test]
 fn the_price_of_a_period_is_known_before_anyone_subscribes() {
     let shop = Shop::new()
         .with(PLANS)

@@ -126,3 +126,24 @@ fn a_retired_products_parcels_are_still_packed_or_reported() {
         assert_has(shop.cli("status").out, report);
     }
 }
+
+#[test]
+fn there_is_one_parcel_for_each_period_that_is_paid_whatever_becomes_of_the_first() {
+    let shop = Shop::new()
+        .with(PLANS)
+        .with("effects.pack = { on = ['order.paid', 'order.renewed'], type = 'manual' }")
+        .start();
+    let id = subscribe(&shop, STRIPE, &plan("pro"), false);
+    cycle(&shop, STRIPE, &id, Cycle::Renew);
+    shop.tell(STRIPE, &shop.stripe.payments_of(&id)[0], refund("50"));
+    assert_eq!(shop.list("tasks").len(), 1);
+    cycle(&shop, STRIPE, &id, Cycle::Renew);
+    assert_eq!(shop.list("tasks").len(), 2);
+
+    let failed = with(
+        &shop.stripe.records().refunds[0],
+        json!({ "status": "failed" }),
+    );
+    shop.announce(STRIPE, &shop.stripe_event("refund.failed", failed));
+    assert_eq!(shop.list("intents?state=pending&effect=pack").len(), 3);
+}

@@ -11,6 +11,7 @@ use crate::{
         notice::{Notice, NoticeKind},
     },
     providers::Checkouts,
+    store,
 };
 
 pub fn capability(source: &LiveSource) -> Result<&dyn Checkouts> {
@@ -55,13 +56,32 @@ pub fn of(app: &App, source: &LiveSource, product: &Product) -> Result<Vec<Offer
     Ok(offers)
 }
 
-/// A one-off payment gives access for good. It must not cost what another source asks for one period.
+/// A one-off payment gives access for good. It must not cost what subscribers pay, or another source asks, for one period.
 pub fn check_is_not_one_period(
     app: &App,
     source: &LiveSource,
     product: &Product,
     each: &Money,
 ) -> Result<(), Failure> {
+    if product.term.is_none() && !product.listings.is_empty() {
+        let known = app.read(|tx| {
+            Ok(store::products::period_price(
+                tx.db,
+                &product.id,
+                &each.currency,
+            )?)
+        });
+        let known = known.map_err(|error| Failure::new(FailureKind::Busy, error.to_string()))?;
+        if known >= Some(each.amount) {
+            let cause = format!(
+                "product {} has been sold by subscription, and one payment of {each} at {} would \
+                 buy it for good; give it a `term` or a plan there, or sell a new product",
+                product.id,
+                source.name()
+            );
+            return Err(Failure::new(FailureKind::Configuration, cause));
+        }
+    }
     let is_on_its_page = |other: &LiveSource| {
         let mut names = product.buy.iter().flatten();
         names.any(|name| name == other.name())

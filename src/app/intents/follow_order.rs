@@ -9,7 +9,7 @@ use crate::{
     context::{Result, Tx, find},
     domain::{
         intent::{
-            CancelReason, Intent, IntentStatus, Occurrence, State, Wait, ordering,
+            CancelReason, Intent, IntentKind, IntentStatus, Occurrence, State, Wait, ordering,
             transition::Change,
         },
         notice::NoticeKind,
@@ -55,33 +55,47 @@ pub fn follow_money(tx: &Tx, order: &Order) -> Result<()> {
     Ok(())
 }
 
-/// For a renewal after every earlier period was refunded. An effect whose `order.paid` is still to go out delivers
-/// this period with that, so its `order.renewed` is cancelled.
-pub fn drop_where_first_delivery_is_due(
-    tx: &Tx,
-    order: &Order,
-    renewal: &Occurrence,
-) -> Result<()> {
+/// For a subscription whose first period has been taken back. An effect whose `order.paid` is still to go out
+/// delivers the next period with that, so its `order.renewed` is cancelled.
+pub fn let_first_delivery_cover_a_renewal(tx: &Tx, order: &Order) -> Result<()> {
     let intents = store::intents::of_order(tx.db, order.seq)?;
-    let due_in = |lane: &str| {
-        intents.iter().find(|first| {
-            first.lane == lane
-                && first.trigger() == Some(Trigger::OrderPaid)
-                && first.state.status() == IntentStatus::Pending
-                && first.doubt_at.is_none()
-        })
-    };
-    for intent in &intents {
-        if intent.subject == renewal.subject
-            && intent.state.status() == IntentStatus::Pending
-            && let Some(first) = due_in(&intent.lane)
+    let is_pending = |intent: &Intent| intent.state.status() == IntentStatus::Pending;
+    let due = intents.iter().filter(|first| {
+        first.trigger() == Some(Trigger::OrderPaid) && is_pending(first) && first.doubt_at.is_none()
+    });
+    for first in due {
+        let mut renewals = Vec::new();
+        for intent in intents.iter().filter(|intent| intent.lane == first.lane) {
+            if intent.trigger() == Some(Trigger::OrderRenewed)
+                && find::why_outdated(tx, intent)?.is_none()
+            {
+                renewals.push(intent);
+            }
+        }
+        if !renewals.iter().any(|renewal| is_covered(renewal))
+            && let Some(renewal) = renewals.into_iter().find(|renewal| is_pending(renewal))
+            && let IntentKind::Effect(_, details) = &renewal.kind
         {
-            let items = renewal.details.items.as_ref().unwrap_or(&order.items);
+            let items = details.items.as_ref().unwrap_or(&order.items);
             store::intents::set_items(tx.db, first.seq, items)?;
-            change::apply(tx, intent, Change::Cancel(CancelReason::CoveredByFirst))?;
+            change::apply(tx, renewal, Change::Cancel(CancelReason::CoveredByFirst))?;
         }
     }
     Ok(())
+}
+
+/// For a subscription whose first period is paid for, perhaps once more. Its `order.paid` then covers no other.
+pub fn uncover_renewals(tx: &Tx, order: &Order) -> Result<()> {
+    for intent in store::intents::of_order(tx.db, order.seq)? {
+        if is_covered(&intent) && find::why_outdated(tx, &intent)?.is_none() {
+            change::apply(tx, &intent, Change::Rearm)?;
+        }
+    }
+    Ok(())
+}
+
+fn is_covered(renewal: &Intent) -> bool {
+    renewal.state == State::Cancelled(CancelReason::CoveredByFirst)
 }
 
 pub fn cancel_outdated(tx: &Tx, order: &Order) -> Result<()> {

@@ -69,6 +69,11 @@ pub fn keep_in_step(tx: &Tx, provider: &str, id: &str) -> Result<()> {
     period_prices::learn_from_payments(tx, &order, &payments)?;
     let renewals = subscription.take_renewals(&payments);
     announce_renewals(tx, &renewals, &subscription, &order, &payments)?;
+    if subscription.has_lost_first_period(&payments) {
+        follow_order::let_first_delivery_cover_a_renewal(tx, &order)?;
+    } else {
+        follow_order::uncover_renewals(tx, &order)?;
+    }
 
     let grace = tx.shop.config.catalogue.grace_for(&order.items);
     let term = subscription.term(&payments, grace);
@@ -244,16 +249,6 @@ fn announce_renewals(
             },
         )?;
         downloads::start_afresh(tx, order)?;
-        let is_for_another_period = |other: &Payment| {
-            other.is_good()
-                && other
-                    .facts
-                    .renews_until()
-                    .is_some_and(|other_end| other_end != end)
-        };
-        if payment.is_some() && !payments.iter().any(is_for_another_period) {
-            follow_order::drop_where_first_delivery_is_due(tx, order, &renewed)?;
-        }
     }
     Ok(())
 }

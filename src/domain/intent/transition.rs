@@ -89,7 +89,11 @@ pub fn transition(intent: &Intent, change: Change, now: Millis) -> Result<Intent
             },
             Change::Wake,
         ) => State::due_at(now),
-        (State::Cancelled(reason), Change::Rearm) if reason.can_be_undone() => State::due_at(now),
+        (State::Cancelled(reason), Change::Rearm)
+            if reason.can_be_undone() || *reason == CancelReason::CoveredByFirst =>
+        {
+            State::due_at(now)
+        }
         (State::Due { .. }, Change::Start) => {
             next.attempts += 1;
             State::Running

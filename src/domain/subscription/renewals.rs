@@ -34,6 +34,13 @@ impl Subscription {
         ends
     }
 
+    /// Whether the period that was announced as its sale is no longer paid for.
+    pub fn has_lost_first_period(&self, payments: &[Payment]) -> bool {
+        let paid = self.paid_ends(payments, Facts::renews_until);
+        let first = self.announced_ends.first();
+        self.snapshot.account.is_none() && first.is_some_and(|end| !paid.contains(end))
+    }
+
     /// Notes that the `account` now runs until `end`. True if that is a renewal.
     fn take_renewal_of(&mut self, account: &Account, end: Millis) -> bool {
         let Some(&last) = self.announced_ends.last() else {

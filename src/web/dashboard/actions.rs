@@ -118,10 +118,9 @@ pub fn perform(app: &App, form: &Form) -> Result<String> {
             "The order is cancelled.",
             app.write(move |tx| cancel::cancel(tx, &id)),
         ),
-        "mark-paid" => say(
-            "The order is paid, and is being delivered.",
-            app.write(move |tx| unpaid_for::mark_paid(tx, &id)),
-        ),
+        "mark-paid" => {
+            app.write(move |tx| words::marked_paid(tx, &unpaid_for::mark_paid(tx, &id)?))
+        }
         "import-customers" => {
             Ok(import::import_customers(app, form.pasted_keys()?, None)?.to_string())
         }
