@@ -164,3 +164,28 @@ fn the_owner_hears_of_a_refunded_sale_that_is_not_delivered_again() {
     shop.cli("resume --deliver-again").ok();
     assert_has(shop.cli("status").out, "take its access away by hand");
 }
+
+#[test]
+fn a_delivery_that_a_failed_refund_releases_is_in_doubt_after_a_gap() {
+    for was_queued in [true, false] {
+        let mut shop = polling_shop("");
+        let payment = shop.checkout(STRIPE, "O42");
+        shop.cli("pause").ok();
+        let settled = shop.stripe.step(&payment, Step::Settle);
+        let refunded = shop.stripe.step(&payment, refund("25.00"));
+        let mut events = [settled, refunded.clone()];
+        if !was_queued {
+            events.reverse();
+        }
+        shop.announce_all(STRIPE, &events);
+        shop.cli("resume").ok();
+        let failed = with(&refunded["data"]["object"], json!({ "status": "failed" }));
+        let failed = shop.stripe_event("refund.failed", failed);
+        shop.set("sources.stripe.poll = 'off'");
+        wait_for_a_later_second();
+        restart_after_a_gap(&mut shop);
+        shop.announce(STRIPE, &failed);
+        assert_eq!(shop.order("O42")["state"], "paid");
+        assert_eq!(heard(&shop), "");
+    }
+}

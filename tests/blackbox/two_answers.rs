@@ -74,3 +74,20 @@ fn the_answer_for_a_restore_leaves_a_call_that_a_stop_was_holding_up_in_the_copy
     shop.cli("resume --delivered").ok();
     assert_eq!(shop.list("intents?state=unknown&effect=ship").len(), 1);
 }
+
+#[test]
+fn the_answer_for_a_stop_leaves_what_a_restore_has_put_in_doubt_since_an_earlier_stop() {
+    let mut shop = polling_shop("");
+    shop.register("O42", "25.00 USD");
+    back_up(&shop);
+    let short = shop.pay(STRIPE, &sale("20.00 USD").for_order("O42"));
+    restore(&mut shop);
+    shop.cli("resume --delivered").ok();
+    restart_after_a_gap(&mut shop);
+    shop.cli("sync").ok();
+    shop.cli(&format!("payments accept {short}")).ok();
+    restart_after_a_gap(&mut shop);
+    shop.cli("resume --deliver-again").ok();
+    shop.settle();
+    assert_eq!(heard(&shop), "");
+}

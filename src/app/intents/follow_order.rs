@@ -5,7 +5,7 @@ use super::{
     queue::{self, About},
 };
 use crate::{
-    app::notices,
+    app::{notices, restore::doubt},
     context::{Result, Tx, find},
     domain::{
         intent::{
@@ -49,7 +49,7 @@ pub fn follow_money(tx: &Tx, order: &Order) -> Result<()> {
             && intent.trigger() != Some(Trigger::OrderRestored)
             && find::why_outdated(tx, &intent)?.is_none()
         {
-            change::apply(tx, &intent, Change::Rearm)?;
+            rearm(tx, &intent)?;
         }
     }
     Ok(())
@@ -88,10 +88,14 @@ pub fn let_first_delivery_cover_a_renewal(tx: &Tx, order: &Order) -> Result<()> 
 pub fn uncover_renewals(tx: &Tx, order: &Order) -> Result<()> {
     for intent in store::intents::of_order(tx.db, order.seq)? {
         if is_covered(&intent) && find::why_outdated(tx, &intent)?.is_none() {
-            change::apply(tx, &intent, Change::Rearm)?;
+            rearm(tx, &intent)?;
         }
     }
     Ok(())
+}
+
+fn rearm(tx: &Tx, intent: &Intent) -> Result<()> {
+    doubt::on_rearm(tx, &change::apply(tx, intent, Change::Rearm)?)
 }
 
 fn is_covered(renewal: &Intent) -> bool {

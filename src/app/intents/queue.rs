@@ -2,7 +2,7 @@
 
 use super::untold;
 use crate::{
-    app::{goods::withholding, restore::doubt},
+    app::{goods::withholding, restore::apart},
     config::Effect,
     context::{Error, Result, Tx, find},
     domain::{
@@ -153,7 +153,7 @@ pub fn enqueue_for(
     };
     if let Some(Ok(changed)) = first_change.map(|change| transition(&intent, change, tx.now)) {
         store::intents::update(tx.db, &changed, intent.state.status(), tx.now)?;
-        doubt::single_out_if_from_restore(tx, &changed)?;
+        apart::single_out_if_from_restore(tx, &changed)?;
     }
     Ok(Some(intent.seq))
 }

@@ -1,13 +1,13 @@
 //! Putting in doubt what another copy of the database may have done.
 
+use super::apart;
 use crate::{
     app::{intents::change, sources::clock},
     context::{LiveSource, Result, Tx},
     domain::{
         catalogue::KeySupply,
-        failure::{Failure, FailureKind},
         intent::{
-            Doubt, Intent, IntentStatus, State,
+            Intent, IntentStatus,
             transition::{Change, transition},
         },
         notice::NoticeKind,
@@ -18,12 +18,10 @@ use crate::{
     store::{self, Db, installation::Pause, keys::Freeze},
 };
 
-const REPLACED: &str = "a database that was since replaced may have sent it";
-
 /// The files are not as we left them, so nothing unfinished may go out unasked.
 pub fn quarantine(db: &Db, marker_progress: i64, now: Millis) -> store::Result<()> {
     // "It was only moved" must not cover what an earlier restore has left in doubt.
-    single_out_what_a_restore_left(db, now)?;
+    apart::single_out_what_a_restore_left(db, now)?;
     let awaits_answer = store::installation::pause(db)? == Pause::Restored;
     let has_left_any = has_restore_left_sales(db)?
         || store::doubts::is_restore_catching_up(db)?
@@ -50,7 +48,7 @@ pub fn quarantine(db: &Db, marker_progress: i64, now: Millis) -> store::Result<(
         let doubted = doubt_intents(db, status, now, |intent| is_standing || !intent.is_refund())?;
         if status == IntentStatus::Running {
             let why = "it was going out when the copy was made, or when paidonce stopped";
-            single_out(db, doubted, why, now)?;
+            apart::single_out(db, doubted, why, now)?;
         }
     }
     db.log(log::Level::Warn, || {
@@ -65,7 +63,7 @@ pub fn quarantine(db: &Db, marker_progress: i64, now: Millis) -> store::Result<(
 pub fn after_gap(tx: &Tx, away_for: Millis) -> Result<()> {
     let awaits_answer = is_restore_unanswered(tx.db)?;
     // "It was only switched off" must not cover what a restore has left in doubt.
-    single_out_what_a_restore_left(tx.db, tx.now)?;
+    apart::single_out_what_a_restore_left(tx.db, tx.now)?;
     store::installation::set_restore_apart(tx.db)?;
     store::installation::record_gap(tx.db, tx.now - away_for)?;
     store::payments::forget_clearances(tx.db)?;
@@ -85,7 +83,7 @@ pub fn after_gap(tx: &Tx, away_for: Millis) -> Result<()> {
         if awaits_answer {
             let why = "it was waiting for you to resume when paidonce stopped; unless you have \
                        put a snapshot back since, it did not go out, so retry it";
-            single_out(tx.db, doubted, why, tx.now)?;
+            apart::single_out(tx.db, doubted, why, tx.now)?;
         }
     }
     tx.db.log(log::Level::Info, || {
@@ -97,7 +95,7 @@ pub fn after_gap(tx: &Tx, away_for: Millis) -> Result<()> {
     Ok(())
 }
 
-/// No poll shows a key that was free, or one that was sold at a provider which has been put back with us.
+/// No poll shows a key that was free or went with a plan's trial, or one that was sold at a provider which has been put back with us.
 fn may_have_lost_keys_unseen(tx: &Tx) -> Result<bool> {
     for source in &tx.shop.sources {
         if source.provider.is_self_hosted()
@@ -106,8 +104,15 @@ fn may_have_lost_keys_unseen(tx: &Tx) -> Result<bool> {
             return Ok(true);
         }
     }
-    let mut products = tx.shop.config.catalogue.for_sale.values();
-    Ok(products.any(|product| product.is_free() && product.keys == Some(KeySupply::Pool)))
+    let products = tx.shop.config.catalogue.for_sale.values();
+    let mut pooled = products.filter(|product| product.keys == Some(KeySupply::Pool));
+    Ok(pooled.any(|product| {
+        product.is_free()
+            || product
+                .listings
+                .values()
+                .any(|listing| listing.plan.is_some())
+    }))
 }
 
 /// Whether a source has yet to be polled since this sign. One that is never polled would count for ever, and does not.
@@ -138,45 +143,6 @@ fn has_restore_left(db: &Db, hold: Review) -> store::Result<bool> {
     Ok(false)
 }
 
-/// For an intent that is in doubt from its start. A restore that has been set apart may still be bringing them in.
-pub fn single_out_if_from_restore(tx: &Tx, intent: &Intent) -> Result<()> {
-    if intent.state == State::Unknown(Doubt::OlderCopy)
-        && !intent.is_alert()
-        && store::installation::is_restore_set_apart(tx.db)?
-        && is_catching_up(tx, Sign::Files)?
-    {
-        let why = Failure::new(FailureKind::Uncertain, REPLACED);
-        change::apply(tx, intent, Change::SingleOut(&why))?;
-    }
-    Ok(())
-}
-
-fn single_out_what_a_restore_left(db: &Db, now: Millis) -> store::Result<()> {
-    // That gap has singled them out, and those in doubt now are its own.
-    if store::installation::has_unanswered_gap(db)? {
-        return Ok(());
-    }
-    let unknown = store::intents::seqs_with_status(db, IntentStatus::Unknown)?;
-    single_out(db, unknown, REPLACED, now)
-}
-
-/// Those of the intents that the owner's one answer would cover must each be settled by themselves.
-/// A refund needs no such care, as its provider is asked first.
-fn single_out(db: &Db, seqs: Vec<i64>, why: &str, now: Millis) -> store::Result<()> {
-    let why = Failure::new(FailureKind::Uncertain, why);
-    for seq in seqs {
-        if let Some(intent) = store::intents::get(db, seq)?
-            && intent.state == State::Unknown(Doubt::OlderCopy)
-            && !intent.is_refund()
-            && let Ok(singled_out) = transition(&intent, Change::SingleOut(&why), now)
-        {
-            store::intents::update(db, &singled_out, IntentStatus::Unknown, now)?;
-            store::intents::add_history(db, seq, why.kind.into(), &why.message, now)?;
-        }
-    }
-    Ok(())
-}
-
 fn doubt_intents(
     db: &Db,
     status: IntentStatus,
@@ -195,6 +161,23 @@ fn doubt_intents(
         }
     }
     Ok(seqs)
+}
+
+/// For a cancelled intent that is due again. A snapshot's lost database may have heard the same news, and sent it.
+pub fn on_rearm(tx: &Tx, intent: &Intent) -> Result<()> {
+    let effect = tx.shop.config.effects.get(&intent.lane);
+    let is_idempotent = effect.is_some_and(|effect| effect.idempotent);
+    if is_gap_open(tx)? && gap_puts_in_doubt(intent, is_idempotent) {
+        change::apply(tx, intent, Change::Doubt)?;
+    }
+    Ok(())
+}
+
+/// Whether news from a gap may still come in.
+pub(super) fn is_gap_open(tx: &Tx) -> Result<bool> {
+    Ok(store::doubts::all(tx.db)?
+        .iter()
+        .any(|doubt| doubt.sign == Sign::Gap && tx.shop.source_by_id(doubt.source).is_some()))
 }
 
 /// For a held or ignored payment that is judged again. Whatever lifts its hold now may have lifted it in another copy too.

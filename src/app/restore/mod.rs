@@ -1,6 +1,7 @@
 //! A database that may be an older copy: putting its work in doubt, and ending that doubt.
 
 mod answer;
+pub mod apart;
 pub mod clear;
 pub mod doubt;
 pub mod lost_word;

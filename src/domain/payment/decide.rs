@@ -43,7 +43,11 @@ pub fn decide(
         update_state(payment, now);
     }
     let may_be_delivered = payments.iter().any(|payment| {
-        may_have_been_accepted_before(payment) || may_have_settled_before(payment, rules)
+        // No hold will stop one that passed its checks, and whose money is coming back.
+        let may_have_come_back = is_news_in_doubt && payment.is_approved();
+        may_have_come_back
+            || may_have_been_accepted_before(payment)
+            || may_have_settled_before(payment, rules)
     });
     let holds = check_payments(order.as_ref(), &mut payments, rules);
     // No payment changes an order that needed none.
