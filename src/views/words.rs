@@ -99,6 +99,9 @@ pub fn intent_outcome(tx: &Tx, subject: &Intent) -> Result<String> {
         }
         State::Due { .. } | State::Running => "is on its way",
         State::Waiting(_) => "is waiting",
+        State::Done if is_to_do_of_refunded_order(tx, subject)? => {
+            "is done, but the money for it has gone back, or is about to. Stop the parcel if you can"
+        }
         State::Done => match refund_made(tx, subject)? {
             Some(refund) if refund.is_open() => "is offered, and the buyer has yet to claim it",
             Some(refund) if refund.is_withdrawn() => "was withdrawn before the buyer claimed it",
@@ -217,4 +220,14 @@ pub fn counted_as_delivered(overruled: Option<String>) -> String {
         Some(hold) => format!("{news} It is accepted too, although it was held: {hold}"),
         None => news.to_owned(),
     }
+}
+
+fn is_to_do_of_refunded_order(tx: &Tx, intent: &Intent) -> Result<bool> {
+    let is_delivery = intent.trigger().is_some_and(Trigger::grants_access);
+    let Some(order_seq) = intent.order_seq.filter(|_| is_delivery) else {
+        return Ok(false);
+    };
+    Ok(tx.shop.config.is_manual(&intent.lane)
+        && (find::why_outdated(tx, intent)?.is_some_and(CancelReason::can_be_undone)
+            || store::entitlements::is_withheld(tx.db, order_seq)?))
 }

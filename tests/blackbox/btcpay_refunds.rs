@@ -330,3 +330,19 @@ fn a_refund_that_names_two_invoices_is_of_the_first_only() {
         assert_eq!(amounts, ["0.00", "25.00"]);
     }
 }
+
+#[test]
+fn a_poll_reports_a_refund_that_names_no_invoice_once() {
+    let shop = Shop::started();
+    shop.buy(BTCPAY, "O42");
+    let pull = shop.btcpay.records().offer("Refund for Zoe", "25", "USD");
+    shop.cli("sync").ok();
+    assert_eq!(shop.stats()["notices"], 0);
+
+    let event = shop.btcpay.records().pay_out(&pull);
+    shop.cli("sync").ok();
+    shop.settle();
+    assert_has(shop.cli("status").out, "names no invoice");
+    shop.announce(BTCPAY, &event);
+    assert_eq!(shop.stats()["notices"], 1);
+}

@@ -348,3 +348,28 @@ fn a_page_from_before_a_dismissal_delivers_no_product() {
     ]);
     shop.assert_nothing_delivered();
 }
+
+#[test]
+fn a_page_from_before_a_refund_accepts_nothing() {
+    let shop = Shop::started();
+    shop.register("O42", "25.00 USD");
+    let payment = shop.pay(STRIPE, &sale("20.00 USD").for_order("O42"));
+    let browser = Browser::sign_in(&shop);
+    assert_has(browser.get("/").text, r#"name="refunded" value="0.00""#);
+    shop.tell(STRIPE, &payment, refund("19"));
+    let page = browser.click(&[("action", "accept"), ("id", &payment), ("refunded", "0.00")]);
+    assert_has(page, "has had a refund since");
+    shop.assert_nothing_delivered();
+}
+
+#[test]
+fn finishing_the_to_do_of_an_order_that_has_just_been_refunded_says_so() {
+    let shop = Shop::new()
+        .with("effects.pack = { on = 'order.paid', type = 'manual' }")
+        .start();
+    let payment = shop.buy(STRIPE, "O42");
+    let to_do = shop.intent("O42", "pack");
+    shop.tell(STRIPE, &payment, refund("25"));
+    let page = Browser::sign_in(&shop).click(&[("action", "done"), ("id", id_of(&to_do))]);
+    assert_has(page, "Stop the parcel");
+}

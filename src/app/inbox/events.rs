@@ -80,7 +80,7 @@ pub(super) fn store_once(
     let Some(seq) = store::events::insert(tx.db, &new, &status, tx.now)? else {
         return Ok((Ack::Duplicate, None));
     };
-    report(tx, source.name(), &event_id, &status)?;
+    report(tx, source.name(), &event_id, None, &status)?;
     let ack = if status.state == EventState::Ignored {
         Ack::Ignored
     } else {
@@ -167,7 +167,13 @@ pub(super) fn update(tx: &Tx, event: &Event, triage: Triage) -> Result<Option<Ob
     };
     store::events::set_status(tx.db, event, &status)?;
     let source = tx.source_name(event.source)?;
-    report(tx, &source, &event.event_id, &status)?;
+    report(
+        tx,
+        &source,
+        &event.event_id,
+        event.status.subject.as_deref(),
+        &status,
+    )?;
     if event.status.state == EventState::Invalid
         && !store::events::has_invalid(tx.db, event.source)?
     {
@@ -178,14 +184,21 @@ pub(super) fn update(tx: &Tx, event: &Event, triage: Triage) -> Result<Option<Ob
         .map(|observation| (event.seq, observation)))
 }
 
-/// Tells the owner of an event that was set aside.
-fn report(tx: &Tx, source: &str, event_id: &str, status: &EventStatus) -> Result<()> {
+/// Tells the owner of an event that was set aside. `about` is what it had looked up, as other events may have too.
+fn report(
+    tx: &Tx,
+    source: &str,
+    event_id: &str,
+    about: Option<&str>,
+    status: &EventStatus,
+) -> Result<()> {
     let Some(error) = &status.error else {
         return Ok(());
     };
     if status.reason == Some(EventReason::StrayRefund) {
         let message = format!("At {source}: {error}");
-        return notices::open_once(tx, &Notice::new(NoticeKind::StrayRefund, event_id, message));
+        let subject = about.unwrap_or(event_id);
+        return notices::open_once(tx, &Notice::new(NoticeKind::StrayRefund, subject, message));
     }
     let message = format!(
         "Webhook {event_id} from {source} is {}. {error}",

@@ -184,3 +184,12 @@ pub fn for_unread(
     let event = json!({ "deliveryId": id, "type": UNREAD, "storeId": store_id, "invoiceId": invoice, "pullPaymentId": pull_payment, "timestamp": 0 });
     event.to_string().into_bytes()
 }
+
+/// An event in place of the webhook for a completed payout. A pull payment always gives the same one.
+pub fn for_payout(store_id: &str, pull_payment: &str) -> Vec<u8> {
+    let event = json!({
+        "deliveryId": format!("poll-{pull_payment}"), "type": "PayoutUpdated", "storeId": store_id,
+        "pullPaymentId": pull_payment, "payoutState": "Completed", "timestamp": 0,
+    });
+    event.to_string().into_bytes()
+}

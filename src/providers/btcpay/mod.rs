@@ -13,6 +13,7 @@ mod poll;
 mod refund;
 mod settings;
 mod setup;
+mod stray_refunds;
 mod subscriber;
 
 use serde::de::DeserializeOwned;
@@ -41,6 +42,8 @@ struct Btcpay {
     browser_url: String,
     /// Where the next poll goes on among the unclaimed refunds.
     refund_turn: std::sync::atomic::AtomicUsize,
+    /// Refunds of no known invoice that were over before the source's start.
+    finished_strays: parking_lot::Mutex<std::collections::HashSet<String>>,
     sells_plans: bool,
     has_buy_pages: bool,
     allows_zero_conf: bool,

@@ -12,6 +12,7 @@ use super::{
     odd_answer,
     open_refunds::{self, DueRefund},
     refund::{self, PullPayment},
+    stray_refunds,
 };
 use crate::{
     domain::{
@@ -116,7 +117,7 @@ impl Poll for Run<'_> {
             ..Page::default()
         };
         match &mut self.stage {
-            Stage::Start => self.list_refunds(known)?,
+            Stage::Start => self.list_refunds(&mut page, known)?,
             Stage::Refunds(left) => match left.next() {
                 Some(due) => self.refresh_refund(&mut page, &due, known)?,
                 None => {
@@ -186,7 +187,7 @@ impl<'a> Run<'a> {
         }
     }
 
-    fn list_refunds(&mut self, known: &dyn KnownPayments) -> Result<(), Failure> {
+    fn list_refunds(&mut self, page: &mut Page, known: &dyn KnownPayments) -> Result<(), Failure> {
         let pulls = refund::list_pull_payments(self.btcpay)?;
         for pull in &pulls {
             for word in pull.words() {
@@ -196,6 +197,13 @@ impl<'a> Run<'a> {
                     .push(pull.clone());
             }
         }
+        let most_strays = match self.extent {
+            Extent::Stretch { .. } => 0,
+            Extent::Light => stray_refunds::IN_A_LIGHT_POLL,
+            Extent::Whole => usize::MAX,
+        };
+        page.events =
+            stray_refunds::events(self.btcpay, &pulls, self.span.start, most_strays, known)?;
         self.stage = match self.extent {
             Extent::Stretch { before } => Stage::Invoices {
                 end: Some(before / SECOND),

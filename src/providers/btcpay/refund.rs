@@ -140,6 +140,10 @@ fn is_an_invoice(btcpay: &Btcpay, word: &str) -> Result<bool, Failure> {
 }
 
 impl Offer {
+    pub fn has_paid_since(&self, instant: Millis) -> bool {
+        self.payouts.iter().any(|(at, _)| *at >= instant)
+    }
+
     /// The payouts in the invoice's currency. The last takes what rounding leaves of `paid`.
     fn instalments(
         &self,

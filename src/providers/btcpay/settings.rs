@@ -138,6 +138,7 @@ impl SourceSettings for Settings {
             browser_url: self.browser_url.as_deref().unwrap_or(url).to_owned(),
             // Anywhere, so that frequent restarts leave none out.
             refund_turn: fastrand::usize(..1 << 16).into(),
+            finished_strays: Default::default(),
         })
     }
 

@@ -20,7 +20,7 @@ use crate::{
         restore::{self, pools},
         retention,
     },
-    context::{App, Error, Result, Tx, find},
+    context::{App, Error, Result, Tx},
     domain::{intent::transition::IntentAction, order::Basis, restore::AfterRestore},
     views::{self, words},
 };
@@ -29,9 +29,9 @@ pub fn perform(app: &App, form: &Form) -> Result<String> {
     let id = form.text("id");
     match form.text("action").as_str() {
         "accept" => {
-            let (order, seen) = (form.get("order"), form.get("review"));
+            let (order, seen) = (form.get("order"), SeenHold::on(form));
             app.write(move |tx| {
-                check_is_held_as_seen(tx, &id, seen.as_deref())?;
+                seen.check(tx, &id)?;
                 words::acceptance(tx, &review::accept(tx, &id, order.as_deref())?)
             })
         }
@@ -40,9 +40,9 @@ pub fn perform(app: &App, form: &Form) -> Result<String> {
                 product: Some(form.text("product")),
                 quantity: form.number("quantity"),
             };
-            let seen = form.get("review");
+            let seen = SeenHold::on(form);
             app.write(move |tx| {
-                check_is_held_as_seen(tx, &id, seen.as_deref())?;
+                seen.check(tx, &id)?;
                 words::acceptance(tx, &review::accept_as_told(tx, &id, None, goods)?)
             })
         }
@@ -180,23 +180,47 @@ fn act_on_key(app: &App, key: String, action: KeyAction) -> Result<String> {
 }
 
 fn dismiss(app: &App, form: &Form) -> Result<String> {
-    let (id, seen) = (form.text("id"), form.get("review"));
+    let (id, seen) = (form.text("id"), SeenHold::on(form));
     app.write(move |tx| {
-        check_is_held_as_seen(tx, &id, seen.as_deref())?;
+        seen.check(tx, &id)?;
         words::dismissal(tx, &review::dismiss(tx, &id)?)
     })
 }
 
 /// An answer is to the hold that the page showed, and an old tab must not undo a newer answer.
-fn check_is_held_as_seen(tx: &Tx, id: &str, seen: Option<&str>) -> Result<()> {
-    let change = match (seen, find::payment(tx, id)?.review) {
-        (Some(_), None) => "has been settled since this page was shown",
-        (Some(seen), Some(review)) if seen != review.into_str() => "is now held for another reason",
-        _ => return Ok(()),
-    };
-    Err(Error::Conflict(format!(
-        "nothing was done: the payment {change}"
-    )))
+struct SeenHold {
+    review: Option<String>,
+    refunded: Option<String>,
+}
+
+impl SeenHold {
+    fn on(form: &Form) -> Self {
+        Self {
+            review: form.get("review"),
+            refunded: form.get("refunded"),
+        }
+    }
+
+    fn check(&self, tx: &Tx, id: &str) -> Result<()> {
+        let now = views::payments::get(tx, id)?.payment.brief;
+        let change = match (self.review.as_deref(), now.review) {
+            (Some(_), None) => "has been settled since this page was shown",
+            (Some(seen), Some(review)) if seen != review.into_str() => {
+                "is now held for another reason"
+            }
+            _ if self
+                .refunded
+                .as_ref()
+                .is_some_and(|seen| *seen != now.refunded) =>
+            {
+                "has had a refund since this page was shown"
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::Conflict(format!(
+            "nothing was done: the payment {change}"
+        )))
+    }
 }
 
 fn refund(app: &App, form: &Form) -> Result<String> {

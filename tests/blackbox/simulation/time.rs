@@ -142,6 +142,10 @@ impl World {
         self.app()
             .write(move |tx| {
                 restore::resume(tx, Some(AfterRestore::Delivered))?;
+                // If an earlier restore had left sales held, that answer was for those, and the question stands.
+                if views::stats::get(tx)?.in_doubt {
+                    restore::resume(tx, Some(AfterRestore::Delivered))?;
+                }
                 for product in tx
                     .shop
                     .config
