@@ -84,6 +84,14 @@ fn examine_config(config: &Config) -> Vec<Finding> {
                 &format!("no receipt is sent for product {}", product.id),
                 "add it to a receipt's `products`",
             );
+        } else if config.public_url.is_none() {
+            warn(
+                &format!(
+                    "buyers of product {} get no receipt and no page",
+                    product.id
+                ),
+                "add an email effect with on = \"order.paid\", or set public_url",
+            );
         }
     }
     if (is_heard(Trigger::OrderRevoked) || is_heard(Trigger::OrderEnded))

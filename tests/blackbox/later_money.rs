@@ -367,3 +367,18 @@ fn accepted_money_that_vanishes_is_reported() {
     assert_eq!(shop.order("O42")["state"], "revoked");
     assert_has(shop.cli("status").out, "What has gone out for it is unpaid");
 }
+
+#[test]
+fn a_late_payments_hold_tells_of_all_that_accepting_it_would_overrule() {
+    for (asked, is_cheap) in [("5.00", true), ("500.00", false)] {
+        let shop = Shop::started();
+        shop.register("O42", "500.00 USD");
+        let invoice = shop
+            .btcpay
+            .open(&sale(&format!("{asked} USD")).for_order("O42"));
+        shop.change_invoice(&invoice, "Expired/PaidLate", asked, "InvoiceExpired");
+        assert_held(&shop, &invoice, "paid_late", "late");
+        let note = shop.payment(&invoice)["note"].to_string();
+        assert_eq!(note.contains("495.00 USD short"), is_cheap, "{note}");
+    }
+}

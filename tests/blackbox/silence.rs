@@ -346,3 +346,13 @@ fn a_pass_that_ran_out_while_its_call_was_failing_is_reported() {
     shop.settle();
     assert_has(shop.cli("status").out, "for its delivery");
 }
+
+#[test]
+fn a_key_that_no_receipt_or_page_can_bring_to_its_buyer_is_reported() {
+    let shop = Shop::new()
+        .with("effects.ship = '-'\neffects.receipt = '-'\npublic_url = '-'")
+        .start();
+    shop.pay(BTCPAY, &app("25.00 USD", 1));
+    assert_has(shop.cli("status").out, "its buyer was sent nothing");
+    assert_has(shop.cli("doctor").out, "get no receipt and no page");
+}

@@ -29,8 +29,9 @@ pub(super) fn report_undelivered(tx: &Tx, order: &Order, told: &[&Effect]) -> Re
         return Ok(());
     }
     let config = &tx.shop.config;
-    // A shop with no receipts relies on the order's page.
-    let page_is_enough = !config.sends_receipts();
+    // A shop with no receipts relies on the order's page, or on whoever made the order.
+    let can_be_fetched = config.public_url.is_some() || order.registered || order.basis.is_some();
+    let page_is_enough = !config.sends_receipts() && can_be_fetched;
     let (mut lacking, mut unsent) = (Vec::new(), Vec::new());
     for Item { product: id, .. } in &order.items {
         let product = config.catalogue.for_sale_or_discontinued(id);
@@ -57,9 +58,14 @@ pub(super) fn report_undelivered(tx: &Tx, order: &Order, told: &[&Effect]) -> Re
             lacking.join(" or ")
         )
     } else if !unsent.is_empty() {
+        let remedy = if config.sends_receipts() {
+            "widen the receipt's `products` or `sources`"
+        } else {
+            "add a receipt, or set `public_url`"
+        };
         format!(
             "no receipt covers {}, so its buyer was sent nothing. Send them the order's link or \
-             keys, and widen the receipt's `products` or `sources`",
+             keys, and {remedy}",
             unsent.join(" or ")
         )
     } else {

@@ -9,6 +9,7 @@ pub mod facts;
 pub mod ledger;
 mod merge;
 mod movements;
+mod order_fit;
 pub mod owner;
 pub mod price;
 mod reversals;

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use rust_decimal::Decimal;
 
-use super::{Hold, Payment, Review, facts::Status, price};
+use super::{Hold, Payment, Review, facts::Status, order_fit};
 use crate::domain::{
     catalogue::Catalogue,
-    fit, matching,
+    matching,
     order::Order,
     refund,
     restore::CopyDoubt,
@@ -17,7 +17,7 @@ use crate::domain::{
 };
 
 /// How long an unmatched payment waits for its order before the owner must confirm the match.
-const MATCH_WINDOW: Millis = 7 * DAY;
+pub(super) const MATCH_WINDOW: Millis = 7 * DAY;
 
 /// How long a delivery waits for the checkout's own event, which has the buyer's details.
 const CHECKOUT_WAIT: Millis = 6 * SECOND;
@@ -94,8 +94,16 @@ impl Rules<'_> {
 
 /// Accepting a payment overrules every hold at once, so the note tells of all that apply.
 pub fn check(payment: &Payment, order: Option<&Order>, rules: &Rules) -> Result<(), Hold> {
-    let mut holds = Vec::new();
-    holds.extend(check_against_order(payment, order, rules).err());
+    let mut holds = Vec::from_iter(check_is_after_start(payment, order, rules).err());
+    holds.extend(check_money_has_settled(payment, rules).err());
+    match order {
+        Some(order) => holds.extend(order_fit::holds(payment, order, rules)),
+        None if holds.is_empty() => holds.push(Hold::new(
+            Review::Unmatched,
+            why_unmatched(payment, rules.catalogue),
+        )),
+        None => {}
+    }
     match refund::hold_if_unclear(payment) {
         Some(hold) => holds.push(hold),
         None => holds.extend(
@@ -162,68 +170,19 @@ pub fn hold_if_refunded_in_doubt(payment: &Payment, hold: Option<Hold>) -> Optio
     may_have_been_accepted.then(|| Hold::new(hold.reason, note))
 }
 
-fn check_against_order(
+fn check_is_after_start(
     payment: &Payment,
     order: Option<&Order>,
     rules: &Rules,
 ) -> Result<(), Hold> {
-    let policy = rules.policy(payment);
-    if rules.is_before_start(payment, order) {
-        let since = iso(policy.since);
-        let note = format!(
-            "It was made before this source's start ({since}), so it was probably delivered by \
-             hand."
-        );
-        return Err(Hold::new(Review::BeforeStart, note));
+    if !rules.is_before_start(payment, order) {
+        return Ok(());
     }
-    check_money_has_settled(payment, rules)?;
-    let Some(order) = order else {
-        return Err(Hold::new(
-            Review::Unmatched,
-            why_unmatched(payment, rules.catalogue),
-        ));
-    };
-    if order.basis.is_some() {
-        return Err(duplicate(payment));
-    }
-    if payment.facts.changes_an_unpaid_period {
-        let note =
-            "It pays only for a change of plan. The invoice for the period itself is unpaid.";
-        return Err(Hold::new(Review::AmountShort, note));
-    }
-    check_claim(payment, order, rules)?;
-    // Without a subtotal, the buyer may have written the checkout themselves.
-    if rules.costs_one_period && payment.facts.subtotal.is_none() {
-        let note = "It is a one-off payment for a product that subscribers pay as much for in one \
-                    period. If you accept it, the buyer's access never ends.";
-        return Err(Hold::new(Review::ClaimConflict, note));
-    }
-    check_order_is_not_lost(payment, order, rules)?;
-    // A subscription's price is the merchant's own, at the provider, and may be a trial's.
-    if payment.facts.subscription.is_none() {
-        price::check(payment, order, policy)?;
-    }
-    if rules.is_unconfirmed(payment) {
-        let provider = policy.wording.provider;
-        let note = format!(
-            "It was paid on-chain and settled without a confirmation. \
-             Accept it once {provider} shows one."
-        );
-        return Err(Hold::new(Review::Unconfirmed, note));
-    }
-    // An order can be dated ahead, by a clock that was wrong.
-    let appeared_at = order.created_at.min(rules.now);
-    if payment
-        .assessment
-        .settled_at
-        .is_some_and(|settled| appeared_at - settled > MATCH_WINDOW)
-    {
-        return Err(Hold::new(
-            Review::RegisteredLate,
-            "Its order appeared more than 7 days after it was paid.",
-        ));
-    }
-    Ok(())
+    let since = iso(rules.policy(payment).since);
+    let note = format!(
+        "It was made before this source's start ({since}), so it was probably delivered by hand."
+    );
+    Err(Hold::new(Review::BeforeStart, note))
 }
 
 /// Its subscription has been judged already, or is judged by its provider.
@@ -300,34 +259,6 @@ fn check_money_is_known(payment: &Payment, wording: Wording) -> Result<(), Hold>
         return Err(Hold::new(Review::SubscriptionUnjoined, note));
     }
     Ok(())
-}
-
-/// A buyer can name any order, so they must also be buying what that order holds.
-fn check_claim(payment: &Payment, order: &Order, rules: &Rules) -> Result<(), Hold> {
-    let meets_price = || price::check(payment, order, rules.policy(payment)).is_ok();
-    let Some(conflict) = fit::conflict(payment, order, rules.catalogue, meets_price) else {
-        return Ok(());
-    };
-    let note = format!("It names order {} but {conflict}", quoted(&order.id));
-    Err(Hold::new(Review::ClaimConflict, note))
-}
-
-/// Falling back on the catalogue would deliver the lost order again, under another id and with other keys.
-fn check_order_is_not_lost(payment: &Payment, order: &Order, rules: &Rules) -> Result<(), Hold> {
-    let may_be_lost = payment.assessment.doubt != CopyDoubt::Cleared
-        && (rules.may_have_lost_orders || payment.review == Some(Review::OrderMissing));
-    match &payment.facts.claim {
-        Some(claim) if may_be_lost && !order.registered && order.id != claim.order_id => {
-            let note = format!(
-                "It names order {}, which is missing if the database is an older copy. \
-                 Have your backend register that order again, or accept it as an order of its \
-                 own.",
-                quoted(&claim.order_id)
-            );
-            Err(Hold::new(Review::OrderMissing, note))
-        }
-        _ => Ok(()),
-    }
 }
 
 fn ended_with_money(payment: &Payment, wording: Wording) -> Hold {
