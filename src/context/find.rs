@@ -115,16 +115,29 @@ pub fn why_outdated_for(
         None => order.is_end_announced,
     };
     let reason = ordering::outdated(intent, order, payment, has_ended);
-    // A payment for a change keeps its order paid, but buys no period to deliver.
-    if reason.is_none()
-        && order.term.is_some()
-        && intent.trigger().is_some_and(Trigger::grants_access)
-        && store::subscriptions::of_order(tx.db, order.seq)?.is_some()
-        && has_lost_every_period(&store::payments::that_count(tx.db, order.seq)?)
-    {
+    if reason.is_none() && order.term.is_some() && has_lost_its_period(tx, intent, order)? {
         return Ok(Some(CancelReason::PaymentTakenBack));
     }
     Ok(reason)
+}
+
+/// For a subscription's order that is still paid, although what the intent delivers may not be.
+fn has_lost_its_period(tx: &Tx, intent: &Intent, order: &Order) -> Result<bool> {
+    if !intent.trigger().is_some_and(Trigger::grants_access) {
+        return Ok(false);
+    }
+    let Some(subscription) = store::subscriptions::of_order(tx.db, order.seq)? else {
+        return Ok(false);
+    };
+    let payments =
+        store::payments::of_subscription(tx.db, &subscription.provider, &subscription.id)?;
+    // Where each renewal has a to-do of its own, that of the sale is for the first period alone.
+    let effect = tx.shop.config.effects.get(&intent.lane);
+    let is_for_first_period = intent.trigger() == Some(Trigger::OrderPaid)
+        && effect
+            .is_some_and(|effect| effect.is_manual() && effect.on.contains(&Trigger::OrderRenewed));
+    Ok(has_lost_every_period(&payments)
+        || (is_for_first_period && subscription.has_lost_first_period(&payments)))
 }
 
 /// An order's end does not concern an effect for a product in it that was bought for good.

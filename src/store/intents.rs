@@ -308,6 +308,14 @@ pub fn has_any_under_way(db: &Db, lane: &str) -> Result<bool> {
     )
 }
 
+pub fn has_any_retry_planned(db: &Db, lane: &str, now: Millis) -> Result<bool> {
+    db.exists(
+        "SELECT 1 FROM intents WHERE state <> 'done' AND state = 'pending'
+         AND lane = ? AND due_at > ? AND attempts > 0",
+        params![lane, now],
+    )
+}
+
 pub fn oldest_pending_since(db: &Db) -> Result<Option<Millis>> {
     let sql = "SELECT created_at FROM intents
                WHERE seq = (SELECT min(+seq) FROM intents

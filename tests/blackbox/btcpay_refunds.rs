@@ -346,3 +346,20 @@ fn a_poll_reports_a_refund_that_names_no_invoice_once() {
     shop.announce(BTCPAY, &event);
     assert_eq!(shop.stats()["notices"], 1);
 }
+
+#[test]
+fn refunds_that_come_to_more_than_their_payment_are_reported() {
+    for (each, is_reported) in [("12.50 USD", false), ("25.00 USD", true)] {
+        let shop = Shop::started();
+        let invoice = shop.buy(BTCPAY, "O42");
+        offer(&shop, &invoice, each);
+        offer(&shop, &invoice, each);
+        shop.cli("sync").ok();
+        let status = shop.cli("status").out;
+        assert_eq!(
+            status.contains("though it brought"),
+            is_reported,
+            "{status}"
+        );
+    }
+}

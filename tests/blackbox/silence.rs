@@ -356,3 +356,15 @@ fn a_key_that_no_receipt_or_page_can_bring_to_its_buyer_is_reported() {
     assert_has(shop.cli("status").out, "its buyer was sent nothing");
     assert_has(shop.cli("doctor").out, "get no receipt and no page");
 }
+
+#[test]
+fn another_buyers_success_does_not_hide_a_call_that_is_still_failing() {
+    let shop = Shop::new().with("effects.ship.retry = ['1h']").start();
+    shop.receiver.answer_with([Response::status(503)]);
+    shop.buy(STRIPE, "O42");
+    shop.buy(STRIPE, "O43");
+    assert_has(shop.cli("status").out, "is being retried");
+    shop.act_on(&shop.intent("O42", "ship"), "retry");
+    shop.settle();
+    assert_has(shop.cli("status").ok(), "Nothing needs you");
+}

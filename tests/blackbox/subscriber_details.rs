@@ -131,3 +131,21 @@ fn a_parcel_that_only_a_receipt_follows_is_reported() {
         );
     }
 }
+
+#[test]
+fn a_renewal_takes_stock_only_for_a_parcel() {
+    for (ship_to, left) in [("DE", 3), ("-", 4)] {
+        let shop = Shop::new()
+            .with(PLANS)
+            .with(&format!(
+                "products.pro = {{ track_stock = true, ship_to = '{ship_to}' }}"
+            ))
+            .start();
+        shop.cli("stock set pro 5").ok();
+        let id = subscribe(&shop, STRIPE, &plan("pro"), false);
+        cycle(&shop, STRIPE, &id, Cycle::Renew);
+        let products = shop.list("products");
+        let pro = products.iter().find(|product| product["id"] == "pro");
+        assert_eq!(pro.unwrap()["stock"], left);
+    }
+}

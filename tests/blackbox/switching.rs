@@ -147,3 +147,16 @@ fn there_is_one_parcel_for_each_period_that_is_paid_whatever_becomes_of_the_firs
     shop.announce(STRIPE, &shop.stripe_event("refund.failed", failed));
     assert_eq!(shop.list("intents?state=pending&effect=pack").len(), 3);
 }
+
+#[test]
+fn a_refunded_first_period_loses_its_to_do_after_a_later_one_is_done() {
+    let shop = Shop::new()
+        .with(PLANS)
+        .with("effects.pack = { on = ['order.paid', 'order.renewed'], type = 'manual' }")
+        .start();
+    let id = subscribe(&shop, STRIPE, &plan("pro"), false);
+    cycle(&shop, STRIPE, &id, Cycle::Renew);
+    shop.act_on(&shop.list("intents?effect=pack")[0], "done");
+    shop.tell(STRIPE, &shop.stripe.payments_of(&id)[0], refund("50"));
+    assert_eq!(shop.list("tasks").len(), 0);
+}

@@ -66,8 +66,11 @@ pub fn record_all(tx: &Tx, finished: &[Arc<Finished>]) -> Result<()> {
         store::lanes::set_streak(tx.db, name, lane.streak)?;
         match lane.is_retrying {
             Some(true) => report_retrying(tx, name, lane.streak)?,
-            Some(false) => notices::close(tx, NoticeKind::EffectRetrying, name)?,
-            None => {}
+            // One buyer's success says nothing of another whose call is still failing.
+            Some(false) if !store::intents::has_any_retry_planned(tx.db, name, tx.now)? => {
+                notices::close(tx, NoticeKind::EffectRetrying, name)?
+            }
+            _ => {}
         }
     }
     Ok(())

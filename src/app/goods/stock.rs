@@ -145,6 +145,17 @@ pub fn take(tx: &Tx, order: &Order, product: &Product, quantity: i64) -> Result<
     report(tx, order, product, message)
 }
 
+/// For a renewal. A parcel is sent again, but a seat is only kept.
+pub fn take_parcels(tx: &Tx, order: &Order) -> Result<()> {
+    for item in &order.items {
+        let product = tx.shop.config.catalogue.for_sale.get(&item.product);
+        if let Some(product) = product.filter(|product| !product.ship_to.is_empty()) {
+            take(tx, order, product, item.quantity)?;
+        }
+    }
+    Ok(())
+}
+
 /// A product that had stock and has left the configuration may be on sale under another id, with the same units.
 fn report_uncounted(tx: &Tx, order: &Order, product: &Product, quantity: i64) -> Result<()> {
     let catalogue = &tx.shop.config.catalogue;

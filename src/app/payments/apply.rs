@@ -245,6 +245,7 @@ fn store_payment(
     watch::overpayment(tx, &payment, stored)?;
     watch::failed_refunds(tx, &payment, stored)?;
     watch::refunds_to_claim(tx, &payment, stored)?;
+    watch::excess_refunds(tx, &payment)?;
     watch::reversal_of_a_part(tx, &payment)?;
     watch::own_refunds(tx, &payment, stored)?;
     if let Some(order) = order {

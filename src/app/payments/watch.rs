@@ -237,6 +237,26 @@ pub fn failed_refunds(tx: &Tx, payment: &Payment, stored: Option<&Payment>) -> R
     Ok(())
 }
 
+/// Not every provider stops refunds at what was paid.
+pub fn excess_refunds(tx: &Tx, payment: &Payment) -> Result<()> {
+    let facts = &payment.facts;
+    let paid = facts.received().max(facts.full_refund_amount());
+    let excess = facts.refund_offered() - paid;
+    // Exchange rates can make refunds in coins a little larger than their payment.
+    if facts.refunds.len() < 2 || excess.is_zero() || excess * Decimal::TEN < paid {
+        return Ok(());
+    }
+    let message = payment.redact_checkout_id(format!(
+        "The refunds of payment {} come to {}, though it brought {}. Withdraw at the provider any \
+         that has not been claimed.",
+        payment.id,
+        facts.money(facts.refund_offered()),
+        facts.money(paid)
+    ));
+    let subject = format!("excess:{}#{}", payment.seq, facts.refunds.len());
+    notices::open_once(tx, &Notice::new(NoticeKind::StrayRefund, &subject, message))
+}
+
 /// A reversal takes back all that a payment bought. Where only part of its money may have gone, the owner is told.
 pub fn reversal_of_a_part(tx: &Tx, payment: &Payment) -> Result<()> {
     let facts = &payment.facts;

@@ -3,7 +3,7 @@
 use super::{odd_changes, period_prices, plan};
 use crate::{
     app::{
-        goods::{downloads, entitlements, terms},
+        goods::{downloads, entitlements, stock, terms},
         history::Cause,
         intents::{
             follow_order,
@@ -249,6 +249,7 @@ fn announce_renewals(
             },
         )?;
         downloads::start_afresh(tx, order)?;
+        stock::take_parcels(tx, &as_billed)?;
     }
     Ok(())
 }
