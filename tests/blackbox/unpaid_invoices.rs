@@ -310,3 +310,50 @@ fn a_one_off_product_beyond_an_invoices_first_page_is_reported() {
     shop.announce_all(STRIPE, &events);
     assert_has(shop.cli("status").out, "paidonce orders give");
 }
+
+/// A subscriber whose renewal is unpaid, although Stripe calls them active.
+fn subscriber_in_debt() -> (Shop, String) {
+    let shop = Shop::new().with(PLANS).start();
+    let id = subscribe(&shop, STRIPE, &plan("pro"), false);
+    shop.stripe.cycle(&id, Cycle::Renew);
+    shop.stripe.records().invoices[1]["status"] = json!("open");
+    (shop, id)
+}
+
+#[test]
+fn an_unpaid_period_is_seen_beyond_its_invoices_first_page() {
+    let (shop, id) = subscriber_in_debt();
+    let first_page = json!({ "data": [], "has_more": true });
+    let lines = std::mem::replace(&mut shop.stripe.records().invoices[1]["lines"], first_page);
+    shop.stripe.api().intercept(move |request, usual| {
+        if request.path.ends_with("/lines") {
+            Response::json(200, &json!({ "data": lines["data"], "has_more": false }))
+        } else {
+            usual()
+        }
+    });
+    cycle(&shop, STRIPE, &id, Cycle::Change("pro", 5));
+    assert_eq!(seats(&shop, &id), 1);
+}
+
+#[test]
+fn credit_for_an_unpaid_period_buys_no_time_however_many_renewals_it_covers() {
+    let (shop, id) = subscriber_in_debt();
+    let unpaid = shop.stripe.records().invoices[1].clone();
+    let unused = &unpaid["lines"]["data"][0]["period"];
+    let credit = json!({ "proration": true, "price": "pro", "amount": -5000, "period": unused });
+    for day in 1..=10 {
+        let period = json!({ "start": now(), "end": now() + day * 86_400 });
+        let mut lines = vec![
+            json!({ "type": "subscription", "price": "pro", "amount": 100, "period": period }),
+        ];
+        lines.extend((day == 1).then(|| credit.clone()));
+        let changes = json!({
+            "id": format!("in_day{day}"), "status": "paid", "total": 100, "amount_due": 0, "amount_paid": 0,
+            "lines": { "data": lines }, "payments": { "data": [] },
+        });
+        shop.stripe.records().invoices.push(with(&unpaid, changes));
+    }
+    cycle(&shop, STRIPE, &id, Cycle::Change("pro", 1));
+    assert_held(&shop, "in_day10", "amount_short", "was not paid");
+}

@@ -228,7 +228,7 @@ impl Invoice {
                 },
             ));
         }
-        let period_end = self.period_end(stripe)?;
+        let period_end = self.period_end();
         let is_for_nothing =
             self.total.is_some_and(|total| total <= 0) && self.amount_paid == Some(0);
         if (is_for_nothing || self.is_waived())
@@ -279,16 +279,15 @@ impl Invoice {
     }
 
     /// Those of its lines that are not a subscription's.
-    pub fn one_off_lines(&self, stripe: &Stripe) -> Result<Vec<Line>, Failure> {
-        Ok(self
-            .all_lines(stripe)?
+    pub fn one_off_lines(&self) -> Vec<Line> {
+        self.lines()
             .iter()
             .filter(|line| {
                 line["type"] == "invoiceitem" || line["parent"]["type"] == "invoice_item_details"
             })
             .filter(|line| !is_proration(line))
             .filter_map(read_line)
-            .collect())
+            .collect()
     }
 
     /// The end of the period whose unused time it credits.
@@ -321,9 +320,13 @@ impl Invoice {
         self.amount_due.or(self.amount_paid).unwrap_or(0) <= charged / 2
     }
 
-    fn all_lines(&self, stripe: &Stripe) -> Result<Vec<Value>, Failure> {
-        let path = format!("/v1/invoices/{}/lines?", self.id);
-        whole_list(stripe, &self.lines, path)
+    /// Only its first few come with it, and prorations come before the line for its period.
+    pub fn fetch_other_lines(&mut self, stripe: &Stripe) -> Result<(), Failure> {
+        if is_plain_id(&self.id) && (self.is_paid() || self.lines["has_more"] == true) {
+            let path = format!("/v1/invoices/{}/lines?", self.id);
+            self.lines = json!({ "data": whole_list(stripe, &self.lines, path)? });
+        }
+        Ok(())
     }
 
     /// The end of the period in which it charges for a change.
@@ -345,7 +348,6 @@ impl Invoice {
             .map(from_seconds)
     }
 
-    /// Those that came with it, which may not be all.
     fn lines(&self) -> &[Value] {
         self.lines["data"].as_array().map_or(&[], Vec::as_slice)
     }
@@ -400,21 +402,21 @@ impl Invoice {
     }
 
     /// None if it buys no time: it is for usage, or for a change within a period.
-    fn period_end(&self, stripe: &Stripe) -> Result<Option<Millis>, Failure> {
+    fn period_end(&self) -> Option<Millis> {
         if self.billing_reason == "subscription_threshold" {
-            return Ok(None);
+            return None;
         }
-        let lines = self.all_lines(stripe)?;
-        let charged = last_end(&lines, is_prorated_charge);
-        let credited = last_end(&lines, is_prorated_credit);
+        let lines = self.lines();
+        let charged = last_end(lines, is_prorated_charge);
+        let credited = last_end(lines, is_prorated_credit);
         // A proration buys time if it leads up to the first billing day, or moves to a longer interval.
         let is_new_time = self.billing_reason == "subscription_create"
             || (credited.is_some() && charged > credited);
         // Usage is billed for a period that is over.
         let is_ahead = |end: &Millis| Some(*end) > self.created.map(from_seconds);
-        Ok(last_end(&lines, is_whole_period)
+        last_end(lines, is_whole_period)
             .filter(is_ahead)
-            .or(charged.filter(|_| is_new_time)))
+            .or(charged.filter(|_| is_new_time))
     }
 }
 

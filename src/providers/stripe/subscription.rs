@@ -117,6 +117,9 @@ pub fn read_by_invoice(
         }
     }
     invoices.sort_by_key(|invoice| invoice.created);
+    for invoice in &mut invoices {
+        invoice.fetch_other_lines(stripe)?;
+    }
     let mut snapshot = snapshot(&object)?;
     snapshot.unpaid_change = plan::unpaid_change(&invoices);
     snapshot.paid_plan = plan::paid_plan(&invoices, snapshot.lines.len() == 1);
@@ -191,7 +194,7 @@ pub fn read_by_invoice(
         }
         if let Some(payment_id) = payment_ids.get(&invoice.id) {
             news.one_off_items
-                .insert(payment_id.clone(), invoice.one_off_lines(stripe)?);
+                .insert(payment_id.clone(), invoice.one_off_lines());
             news.prorated_until.extend(
                 invoice
                     .prorated_until()
@@ -203,7 +206,7 @@ pub fn read_by_invoice(
     Ok((news, payment_ids))
 }
 
-/// Newest first. They reach back to its last paid renewal, as any debt since then still counts.
+/// Newest first. They reach back to its last renewal that money paid for, as any debt since then still counts.
 fn latest_invoices(stripe: &Stripe, id: &str, has_order: bool) -> Result<Vec<Invoice>, Failure> {
     let path = format!("/v1/invoices?subscription={id}&expand%5B%5D=data.payments&");
     let limit = if has_order {
@@ -212,7 +215,10 @@ fn latest_invoices(stripe: &Stripe, id: &str, has_order: bool) -> Result<Vec<Inv
         INVOICES_TO_SEARCH
     };
     let recent: Listed<Invoice> = stripe.api.get(&format!("{path}limit={limit}"))?;
-    if !recent.has_more || recent.data.iter().any(Invoice::is_a_paid_renewal) {
+    // Credit may have come from a debt that lies further back.
+    let ends_all_debt =
+        |invoice: &Invoice| invoice.is_a_paid_renewal() && !invoice.is_mostly_from_credit();
+    if !recent.has_more || recent.data.iter().any(ends_all_debt) {
         return Ok(recent.data);
     }
     List::new(&stripe.api, path).all()
