@@ -281,3 +281,13 @@ fn a_buy_link_offers_several_passes_only_if_each_has_a_key() {
         assert_eq!(page.contains("name=\"quantity\""), is_offered, "{page}");
     }
 }
+
+#[test]
+fn an_invoice_for_one_unit_at_the_price_of_several_is_reported() {
+    for (asked, is_reported) in [("75.00 USD", true), ("30.00 USD", false)] {
+        let shop = Shop::started();
+        shop.pay(BTCPAY, &app(asked, 1));
+        let status = shop.cli("status").out;
+        assert_eq!(status.contains("for more units"), is_reported, "{status}");
+    }
+}

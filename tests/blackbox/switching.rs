@@ -160,3 +160,31 @@ fn a_refunded_first_period_loses_its_to_do_after_a_later_one_is_done() {
     shop.tell(STRIPE, &shop.stripe.payments_of(&id)[0], refund("50"));
     assert_eq!(shop.list("tasks").len(), 0);
 }
+
+#[test]
+fn a_paid_period_is_a_renewal_although_a_trial_ends_with_it() {
+    for is_paid_late in [false, true] {
+        let shop = Shop::new().with(PLANS).start();
+        let id = subscribe(&shop, STRIPE, &plan("pro"), false);
+        let events = shop.stripe.cycle(&id, Cycle::Renew);
+        {
+            let mut records = shop.stripe.records();
+            let renewal = records.invoices[1].clone();
+            let line = with(&renewal["lines"]["data"][0], json!({ "amount": 0 }));
+            records.subscriptions[&id].object["trial_end"] = line["period"]["end"].clone();
+            let trial = json!({
+                "id": "in_trial", "billing_reason": "subscription_update", "total": 0, "amount_due": 0, "amount_paid": 0,
+                "lines": { "data": [line] }, "payments": { "data": [] },
+            });
+            records.invoices.push(with(&renewal, trial));
+        }
+        if is_paid_late {
+            shop.stripe.records().invoices[1]["status"] = json!("open");
+            cycle(&shop, STRIPE, &id, Cycle::Change("pro", 1));
+            assert_eq!(heard(&shop), "paid");
+            shop.stripe.records().invoices[1]["status"] = json!("paid");
+        }
+        shop.announce_all(STRIPE, &events);
+        assert_eq!(heard(&shop), "paid renewed");
+    }
+}

@@ -250,6 +250,7 @@ fn store_payment(
     watch::own_refunds(tx, &payment, stored)?;
     if let Some(order) = order {
         watch::unordered_goods(tx, &payment, order)?;
+        watch::unread_quantity(tx, &payment, order)?;
     }
     if let Some(stored) = stored {
         wake_for_buyer_details(tx, &payment, stored)?;

@@ -187,6 +187,26 @@ pub fn unordered_goods(tx: &Tx, payment: &Payment, order: &Order) -> Result<()> 
     notices::open_once(tx, &notice.about_order(order.seq))
 }
 
+/// A checkout that names a product and no count, or whose form multiplies its price, may be for more than it says.
+pub fn unread_quantity(tx: &Tx, payment: &Payment, order: &Order) -> Result<()> {
+    let (facts, price) = (&payment.facts, &order.price);
+    let asked = facts.money(facts.asked() - facts.extras);
+    let is_for_several = !price.amount.is_zero()
+        && asked.amount_in(&price.currency) >= Some(price.amount * Decimal::TWO);
+    let is_paying = payment.is_payer_of(order) && payment.is_good() && !payment.assessment.accepted;
+    if !is_for_several || !is_paying || order.registered || facts.subtotal.is_some() {
+        return Ok(());
+    }
+    let message = format!(
+        "Order {} costs {price}, but its checkout asked {asked}. If that was for more units, \
+         send each one with `paidonce orders give` and a new `--id`.",
+        quoted(&order.id)
+    );
+    let subject = format!("payment:{}", payment.seq);
+    let notice = Notice::new(NoticeKind::Overpayment, &subject, message);
+    notices::open_once(tx, &notice.about_order(order.seq))
+}
+
 /// A payment is judged once. If less turns out to have arrived, its buyer has goods that they have not paid for.
 pub fn lost_money(tx: &Tx, payment: &Payment, stored: &Payment) -> Result<()> {
     let (facts, before) = (&payment.facts, stored.facts.received());

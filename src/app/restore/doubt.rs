@@ -95,7 +95,7 @@ pub fn after_gap(tx: &Tx, away_for: Millis) -> Result<()> {
     Ok(())
 }
 
-/// No poll shows a key that was free or went with a plan's trial, or one that was sold at a provider which has been put back with us.
+/// No poll shows a key that was free, or went with a trial. Nor does a provider that was put back with us show its sale.
 fn may_have_lost_keys_unseen(tx: &Tx) -> Result<bool> {
     for source in &tx.shop.sources {
         if source.provider.is_self_hosted()

@@ -213,7 +213,8 @@ fn announce_renewals(
     for &end in period_ends {
         let payment = payments
             .iter()
-            .find(|payment| payment.is_good() && payment.facts.renews_until() == Some(end));
+            .filter(|payment| payment.is_good() && !payment.facts.is_no_renewal)
+            .find(|payment| payment.facts.renews_until() == Some(end));
         // The plan may have changed again before we heard of this period.
         let billed = payment.and_then(|payment| {
             let catalogue = &tx.shop.config.catalogue;

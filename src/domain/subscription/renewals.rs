@@ -17,20 +17,24 @@ impl Subscription {
             ends.retain(|end| self.take_renewal_of(&account, *end));
             return ends;
         }
-        let is_no_renewal = |end: Millis| {
-            let facts = payments.iter().map(|payment| &payment.facts);
-            let mut own = facts.filter(|facts| facts.renews_until() == Some(end));
-            own.all(|facts| facts.is_no_renewal)
+        let renewing = |end: Millis| {
+            let good = payments.iter().filter(|payment| payment.is_good());
+            good.map(|payment| &payment.facts)
+                .filter(move |facts| facts.renews_until() == Some(end) && !facts.is_no_renewal)
         };
+        let may_renew = |end: &Millis| renewing(*end).next().is_some();
         if self.announced_ends.is_empty() {
             // The sale is the first period that would otherwise be announced.
-            let sale = ends.iter().find(|end| !is_no_renewal(**end));
-            self.announced_ends.extend(sale.or(ends.first()));
+            let sale = ends.iter().copied().find(may_renew);
+            self.announced_ends.extend(sale.or(ends.first().copied()));
         }
-        ends.retain(|end| !self.announced_ends.contains(end));
+        // A gift is not noted, as its period may yet be paid for.
+        ends.retain(|end| may_renew(end) && !self.announced_ends.contains(end));
         self.announced_ends.extend(&ends);
-        // A trial that puts off the billing day gives time, but nobody has paid for it.
-        ends.retain(|end| !is_no_renewal(*end) && self.snapshot.trial_end != Some(*end));
+        // A trial that puts off the billing day gives time, which renews only if somebody pays for it too.
+        ends.retain(|end| {
+            self.snapshot.trial_end != Some(*end) || renewing(*end).any(Facts::is_worth_something)
+        });
         ends
     }
 
