@@ -6,7 +6,7 @@ use crate::{
     domain::{
         buyer,
         event::Event,
-        intent::{CancelReason, Intent, ordering},
+        intent::{CancelReason, Intent, State, ordering},
         licence::LicenceKey,
         order::Order,
         payment::{Payment, payer_of},
@@ -131,13 +131,28 @@ fn has_lost_its_period(tx: &Tx, intent: &Intent, order: &Order) -> Result<bool> 
     };
     let payments =
         store::payments::of_subscription(tx.db, &subscription.provider, &subscription.id)?;
-    // Where each renewal has a to-do of its own, that of the sale is for the first period alone.
-    let effect = tx.shop.config.effects.get(&intent.lane);
-    let is_for_first_period = intent.trigger() == Some(Trigger::OrderPaid)
-        && effect
-            .is_some_and(|effect| effect.is_manual() && effect.on.contains(&Trigger::OrderRenewed));
     Ok(has_lost_every_period(&payments)
-        || (is_for_first_period && subscription.has_lost_first_period(&payments)))
+        || (subscription.has_lost_first_period(&payments)
+            && is_for_first_period_alone(tx, intent)?))
+}
+
+/// Whether it tells of the sale, and later periods go out without it.
+fn is_for_first_period_alone(tx: &Tx, intent: &Intent) -> Result<bool> {
+    let effect = tx.shop.config.effects.get(&intent.lane);
+    let Some(effect) = effect.filter(|effect| effect.on.contains(&Trigger::OrderRenewed)) else {
+        return Ok(false);
+    };
+    let siblings = store::intents::of_order(tx.db, intent.order_seq.unwrap_or_default())?;
+    let has_renewal_that_is = |state: State| {
+        siblings.iter().any(|other| {
+            other.lane == intent.lane
+                && other.trigger() == Some(Trigger::OrderRenewed)
+                && other.state == state
+        })
+    };
+    let is_overtaken = has_renewal_that_is(State::Done)
+        && !has_renewal_that_is(State::Cancelled(CancelReason::CoveredByFirst));
+    Ok(intent.trigger() == Some(Trigger::OrderPaid) && (effect.is_manual() || is_overtaken))
 }
 
 /// An order's end does not concern an effect for a product in it that was bought for good.

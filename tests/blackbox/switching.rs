@@ -188,3 +188,14 @@ fn a_paid_period_is_a_renewal_although_a_trial_ends_with_it() {
         assert_eq!(heard(&shop), "paid renewed");
     }
 }
+
+#[test]
+fn a_failed_first_delivery_is_cancelled_by_its_refund_after_a_renewal_has_gone_out() {
+    let shop = Shop::new().with(PLANS).start();
+    shop.receiver.answer_with([Response::status(422)]);
+    let id = subscribe(&shop, STRIPE, &plan("pro"), false);
+    cycle(&shop, STRIPE, &id, Cycle::Renew);
+    assert_eq!(shop.list("intents?state=failed").len(), 1);
+    shop.tell(STRIPE, &shop.stripe.payments_of(&id)[0], refund("50"));
+    assert_eq!(shop.list("intents?state=failed").len(), 0);
+}

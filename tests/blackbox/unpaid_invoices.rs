@@ -357,3 +357,16 @@ fn credit_for_an_unpaid_period_buys_no_time_however_many_renewals_it_covers() {
     cycle(&shop, STRIPE, &id, Cycle::Change("pro", 1));
     assert_held(&shop, "in_day10", "amount_short", "was not paid");
 }
+
+#[test]
+fn a_little_credit_does_not_pay_a_renewal_whose_rest_a_credit_note_has_cleared() {
+    let (shop, id) = subscriber_in_debt();
+    let renewal = shop.stripe.records().invoices[1].clone();
+    let cleared = json!({
+        "id": "in_cleared", "status": "paid", "total": 5000, "amount_due": 0, "amount_paid": 0,
+        "pre_payment_credit_notes_amount": 4950, "payments": { "data": [] },
+    });
+    shop.stripe.records().invoices[1] = with(&renewal, cleared);
+    cycle(&shop, STRIPE, &id, Cycle::Change("pro", 1));
+    assert_held(&shop, "in_cleared", "amount_short", "credit note");
+}

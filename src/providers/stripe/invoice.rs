@@ -78,7 +78,15 @@ impl Invoice {
 
     /// Stripe calls an invoice paid once credit notes leave nothing owed.
     pub fn is_waived(&self) -> bool {
-        self.total > Some(0) && self.pre_payment_credit_notes_amount >= self.total
+        let total = self.total.unwrap_or(0);
+        let cleared = self.pre_payment_credit_notes_amount.unwrap_or(0);
+        // They can clear no more than what the customer's credit had left due.
+        let has_cleared_the_rest = cleared > total / 2
+            && self.amount_paid == Some(0)
+            && self
+                .amount_due
+                .is_some_and(|due| due == 0 || Ok(due) == cleared.try_into());
+        total > 0 && (cleared >= total || has_cleared_the_rest)
     }
 
     /// In the smallest unit. None unless it bills a change of plan.
