@@ -164,9 +164,12 @@ pub fn acceptance(tx: &Tx, payment: &Payment) -> Result<String> {
 /// A sentence with a space before it, or nothing if the order's delivery is on its way.
 fn what_holds_up(tx: &Tx, order_seq: i64) -> Result<String> {
     let intents = store::intents::of_order(tx.db, order_seq)?;
-    let in_doubt = intents
-        .iter()
-        .filter(|intent| intent.state == State::Unknown(Doubt::OlderCopy));
+    let in_doubt = intents.iter().filter(|intent| match intent.state {
+        State::Unknown(Doubt::OlderCopy) => true,
+        // It has been set apart from the owner's one answer.
+        State::Unknown(_) => intent.is_in_doubt_from_the_start(),
+        _ => false,
+    });
     let retries: Vec<_> = in_doubt
         .map(|intent| format!("`paidonce intents retry {}`", intent.seq))
         .collect();

@@ -85,7 +85,8 @@ fn the_answer_for_a_stop_leaves_what_a_restore_has_put_in_doubt_since_an_earlier
     shop.cli("resume --delivered").ok();
     restart_after_a_gap(&mut shop);
     shop.cli("sync").ok();
-    shop.cli(&format!("payments accept {short}")).ok();
+    let accepted = shop.cli(&format!("payments accept {short}")).ok();
+    assert_has(accepted, "so it waits");
     restart_after_a_gap(&mut shop);
     shop.cli("resume --deliver-again").ok();
     shop.settle();
