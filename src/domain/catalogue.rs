@@ -128,6 +128,10 @@ impl Product {
         self.prices.is_empty() || self.listings.values().any(|listing| listing.plan.is_some())
     }
 
+    pub fn is_parcel(&self) -> bool {
+        !self.ship_to.is_empty()
+    }
+
     pub fn files(&self) -> &[PathBuf] {
         self.download.as_ref().map_or(&[], |terms| &terms.files)
     }

@@ -51,7 +51,8 @@ pub fn set_alive_at(db: &Db, now: Millis) -> Result<()> {
 
 /// Moves progress past the marker's, so that the database this one replaced would itself count as restored.
 pub fn record_restore(db: &Db, marker_progress: i64) -> Result<()> {
-    // The doubt that this starts covers any gap too. A copy that has run since a sign of loss is as old as it was then.
+    // The doubt that this starts covers any gap too.
+    // If a gap or restore is still unanswered, the copy keeps the date that it was given then.
     db.run(
         "UPDATE installation SET paused = 1, restore_open = 1, alive_at = NULL,
          was_copy_paused = paused OR EXISTS (SELECT 1 FROM intents

@@ -129,7 +129,7 @@ fn record(tx: &Tx, finished: &Finished) -> Result<Intent> {
     Ok(intent)
 }
 
-/// For a sale that has got through only after its effect had been failing.
+/// For a sale that got through late, as after an outage or a pause.
 fn report_late_delivery(tx: &Tx, intent: &Intent) -> Result<()> {
     let has_waited = intent.attempts > 1 || tx.now - intent.created_at > MINUTE;
     let is_delivery = intent.state == State::Done && intent.trigger() == Some(Trigger::OrderPaid);

@@ -149,7 +149,7 @@ pub fn take(tx: &Tx, order: &Order, product: &Product, quantity: i64) -> Result<
 pub fn take_parcels(tx: &Tx, order: &Order) -> Result<()> {
     for item in &order.items {
         let product = tx.shop.config.catalogue.for_sale.get(&item.product);
-        if let Some(product) = product.filter(|product| !product.ship_to.is_empty()) {
+        if let Some(product) = product.filter(|product| product.is_parcel()) {
             take(tx, order, product, item.quantity)?;
         }
     }

@@ -184,7 +184,7 @@ pub(super) fn update(tx: &Tx, event: &Event, triage: Triage) -> Result<Option<Ob
         .map(|observation| (event.seq, observation)))
 }
 
-/// Tells the owner of an event that was set aside. `about` is what it had looked up, as other events may have too.
+/// Tells the owner of an event that was set aside. `about` is its subject, so that a refund with several events is reported once.
 fn report(
     tx: &Tx,
     source: &str,

@@ -41,7 +41,7 @@ pub(super) fn report_undelivered(tx: &Tx, order: &Order, told: &[&Effect]) -> Re
         };
         if !product.is_some_and(Product::has_goods) {
             // `report_unpacked` tells of a parcel.
-            let is_parcel = product.is_some_and(|product| !product.ship_to.is_empty());
+            let is_parcel = product.is_some_and(Product::is_parcel);
             if !is_parcel && !told.iter().any(|effect| effect.covers(id)) {
                 lacking.push(name);
             }
@@ -95,7 +95,7 @@ pub(super) fn report_unpacked(
         .items
         .iter()
         .filter_map(|item| catalogue.for_sale_or_discontinued(&item.product))
-        .filter(|product| !product.ship_to.is_empty() && !is_packed(&product.id))
+        .filter(|product| product.is_parcel() && !is_packed(&product.id))
         .map(|product| product.name.as_str())
         .collect();
     if unpacked.is_empty() {
